@@ -1,0 +1,191 @@
+//! A chain of fixed-size layers, and when it grows. A [`Scheme`] says where an item's bits are.
+
+use std::ops::ControlFlow;
+
+use crate::buffer::{Allocations, Budget, Bytes, push_exact};
+use crate::cpu::{Kernel, with_kernel};
+use crate::dump::Array;
+use crate::error::{Error, Result};
+use crate::growth::CHAIN_MAX;
+use crate::lookahead::Lookahead;
+
+/// Counts are answered as signed 64-bit integers, and so are the sums over a chain.
+pub(super) const COUNT_MAX: u64 = i64::MAX as u64;
+
+#[derive(Clone)]
+pub(super) struct Layer<Shape> {
+    pub(super) shape: Shape,
+    pub(super) capacity: u64,
+    pub(super) count: u64,
+    pub(super) bits: Bytes,
+}
+
+/// What a layout decides for a whole chain.
+pub(super) trait Scheme: Clone {
+    type Hash: Copy + Default;
+    type Shape: Clone + PartialEq;
+
+    /// What the chain and each layer count for in the size, beside the bits.
+    const OVERHEAD_BYTES: (u64, u64);
+
+    fn hash(&self, item: &[u8]) -> Self::Hash;
+
+    /// Asks for the memory that an item's turn will most likely touch.
+    fn prefetch(layers: &[Layer<Self::Shape>], hash: Self::Hash);
+
+    fn contains(kernel: impl Kernel, layer: &Layer<Self::Shape>, hash: Self::Hash) -> bool;
+
+    fn set_bits(layer: &mut Layer<Self::Shape>, hash: Self::Hash);
+
+    /// The layer that follows the chain's last one, for at least `capacity` items.
+    fn next_layer(
+        chain: &Chain<Self>,
+        capacity: u64,
+        budget: &dyn Budget,
+    ) -> Result<Layer<Self::Shape>>;
+
+    fn note_first_item(&mut self, _hash: Self::Hash) {}
+}
+
+#[derive(Clone)]
+pub(super) struct Chain<S: Scheme> {
+    pub(super) scheme: S,
+    /// Oldest first, and never empty. Only the newest takes items.
+    pub(super) layers: Vec<Layer<S::Shape>>,
+    pub(super) items: u64,
+    /// `None` if the filter must not grow.
+    pub(super) expansion: Option<u32>,
+}
+
+impl<S: Scheme> Chain<S> {
+    pub(super) fn bytes(&self) -> u64 {
+        let (chain, layer) = S::OVERHEAD_BYTES;
+        self.layers.iter().fold(chain, |sum, each| sum + layer + each.bits.len() as u64)
+    }
+
+    /// What the budget is told that the chain holds before the bits of one more layer.
+    pub(super) fn bytes_before_next_layer(&self) -> u64 {
+        self.bytes() + S::OVERHEAD_BYTES.1
+    }
+
+    pub(super) fn capacity(&self) -> u64 {
+        self.layers.iter().fold(0, |sum, layer| layer.capacity.saturating_add(sum).min(COUNT_MAX))
+    }
+
+    pub(super) fn may_fill(&self, items: u64) -> bool {
+        let room = self.layers.last().map_or(0, |it| it.capacity.saturating_sub(it.count));
+        self.expansion.is_none() && items > room
+    }
+
+    pub(super) fn arrays(&self) -> Vec<&dyn Array> {
+        self.layers.iter().map(|layer| &layer.bits as &dyn Array).collect()
+    }
+
+    pub(super) fn allocations(&mut self, visitor: &mut impl Allocations) {
+        visitor.list(&mut self.layers);
+        self.layers.iter_mut().for_each(|layer| visitor.array(&mut layer.bits));
+    }
+
+    pub(super) fn contains(&self, item: &[u8]) -> bool {
+        with_kernel!(|kernel| self.holds(kernel, self.scheme.hash(item)))
+    }
+
+    pub(super) fn contains_each(
+        &self,
+        items: impl Iterator<Item: AsRef<[u8]>>,
+        mut each: impl FnMut(bool),
+    ) {
+        let mut batch = Lookahead::new(items);
+        with_kernel!(|kernel| while let Some(hash) = batch.next(
+            #[inline(always)]
+            |item| self.prepare(item.as_ref())
+        ) {
+            each(self.holds(kernel, hash));
+        });
+    }
+
+    /// Returns whether the item is new.
+    pub(super) fn insert(&mut self, item: &[u8], budget: &dyn Budget) -> Result<bool> {
+        with_kernel!(|kernel| self.add(kernel, self.scheme.hash(item), budget, &mut None))
+    }
+
+    /// Acts as `insert` on one item after another, until `each` says to stop.
+    pub(super) fn insert_each(
+        &mut self,
+        items: impl Iterator<Item: AsRef<[u8]>>,
+        budget: &dyn Budget,
+        mut each: impl FnMut(Result<bool>) -> ControlFlow<()>,
+    ) {
+        let mut batch = Lookahead::new(items);
+        let mut refusal = None;
+        with_kernel!(|kernel| while let Some(hash) = batch.next(
+            #[inline(always)]
+            |item| self.prepare(item.as_ref())
+        ) {
+            if each(self.add(kernel, hash, budget, &mut refusal)).is_break() {
+                break;
+            }
+        });
+    }
+
+    #[inline(always)]
+    fn prepare(&self, item: &[u8]) -> S::Hash {
+        let hash = self.scheme.hash(item);
+        S::prefetch(&self.layers, hash);
+        hash
+    }
+
+    #[inline(always)]
+    fn holds(&self, kernel: impl Kernel, hash: S::Hash) -> bool {
+        // Newest first: most items are there.
+        for layer in self.layers.iter().rev() {
+            if S::contains(kernel, layer, hash) {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// `refusal` remembers a failure to grow, so that a batch tries only once.
+    #[inline(always)]
+    fn add(
+        &mut self,
+        kernel: impl Kernel,
+        hash: S::Hash,
+        budget: &dyn Budget,
+        refusal: &mut Option<Error>,
+    ) -> Result<bool> {
+        if self.holds(kernel, hash) {
+            return Ok(false);
+        }
+        if self.newest().count >= self.newest().capacity {
+            *refusal = refusal.or_else(|| self.grow(budget).err());
+            refusal.map_or(Ok(()), Err)?;
+        }
+        if self.items == 0 {
+            self.scheme.note_first_item(hash);
+        }
+        // Only altered data can have counts at the limit.
+        let room = u64::from(self.items < COUNT_MAX);
+        self.items += room;
+        let layer = self.newest();
+        layer.count += room;
+        S::set_bits(layer, hash);
+        Ok(true)
+    }
+
+    #[inline(always)]
+    fn newest(&mut self) -> &mut Layer<S::Shape> {
+        self.layers.last_mut().expect("a chain has a layer")
+    }
+
+    #[cold]
+    fn grow(&mut self, budget: &dyn Budget) -> Result<()> {
+        let expansion = self.expansion.ok_or(Error::Full)?;
+        let capacity = self.newest().capacity.checked_mul(expansion.into());
+        let capacity = capacity.filter(|&next| next > 0 && self.layers.len() < CHAIN_MAX);
+        let layer = S::next_layer(self, capacity.ok_or(Error::CannotGrow)?, budget)?;
+        push_exact(&mut self.layers, layer);
+        Ok(())
+    }
+}

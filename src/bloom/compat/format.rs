@@ -1,0 +1,143 @@
+//! RedisBloom's two encodings of a Bloom filter: RDB fields, and the header of a dump.
+
+use super::{Scattered, Shape, bits_in_use, hashes_for};
+use crate::bloom::chain::{COUNT_MAX, Chain, Layer, Scheme};
+use crate::buffer::{Budget, Bytes, zeroed};
+use crate::codec::{Packed, Sink, Source, narrow};
+use crate::error::{Result, verify};
+use crate::growth::CHAIN_MAX;
+use crate::hash::Modulus;
+
+const HEADER_LAYER_BYTES: u64 = 53;
+const FLAGS_MAX: u64 = 15;
+/// What the smallest double asks for.
+const HASHES_MAX: u64 = 1075;
+
+/// A layer as it was read, before any check.
+struct Fields {
+    capacity: u64,
+    rate: f64,
+    hashes: u64,
+    bits_per_item: f64,
+    bits: u64,
+    log2: u64,
+}
+
+impl Fields {
+    fn shape(&self, array_bytes: u64) -> Result<Shape> {
+        let &Self { capacity, rate, hashes, bits_per_item, bits, log2 } = self;
+        verify(rate > 0.0 && rate < 1.0, "the error rate is out of range")?;
+        verify(capacity > 0 && log2 < 64 && array_bytes < 1 << 60, "a layer is out of range")?;
+        verify(
+            (1..=HASHES_MAX).contains(&hashes) && hashes as f64 == hashes_for(bits_per_item),
+            "the number of hashes is out of range",
+        )?;
+        let log2 = log2 as u8;
+        let in_use = bits_in_use(bits, log2);
+        verify(
+            (1..=8 * array_bytes).contains(&in_use) && (bits == 0 || bits == 8 * array_bytes),
+            "a layer's bits do not match its array",
+        )?;
+        let (hashes, modulus) = (hashes as u32, Modulus::new(in_use));
+        Ok(Shape { rate, bits_per_item, hashes, bits, log2, modulus })
+    }
+}
+
+impl Chain<Scattered> {
+    /// The one way in for stored data. `read_layer` asks the budget with the bytes held so far.
+    fn validated(
+        [items, layers, flags, expansion]: [u64; 4],
+        mut read_layer: impl FnMut(u64) -> Result<Layer<Shape>>,
+    ) -> Result<Self> {
+        verify((1..=CHAIN_MAX as u64).contains(&layers), "the number of layers is out of range")?;
+        verify(flags <= FLAGS_MAX, "the flags are unknown")?;
+        let mut chain = Self::without_layers(flags as u32, narrow(expansion)?);
+        let mut held = chain.bytes();
+        for _ in 0..layers {
+            held += Scattered::OVERHEAD_BYTES.1;
+            let layer = read_layer(held)?;
+            held += layer.bits.len() as u64;
+            chain.items = chain.items.saturating_add(layer.count);
+            chain.layers.push(layer);
+        }
+        chain.layers.shrink_to_fit();
+        verify(chain.items == items && items <= COUNT_MAX, "the counts do not add up")?;
+        Ok(chain)
+    }
+
+    pub(in crate::bloom) fn load(
+        version: u32,
+        source: &mut dyn Source,
+        budget: &dyn Budget,
+    ) -> Result<Self> {
+        let (items, layers) = (source.unsigned()?, source.unsigned()?);
+        let flags = if version >= 2 { source.unsigned()? } else { 0 };
+        let expansion = if version >= 4 { source.unsigned()? } else { 2 };
+        Self::validated([items, layers, flags, expansion], |held| {
+            let (capacity, rate) = (source.unsigned()?, source.double()?);
+            let (hashes, bits_per_item) = (source.unsigned()?, source.double()?);
+            let (bits, log2) = match version {
+                0 => ((capacity as f64 * bits_per_item) as u64, 0),
+                _ => (source.unsigned()?, source.unsigned()?),
+            };
+            budget.allow_string(held, bits.max(bits_in_use(bits, log2.min(63) as u8)) / 8)?;
+            let array: Bytes = source.bytes()?;
+            let array_bytes = array.len() as u64;
+            let shape =
+                Fields { capacity, rate, hashes, bits_per_item, bits, log2 }.shape(array_bytes)?;
+            Ok(Layer { shape, capacity, bits: array, count: source.unsigned()? })
+        })
+    }
+
+    pub(in crate::bloom) fn save(&self, sink: &mut dyn Sink) {
+        sink.unsigned(self.items);
+        sink.unsigned(self.layers.len() as u64);
+        sink.unsigned(self.scheme.flags.into());
+        sink.unsigned(self.scheme.expansion.into());
+        for Layer { shape, capacity, count, bits } in &self.layers {
+            sink.unsigned(*capacity);
+            sink.double(shape.rate);
+            sink.unsigned(shape.hashes.into());
+            sink.double(shape.bits_per_item);
+            sink.unsigned(shape.bits);
+            sink.unsigned(shape.log2.into());
+            sink.bytes(bits);
+            sink.unsigned(*count);
+        }
+    }
+
+    pub(in crate::bloom) fn header(&self) -> Vec<u8> {
+        let mut header = self.items.to_le_bytes().to_vec();
+        for field in [self.layers.len() as u32, self.scheme.flags, self.scheme.expansion] {
+            header.extend(field.to_le_bytes());
+        }
+        for Layer { shape, capacity, count, bits } in &self.layers {
+            let (rate, bits_per_item) = (shape.rate.to_bits(), shape.bits_per_item.to_bits());
+            for field in [bits.len() as u64, shape.bits, *count, rate, bits_per_item] {
+                header.extend(field.to_le_bytes());
+            }
+            header.extend(shape.hashes.to_le_bytes());
+            header.extend(capacity.to_le_bytes());
+            header.push(shape.log2);
+        }
+        header
+    }
+
+    pub(in crate::bloom) fn from_header(header: &[u8], budget: &dyn Budget) -> Result<Self> {
+        let mut packed = Packed(header);
+        let (items, layers) = (packed.unsigned::<8>()?, packed.unsigned::<4>()?);
+        let (flags, expansion) = (packed.unsigned::<4>()?, packed.unsigned::<4>()?);
+        let expected_bytes = layers * HEADER_LAYER_BYTES;
+        verify(packed.0.len() as u64 == expected_bytes, "the header has the wrong length")?;
+        Self::validated([items, layers, flags, expansion], |held| {
+            let (array_bytes, bits) = (packed.unsigned::<8>()?, packed.unsigned::<8>()?);
+            let (count, rate) = (packed.unsigned::<8>()?, packed.double()?);
+            let (bits_per_item, hashes) = (packed.double()?, packed.unsigned::<4>()?);
+            let (capacity, log2) = (packed.unsigned::<8>()?, packed.unsigned::<1>()?);
+            let fields = Fields { capacity, rate, hashes, bits_per_item, bits, log2 };
+            let shape = fields.shape(array_bytes)?;
+            budget.allow_string(held, array_bytes)?;
+            Ok(Layer { shape, capacity, count, bits: zeroed(array_bytes)? })
+        })
+    }
+}

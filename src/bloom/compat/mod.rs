@@ -1,0 +1,193 @@
+//! The `redisbloom` layout: bit `(a + i * b) mod m` of one plain array for each of `hashes`
+//! values of `i`, with `a` and `b` from MurmurHash2. Each layer has half the rate of the last.
+
+mod format;
+
+use super::chain::{Chain, Layer, Scheme};
+use super::{LayerInfo, Spec};
+use crate::buffer::{Budget, zeroed};
+use crate::cpu::{Kernel, prefetch};
+use crate::error::{Error, Result};
+use crate::hash::Modulus;
+use crate::hash::murmur::{M64, hash32, hash64};
+
+/// Layers have the bits they need. Before RedisBloom 2.2 they had a power of two.
+const EXACT_SIZE: u32 = 1;
+const WIDE_HASH: u32 = 4;
+const NON_SCALING: u32 = 8;
+
+const NARROW_SEED: u32 = 0x9747_b28c;
+
+// Rounded as RedisBloom rounds them, since they decide the stored bytes.
+const LN_2_SQUARED: f64 = 0.480453013918201;
+#[allow(clippy::approx_constant)]
+const LN_2_ROUNDED: f64 = 0.693147180559945;
+
+/// Far more than memory holds, and low enough for sizing not to overflow.
+const LAYER_BITS_MAX: f64 = (1u64 << 62) as f64;
+
+/// Layers below this size stay in the core's own cache.
+const PREFETCH_FROM_BYTES: usize = 256 << 10;
+
+/// Bits that are tested without a branch. In a full layer each is a coin toss.
+const PROBES_AT_ONCE: u32 = 4;
+
+#[derive(Clone)]
+pub(super) struct Scattered {
+    flags: u32,
+    /// Stored even for a chain that does not scale.
+    expansion: u32,
+}
+
+#[derive(Clone)]
+pub(super) struct Shape {
+    rate: f64,
+    bits_per_item: f64,
+    hashes: u32,
+    /// As stored: 0 in layers from before RedisBloom 2.2.
+    bits: u64,
+    /// If not 0, only `2^log2` bits are in use.
+    log2: u8,
+    modulus: Modulus,
+}
+
+impl PartialEq for Shape {
+    /// Equal shapes put an item's bits in the same places.
+    fn eq(&self, other: &Self) -> bool {
+        (self.hashes, self.bits, self.log2) == (other.hashes, other.bits, other.log2)
+    }
+}
+
+fn hashes_for(bits_per_item: f64) -> f64 {
+    (LN_2_ROUNDED * bits_per_item).ceil()
+}
+
+fn bits_in_use(bits: u64, log2: u8) -> u64 {
+    if log2 > 0 { 1 << log2 } else { bits }
+}
+
+impl Shape {
+    #[inline(always)]
+    fn position(&self, (start, step): (u64, u64), probe: u32) -> usize {
+        self.modulus.of(start.wrapping_add(step.wrapping_mul(probe.into()))) as usize
+    }
+}
+
+impl Layer<Shape> {
+    #[inline(always)]
+    fn prefetch_probes(&self, hash: (u64, u64), probes: u32) {
+        for probe in 0..probes {
+            prefetch(&self.bits, self.shape.position(hash, probe) / 8);
+        }
+    }
+}
+
+impl Scheme for Scattered {
+    type Hash = (u64, u64);
+    type Shape = Shape;
+
+    const OVERHEAD_BYTES: (u64, u64) = (32, 64);
+
+    #[inline(always)]
+    fn hash(&self, item: &[u8]) -> (u64, u64) {
+        if self.flags & WIDE_HASH == 0 {
+            let start = hash32(item, NARROW_SEED);
+            return (start.into(), hash32(item, start).into());
+        }
+        let start = hash64(item, M64);
+        (start, hash64(item, start))
+    }
+
+    #[inline(always)]
+    fn prefetch(layers: &[Layer<Shape>], hash: (u64, u64)) {
+        for (age, layer) in layers.iter().rev().enumerate() {
+            if layer.bits.len() < PREFETCH_FROM_BYTES {
+                break;
+            }
+            layer.prefetch_probes(hash, if age == 0 { layer.shape.hashes } else { PROBES_AT_ONCE });
+        }
+    }
+
+    #[inline(always)]
+    fn contains(_kernel: impl Kernel, layer: &Layer<Shape>, hash: (u64, u64)) -> bool {
+        let mut all = 1;
+        for probe in 0..layer.shape.hashes {
+            let bit = layer.shape.position(hash, probe);
+            all &= layer.bits[bit / 8] >> (bit % 8);
+            if probe % PROBES_AT_ONCE == PROBES_AT_ONCE - 1 && all == 0 {
+                break;
+            }
+        }
+        all == 1
+    }
+
+    #[inline(always)]
+    fn set_bits(layer: &mut Layer<Shape>, hash: (u64, u64)) {
+        for probe in 0..layer.shape.hashes {
+            let bit = layer.shape.position(hash, probe);
+            layer.bits[bit / 8] |= 1 << (bit % 8);
+        }
+    }
+
+    fn next_layer(chain: &Chain<Self>, capacity: u64, budget: &dyn Budget) -> Result<Layer<Shape>> {
+        let newest = chain.layers.last().ok_or(Error::CannotGrow)?;
+        chain.layer(capacity, newest.shape.rate * 0.5, budget)
+    }
+}
+
+impl Chain<Scattered> {
+    pub(super) fn new(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
+        let (flags, rate) = match spec.growth() {
+            Some(_) => (EXACT_SIZE | WIDE_HASH, spec.rate * 0.5),
+            None => (EXACT_SIZE | WIDE_HASH | NON_SCALING, spec.rate),
+        };
+        let mut chain = Self::without_layers(flags, spec.expansion);
+        chain.layers = vec![chain.layer(spec.capacity, rate, budget)?];
+        Ok(chain)
+    }
+
+    fn without_layers(flags: u32, expansion: u32) -> Self {
+        Self {
+            scheme: Scattered { flags, expansion },
+            layers: Vec::new(),
+            items: 0,
+            expansion: (flags & NON_SCALING == 0).then_some(expansion),
+        }
+    }
+
+    fn layer(&self, mut capacity: u64, rate: f64, budget: &dyn Budget) -> Result<Layer<Shape>> {
+        // The platform's logarithm, because the result is stored and must equal RedisBloom's.
+        let bits_per_item = -rate.ln() / LN_2_SQUARED;
+        let needed = capacity as f64 * bits_per_item;
+        if needed >= LAYER_BITS_MAX {
+            return Err(Error::CannotGrow);
+        }
+        let needed_whole = (needed as u64).max(1);
+        let (bits, log2) = if self.scheme.flags & EXACT_SIZE != 0 {
+            (needed_whole.next_multiple_of(64), 0)
+        } else {
+            let log2 = needed_whole.ilog2() as u8 + 1;
+            let spare = ((1u64 << log2) as f64 - needed).floor();
+            capacity += (spare / bits_per_item) as u64;
+            ((1 << log2).max(64), log2)
+        };
+        budget.allow_string(self.bytes_before_next_layer(), bits / 8)?;
+        let (hashes, modulus) =
+            (hashes_for(bits_per_item) as u32, Modulus::new(bits_in_use(bits, log2)));
+        let shape = Shape { rate, bits_per_item, hashes, bits, log2, modulus };
+        Ok(Layer { shape, capacity, count: 0, bits: zeroed(bits / 8)? })
+    }
+
+    pub(super) fn describe_layers(&self) -> Vec<LayerInfo> {
+        let describe = |layer: &Layer<Shape>| LayerInfo {
+            bytes: layer.bits.len() as u64,
+            bits: if layer.shape.bits > 0 { layer.shape.bits } else { 1 << layer.shape.log2 },
+            hashes: layer.shape.hashes.into(),
+            hash_width: if self.scheme.flags & WIDE_HASH == 0 { 32 } else { 64 },
+            capacity: layer.capacity,
+            count: layer.count,
+            rate: layer.shape.rate,
+        };
+        self.layers.iter().map(describe).collect()
+    }
+}

@@ -1,0 +1,206 @@
+//! The native layout: an item's bits lie in a few 64-byte blocks.
+//!
+//! ```text
+//! layer:  | part 0: block, block, ... | part 1: block, block, ... | ...
+//! part p: word p of the item's hash; its high bits pick the block, its low 32 the bits in it
+//! ```
+//!
+//! Every layer uses the same words. That costs no accuracy, because layers hold different items.
+
+mod sizing;
+
+use bincode::{Decode, Encode};
+
+use super::chain::{COUNT_MAX, Chain, Layer, Scheme};
+use super::{EXPANSION_MAX, Spec};
+use crate::buffer::{Budget, zeroed};
+use crate::cpu::{BLOCK_PROBES_MAX, Kernel, prefetch, set_block_bits};
+use crate::dump::TakeArray;
+use crate::dump::native::{self, Header, Kind, Stamp, next_history};
+use crate::error::{Error, Result, verify};
+use crate::growth::{self, CHAIN_MAX, RATE_MAX};
+use crate::hash::{ItemHash, scale};
+pub(super) use sizing::Shape;
+use sizing::{BLOCK_BYTES, PARTS_MAX};
+
+/// Far more than memory holds, and low enough for sizing not to overflow.
+const LAYER_CAPACITY_MAX: u64 = 1 << 50;
+
+/// Layers below this size stay in the core's own cache.
+const PREFETCH_FROM_BYTES: usize = 64 << 10;
+
+#[derive(Clone)]
+pub(super) struct Blocked {
+    pub(super) seed: u64,
+    /// The promise for the whole chain.
+    pub(super) rate: f64,
+    history: u32,
+    first_item: u32,
+}
+
+impl Shape {
+    #[inline(always)]
+    fn block_index(&self, part: u16, word: u64) -> usize {
+        (u64::from(part) * self.blocks_per_part + scale(word, self.blocks_per_part)) as usize
+    }
+}
+
+impl Layer<Shape> {
+    #[inline(always)]
+    fn prefetch_part(&self, part: u16, hash: ItemHash) {
+        let index = self.shape.block_index(part, hash.word(part.into()));
+        prefetch(&self.bits, index * BLOCK_BYTES as usize);
+    }
+
+    #[inline(always)]
+    fn part_contains(&self, kernel: impl Kernel, part: u16, hash: ItemHash) -> bool {
+        let word = hash.word(part.into());
+        let block = &self.bits.as_chunks().0[self.shape.block_index(part, word)];
+        kernel.block_has_bits(block, word as u32, self.shape.probes)
+    }
+}
+
+impl Scheme for Blocked {
+    type Hash = ItemHash;
+    type Shape = Shape;
+
+    const OVERHEAD_BYTES: (u64, u64) = (64, 56);
+
+    #[inline(always)]
+    fn hash(&self, item: &[u8]) -> ItemHash {
+        ItemHash::of(item, self.seed)
+    }
+
+    /// All blocks in the newest layer, where items go. In the others the first block nearly
+    /// always settles it.
+    #[inline(always)]
+    fn prefetch(layers: &[Layer<Shape>], hash: ItemHash) {
+        let Some((newest, sealed)) = layers.split_last() else { return };
+        newest.prefetch_part(0, hash);
+        for part in 1..newest.shape.parts {
+            newest.prefetch_part(part, hash);
+        }
+        for layer in sealed.iter().rev() {
+            if layer.bits.len() < PREFETCH_FROM_BYTES {
+                break;
+            }
+            layer.prefetch_part(0, hash);
+        }
+    }
+
+    #[inline(always)]
+    fn contains(kernel: impl Kernel, layer: &Layer<Shape>, hash: ItemHash) -> bool {
+        if !layer.part_contains(kernel, 0, hash) {
+            return false;
+        }
+        for part in 1..layer.shape.parts {
+            if !layer.part_contains(kernel, part, hash) {
+                return false;
+            }
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn set_bits(layer: &mut Layer<Shape>, hash: ItemHash) {
+        let (shape, blocks) = (layer.shape, layer.bits.as_chunks_mut().0);
+        for part in 0..shape.parts {
+            let word = hash.word(part.into());
+            set_block_bits(&mut blocks[shape.block_index(part, word)], word as u32, shape.probes);
+        }
+    }
+
+    fn next_layer(chain: &Chain<Self>, capacity: u64, budget: &dyn Budget) -> Result<Layer<Shape>> {
+        let spent = chain.layers.iter().map(|layer| layer.shape.rate);
+        let rate = growth::next_rate(chain.scheme.rate, chain.expansion.is_some(), spent);
+        if rate / 2.0 <= 0.0 || capacity > LAYER_CAPACITY_MAX {
+            return Err(Error::CannotGrow);
+        }
+        let shape = Shape::fit(capacity, rate);
+        budget.allow(chain.bytes_before_next_layer(), shape.bytes())?;
+        Ok(Layer { shape, capacity, count: 0, bits: zeroed(shape.bytes())? })
+    }
+
+    fn note_first_item(&mut self, hash: ItemHash) {
+        self.first_item = hash.high as u32;
+    }
+}
+
+#[derive(Encode, Decode)]
+struct Body {
+    seed: u64,
+    rate: f64,
+    /// 0 if the filter must not grow.
+    expansion: u32,
+    /// Capacity, count and shape.
+    layers: Vec<(u64, u64, Shape)>,
+}
+
+impl Chain<Blocked> {
+    pub(super) fn new(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
+        let expansion = spec.growth();
+        let parameters =
+            [spec.seed, spec.rate.to_bits(), spec.capacity, expansion.unwrap_or(0).into()];
+        let history = parameters.into_iter().fold(0, next_history);
+        let scheme = Blocked { seed: spec.seed, rate: spec.rate, history, first_item: 0 };
+        let mut chain = Self { scheme, layers: Vec::new(), items: 0, expansion };
+        chain.layers = vec![Blocked::next_layer(&chain, spec.capacity, budget)?];
+        Ok(chain)
+    }
+
+    pub(super) fn stamp(&self) -> Stamp {
+        let Blocked { history, first_item, .. } = self.scheme;
+        Stamp { history, first_item, items: self.items }
+    }
+
+    pub(super) fn header(&self) -> Vec<u8> {
+        let body = Body {
+            seed: self.scheme.seed,
+            rate: self.scheme.rate,
+            expansion: self.expansion.unwrap_or(0),
+            layers: self.layers.iter().map(|it| (it.capacity, it.count, it.shape)).collect(),
+        };
+        native::header(Kind::Bloom, self.stamp(), &body)
+    }
+
+    /// The one way in for stored data.
+    pub(super) fn from_header(header: &Header<'_>, take: TakeArray<'_>) -> Result<Self> {
+        let Body { seed, rate, expansion, layers } = header.body()?;
+        let Stamp { history, first_item, items } = header.stamp;
+        let layers_max = if expansion == 0 { 1 } else { CHAIN_MAX };
+        verify(rate > 0.0 && rate <= RATE_MAX, "the error rate is out of range")?;
+        verify(expansion <= EXPANSION_MAX, "the expansion is out of range")?;
+        verify((1..=layers_max).contains(&layers.len()), "the number of layers is out of range")?;
+        verify(items <= COUNT_MAX, "the number of items is out of range")?;
+        let mut chain = Self {
+            scheme: Blocked { seed, rate, history, first_item },
+            layers: Vec::with_capacity(layers.len()),
+            items,
+            expansion: (expansion > 0).then_some(expansion),
+        };
+        for (capacity, count, shape) in layers {
+            let sound = (1..=LAYER_CAPACITY_MAX).contains(&capacity)
+                && count <= capacity
+                && (1..=PARTS_MAX).contains(&shape.parts)
+                && (1..=BLOCK_PROBES_MAX).contains(&shape.probes)
+                && shape.blocks_per_part > 0
+                && (0.0..=rate).contains(&shape.rate);
+            verify(sound, "a layer's shape is out of range")?;
+            chain.layers.push(Layer { shape, capacity, count, bits: take(shape.bytes())? });
+        }
+        Ok(chain)
+    }
+
+    pub(super) fn describe_layers(&self) -> Vec<super::LayerInfo> {
+        let describe = |layer: &Layer<Shape>| super::LayerInfo {
+            bytes: layer.shape.bytes(),
+            bits: 8 * layer.shape.bytes(),
+            hashes: u64::from(layer.shape.parts) * u64::from(layer.shape.probes),
+            hash_width: 128,
+            capacity: layer.capacity,
+            count: layer.count,
+            rate: layer.shape.rate,
+        };
+        self.layers.iter().map(describe).collect()
+    }
+}

@@ -1,0 +1,146 @@
+//! The shape of a native layer, from an exact model of its error rate.
+//!
+//! Replicas size their own layers, so every step here is part of format version 1.
+
+use std::f64::consts::LN_2;
+
+use bincode::{Decode, Encode};
+
+use crate::cpu::{BLOCK_PROBES_MAX, Block};
+use crate::math::{exp, ln, ln_1p, power};
+
+pub(in crate::bloom) const BLOCK_BYTES: u64 = size_of::<Block>() as u64;
+const BLOCK_BITS: f64 = (8 * BLOCK_BYTES) as f64;
+
+/// The most halvings of the rate that one block is asked for. Blocks fill unevenly, which costs 4%
+/// more memory at this point and rises fast; each further part costs a cache line for each item.
+const HALVINGS_PER_PART: f64 = 7.25;
+
+/// More than the lowest rate needs.
+pub(super) const PARTS_MAX: u16 = 256;
+
+/// Above the rounding error of the model's alternating sum.
+const PART_RATE_MIN: f64 = 1e-13;
+
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub(in crate::bloom) struct Shape {
+    /// An item has one block in each part.
+    pub(super) parts: u16,
+    pub(super) blocks_per_part: u64,
+    /// An item's bits in each of its blocks.
+    pub(super) probes: u8,
+    /// The error rate when the layer holds its capacity.
+    pub(super) rate: f64,
+}
+
+impl Shape {
+    /// The smallest shape that keeps `rate` at `capacity` items.
+    pub(in crate::bloom) fn fit(capacity: u64, rate: f64) -> Self {
+        let halvings = -ln(rate) / LN_2;
+        let parts = (halvings / HALVINGS_PER_PART).ceil();
+        // A little under the classic optimum, as is best for uneven blocks.
+        let probes = (0.96 * halvings / parts).round().max(1.0);
+        let draws = offered(capacity as f64, rate, parts * probes);
+        let classic_blocks = capacity as f64 * halvings / LN_2 / BLOCK_BITS / parts;
+        let shape = |parts: u16, blocks_per_part, probes| {
+            let mut shape = Self { parts, blocks_per_part, probes, rate: 0.0 };
+            shape.rate = shape.rate_after(draws);
+            shape
+        };
+        let keeps_rate = |shape: &Self| shape.rate * shape.luck_margin() <= rate;
+
+        // A few items fit one block for each part, and then need fewer parts.
+        if classic_blocks < 1.0
+            && let Some(few) =
+                (1..=parts as u16).map(|parts| shape(parts, 1, BLOCK_PROBES_MAX)).find(keeps_rate)
+        {
+            return few;
+        }
+        least_from(classic_blocks.ceil() as u64, |blocks| {
+            Some(shape(parts as u16, blocks, probes as u8)).filter(keeps_rate)
+        })
+    }
+
+    pub(in crate::bloom) fn bytes(&self) -> u64 {
+        self.blocks_per_part.saturating_mul(u64::from(self.parts) * BLOCK_BYTES)
+    }
+
+    /// The expected error rate after `draws` distinct items.
+    fn rate_after(&self, draws: f64) -> f64 {
+        power(part_rate(draws, self.blocks_per_part, self.probes), self.parts.into())
+    }
+
+    /// The model gives a mean over all sets of items. One small layer strays from it, and this
+    /// factor covers about three standard deviations.
+    fn luck_margin(&self) -> f64 {
+        let spread = power(f64::from(self.probes) / 7.0, 2);
+        1.0 + spread * (f64::from(self.parts) / self.blocks_per_part as f64).sqrt()
+    }
+}
+
+/// How many distinct items a layer has been offered when it has counted `count` and its rate is
+/// `rate`. False positives go uncounted, but the bits are as if they had been added.
+fn offered(count: f64, rate: f64, probes: f64) -> f64 {
+    count * (1.0 + 1.4 * rate / (probes + 1.0))
+}
+
+/// The chance that a new item finds all its bits set in one part.
+fn part_rate(draws: f64, blocks: u64, probes: u8) -> f64 {
+    // `subsets[i]` is the expected number of ways to pick `i` of the item's distinct bits.
+    let mut subsets = [0.0; BLOCK_PROBES_MAX as usize + 1];
+    subsets[0] = 1.0;
+    for probe in 1..=usize::from(probes) {
+        for i in (1..=probe).rev() {
+            let picked = i as f64 / BLOCK_BITS;
+            subsets[i] =
+                subsets[i] * (1.0 - picked) + subsets[i - 1] * (1.0 - picked + 1.0 / BLOCK_BITS);
+        }
+    }
+    // Inclusion and exclusion over the sets of bits that no item has touched.
+    let all_set = (1..=usize::from(probes)).fold(1.0, |sum, i| {
+        let touches = (1.0 - power(1.0 - i as f64 / BLOCK_BITS, probes.into())) / blocks as f64;
+        let term = subsets[i] * exp(draws * ln_1p(-touches));
+        if i % 2 == 0 { sum + term } else { sum - term }
+    });
+    all_set.max(PART_RATE_MIN)
+}
+
+/// The result for the least number from `start` that has one. All greater numbers have one too.
+fn least_from<T>(start: u64, attempt: impl Fn(u64) -> Option<T>) -> T {
+    let (mut low, mut high, mut step) = (start, start, start / 32 + 1);
+    let mut best = loop {
+        if let Some(found) = attempt(high) {
+            break found;
+        }
+        (low, high, step) = (high + 1, high + step, step * 2);
+    };
+    while low < high {
+        let middle = low + (high - low) / 2;
+        match attempt(middle) {
+            Some(found) => (best, high) = (found, middle),
+            None => low = middle + 1,
+        }
+    }
+    best
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_rate_and_capacity_gets_a_shape_that_keeps_it() {
+        for rate in [0.25, 0.1, 0.0075, 1e-3, 1e-6, 1e-15, 1e-300, 1e-320] {
+            for capacity in [1, 2, 10, 100, 12_345, 1 << 30, 1 << 50] {
+                let shape = Shape::fit(capacity, rate);
+                assert!(shape.rate <= rate && shape.parts <= PARTS_MAX, "{shape:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn one_bit_for_each_item_has_the_classic_rate() {
+        let classic = 1.0 - (1.0 - 1.0 / 5120.0_f64).powi(1000);
+        assert!((part_rate(1000.0, 10, 1) - classic).abs() < 1e-12);
+    }
+}

@@ -1,0 +1,75 @@
+//! Zeroed, fallible arrays, and the budget that is asked before each.
+
+use bytemuck::Zeroable;
+
+use crate::error::{Error, Result};
+
+pub(crate) type Bytes = Box<[u8]>;
+
+/// Decides whether a value may take more memory.
+pub(crate) trait Budget {
+    /// May a value that holds `held` bytes take `more`?
+    fn allow(&self, held: u64, more: u64) -> Result<()>;
+
+    /// The same, for an array that RedisBloom's format saves as one string.
+    fn allow_string(&self, held: u64, more: u64) -> Result<()> {
+        self.allow(held, more)
+    }
+
+    /// False where refusing would lose data: on a replica, in a replay and at start-up.
+    fn limits_apply(&self) -> bool {
+        true
+    }
+}
+
+/// The budget outside a server: whatever the allocator gives.
+pub(crate) struct Unlimited;
+
+impl Budget for Unlimited {
+    fn allow(&self, _held: u64, _more: u64) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// An array of zeroes whose pages become resident only when they are written.
+pub(crate) fn zeroed<T: Zeroable>(len: u64) -> Result<Box<[T]>> {
+    usize::try_from(len)
+        .ok()
+        .and_then(|len| bytemuck::try_zeroed_slice_box(len).ok())
+        .ok_or(Error::OutOfMemory(len.saturating_mul(size_of::<T>() as u64)))
+}
+
+/// Copies into zeroed memory, leaving alone the pages that would stay zero.
+pub(crate) fn copy_sparse(target: &mut [u8], source: &[u8]) {
+    for (to, from) in target.chunks_mut(PAGE.len()).zip(source.chunks(PAGE.len())) {
+        if !is_zero(from) {
+            to.copy_from_slice(from);
+        }
+    }
+}
+
+pub(crate) fn is_zero(bytes: &[u8]) -> bool {
+    bytes.chunks(PAGE.len()).all(|page| page == &PAGE[..page.len()])
+}
+
+static PAGE: [u8; 4096] = [0; 4096];
+
+/// Appends without spare capacity, which would count for much in a small filter.
+pub(crate) fn push_exact<T>(list: &mut Vec<T>, element: T) {
+    list.reserve_exact(1);
+    list.push(element);
+}
+
+/// Walks over a value's heap blocks, to measure or to move them.
+pub(crate) trait Allocations {
+    fn list<T>(&mut self, list: &mut Vec<T>);
+
+    fn array<T>(&mut self, array: &mut Box<[T]>) {
+        let mut list = std::mem::take(array).into_vec();
+        self.list(&mut list);
+        *array = list.into_boxed_slice();
+    }
+
+    /// Memory whose blocks are out of reach, by its estimated size.
+    fn other(&mut self, bytes: usize);
+}

@@ -1,0 +1,98 @@
+//! The inner loops that have a vector form, and the choice between the forms at run time.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod portable;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+#[cfg(target_arch = "x86_64")]
+pub(crate) use avx2::{Avx2 as Vector, prefetch};
+#[cfg(not(target_arch = "x86_64"))]
+pub(crate) use portable::{Portable as Vector, prefetch};
+pub(crate) use portable::{Portable, set_block_bits};
+
+/// One cache line of a native Bloom filter.
+pub(crate) type Block = [u8; 64];
+
+/// The most bits that an item has in one block.
+pub(crate) const BLOCK_PROBES_MAX: u8 = 8;
+
+/// Bit `i` of a pattern lies at the top nine bits of `pattern * SALTS[i]`.
+const SALTS: [u32; BLOCK_PROBES_MAX as usize] = [
+    0x6a09_e667,
+    0xbb67_ae85,
+    0x3c6e_f373,
+    0xa54f_f53b,
+    0x510e_527f,
+    0x9b05_688d,
+    0x1f83_d9ab,
+    0x5be0_cd19,
+];
+
+/// Every implementation gives the same results as [`Portable`].
+pub(crate) trait Kernel: Copy {
+    const NAME: &'static str;
+
+    /// This kernel, if the CPU has its instructions.
+    fn detect() -> Option<Self>;
+
+    /// Runs `job`, which is compiled for this kernel's instructions where it is inlined.
+    fn run<R>(self, job: impl FnOnce() -> R) -> R;
+
+    /// Are the first `probes` bits of `pattern` all set?
+    fn block_has_bits(self, block: &Block, pattern: u32, probes: u8) -> bool;
+}
+
+static VECTORS_ALLOWED: AtomicBool = AtomicBool::new(true);
+
+pub(crate) fn allow_vectors(allowed: bool) {
+    VECTORS_ALLOWED.store(allowed, Ordering::Relaxed);
+}
+
+#[inline(always)]
+pub(crate) fn vector_kernel() -> Option<Vector> {
+    Vector::detect().filter(|_| VECTORS_ALLOWED.load(Ordering::Relaxed))
+}
+
+pub(crate) fn kernel_name() -> &'static str {
+    if vector_kernel().is_some() { Vector::NAME } else { Portable::NAME }
+}
+
+/// Evaluates an expression with the best kernel. What it calls must be `#[inline(always)]` down
+/// to the kernel's methods, or those are compiled without their instructions and called slowly.
+macro_rules! with_kernel {
+    (|$kernel:ident| $body:expr) => {
+        match $crate::cpu::vector_kernel() {
+            Some($kernel) => $crate::cpu::Kernel::run(
+                $kernel,
+                #[inline(always)]
+                || $body,
+            ),
+            None => {
+                let $kernel = $crate::cpu::Portable;
+                $body
+            }
+        }
+    };
+}
+pub(crate) use with_kernel;
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_best_kernel_tests_the_bits_that_the_portable_one_sets() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for _ in 0..50_000 {
+            let probes = random.u8(1..=BLOCK_PROBES_MAX);
+            let mut block: Block = std::array::from_fn(|_| random.u8(..) | random.u8(..));
+            let pattern = random.u32(..);
+            let expected = Portable.block_has_bits(&block, pattern, probes);
+            assert_eq!(with_kernel!(|k| k.block_has_bits(&block, pattern, probes)), expected);
+            set_block_bits(&mut block, pattern, probes);
+            assert!(with_kernel!(|k| k.block_has_bits(&block, pattern, probes)));
+        }
+    }
+}

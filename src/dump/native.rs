@@ -1,0 +1,202 @@
+//! The frames of a native dump. `docs/formats.md` has the header bodies.
+//!
+//! ```text
+//! header: "rustbloom" ff ff ff | u8 version | u8 kind | stamp | body | u64 checksum
+//! chunk:  stamp | u64 offset | data | u64 checksum
+//! stamp:  u32 history | u32 first item | u64 items
+//! ```
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use bincode::config::{Configuration, Limit, LittleEndian, Varint};
+use bincode::{Decode, Encode};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Array, pieces};
+use crate::codec::{CUT_SHORT, Packed, Sink};
+use crate::error::{Error, Result, verify};
+use crate::hash::mix;
+
+/// Read as RedisBloom's header, this has billions of layers, or buckets that are no power of two.
+const MAGIC: &[u8] = b"rustbloom\xff\xff\xff";
+pub(crate) const VERSION: u8 = 1;
+
+/// Under the lowest `proto-max-bulk-len`, and small enough to stay in cache while it is copied.
+pub(super) const CHUNK_BYTES: usize = 512 << 10;
+
+/// Bounds what decoding a body may allocate. The longest chain takes about half of it.
+const BODY_LIMIT: usize = 8 << 20;
+const BODY: Configuration<LittleEndian, Varint, Limit<BODY_LIMIT>> =
+    bincode::config::standard().with_limit();
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Bloom = 1,
+    Cuckoo = 2,
+    Window = 3,
+}
+
+/// Tells whether chunks that were read at different times make one whole filter.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Stamp {
+    /// Follows the parameters, and every write that could move or remove an item.
+    pub(crate) history: u32,
+    /// Tells a Bloom filter from a look-alike that took its key.
+    pub(crate) first_item: u32,
+    /// Never falls while `history` stays.
+    pub(crate) items: u64,
+}
+
+/// The history after a write that `detail` describes.
+#[inline(always)]
+pub(crate) fn next_history(history: u32, detail: u64) -> u32 {
+    (mix(detail ^ (u64::from(history) + 1)) >> 32) as u32
+}
+
+impl Stamp {
+    /// Does a filter stamped `later` still hold, in the same places, all that this one held?
+    pub(super) fn admits(self, later: Self) -> Result<()> {
+        let same_start = self.items == 0 || self.first_item == later.first_item;
+        verify(
+            self.history == later.history && same_start && self.items <= later.items,
+            "the filter changed while it was being dumped; dump it again",
+        )
+    }
+
+    fn write(self, frame: &mut Vec<u8>) {
+        frame.extend(self.history.to_le_bytes());
+        frame.extend(self.first_item.to_le_bytes());
+        frame.extend(self.items.to_le_bytes());
+    }
+
+    fn read(fields: &mut Packed<'_>) -> Result<Self> {
+        Ok(Self {
+            history: fields.unsigned::<4>()? as u32,
+            first_item: fields.unsigned::<4>()? as u32,
+            items: fields.unsigned::<8>()?,
+        })
+    }
+}
+
+pub(crate) fn is_header(bytes: &[u8]) -> bool {
+    bytes.starts_with(MAGIC)
+}
+
+pub(crate) fn header(kind: Kind, stamp: Stamp, body: &impl Encode) -> Vec<u8> {
+    let mut frame = Vec::with_capacity(128);
+    frame.extend(MAGIC);
+    frame.extend([VERSION, kind as u8]);
+    stamp.write(&mut frame);
+    bincode::encode_into_std_write(body, &mut frame, BODY).expect("a Vec takes any write");
+    seal(frame)
+}
+
+pub(crate) struct Header<'a> {
+    pub(crate) kind: Kind,
+    pub(crate) stamp: Stamp,
+    body: &'a [u8],
+}
+
+pub(crate) const OTHER_KIND: Error = Error::Corrupt("the dump is of another kind of filter");
+
+impl<'a> Header<'a> {
+    pub(super) fn open(frame: &'a [u8]) -> Result<Self> {
+        let content = unseal(frame)?.strip_prefix(MAGIC);
+        let mut fields = Packed(content.ok_or(Error::Corrupt("the header is not a native one"))?);
+        let version = fields.unsigned::<1>()?;
+        verify(version == VERSION.into(), "the dump is from a newer release of rustbloom")?;
+        let code = fields.unsigned::<1>()?;
+        let kinds = [Kind::Bloom, Kind::Cuckoo, Kind::Window];
+        let kind = kinds.into_iter().find(|&kind| kind as u64 == code).ok_or(OTHER_KIND)?;
+        Ok(Self { kind, stamp: Stamp::read(&mut fields)?, body: fields.0 })
+    }
+
+    pub(crate) fn body<T: Decode<()>>(&self) -> Result<T> {
+        match bincode::decode_from_slice(self.body, BODY) {
+            Ok((body, used)) if used == self.body.len() => Ok(body),
+            _ => Err(Error::Corrupt("the header is malformed")),
+        }
+    }
+}
+
+pub(super) struct Chunk<'a> {
+    pub(super) stamp: Stamp,
+    pub(super) offset: u64,
+    pub(super) data: &'a [u8],
+}
+
+impl<'a> Chunk<'a> {
+    pub(super) fn open(iterator: i64, frame: &'a [u8]) -> Result<Self> {
+        verify(!is_header(frame), "the key exists; delete it to load another dump")?;
+        let mut fields = Packed(unseal(frame)?);
+        let (stamp, offset) = (Stamp::read(&mut fields)?, fields.unsigned::<8>()?);
+        let data = fields.0;
+        verify(
+            i128::from(iterator) == i128::from(offset) + data.len() as i128 + 1,
+            "the iterator is not the one that came with the chunk",
+        )?;
+        Ok(Self { stamp, offset, data })
+    }
+}
+
+/// The first chunk of `range`, and where it ends.
+pub(super) fn chunk_at(
+    arrays: &[&dyn Array],
+    range: Range<usize>,
+    stamp: Stamp,
+) -> Option<(usize, Cow<'static, [u8]>)> {
+    let start = range.start;
+    let end = range.end.min(start.saturating_add(CHUNK_BYTES)).min(total_len(arrays));
+    if start >= end {
+        return None;
+    }
+    let mut frame = Vec::with_capacity(end - start + 32);
+    stamp.write(&mut frame);
+    frame.extend((start as u64).to_le_bytes());
+    pieces(arrays, start..end, CHUNK_BYTES).for_each(|piece| frame.extend_from_slice(&piece));
+    Some((end, seal(frame).into()))
+}
+
+/// Every chunk below the offset `limit`, with where it ends.
+pub(super) fn each_chunk(
+    arrays: &[&dyn Array],
+    limit: usize,
+    stamp: Stamp,
+    each: &mut dyn FnMut(usize, &[u8]),
+) {
+    let mut offset = 0;
+    while let Some((end, chunk)) = chunk_at(arrays, offset..limit, stamp) {
+        each(end, &chunk);
+        offset = end;
+    }
+}
+
+/// The RDB form: the header, how many bytes of data there are, and those in pieces. The server
+/// would double the memory of one large string, both to save it and to load it.
+pub(super) fn save(
+    header: &[u8],
+    arrays: &[&dyn Array],
+    limit: Option<usize>,
+    sink: &mut dyn Sink,
+) {
+    let len = limit.unwrap_or_else(|| total_len(arrays));
+    sink.bytes(header);
+    sink.unsigned(len as u64);
+    pieces(arrays, 0..len, CHUNK_BYTES).for_each(|piece| sink.bytes(&piece));
+}
+
+fn total_len(arrays: &[&dyn Array]) -> usize {
+    arrays.iter().map(|array| array.byte_len()).sum()
+}
+
+fn seal(mut frame: Vec<u8>) -> Vec<u8> {
+    frame.extend(xxh3_64(&frame).to_le_bytes());
+    frame
+}
+
+fn unseal(frame: &[u8]) -> Result<&[u8]> {
+    let (content, checksum) = frame.split_last_chunk().ok_or(CUT_SHORT)?;
+    verify(xxh3_64(content) == u64::from_le_bytes(*checksum), "the checksum does not match")?;
+    Ok(content)
+}

@@ -1,0 +1,24 @@
+//! How a native filter that grows shares out the error rate that it promised.
+
+/// No chain has more layers or tables than this.
+pub(crate) const CHAIN_MAX: usize = 65_535;
+
+/// A requested rate above this is lowered to it.
+pub(crate) const RATE_MAX: f64 = 0.25;
+
+/// The rate that the next layer may have, after layers that have the rates `spent`.
+///
+/// The first layer of a filter that can grow gets three quarters. Layer `i` gets one part in
+/// `i + 4` of what is left, so the shares fall as `1 / i^2` and not as `2^-i`, and what rounding
+/// left unspent goes to all later layers.
+pub(crate) fn next_rate(
+    promised: f64,
+    can_grow: bool,
+    spent: impl ExactSizeIterator<Item = f64>,
+) -> f64 {
+    match spent.len() {
+        0 if can_grow => promised * 0.75,
+        0 => promised,
+        layers => spent.fold(promised, |left, rate| left - rate) / (layers + 4) as f64,
+    }
+}

@@ -1,0 +1,86 @@
+//! Item hashes. Every one of them decides stored bytes.
+
+pub(crate) mod murmur;
+
+/// An item's XXH3 hash, from which the native layouts draw all they need.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ItemHash {
+    pub(crate) low: u64,
+    pub(crate) high: u64,
+}
+
+impl ItemHash {
+    #[inline(always)]
+    pub(crate) fn of(item: &[u8], seed: u64) -> Self {
+        let hash = xxhash_rust::xxh3::xxh3_128_with_seed(item, seed);
+        Self { low: hash as u64, high: (hash >> 64) as u64 }
+    }
+
+    /// One of a series of words that are as good as independent.
+    #[inline(always)]
+    pub(crate) fn word(self, index: u32) -> u64 {
+        match index {
+            0 => self.low,
+            1 => self.high,
+            _ => mix(self.low.wrapping_add((self.high | 1).wrapping_mul(u64::from(index)))),
+        }
+    }
+}
+
+/// A bijection in which every input bit reaches every output bit: SplitMix64's finaliser.
+#[inline(always)]
+pub(crate) fn mix(mut word: u64) -> u64 {
+    word = (word ^ (word >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    word = (word ^ (word >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    word ^ (word >> 31)
+}
+
+/// Maps a word to `0..range` by its high bits.
+#[inline(always)]
+pub(crate) fn scale(word: u64, range: u64) -> u64 {
+    ((u128::from(word) * u128::from(range)) >> 64) as u64
+}
+
+/// A divisor that is fixed in advance, so that a remainder takes two multiplications.
+#[derive(Clone, Copy)]
+pub(crate) struct Modulus {
+    divisor: u64,
+    reciprocal: u64,
+}
+
+impl Modulus {
+    /// `divisor` is 1 to 2^63.
+    pub(crate) fn new(divisor: u64) -> Self {
+        Self { divisor, reciprocal: u64::MAX / divisor }
+    }
+
+    #[inline(always)]
+    pub(crate) fn of(self, word: u64) -> u64 {
+        // The estimated quotient is exact or one too low.
+        let rest = word - scale(word, self.reciprocal) * self.divisor;
+        rest.min(rest.wrapping_sub(self.divisor))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn xxh3_has_its_published_answer() {
+        let hash = ItemHash::of(b"", 0);
+        assert_eq!((hash.high, hash.low), (0x99aa_06d3_0147_98d8, 0x6001_c324_468d_497f));
+    }
+
+    #[test]
+    fn modulus_equals_the_remainder() {
+        let mut random = fastrand::Rng::with_seed(2);
+        for _ in 0..100_000 {
+            let shift = random.u32(0..64);
+            let divisor = if random.bool() { 1 << shift } else { random.u64(1..=1 << shift) };
+            for word in [0, divisor - 1, divisor, u64::MAX, random.u64(..)] {
+                assert_eq!(Modulus::new(divisor).of(word), word % divisor);
+            }
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! What commands and settings mean, apart from any server: syntax, defaults and error wording.
+
+pub(crate) mod bloom;
+pub(crate) mod settings;
+
+use std::borrow::Cow;
+
+use crate::error::Error;
+use crate::stored::Layout;
+use settings::Settings;
+
+/// One argument of a command. What counts as a number is for the server to say.
+pub(crate) trait Word: AsRef<[u8]> {
+    fn integer(&self) -> Option<i64>;
+    fn number(&self) -> Option<f64>;
+
+    fn is(&self, keyword: &str) -> bool {
+        self.as_ref().eq_ignore_ascii_case(keyword.as_bytes())
+    }
+
+    /// An integer in `range`.
+    fn within<T: TryFrom<i64> + PartialOrd>(
+        &self,
+        range: std::ops::RangeInclusive<T>,
+    ) -> Option<T> {
+        T::try_from(self.integer()?).ok().filter(|value| range.contains(value))
+    }
+}
+
+/// An error reply. Its text never quotes the client, whose bytes could break the protocol.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Refusal {
+    /// Worded by the server.
+    Arity,
+    Text(Cow<'static, str>),
+}
+
+pub(crate) type Outcome<T = ()> = Result<T, Refusal>;
+
+pub(crate) const WRONG_TYPE: &str =
+    "WRONGTYPE Operation against a key holding the wrong kind of value";
+pub(crate) const UNKNOWN_ARGUMENT: &str = "Unknown argument received";
+pub(crate) const NOT_FOUND: &str = "ERR not found";
+
+impl From<&'static str> for Refusal {
+    fn from(text: &'static str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<String> for Refusal {
+    fn from(text: String) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        let code = match error {
+            Error::OverLimit { .. } | Error::OutOfMemory(_) => "OOM",
+            _ => "ERR",
+        };
+        format!("{code} {error}").into()
+    }
+}
+
+/// RedisBloom's `text` for a failure, unless it comes from a limit that only we have.
+pub(crate) fn worded(error: Error, text: &'static str) -> Refusal {
+    match error {
+        Error::OverLimit { .. } | Error::Invalid(_) => error.into(),
+        _ => text.into(),
+    }
+}
+
+/// What decides a command's meaning, beside its words.
+#[derive(Clone, Copy)]
+pub(crate) struct Context {
+    pub(crate) settings: Settings,
+    /// The command comes from the primary or the AOF.
+    pub(crate) replayed: bool,
+}
+
+impl Context {
+    /// The layout of a creation that names none. We always name ours when we propagate, so in a
+    /// replay it came from RedisBloom.
+    pub(crate) fn default_layout(&self) -> Layout {
+        if self.replayed { Layout::RedisBloom } else { self.settings.layout }
+    }
+
+    /// How to read `options`, which end at `ITEMS` if there is one.
+    fn dialect(&self, options: &[impl Word]) -> Dialect {
+        let end = options.iter().position(|word| word.is("ITEMS")).unwrap_or(options.len());
+        let mut named = options[..end].windows(2).filter(|pair| pair[0].is("LAYOUT"));
+        match named.next_back().and_then(|pair| layout(&pair[1]).ok()) {
+            Some(layout) => Dialect { layout, loose: false },
+            None => Dialect { layout: self.default_layout(), loose: self.replayed },
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Dialect {
+    layout: Layout,
+    /// RedisBloom logs commands as they were typed, and accepts much that we refuse from a
+    /// client. Refusing it in a replay would silently drop data.
+    loose: bool,
+}
+
+/// The name under which the newest native layout is propagated.
+pub(crate) const NATIVE_VERSIONED: &str = "native1";
+
+fn layout(word: &impl Word) -> Outcome<Layout> {
+    settings::layout_named(word.as_ref())
+        .ok_or_else(|| "ERR bad layout: use native, native1 or redisbloom".into())
+}
+
+fn seed(word: &impl Word) -> Outcome<u64> {
+    word.within(0..=u64::MAX).ok_or_else(|| "ERR bad seed: use an integer from 0".into())
+}
+
+/// Refuses an option that RedisBloom's bytes have no room for.
+fn native_only(layout: Layout, option: &str) -> Outcome {
+    match layout {
+        Layout::Native => Ok(()),
+        Layout::RedisBloom => {
+            Err(format!("ERR the redisbloom layout cannot honour {option}").into())
+        }
+    }
+}
+
+/// Where `keyword` first stands. RedisBloom looks for options among all words, the key included.
+fn position_of(words: &[impl Word], keyword: &str) -> Option<usize> {
+    words.iter().position(|word| word.is(keyword))
+}
+
+/// A word's letter at `index`, in upper case, by which RedisBloom tells keywords apart.
+fn letter(word: &impl Word, index: usize) -> Option<u8> {
+    word.as_ref().get(index).map(u8::to_ascii_uppercase)
+}
+
+/// The words of a command that we propagate.
+pub(crate) fn spell<const N: usize>(words: [&dyn ToString; N]) -> Vec<String> {
+    words.iter().map(|word| word.to_string()).collect()
+}

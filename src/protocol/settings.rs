@@ -1,0 +1,213 @@
+//! The one table of settings behind load arguments and `CONFIG`.
+
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+use crate::growth::RATE_MAX;
+use crate::stored::Layout;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Settings {
+    pub(crate) layout: Layout,
+    pub(crate) max_key_bytes: u64,
+    pub(crate) simd: bool,
+    pub(crate) bf_error_rate: f64,
+    pub(crate) bf_initial_size: u64,
+    pub(crate) bf_expansion: u32,
+    pub(crate) cf_initial_size: u64,
+    pub(crate) cf_bucket_size: u8,
+    pub(crate) cf_max_iterations: u16,
+    /// Unset, it depends on the layout.
+    pub(crate) cf_expansion: Option<u16>,
+    pub(crate) cf_max_expansions: usize,
+}
+
+impl Settings {
+    pub(crate) const DEFAULT: Self = Self {
+        layout: Layout::Native,
+        max_key_bytes: 16 << 30,
+        simd: true,
+        bf_error_rate: 0.01,
+        bf_initial_size: 100,
+        bf_expansion: 2,
+        cf_initial_size: 1024,
+        cf_bucket_size: 2,
+        cf_max_iterations: 20,
+        cf_expansion: None,
+        cf_max_expansions: 32,
+    };
+
+    pub(crate) fn cf_expansion_for(&self, layout: Layout) -> u16 {
+        self.cf_expansion.unwrap_or(if layout == Layout::Native { 2 } else { 1 })
+    }
+
+    /// The rule that spans settings.
+    pub(crate) fn check(&self) -> Result<(), String> {
+        if self.cf_initial_size < 2 * u64::from(self.cf_bucket_size) {
+            return Err("`cf-initial-size` must be at least twice `cf-bucket-size`".into());
+        }
+        Ok(())
+    }
+
+    /// Reads pairs of name and value.
+    pub(crate) fn from_load_arguments(words: &[impl AsRef<[u8]>]) -> Result<Self, String> {
+        let mut settings = Self::DEFAULT;
+        if matches!(words, [only] if only.as_ref().is_empty()) {
+            return Ok(settings);
+        }
+        for pair in words.chunks(2) {
+            let name = String::from_utf8_lossy(pair[0].as_ref());
+            let is_named = |known: &str| known.eq_ignore_ascii_case(&name);
+            let setting = SETTINGS
+                .iter()
+                .find(|setting| is_named(setting.name) || setting.old_name.is_some_and(is_named))
+                .ok_or_else(|| format!("Unknown load argument {name:?}"))?;
+            let value = pair.get(1).ok_or_else(|| format!("No value for `{}`", setting.name))?;
+            setting.set(&mut settings, value.as_ref())?;
+        }
+        settings.check().map(|()| settings)
+    }
+}
+
+enum Fault {
+    Syntax,
+    /// What the value must be.
+    Range(String),
+}
+
+pub(crate) struct Setting {
+    pub(crate) name: &'static str,
+    old_name: Option<&'static str>,
+    pub(crate) show: fn(&Settings) -> String,
+    parse: fn(&mut Settings, &str) -> Result<(), Fault>,
+}
+
+impl Setting {
+    /// RedisBloom has it too, and on Redis 8 without the module's prefix.
+    pub(crate) fn is_redisblooms(&self) -> bool {
+        self.name.starts_with("bf-") || self.name.starts_with("cf-")
+    }
+
+    /// The text that brings the setting back to what it is in `settings`, unset included.
+    pub(crate) fn text(&self, settings: &Settings) -> String {
+        let unset = self.name == CF_EXPANSION && settings.cf_expansion.is_none();
+        if unset { String::new() } else { (self.show)(settings) }
+    }
+
+    pub(crate) fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
+        let name = self.name;
+        (self.parse)(settings, &String::from_utf8_lossy(value)).map_err(|fault| match fault {
+            Fault::Syntax => format!("Invalid value for `{name}`"),
+            Fault::Range(range) => format!("Value for `{name}` must be {range}"),
+        })
+    }
+}
+
+const CF_EXPANSION: &str = "cf-expansion-factor";
+
+macro_rules! integer_setting {
+    ($name:literal, $old_name:expr, $field:ident, $range:expr) => {
+        Setting {
+            name: $name,
+            old_name: $old_name,
+            show: |settings| settings.$field.to_string(),
+            parse: |settings, text| integer(text, $range).map(|value| settings.$field = value),
+        }
+    };
+}
+
+pub(crate) static SETTINGS: &[Setting] = &[
+    Setting {
+        name: "layout",
+        old_name: None,
+        show: |settings| settings.layout.name().into(),
+        parse: |settings, text| {
+            let layout = layout_named(text.as_bytes());
+            settings.layout = layout.ok_or(Fault::Range("native or redisbloom".into()))?;
+            Ok(())
+        },
+    },
+    Setting {
+        name: "max-key-bytes",
+        old_name: None,
+        show: |settings| settings.max_key_bytes.to_string(),
+        parse: |settings, text| byte_count(text).map(|bytes| settings.max_key_bytes = bytes),
+    },
+    Setting {
+        name: "simd",
+        old_name: None,
+        show: |settings| if settings.simd { "yes" } else { "no" }.into(),
+        parse: |settings, text| {
+            settings.simd = match text.to_ascii_lowercase().as_str() {
+                "yes" => true,
+                "no" => false,
+                _ => return Err(Fault::Range("yes or no".into())),
+            };
+            Ok(())
+        },
+    },
+    Setting {
+        name: "bf-error-rate",
+        old_name: Some("ERROR_RATE"),
+        show: |settings| settings.bf_error_rate.to_string(),
+        parse: |settings, text| {
+            let rate: f64 = parsed(text)?;
+            if !(rate > 0.0 && rate < 1.0) {
+                return Err(Fault::Range("in the range (0.000000, 1.000000)".into()));
+            }
+            settings.bf_error_rate = rate.min(RATE_MAX);
+            Ok(())
+        },
+    },
+    integer_setting!("bf-initial-size", Some("INITIAL_SIZE"), bf_initial_size, 1..=1 << 30),
+    integer_setting!("bf-expansion-factor", None, bf_expansion, 0..=32_768),
+    integer_setting!("cf-initial-size", None, cf_initial_size, 2..=1 << 30),
+    integer_setting!("cf-bucket-size", None, cf_bucket_size, 1..=255),
+    integer_setting!("cf-max-iterations", None, cf_max_iterations, 1..=65_535),
+    Setting {
+        name: CF_EXPANSION,
+        old_name: None,
+        show: |settings| settings.cf_expansion_for(settings.layout).to_string(),
+        parse: |settings, text| {
+            let value = (!text.is_empty()).then(|| integer(text, 0..=32_768));
+            settings.cf_expansion = value.transpose()?;
+            Ok(())
+        },
+    },
+    integer_setting!("cf-max-expansions", Some("CF_MAX_EXPANSIONS"), cf_max_expansions, 1..=65_536),
+];
+
+pub(super) fn layout_named(name: &[u8]) -> Option<Layout> {
+    match &name.get(..name.len().min(16))?.to_ascii_lowercase()[..] {
+        b"native" | b"native1" => Some(Layout::Native),
+        b"redisbloom" => Some(Layout::RedisBloom),
+        _ => None,
+    }
+}
+
+fn parsed<T: FromStr>(text: &str) -> Result<T, Fault> {
+    text.parse().map_err(|_| Fault::Syntax)
+}
+
+fn integer<T: TryFrom<i64>>(text: &str, range: RangeInclusive<i64>) -> Result<T, Fault> {
+    let value = Some(parsed(text)?).filter(|value| range.contains(value));
+    value
+        .and_then(|value| T::try_from(value).ok())
+        .ok_or_else(|| Fault::Range(format!("in the range [{}, {}]", range.start(), range.end())))
+}
+
+/// A size with the units of `redis.conf`.
+fn byte_count(text: &str) -> Result<u64, Fault> {
+    let digits = text.trim_end_matches(|letter: char| letter.is_ascii_alphabetic());
+    let unit: u64 = match text[digits.len()..].to_ascii_lowercase().as_str() {
+        "" | "b" => 1,
+        "k" => 1_000,
+        "kb" => 1 << 10,
+        "m" => 1_000_000,
+        "mb" => 1 << 20,
+        "g" => 1_000_000_000,
+        "gb" => 1 << 30,
+        _ => return Err(Fault::Syntax),
+    };
+    Ok(integer::<u64>(digits, 1..=i64::MAX / unit as i64)? * unit)
+}

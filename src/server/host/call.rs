@@ -1,0 +1,87 @@
+//! One call of a command, and what it sends on to replicas and the AOF.
+
+use std::cell::Cell;
+use std::ffi::CStr;
+
+use redis_module::raw::RedisModuleCtx;
+
+use super::key::Keys;
+use super::limits::Limits;
+use super::string::Strings;
+use super::{Arg, Reply, settings};
+use crate::protocol::Context;
+
+/// The parts are separate fields, so that a handler can reply while it holds a key.
+pub(crate) struct Call<'a> {
+    /// The command's name comes first.
+    pub(crate) args: &'a [Arg],
+    pub(crate) keys: Keys<'a>,
+    pub(crate) reply: Reply<'a>,
+    pub(crate) budget: Limits,
+    pub(crate) stream: Stream<'a>,
+}
+
+impl<'a> Call<'a> {
+    pub(super) fn new(
+        ctx: *mut RedisModuleCtx,
+        args: &'a [Arg],
+        committed: &'a Cell<bool>,
+    ) -> Self {
+        Self {
+            args,
+            keys: Keys { ctx, args, committed },
+            reply: Reply { ctx, committed },
+            budget: Limits(ctx),
+            stream: Stream { ctx, key: &args[1] },
+        }
+    }
+}
+
+/// The replication stream and the AOF, for commands on the call's first key.
+#[derive(Clone, Copy)]
+pub(crate) struct Stream<'a> {
+    ctx: *mut RedisModuleCtx,
+    key: &'a Arg,
+}
+
+impl Stream<'_> {
+    /// The settings, and whether this call is itself part of a stream.
+    pub(crate) fn context(self) -> Context {
+        Context { settings: settings(), replayed: Limits(self.ctx).must_obey() }
+    }
+
+    /// Sends the command as it was typed.
+    pub(crate) fn verbatim(self) {
+        // SAFETY: the context is the running command's.
+        unsafe { api!(RedisModule_ReplicateVerbatim)(self.ctx) };
+    }
+
+    /// Sends `command key words...`.
+    pub(crate) fn send(self, command: &CStr, words: impl IntoIterator<Item: AsRef<[u8]>>) {
+        self.send_with_items(command, words, &[]);
+    }
+
+    /// Sends `command key words... items...`, sharing the items with the client's command.
+    pub(crate) fn send_with_items(
+        self,
+        command: &CStr,
+        words: impl IntoIterator<Item: AsRef<[u8]>>,
+        items: &[Arg],
+    ) {
+        let strings = Strings::new(words);
+        let words = strings.as_args();
+        // SAFETY: `s` takes a string, and each `v` an array of strings and a `size_t`.
+        unsafe {
+            api!(RedisModule_Replicate)(
+                self.ctx,
+                command.as_ptr(),
+                c"svv".as_ptr(),
+                self.key.raw(),
+                words.as_ptr(),
+                words.len(),
+                items.as_ptr(),
+                items.len(),
+            )
+        };
+    }
+}

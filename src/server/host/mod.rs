@@ -1,0 +1,59 @@
+//! The binding to the server's module API, and the only user of `redis-module`. It names no family.
+//!
+//! Unless a block says more, its safety rests on these facts. The server calls us on its main
+//! thread, with pointers that stay valid until the callback returns. It fills in the API's function
+//! pointers once, before anything else here runs.
+#![allow(unsafe_code)]
+
+/// A function that the server has, or `None`.
+macro_rules! optional_api {
+    ($name:ident) => {{
+        let pointer = &raw const redis_module::raw::$name;
+        *pointer
+    }};
+}
+
+/// A function that every server from Redis 6.2 has.
+macro_rules! api {
+    ($name:ident) => {
+        optional_api!($name).expect(concat!("the server has ", stringify!($name)))
+    };
+}
+
+mod alloc;
+mod call;
+mod command;
+mod command_docs;
+mod config;
+mod datatype;
+mod io;
+mod key;
+mod limits;
+mod module;
+mod reply;
+mod string;
+
+pub(super) use call::{Call, Stream};
+pub(super) use command::Command;
+pub(super) use config::settings;
+pub(super) use datatype::{Registry, Value};
+pub(super) use key::Key;
+pub(super) use module::Module;
+pub(super) use reply::Reply;
+pub(super) use string::Arg;
+
+use redis_module::raw;
+
+const OK: std::ffi::c_int = raw::REDISMODULE_OK as _;
+const ERR: std::ffi::c_int = raw::REDISMODULE_ERR as _;
+
+/// Our own text for the server. It never holds a zero byte.
+fn c_string(text: &str) -> std::ffi::CString {
+    std::ffi::CString::new(text).unwrap_or_default()
+}
+
+/// The server's clock, in milliseconds since 1970.
+pub(super) fn now_ms() -> i64 {
+    // SAFETY: takes no arguments.
+    unsafe { api!(RedisModule_Milliseconds)() }
+}

@@ -1,0 +1,118 @@
+//! Replies, streamed straight into the client's buffer in its own protocol version.
+
+use std::cell::Cell;
+use std::ffi::{CStr, c_long};
+
+use redis_module::raw::RedisModuleCtx;
+
+use super::c_string;
+use crate::protocol::{Outcome, Refusal};
+
+const POSTPONED_LEN: c_long = -1;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Reply<'a> {
+    pub(super) ctx: *mut RedisModuleCtx,
+    /// Set once the call can no longer be taken back.
+    pub(super) committed: &'a Cell<bool>,
+}
+
+impl Reply<'_> {
+    pub(crate) fn ok(self) -> Outcome {
+        self.name(c"OK");
+        Ok(())
+    }
+
+    pub(crate) fn name(self, text: &CStr) {
+        // SAFETY: the context is the running command's.
+        unsafe { api!(RedisModule_ReplyWithSimpleString)(self.ctx, text.as_ptr()) };
+    }
+
+    #[inline(always)]
+    pub(crate) fn integer(self, value: i64) {
+        // SAFETY: the context is the running command's.
+        unsafe { api!(RedisModule_ReplyWithLongLong)(self.ctx, value) };
+    }
+
+    #[inline(always)]
+    pub(crate) fn count(self, value: u64) {
+        self.integer(value.try_into().unwrap_or(i64::MAX));
+    }
+
+    /// A boolean in RESP3, else 1 or 0.
+    #[inline(always)]
+    pub(crate) fn flag(self, value: bool) {
+        // SAFETY: the context is the running command's.
+        unsafe {
+            match optional_api!(RedisModule_ReplyWithBool) {
+                Some(reply) => _ = reply(self.ctx, value.into()),
+                None => self.integer(value.into()),
+            }
+        }
+    }
+
+    pub(crate) fn double(self, value: f64) {
+        // Older servers would print the sign of a NaN.
+        let value = if value.is_nan() { f64::NAN } else { value };
+        // SAFETY: the context is the running command's.
+        unsafe { api!(RedisModule_ReplyWithDouble)(self.ctx, value) };
+    }
+
+    pub(crate) fn bytes(self, value: &[u8]) {
+        // SAFETY: the context is the running command's, and the server copies the bytes.
+        unsafe {
+            api!(RedisModule_ReplyWithStringBuffer)(self.ctx, value.as_ptr().cast(), value.len())
+        };
+    }
+
+    #[inline(always)]
+    pub(crate) fn null(self) {
+        // SAFETY: the context is the running command's.
+        unsafe { api!(RedisModule_ReplyWithNull)(self.ctx) };
+    }
+
+    pub(crate) fn refuse(self, refusal: &Refusal) {
+        // SAFETY: the context is the running command's, and the server copies the text.
+        unsafe {
+            match refusal {
+                Refusal::Arity => api!(RedisModule_WrongArity)(self.ctx),
+                Refusal::Text(text) => {
+                    api!(RedisModule_ReplyWithError)(self.ctx, c_string(text).as_ptr())
+                }
+            }
+        };
+    }
+
+    /// Exactly `len` replies must follow.
+    pub(crate) fn array(self, len: usize) {
+        self.committed.set(true);
+        // SAFETY: the context is the running command's.
+        unsafe { api!(RedisModule_ReplyWithArray)(self.ctx, len as c_long) };
+    }
+
+    /// An array of as many replies as `fill` says it sent. Slower than [`Self::array`].
+    pub(crate) fn open_array(self, fill: impl FnOnce() -> usize) {
+        self.committed.set(true);
+        // SAFETY: the context is the running command's, and the length is set exactly once.
+        unsafe {
+            api!(RedisModule_ReplyWithArray)(self.ctx, POSTPONED_LEN);
+            api!(RedisModule_ReplySetArrayLength)(self.ctx, fill() as c_long);
+        }
+    }
+
+    /// A map in RESP3, else a flat array. Exactly `len` names and values must follow.
+    pub(crate) fn map(self, len: usize) {
+        self.committed.set(true);
+        // SAFETY: the context is the running command's.
+        unsafe {
+            match optional_api!(RedisModule_ReplyWithMap) {
+                Some(reply) => _ = reply(self.ctx, len as c_long),
+                None => self.array(2 * len),
+            }
+        }
+    }
+
+    pub(crate) fn is_resp3(self) -> bool {
+        super::limits::flags(self.ctx) & redis_module::raw::REDISMODULE_CTX_FLAGS_RESP3 != 0
+    }
+}
