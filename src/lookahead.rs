@@ -1,7 +1,7 @@
 //! Hides memory latency in a batch: items are prepared some way ahead of their turn.
 
 /// Enough items to cover a miss in both the TLB and the caches.
-const DISTANCE: usize = 32;
+const DISTANCE: usize = 16;
 
 pub(crate) struct Lookahead<I, P> {
     items: I,

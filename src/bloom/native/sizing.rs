@@ -19,8 +19,9 @@ const HALVINGS_PER_PART: f64 = 7.25;
 /// More than the lowest rate needs.
 pub(super) const PARTS_MAX: u16 = 256;
 
-/// Above the rounding error of the model's alternating sum.
-const PART_RATE_MIN: f64 = 1e-13;
+/// An item's bits in a block come from 32 bits of its hash, so two items may share them all. This
+/// is that chance, with an allowance for patterns that nearly coincide.
+const SAME_PATTERN: f64 = 4.0 / (1u64 << 32) as f64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 pub(in crate::bloom) struct Shape {
@@ -102,7 +103,7 @@ fn part_rate(draws: f64, blocks: u64, probes: u8) -> f64 {
         let term = subsets[i] * exp(draws * ln_1p(-touches));
         if i % 2 == 0 { sum + term } else { sum - term }
     });
-    all_set.max(PART_RATE_MIN)
+    all_set.max(0.0) + SAME_PATTERN * draws / blocks as f64
 }
 
 /// The result for the least number from `start` that has one. All greater numbers have one too.

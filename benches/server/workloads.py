@@ -1,0 +1,83 @@
+"""The standard workloads: batches of 100 URLs of 40 bytes."""
+
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from harness.server import Server
+from harness.wire import frame
+from meter import Cost, measure, members, metered, pour, strangers, zipf
+
+M = 1_000_000
+Operations = Iterator[tuple[str, list[Cost]]]
+Workload = Callable[[Sequence[Server]], Operations]
+
+ADD = {"BF": ["BF.MADD", "k"], "CF": ["CF.INSERT", "k", "ITEMS"]}
+
+
+def create(servers: Sequence[Server], command: str) -> None:
+    for server in servers:
+        server("FLUSHALL", "SYNC")
+        server(*command.split())
+
+
+def filter_workload(reserve: str, stored: int, servers: Sequence[Server]) -> Operations:
+    family = reserve[:2]
+    create(servers, reserve)
+    yield "add", measure(servers, ADD[family], np.arange(stored))
+    yield "hit", measure(servers, [f"{family}.MEXISTS", "k"], members(2 * M, stored))
+    yield "miss", measure(servers, [f"{family}.MEXISTS", "k"], strangers(2 * M))
+
+
+def topk(sizes: str, servers: Sequence[Server]) -> Operations:
+    create(servers, f"TOPK.RESERVE k {sizes}")
+    stream = zipf(2 * M)
+    yield "add", measure(servers, ["TOPK.ADD", "k"], stream)
+    yield "query", measure(servers, ["TOPK.QUERY", "k"], stream)
+
+
+def cms(servers: Sequence[Server]) -> Operations:
+    create(servers, "CMS.INITBYDIM k 8000 7")
+    stream = zipf(2 * M)
+    yield "incrby", measure(servers, ["CMS.INCRBY", "k"], stream, each=b"1")
+    yield "query", measure(servers, ["CMS.QUERY", "k"], stream)
+
+
+def tdigest(servers: Sequence[Server]) -> Operations:
+    create(servers, "TDIGEST.CREATE k")
+    values = np.random.default_rng(1).lognormal(3, 1, (10_000, 100)).round(3).tolist()
+    quantile = frame(["TDIGEST.QUANTILE", "k", 0.5, 0.9, 0.99])
+    runs = {
+        "add": ("TDIGEST.ADD", M, [frame(["TDIGEST.ADD", "k", *row]) for row in values]),
+        "quantile": ("TDIGEST.QUANTILE", 100_000, [quantile] * 100_000),
+        "quantile after each 100 adds": (
+            "TDIGEST.QUANTILE",
+            len(values),
+            [frame(["TDIGEST.ADD", "k", *row]) + quantile for row in values],
+        ),
+    }
+    for name, (command, items, frames) in runs.items():
+        with metered(servers, command, items) as costs:
+            for start in range(0, len(frames), 1000):
+                for server in servers:
+                    pour(server, b"".join(frames[start : start + 1000]))
+        yield name, costs
+
+
+WORKLOADS: dict[str, Workload] = {
+    "bf-1m": partial(filter_workload, f"BF.RESERVE k 0.01 {M}", M),
+    "bf-100m": partial(filter_workload, f"BF.RESERVE k 0.01 {100 * M}", 20 * M),
+    "bf-grown": partial(filter_workload, "BF.RESERVE k 0.01 100", 10 * M),
+    "cf-1m": partial(filter_workload, f"CF.RESERVE k {M}", M),
+    "cf-100m": partial(filter_workload, f"CF.RESERVE k {100 * M}", 20 * M),
+    "topk-50": partial(topk, "50 2000 7 0.925"),
+    "topk-1000": partial(topk, "1000 8000 7 0.925"),
+    "cms": cms,
+    "tdigest": tdigest,
+}
+
+
+def speed_ratio(results: Sequence[tuple[str, list[Cost]]]) -> float:
+    """A workload's figure: the geometric mean over its operations, inside the command."""
+    return statistics.geometric_mean(peer.inside / ours.inside for _, (ours, peer) in results)

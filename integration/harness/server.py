@@ -1,0 +1,168 @@
+"""A private server with the module loaded."""
+
+import contextlib
+import functools
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from harness.wire import Connection, Word
+
+ROOT = Path(__file__).resolve().parents[2]
+MODULE = Path(os.environ.get("MODULE") or ROOT / "target/release/librustbloom.so").resolve()
+PEER = Path(os.environ["PEER"]).resolve() if os.environ.get("PEER") else None
+WAIT_S = 60
+
+
+class StartError(Exception):
+    """The server exited instead of listening. The message is its log."""
+
+
+@functools.cache
+def program() -> str:
+    """The server under test: `SERVER`, or else whichever is to hand."""
+    provide = [str(ROOT / "scripts/provide"), "server"]
+    return os.environ.get("SERVER") or subprocess.check_output(provide, text=True).strip()
+
+
+@functools.cache
+def _banner() -> str:
+    return subprocess.check_output([program(), "--version"], text=True).strip()
+
+
+def is_valkey() -> bool:
+    return _banner().startswith("Valkey")
+
+
+def api_version() -> tuple[int, ...]:
+    """The Redis version whose module API the server offers."""
+    version = tuple(map(int, re.findall(r"v=(\d+)\.(\d+)", _banner())[0]))
+    return min(version, (7, 4)) if is_valkey() else version
+
+
+def wait_for(condition: Callable[[], Any], what: str) -> None:
+    deadline = time.monotonic() + WAIT_S
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {WAIT_S} s for {what}")
+        time.sleep(0.005)
+
+
+def free_port() -> int:
+    """A loopback port that is free, along with the one that a cluster's bus would take."""
+    while True:
+        # Below the range that the system hands to outgoing connections.
+        port = 10_000 + int.from_bytes(os.urandom(2)) % 10_000
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            socket.create_server(("127.0.0.1", port + 10_000)).close()
+            return port
+
+
+class Server:
+    """Calling it runs a command that must succeed; `ask` lets errors through."""
+
+    link: Connection
+
+    def __init__(
+        self, *args: Word, module: Path = MODULE, load: Sequence[Word] = (), tcp: bool = False
+    ) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="rustbloom-"))
+        self.socket = self.folder / "socket"
+        self.port = free_port() if tcp else 0
+        self.args, self.module, self.load = list(args), module, list(load)
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def __call__(self, *words: Word) -> Any:
+        return self.link(*words)
+
+    def ask(self, *words: Word) -> Any:
+        return self.link.ask(*words)
+
+    def connect(self) -> Connection:
+        return Connection(self.socket)
+
+    def start(self) -> Self:
+        argv: list[Any] = [program(), "--port", self.port, "--bind", "127.0.0.1", "--save", ""]
+        argv += ["--unixsocket", self.socket, "--dir", self.folder]
+        argv += ["--repl-diskless-sync-delay", 0]
+        if api_version() >= (7, 0):
+            argv += ["--enable-debug-command", "local"]
+        argv += [*self.args, "--loadmodule", self.module, *self.load]
+        with (self.folder / "log").open("ab") as log:
+            # In a group of its own, so that `kill` also ends a child that is saving.
+            self.process = subprocess.Popen(
+                list(map(str, argv)), stdout=log, stderr=log, start_new_session=True
+            )
+        wait_for(self._is_ready, "the server to start")
+        self.link = self.connect()
+        return self
+
+    def _is_ready(self) -> bool:
+        if self.process is None or self.process.poll() is not None:
+            raise StartError(self.log())
+        with contextlib.suppress(OSError), contextlib.closing(self.connect()) as link:
+            return bool(link.ask("PING") == "PONG")
+        return False
+
+    def kill(self) -> None:
+        if self.process is not None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+            self.process = None
+        if hasattr(self, "link"):
+            self.link.close()
+
+    def restart(self) -> Self:
+        self.kill()
+        return self.start()
+
+    def log(self) -> str:
+        return (self.folder / "log").read_text(errors="replace")
+
+    def info(self, section: str = "everything") -> dict[str, str]:
+        lines = self("INFO", section).decode().splitlines()
+        return dict(line.split(":", 1) for line in lines if ":" in line)
+
+    def used_memory(self) -> int:
+        return int(self.info("memory")["used_memory"])
+
+    def rewrite_aof(self) -> None:
+        def is_idle() -> bool:
+            info = self.info("persistence")
+            return info["aof_rewrite_in_progress"] == info["aof_rewrite_scheduled"] == "0"
+
+        wait_for(is_idle, "an earlier rewrite")
+        self("BGREWRITEAOF")
+        wait_for(is_idle, "the rewrite")
+        if self.info("persistence")["aof_last_bgrewrite_status"] != "ok":
+            raise RuntimeError(f"the rewrite failed:\n{self.log()}")
+
+    def follow(self, primary: "Server") -> Self:
+        self("REPLICAOF", "127.0.0.1", primary.port)
+        self.catch_up(primary)
+        return self
+
+    def catch_up(self, primary: "Server") -> None:
+        target = int(primary.info("replication")["master_repl_offset"])
+
+        def has_arrived() -> bool:
+            info = self.info("replication")
+            return info["master_link_status"] == "up" and int(info["slave_repl_offset"]) >= target
+
+        wait_for(has_arrived, "the replica")
