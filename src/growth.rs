@@ -8,17 +8,9 @@ pub(crate) const RATE_MAX: f64 = 0.25;
 
 /// The rate that the next layer may have, after layers that have the rates `spent`.
 ///
-/// The first layer of a filter that can grow gets three quarters. Layer `i` gets one part in
-/// `i + 4` of what is left, so the shares fall as `1 / i^2` and not as `2^-i`, and what rounding
-/// left unspent goes to all later layers.
-pub(crate) fn next_rate(
-    promised: f64,
-    can_grow: bool,
-    spent: impl ExactSizeIterator<Item = f64>,
-) -> f64 {
-    match spent.len() {
-        0 if can_grow => promised * 0.75,
-        0 => promised,
-        layers => spent.fold(promised, |left, rate| left - rate) / (layers + 4) as f64,
-    }
+/// Layer `i` gets one part in `i + 4` of what is left. So the shares fall as `1 / i^2` and not as
+/// `2^-i`, and what rounding left unspent goes to all later layers.
+pub(crate) fn later_rate(promised: f64, spent: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let parts = spent.len() + 4;
+    spent.fold(promised, |left, rate| left - rate) / parts as f64
 }

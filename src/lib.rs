@@ -4,12 +4,15 @@ mod bloom;
 mod buffer;
 mod codec;
 mod cpu;
+mod cuckoo;
 mod dump;
 mod error;
+mod fingerprints;
 mod growth;
 mod hash;
 mod lookahead;
 mod math;
+mod payload;
 mod protocol;
 #[cfg(feature = "module")]
 mod server;

@@ -14,6 +14,7 @@ use std::ops::Range;
 use crate::buffer::{Allocations, Budget, Bytes};
 use crate::codec::{Sink, Source};
 use crate::error::{Error, Result};
+use crate::payload;
 use crate::stored::{Emit, Format, Layout, Stored};
 pub(crate) use loading::Loading;
 use native::{Header, Stamp};
@@ -53,6 +54,11 @@ pub(crate) trait Filter: Clone + Send + 'static {
     fn allocations(&mut self, visitor: &mut impl Allocations);
     fn header(&self) -> Vec<u8>;
     fn arrays(&self) -> Vec<&dyn Array>;
+
+    /// False for the rare stored filter that its header cannot describe.
+    fn has_dump(&self) -> bool {
+        true
+    }
 
     /// `None` in the `redisbloom` layout.
     fn stamp(&self) -> Option<Stamp>;
@@ -176,6 +182,9 @@ impl<F: Filter> Stored for Held<F> {
     }
 
     fn rewrite(&mut self, emit: Emit<'_>) {
+        if matches!(self, Self::Ready(filter) if !filter.has_dump()) {
+            return payload::emit_restore(self, emit);
+        }
         let mut emit_chunk = |end: usize, chunk: &[u8]| {
             emit(F::LOAD_COMMAND, &[(end + 1).to_string().as_bytes(), chunk]);
         };

@@ -10,12 +10,7 @@ use crate::stored::Layout;
 const BAD_EXPANSION: &str = "ERR bad expansion";
 const NO_EXPANSION: &str = "ERR no expansion";
 
-pub(crate) struct Insert {
-    /// `None` forbids creating the key.
-    pub(crate) creation: Option<Spec>,
-    /// The index of the first item among the command's words.
-    pub(crate) items_from: usize,
-}
+pub(crate) type Insert = super::Insert<Spec>;
 
 pub(crate) fn defaults(context: &Context) -> Spec {
     Spec {
@@ -107,10 +102,7 @@ pub(crate) fn insert(words: &[impl Word], context: &Context) -> Outcome<Insert> 
             shared_option(&mut spec, option, &mut rest)?;
         }
     }
-    if rest.len() == 0 {
-        return Err(Refusal::Arity);
-    }
-    Ok(Insert { creation: may_create.then_some(spec), items_from: words.len() - rest.len() })
+    Insert::new(may_create.then_some(spec), words.len(), rest.len())
 }
 
 /// An option that both commands take alike.

@@ -1,6 +1,7 @@
 //! What commands and settings mean, apart from any server: syntax, defaults and error wording.
 
 pub(crate) mod bloom;
+pub(crate) mod cuckoo;
 pub(crate) mod settings;
 
 use std::borrow::Cow;
@@ -104,6 +105,31 @@ struct Dialect {
     /// RedisBloom logs commands as they were typed, and accepts much that we refuse from a
     /// client. Refusing it in a replay would silently drop data.
     loose: bool,
+}
+
+/// What a command that adds items does when there is no filter yet.
+pub(crate) enum IfMissing<Spec> {
+    UseDefaults,
+    Create(Spec),
+    Refuse,
+}
+
+/// A parsed `INSERT` of either family.
+pub(crate) struct Insert<Spec> {
+    pub(crate) if_missing: IfMissing<Spec>,
+    /// The index of the first item among the command's words.
+    pub(crate) items_from: usize,
+}
+
+impl<Spec> Insert<Spec> {
+    fn new(creation: Option<Spec>, words: usize, items: usize) -> Outcome<Self> {
+        let if_missing = creation.map_or(IfMissing::Refuse, IfMissing::Create);
+        if items == 0 {
+            Err(Refusal::Arity)
+        } else {
+            Ok(Self { if_missing, items_from: words - items })
+        }
+    }
 }
 
 /// The name under which the newest native layout is propagated.

@@ -23,6 +23,9 @@ use crate::hash::{ItemHash, scale};
 pub(super) use sizing::Shape;
 use sizing::{BLOCK_BYTES, PARTS_MAX};
 
+/// Most filters that may grow never do, so the first layer gets most of the promised rate.
+const FIRST_SHARE: f64 = 0.75;
+
 /// Far more than memory holds, and low enough for sizing not to overflow.
 const LAYER_CAPACITY_MAX: u64 = 1 << 50;
 
@@ -112,7 +115,11 @@ impl Scheme for Blocked {
 
     fn next_layer(chain: &Chain<Self>, capacity: u64, budget: &dyn Budget) -> Result<Layer<Shape>> {
         let spent = chain.layers.iter().map(|layer| layer.shape.rate);
-        let rate = growth::next_rate(chain.scheme.rate, chain.expansion.is_some(), spent);
+        let rate = match (spent.len(), chain.expansion) {
+            (0, None) => chain.scheme.rate,
+            (0, Some(_)) => chain.scheme.rate * FIRST_SHARE,
+            _ => growth::later_rate(chain.scheme.rate, spent),
+        };
         if rate / 2.0 <= 0.0 || capacity > LAYER_CAPACITY_MAX {
             return Err(Error::CannotGrow);
         }

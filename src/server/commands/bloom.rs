@@ -3,16 +3,14 @@
 use std::ffi::CStr;
 use std::ops::ControlFlow;
 
-use super::filter::{self, EXISTS, LoadFault, NO_MEMORY, existing, existing_mut, look_up, ready};
-use super::{Field, send_fields};
+use super::filter::{self, Creatable, LoadFault, adding, existing, look_up, ready};
+use super::{FAST, Field, NO_WORDS, send_fields};
 use crate::bloom::{Bloom, LayerInfo, Spec};
 use crate::buffer::Budget;
 use crate::dump::{CHUNK_OUTSIDE, CHUNK_OVERHANGS, Filter, Held};
-use crate::error::Error;
-use crate::protocol::{NOT_FOUND, Outcome, Refusal, Word, bloom as syntax, worded};
-use crate::server::host::{Arg, Call, Command, Key, Reply, Stream};
-
-const FAST: &str = "readonly fast";
+use crate::error::{Error, Result};
+use crate::protocol::{Context, IfMissing, Outcome, Refusal, Word, bloom as syntax, worded};
+use crate::server::host::{Arg, Call, Command, Reply};
 
 #[rustfmt::skip]
 pub(crate) static COMMANDS: &[Command] = &[
@@ -40,64 +38,40 @@ pub(crate) static COMMANDS: &[Command] = &[
         .doc("O(chunk)", "Loads one chunk of a Bloom filter's dump"),
 ];
 
-const RESERVED: &CStr = c"bloom.reserve";
-const ADDED: &CStr = c"bloom.add";
+impl Creatable for Bloom {
+    type Spec = Spec;
 
-type BloomKey<'a> = Key<'a, Held<Bloom>>;
+    const RESERVE: &'static CStr = c"BF.RESERVE";
+    const RESERVED: &'static CStr = c"bloom.reserve";
+    const ADDED: &'static CStr = c"bloom.add";
 
-fn create(key: &mut BloomKey<'_>, spec: &Spec, budget: &dyn Budget, stream: Stream<'_>) -> Outcome {
-    let bloom = Bloom::new(spec, budget).map_err(|error| match error {
-        Error::CannotGrow => "ERR could not create filter".into(),
-        _ => worded(error, NO_MEMORY),
-    })?;
-    filter::create(key, stream, bloom, (c"BF.RESERVE", syntax::spelt_out(spec)));
-    Ok(())
-}
-
-fn reserve(call: &mut Call<'_>) -> Outcome {
-    let spec = syntax::reserve(call.args, &call.stream.context())?;
-    let mut key = call.keys.write()?;
-    if key.value().is_some() {
-        return Err(EXISTS.into());
+    fn defaults(context: &Context) -> Spec {
+        syntax::defaults(context)
     }
-    create(&mut key, &spec, &call.budget, call.stream)?;
-    key.changed(&[RESERVED]);
-    call.reply.ok()
+
+    fn create(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
+        Self::new(spec, budget)
+    }
+
+    fn spelt_out(spec: &Spec) -> Vec<String> {
+        syntax::spelt_out(spec)
+    }
 }
 
-fn insert_refusal(error: Error) -> Refusal {
+pub(super) fn insert_refusal(error: Error) -> Refusal {
     match error {
         Error::Full => "ERR non scaling filter is full".into(),
         _ => worded(error, "ERR problem inserting into filter"),
     }
 }
 
-/// Opens or creates the filter and lets `write` add to it. `write` propagates what it added, and
-/// says whether that was anything.
-fn adding(
-    call: &mut Call<'_>,
-    creation: impl FnOnce() -> Option<Spec>,
-    write: impl FnOnce(&mut Bloom, &dyn Budget) -> Outcome<bool>,
-) -> Outcome {
-    let mut key = call.keys.write()?;
-    let creates = key.value().is_none();
-    if creates {
-        create(&mut key, &creation().ok_or(NOT_FOUND)?, &call.budget, call.stream)?;
-    }
-    let added = write(existing_mut(key.value_mut())?, &call.budget);
-    match (creates, added == Ok(true)) {
-        (true, true) => key.changed(&[RESERVED, ADDED]),
-        (true, false) => key.changed(&[RESERVED]),
-        (false, true) => key.changed(&[ADDED]),
-        (false, false) => {}
-    }
-    added.map(drop)
+fn reserve(call: &mut Call<'_>) -> Outcome {
+    filter::reserve::<Bloom>(call, syntax::reserve(call.args, &call.stream.context())?)
 }
 
 fn add(call: &mut Call<'_>) -> Outcome {
     let Call { args, reply, stream, .. } = *call;
-    let defaults = || Some(syntax::defaults(&stream.context()));
-    adding(call, defaults, |bloom, budget| {
+    adding(call, IfMissing::UseDefaults, |bloom: &mut Bloom, budget| {
         let is_new = bloom.insert(args[2].as_ref(), budget).map_err(insert_refusal)?;
         reply.flag(is_new);
         if is_new {
@@ -109,8 +83,7 @@ fn add(call: &mut Call<'_>) -> Outcome {
 
 fn madd(call: &mut Call<'_>) -> Outcome {
     let Call { args, reply, stream, .. } = *call;
-    let defaults = || Some(syntax::defaults(&stream.context()));
-    adding(call, defaults, |bloom, budget| {
+    adding(call, IfMissing::UseDefaults, |bloom, budget| {
         let items = &args[2..];
         let accepted = add_items(bloom, items, budget, reply);
         match accepted {
@@ -125,20 +98,14 @@ fn madd(call: &mut Call<'_>) -> Outcome {
 fn insert(call: &mut Call<'_>) -> Outcome {
     let Call { args, reply, stream, .. } = *call;
     let request = syntax::insert(args, &stream.context())?;
-    adding(
-        call,
-        || request.creation,
-        |bloom, budget| {
-            let accepted = add_items(bloom, &args[request.items_from..], budget, reply);
-            if let Some(accepted) = accepted {
-                stream.send_with_items(c"BF.MADD", NO_WORDS, accepted);
-            }
-            Ok(accepted.is_some())
-        },
-    )
+    adding(call, request.if_missing, |bloom, budget| {
+        let accepted = add_items(bloom, &args[request.items_from..], budget, reply);
+        if let Some(accepted) = accepted {
+            stream.send_with_items(c"BF.MADD", NO_WORDS, accepted);
+        }
+        Ok(accepted.is_some())
+    })
 }
-
-const NO_WORDS: [&str; 0] = [];
 
 /// Answers for each item. Returns the items before the first refusal, if any of them was new.
 fn add_items<'a>(
@@ -218,19 +185,15 @@ fn info(call: &mut Call<'_>) -> Outcome {
         (c"Number of items inserted", Field::Count(bloom.items())),
         (c"Expansion rate", expansion),
     ];
-    let Some(selector) = selector else {
-        send_fields(call.reply, &fields);
-        return Ok(());
-    };
+    let Some(selector) = selector else { return send_fields(call.reply, &fields) };
     let selectors = ["CAPACITY", "SIZE", "FILTERS", "ITEMS", "EXPANSION"];
     let index = selectors.iter().position(|name| selector.is(name));
     let field = fields[index.ok_or("Invalid information value")?];
     if call.reply.is_resp3() {
-        send_fields(call.reply, &[field]);
-    } else {
-        call.reply.array(1);
-        field.1.send(call.reply);
+        return send_fields(call.reply, &[field]);
     }
+    call.reply.array(1);
+    field.1.send(call.reply);
     Ok(())
 }
 

@@ -2,14 +2,14 @@
 
 use std::ffi::CStr;
 
+use crate::buffer::Budget;
 use crate::dump::{self, Filter, HEADER_ITERATOR, Held};
-use crate::error::Error;
-use crate::protocol::{NOT_FOUND, Outcome, Refusal};
+use crate::error::{Error, Result};
+use crate::protocol::{Context, IfMissing, NOT_FOUND, Outcome, Refusal, worded};
 use crate::server::host::{Call, Key, Reply, Stream, Value};
 use crate::stored::Layout;
 
 pub(super) const EXISTS: &str = "ERR item exists";
-pub(super) const NO_MEMORY: &str = "ERR Insufficient memory to create filter";
 
 /// A half-loaded filter answers no question, because "absent" could be wrong.
 fn still_loading(loading: &dump::Loading) -> Refusal {
@@ -46,21 +46,93 @@ where
     ready(key.as_ref().and_then(Key::value)).map(answer)
 }
 
+/// How a family's filters come to be.
+pub(super) trait Creatable: Filter {
+    type Spec;
+
+    const RESERVE: &'static CStr;
+    /// Keyspace events.
+    const RESERVED: &'static CStr;
+    const ADDED: &'static CStr;
+
+    fn defaults(context: &Context) -> Self::Spec;
+    fn create(spec: &Self::Spec, budget: &dyn Budget) -> Result<Self>;
+    /// The words after `RESERVE key` that make this native filter under any settings.
+    fn spelt_out(spec: &Self::Spec) -> Vec<String>;
+
+    /// May a command add to this filter, or to one that is yet to be made?
+    fn admits_items(_filter: Option<&Self>, _context: impl FnOnce() -> Context) -> Outcome {
+        Ok(())
+    }
+}
+
 /// Stores a new filter and propagates it so that no setting of the receiver matters.
-pub(super) fn create<F: Filter>(
+fn create<F: Creatable>(
     key: &mut Key<'_, Held<F>>,
+    spec: &F::Spec,
+    budget: &dyn Budget,
     stream: Stream<'_>,
-    filter: F,
-    (reserve, spelt_out): (&CStr, Vec<String>),
-) where
+) -> Outcome
+where
     Held<F>: Value,
 {
+    let filter = F::create(spec, budget).map_err(|error| match error {
+        Error::CannotGrow => "ERR could not create filter".into(),
+        _ => worded(error, "ERR Insufficient memory to create filter"),
+    })?;
     match filter.layout() {
-        Layout::Native => stream.send(reserve, spelt_out),
+        Layout::Native => stream.send(F::RESERVE, F::spelt_out(spec)),
         // RedisBloom's `RESERVE` cannot spell out every filter, and misreads some key names.
         Layout::RedisBloom => stream.send(F::LOAD_COMMAND, [b"1".to_vec(), filter.header()]),
     }
     key.set(Held::Ready(filter));
+    Ok(())
+}
+
+pub(super) fn reserve<F: Creatable>(call: &mut Call<'_>, spec: F::Spec) -> Outcome
+where
+    Held<F>: Value,
+{
+    let mut key = call.keys.write::<Held<F>>()?;
+    if key.value().is_some() {
+        return Err(EXISTS.into());
+    }
+    create(&mut key, &spec, &call.budget, call.stream)?;
+    key.changed(&[F::RESERVED]);
+    call.reply.ok()
+}
+
+/// Opens or creates the filter and lets `write` add to it. `write` replies, propagates what it
+/// added, and says whether that was anything.
+#[inline]
+pub(super) fn adding<F: Creatable>(
+    call: &mut Call<'_>,
+    if_missing: IfMissing<F::Spec>,
+    write: impl FnOnce(&mut F, &dyn Budget) -> Outcome<bool>,
+) -> Outcome
+where
+    Held<F>: Value,
+{
+    let context = || call.stream.context();
+    let mut key = call.keys.write::<Held<F>>()?;
+    let spec = match (key.value(), if_missing) {
+        (Some(_), _) => None,
+        (None, IfMissing::Refuse) => return Err(NOT_FOUND.into()),
+        (None, IfMissing::UseDefaults) => Some(F::defaults(&context())),
+        (None, IfMissing::Create(spec)) => Some(spec),
+    };
+    F::admits_items(ready(key.value())?, context)?;
+    if let Some(spec) = &spec {
+        create(&mut key, spec, &call.budget, call.stream)?;
+    }
+    let added = write(existing_mut(key.value_mut())?, &call.budget);
+    match (spec.is_some(), added == Ok(true)) {
+        (true, true) => key.changed(&[F::RESERVED, F::ADDED]),
+        (true, false) => key.changed(&[F::RESERVED]),
+        (false, true) => key.changed(&[F::ADDED]),
+        (false, false) => {}
+    }
+    added.map(drop)
 }
 
 /// Answers `SCANDUMP`. `end` sends what stands for the chunk after the last.

@@ -1,11 +1,16 @@
 //! A table and its handlers for each family.
 
 pub(super) mod bloom;
+pub(super) mod cuckoo;
 mod filter;
 
 use std::ffi::CStr;
 
 use super::host::Reply;
+use crate::protocol::Outcome;
+
+const FAST: &str = "readonly fast";
+const NO_WORDS: [&str; 0] = [];
 
 /// The value of one field in an `INFO` reply.
 #[derive(Clone, Copy)]
@@ -23,10 +28,11 @@ impl Field {
     }
 }
 
-fn send_fields(reply: Reply<'_>, fields: &[(&CStr, Field)]) {
+fn send_fields(reply: Reply<'_>, fields: &[(&CStr, Field)]) -> Outcome {
     reply.map(fields.len());
     for (name, value) in fields {
         reply.name(name);
         value.send(reply);
     }
+    Ok(())
 }

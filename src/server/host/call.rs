@@ -10,6 +10,7 @@ use super::limits::Limits;
 use super::string::Strings;
 use super::{Arg, Reply, settings};
 use crate::protocol::Context;
+use crate::stored::Layout;
 
 /// The parts are separate fields, so that a handler can reply while it holds a key.
 pub(crate) struct Call<'a> {
@@ -48,6 +49,11 @@ impl Stream<'_> {
     /// The settings, and whether this call is itself part of a stream.
     pub(crate) fn context(self) -> Context {
         Context { settings: settings(), replayed: Limits(self.ctx).must_obey() }
+    }
+
+    /// A replica may be RedisBloom, so only what that understands may be sent.
+    pub(crate) fn reaches_redisbloom(self) -> bool {
+        settings().layout == Layout::RedisBloom
     }
 
     /// Sends the command as it was typed.

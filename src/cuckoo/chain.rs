@@ -1,0 +1,175 @@
+//! What both layouts do alike: counting, batches and when to grow. [`Tables`] owns eviction.
+
+use std::ops::ControlFlow;
+
+use super::{Adding, Settings};
+use crate::buffer::{Allocations, Budget};
+use crate::cpu::with_kernel;
+use crate::dump::Array;
+use crate::error::{Error, Result};
+use crate::lookahead::Lookahead;
+
+/// A layout's tables, oldest first.
+pub(super) trait Tables: Clone {
+    type Hash: Copy + Default;
+
+    fn settings(&self) -> Settings;
+    fn len(&self) -> usize;
+    fn first_buckets(&self) -> u64;
+    fn bytes(&self) -> u64;
+    fn arrays(&self) -> Vec<&dyn Array>;
+    fn allocations(&mut self, visitor: &mut impl Allocations);
+
+    /// Stays valid when the filter grows.
+    fn hash(&self, item: &[u8]) -> Self::Hash;
+    fn prefetch(&self, hash: &Self::Hash);
+    fn contains(&self, hash: &Self::Hash) -> bool;
+    fn count(&self, hash: &Self::Hash) -> u64;
+
+    /// Stores one copy. If there is no room, it answers false and has changed nothing.
+    fn store(&mut self, hash: &Self::Hash, budget: &dyn Budget) -> Result<bool>;
+    /// Appends an empty table. The expansion is not 0.
+    fn grow(&mut self, budget: &dyn Budget) -> Result<()>;
+    fn remove(&mut self, hash: &Self::Hash) -> bool;
+    fn compact(&mut self);
+
+    /// Lets the layout compact after a delete, and says whether it did.
+    fn tidy(&mut self, _items: u64, _deletes: u64) -> bool {
+        false
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Chain<T> {
+    pub(super) tables: T,
+    /// Copies held. RedisBloom's data need not have this agree with its slots.
+    pub(super) items: u64,
+    /// Since the last compaction.
+    pub(super) deletes: u64,
+}
+
+impl<T: Tables> Chain<T> {
+    pub(super) fn new(tables: T) -> Self {
+        Self { tables, items: 0, deletes: 0 }
+    }
+
+    pub(super) fn contains(&self, item: &[u8]) -> bool {
+        self.tables.contains(&self.tables.hash(item))
+    }
+
+    pub(super) fn count(&self, item: &[u8]) -> u64 {
+        self.tables.count(&self.tables.hash(item))
+    }
+
+    pub(super) fn contains_each(
+        &self,
+        items: impl Iterator<Item: AsRef<[u8]>>,
+        mut each: impl FnMut(bool),
+    ) {
+        let mut batch = Lookahead::new(items);
+        with_kernel!(|_kernel| while let Some(hash) = batch.next(
+            #[inline(always)]
+            |item| self.prepare(item.as_ref())
+        ) {
+            each(self.tables.contains(&hash));
+        });
+    }
+
+    pub(super) fn insert(
+        &mut self,
+        item: &[u8],
+        adding: Adding,
+        budget: &dyn Budget,
+    ) -> Result<bool> {
+        self.add(&self.tables.hash(item), adding, budget, &mut None)
+    }
+
+    /// `each` also hears how many tables there are.
+    pub(super) fn insert_each(
+        &mut self,
+        items: impl Iterator<Item: AsRef<[u8]>>,
+        adding: Adding,
+        budget: &dyn Budget,
+        mut each: impl FnMut(Result<bool>, usize) -> ControlFlow<()>,
+    ) {
+        let mut batch = Lookahead::new(items);
+        let mut refusal = None;
+        with_kernel!(|_kernel| while let Some(hash) = batch.next(
+            #[inline(always)]
+            |item| self.prepare(item.as_ref())
+        ) {
+            if each(self.add(&hash, adding, budget, &mut refusal), self.tables.len()).is_break() {
+                break;
+            }
+        });
+    }
+
+    pub(super) fn remove(&mut self, item: &[u8]) -> bool {
+        self.take(&self.tables.hash(item))
+    }
+
+    pub(super) fn remove_each(
+        &mut self,
+        items: impl Iterator<Item: AsRef<[u8]>>,
+        mut each: impl FnMut(bool),
+    ) {
+        let mut batch = Lookahead::new(items);
+        while let Some(hash) = batch.next(|item| self.prepare(item.as_ref())) {
+            each(self.take(&hash));
+        }
+    }
+
+    pub(super) fn compact(&mut self) {
+        self.tables.compact();
+        self.deletes = 0;
+    }
+
+    #[inline(always)]
+    fn prepare(&self, item: &[u8]) -> T::Hash {
+        let hash = self.tables.hash(item);
+        self.tables.prefetch(&hash);
+        hash
+    }
+
+    /// `refusal` remembers a failure to grow, so that a batch tries only once.
+    #[inline(always)]
+    fn add(
+        &mut self,
+        hash: &T::Hash,
+        adding: Adding,
+        budget: &dyn Budget,
+        refusal: &mut Option<Error>,
+    ) -> Result<bool> {
+        if adding == Adding::IfAbsent && self.tables.contains(hash) {
+            return Ok(false);
+        }
+        // An empty table takes any item, so this repeats at most once.
+        while !self.tables.store(hash, budget)? {
+            *refusal = refusal.or_else(|| self.grow(budget).err());
+            refusal.map_or(Ok(()), Err)?;
+        }
+        self.items = self.items.saturating_add(1);
+        Ok(true)
+    }
+
+    #[cold]
+    fn grow(&mut self, budget: &dyn Budget) -> Result<()> {
+        if self.tables.settings().expansion == 0 {
+            Err(Error::Full)
+        } else {
+            self.tables.grow(budget)
+        }
+    }
+
+    fn take(&mut self, hash: &T::Hash) -> bool {
+        let found = self.tables.remove(hash);
+        if found {
+            self.items = self.items.saturating_sub(1);
+            self.deletes = self.deletes.saturating_add(1);
+            if self.tables.tidy(self.items, self.deletes) {
+                self.deletes = 0;
+            }
+        }
+        found
+    }
+}

@@ -1,0 +1,105 @@
+//! RedisBloom's two encodings of a cuckoo filter: RDB fields, and the header of a dump.
+
+use super::{BUCKETS_MAX, Bytewide, OVERHEAD_BYTES, Table};
+use crate::buffer::{Budget, Bytes, zeroed};
+use crate::codec::{Packed, Sink, Source, narrow};
+use crate::cuckoo::Settings;
+use crate::cuckoo::chain::Chain;
+use crate::error::{Result, verify};
+use crate::growth::CHAIN_MAX;
+
+pub(crate) const HEADER_BYTES: usize = 38;
+
+/// Bucket size, iterations and expansion before version 4 stored them.
+const OLD_SETTINGS: [u64; 3] = [2, 20, 1];
+
+/// Where the tables come from: each one's number of buckets, and then its slots.
+enum Input<'a> {
+    Header,
+    Rdb { source: &'a mut dyn Source, stores_buckets: bool },
+}
+
+impl Chain<Bytewide> {
+    /// The one way in for stored data.
+    fn validated(
+        [tables, buckets, items, deletes]: [u64; 4],
+        [bucket_size, moves_max, expansion]: [u64; 3],
+        mut input: Input<'_>,
+        budget: &dyn Budget,
+    ) -> Result<Self> {
+        let (bucket_size, moves_max) = (narrow(bucket_size)?, narrow(moves_max)?);
+        let settings =
+            Settings { bucket_size, moves_max, expansion: narrow(expansion)? }.validated()?;
+        verify((1..=CHAIN_MAX as u64).contains(&tables), "the number of tables is out of range")?;
+        verify(buckets.is_power_of_two(), "the number of buckets is no power of two")?;
+        let mut filter = Bytewide { tables: Vec::new(), settings, buckets };
+        let (mut held, mut least) = (OVERHEAD_BYTES.0, 1);
+        for index in 0..tables as usize {
+            let count = match &mut input {
+                Input::Rdb { source, stores_buckets: true } => source.unsigned()?,
+                _ => filter.regular_buckets(index).unwrap_or(0),
+            };
+            let in_range = count.is_power_of_two() && (least..=BUCKETS_MAX).contains(&count);
+            verify(in_range, "a table's number of buckets is out of range")?;
+            let bytes = count * u64::from(bucket_size);
+            held += OVERHEAD_BYTES.1;
+            budget.allow_string(held, bytes)?;
+            let slots: Bytes = match &mut input {
+                Input::Rdb { source, .. } => source.array(bytes)?,
+                Input::Header => zeroed(bytes)?,
+            };
+            filter.tables.push(Table { slots, bucket_mask: count - 1 });
+            (held, least) = (held + bytes, count);
+        }
+        filter.tables.shrink_to_fit();
+        Ok(Self { tables: filter, items, deletes })
+    }
+
+    pub(in crate::cuckoo) fn load(
+        version: u32,
+        source: &mut dyn Source,
+        budget: &dyn Budget,
+    ) -> Result<Self> {
+        let (tables, buckets, items) = (source.unsigned()?, source.unsigned()?, source.unsigned()?);
+        let (deletes, settings) = match version {
+            ..4 => (0, OLD_SETTINGS),
+            _ => (source.unsigned()?, [source.unsigned()?, source.unsigned()?, source.unsigned()?]),
+        };
+        let input = Input::Rdb { source, stores_buckets: version >= 4 };
+        Self::validated([tables, buckets, items, deletes], settings, input, budget)
+    }
+
+    pub(in crate::cuckoo) fn save(&self, sink: &mut dyn Sink) {
+        let Bytewide { tables, settings, buckets } = &self.tables;
+        let counts = [tables.len() as u64, *buckets, self.items, self.deletes];
+        counts.into_iter().chain(settings.fields().map(u64::from)).for_each(|it| sink.unsigned(it));
+        for table in tables {
+            sink.unsigned(table.bucket_mask + 1);
+            sink.bytes(&table.slots);
+        }
+    }
+
+    pub(in crate::cuckoo) fn header(&self) -> Vec<u8> {
+        let Bytewide { tables, settings, buckets } = &self.tables;
+        let counts =
+            [self.items, *buckets, self.deletes, tables.len() as u64].map(u64::to_le_bytes);
+        [counts.as_flattened(), settings.fields().map(u16::to_le_bytes).as_flattened()].concat()
+    }
+
+    /// A header leaves the tables' sizes to be worked out. RedisBloom can have others, if it
+    /// loaded data from before version 4 under a changed `cf-expansion-factor`.
+    pub(in crate::cuckoo) fn header_is_complete(&self) -> bool {
+        let mut tables = self.tables.tables.iter().enumerate();
+        tables
+            .all(|(index, table)| self.tables.regular_buckets(index) == Some(table.bucket_mask + 1))
+    }
+
+    pub(in crate::cuckoo) fn from_header(header: &[u8], budget: &dyn Budget) -> Result<Self> {
+        verify(header.len() == HEADER_BYTES, "the header has the wrong length")?;
+        let mut packed = Packed(header);
+        let (items, buckets) = (packed.unsigned::<8>()?, packed.unsigned::<8>()?);
+        let (deletes, tables) = (packed.unsigned::<8>()?, packed.unsigned::<8>()?);
+        let settings = [packed.unsigned::<2>()?, packed.unsigned::<2>()?, packed.unsigned::<2>()?];
+        Self::validated([tables, buckets, items, deletes], settings, Input::Header, budget)
+    }
+}

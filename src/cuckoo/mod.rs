@@ -1,0 +1,264 @@
+//! Cuckoo filters: multisets that can be added to, asked, counted and deleted from.
+
+mod chain;
+mod compat;
+mod native;
+
+use std::ffi::CStr;
+use std::ops::ControlFlow;
+
+use crate::buffer::{Allocations, Budget};
+use crate::codec::{Sink, Source};
+use crate::dump::native::{Header, Kind, OTHER_KIND, Stamp, VERSION};
+use crate::dump::{Array, Filter, TakeArray};
+use crate::error::{Result, require, verify};
+use crate::growth::RATE_MAX;
+use crate::stored::{Format, Layout};
+use chain::{Chain, Tables};
+use compat::Bytewide;
+pub(crate) use compat::HEADER_BYTES as COMPAT_HEADER_BYTES;
+use native::Nested;
+pub(crate) use native::sizing::RATE_MIN;
+use native::sizing::{default_rate, leanest_bucket_size};
+
+pub(crate) const EXPANSION_MAX: u16 = 32_768;
+
+/// Tables below this size stay in the core's own cache.
+const PREFETCH_FROM_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Settings {
+    pub(crate) bucket_size: u8,
+    /// `MAXITERATIONS`: how many fingerprints one insert may move.
+    pub(crate) moves_max: u16,
+    /// A filter rounds it up to a power of two. 0 forbids growth.
+    pub(crate) expansion: u16,
+}
+
+impl Settings {
+    fn validated(self) -> Result<Self> {
+        verify(self.bucket_size > 0, "the bucket size is 0")?;
+        verify(self.expansion.count_ones() <= 1, "the expansion is no power of two")?;
+        Ok(self)
+    }
+
+    fn fields(self) -> [u16; 3] {
+        [self.bucket_size.into(), self.moves_max, self.expansion]
+    }
+}
+
+/// Everything that decides a new filter's bytes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Spec {
+    pub(crate) layout: Layout,
+    pub(crate) capacity: u64,
+    pub(crate) settings: Settings,
+    /// For the native layout, as is the seed. By default it follows from the bucket size.
+    pub(crate) rate: Option<f64>,
+    pub(crate) seed: u64,
+}
+
+impl Spec {
+    pub(crate) fn promised_rate(&self) -> f64 {
+        self.rate.map_or(default_rate(self.settings.bucket_size), |rate| rate.min(RATE_MAX))
+    }
+
+    /// With the bucket size that takes the least memory at the promised rate.
+    pub(crate) fn with_leanest_buckets(mut self) -> Self {
+        let can_grow = self.settings.expansion > 0;
+        self.settings.bucket_size =
+            leanest_bucket_size(self.capacity, self.promised_rate(), can_grow);
+        self
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Adding {
+    Always,
+    IfAbsent,
+}
+
+#[derive(Clone)]
+pub(crate) struct Cuckoo(Variant);
+
+#[derive(Clone)]
+enum Variant {
+    Native(Chain<Nested>),
+    Compat(Chain<Bytewide>),
+}
+
+/// Looks at the layout once for each call, never for each item.
+macro_rules! on_chain {
+    ($variant:expr, $chain:ident => $body:expr) => {
+        match $variant {
+            Variant::Native($chain) => $body,
+            Variant::Compat($chain) => $body,
+        }
+    };
+}
+
+impl Cuckoo {
+    pub(crate) fn new(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
+        let mut spec = *spec;
+        require(
+            (1..=spec.layout.capacity_max()).contains(&spec.capacity),
+            "the capacity must be 1 to 2^40",
+        )?;
+        require(
+            spec.rate.is_none_or(|rate| (RATE_MIN..1.0).contains(&rate)),
+            "the error rate must be at least 1e-12 and below 1",
+        )?;
+        if spec.settings.expansion > 0 {
+            spec.settings.expansion =
+                spec.settings.expansion.min(EXPANSION_MAX).next_power_of_two();
+        }
+        Ok(Self(match spec.layout {
+            Layout::Native => {
+                Variant::Native(Chain::new(Nested::new(&spec, spec.promised_rate(), budget)?))
+            }
+            Layout::RedisBloom => Variant::Compat(Chain::new(Bytewide::new(&spec, budget)?)),
+        }))
+    }
+
+    pub(crate) fn contains(&self, item: &[u8]) -> bool {
+        on_chain!(&self.0, chain => chain.contains(item))
+    }
+
+    pub(crate) fn contains_each(
+        &self,
+        items: impl Iterator<Item: AsRef<[u8]>>,
+        each: impl FnMut(bool),
+    ) {
+        on_chain!(&self.0, chain => chain.contains_each(items, each));
+    }
+
+    /// Never fewer than the copies that are stored.
+    pub(crate) fn count(&self, item: &[u8]) -> u64 {
+        on_chain!(&self.0, chain => chain.count(item))
+    }
+
+    /// Returns whether a copy was stored.
+    pub(crate) fn insert(
+        &mut self,
+        item: &[u8],
+        adding: Adding,
+        budget: &dyn Budget,
+    ) -> Result<bool> {
+        on_chain!(&mut self.0, chain => chain.insert(item, adding, budget))
+    }
+
+    /// Acts as `insert` on one item after another, until `each` says to stop. It also hears how
+    /// many tables there are by then.
+    pub(crate) fn insert_each(
+        &mut self,
+        items: impl Iterator<Item: AsRef<[u8]>>,
+        adding: Adding,
+        budget: &dyn Budget,
+        each: impl FnMut(Result<bool>, usize) -> ControlFlow<()>,
+    ) {
+        on_chain!(&mut self.0, chain => chain.insert_each(items, adding, budget, each));
+    }
+
+    /// Removes one copy, and says whether there was one.
+    pub(crate) fn remove(&mut self, item: &[u8]) -> bool {
+        on_chain!(&mut self.0, chain => chain.remove(item))
+    }
+
+    pub(crate) fn remove_each(
+        &mut self,
+        items: impl Iterator<Item: AsRef<[u8]>>,
+        each: impl FnMut(bool),
+    ) {
+        on_chain!(&mut self.0, chain => chain.remove_each(items, each));
+    }
+
+    pub(crate) fn compact(&mut self) {
+        on_chain!(&mut self.0, chain => chain.compact());
+    }
+
+    pub(crate) fn items(&self) -> u64 {
+        on_chain!(&self.0, chain => chain.items)
+    }
+
+    pub(crate) fn deletes(&self) -> u64 {
+        on_chain!(&self.0, chain => chain.deletes)
+    }
+
+    pub(crate) fn settings(&self) -> Settings {
+        on_chain!(&self.0, chain => chain.tables.settings())
+    }
+
+    pub(crate) fn table_count(&self) -> usize {
+        on_chain!(&self.0, chain => chain.tables.len())
+    }
+
+    pub(crate) fn first_buckets(&self) -> u64 {
+        on_chain!(&self.0, chain => chain.tables.first_buckets())
+    }
+}
+
+impl Filter for Cuckoo {
+    const FAMILY: &'static str = "cuckoo";
+    const FORMATS: &'static [Format] = &[
+        Format { layout: Layout::Native, type_name: c"rbloom-CF", version: VERSION as u32 },
+        Format { layout: Layout::RedisBloom, type_name: c"MBbloomCF", version: 4 },
+    ];
+    const LOAD_COMMAND: &'static CStr = c"CF.LOADCHUNK";
+
+    fn layout(&self) -> Layout {
+        if matches!(self.0, Variant::Compat(_)) { Layout::RedisBloom } else { Layout::Native }
+    }
+
+    fn bytes(&self) -> u64 {
+        on_chain!(&self.0, chain => chain.tables.bytes())
+    }
+
+    fn allocations(&mut self, visitor: &mut impl Allocations) {
+        on_chain!(&mut self.0, chain => chain.tables.allocations(visitor));
+    }
+
+    fn header(&self) -> Vec<u8> {
+        on_chain!(&self.0, chain => chain.header())
+    }
+
+    fn has_dump(&self) -> bool {
+        !matches!(&self.0, Variant::Compat(chain) if !chain.header_is_complete())
+    }
+
+    fn arrays(&self) -> Vec<&dyn Array> {
+        on_chain!(&self.0, chain => chain.tables.arrays())
+    }
+
+    fn stamp(&self) -> Option<Stamp> {
+        match &self.0 {
+            Variant::Native(chain) => Some(chain.stamp()),
+            Variant::Compat(_) => None,
+        }
+    }
+
+    fn from_native(header: &Header<'_>, take: TakeArray<'_>) -> Result<Self> {
+        if header.kind != Kind::Cuckoo {
+            return Err(OTHER_KIND);
+        }
+        Chain::<Nested>::from_header(header, take).map(Variant::Native).map(Self)
+    }
+
+    fn from_compat_header(header: &[u8], budget: &dyn Budget) -> Result<Self> {
+        Chain::<Bytewide>::from_header(header, budget).map(Variant::Compat).map(Self)
+    }
+
+    fn compat_arrays(&mut self) -> Vec<&mut [u8]> {
+        let Variant::Compat(chain) = &mut self.0 else { return Vec::new() };
+        chain.tables.slots_mut()
+    }
+
+    fn save_compat(&self, sink: &mut dyn Sink) {
+        if let Variant::Compat(chain) = &self.0 {
+            chain.save(sink);
+        }
+    }
+
+    fn load_compat(version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
+        Chain::load(version, source, budget).map(Variant::Compat).map(Self)
+    }
+}

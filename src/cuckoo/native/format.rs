@@ -1,0 +1,132 @@
+//! The header of a native cuckoo filter. Its arrays are each table's slots and then its repeats.
+
+use bincode::{Decode, Encode};
+
+use super::Nested;
+use super::repeats::{RECORD_BYTES, Repeats};
+use super::sizing::{RATE_MIN, WIDTH_MIN, is_addressable};
+use super::table::STASH_MAX;
+use crate::cuckoo::Settings;
+use crate::cuckoo::chain::Chain;
+use crate::dump::TakeArray;
+use crate::dump::native::{self, Header, Kind, Stamp};
+use crate::error::{Result, verify};
+use crate::fingerprints::{Pairing, Slots, WIDTH_MAX};
+use crate::growth::{CHAIN_MAX, RATE_MAX};
+
+#[derive(Encode, Decode)]
+struct Body {
+    seed: u64,
+    rate: f64,
+    bucket_size: u8,
+    moves_max: u16,
+    expansion: u16,
+    deletes: u64,
+    /// Of the first table, as are the next two.
+    capacity: u64,
+    buckets: u64,
+    width: u8,
+    tables: Vec<TableBody>,
+}
+
+#[derive(Encode, Decode)]
+struct TableBody {
+    extra_width: u8,
+    entries: u64,
+    repeated: u64,
+    stash: Vec<(u64, u64)>,
+}
+
+impl Chain<Nested> {
+    pub(in crate::cuckoo) fn stamp(&self) -> Stamp {
+        Stamp { history: self.tables.history, first_item: 0, items: self.items }
+    }
+
+    pub(in crate::cuckoo) fn header(&self) -> Vec<u8> {
+        let Nested { ref tables, settings, rate, seed, .. } = self.tables;
+        let Settings { bucket_size, moves_max, expansion } = settings;
+        let (capacity, Pairing { base_buckets: buckets, base_width: width, .. }) =
+            (tables[0].capacity, tables[0].pairing);
+        let tables = tables.iter().map(|table| TableBody {
+            extra_width: table.pairing.extra_width,
+            entries: table.entries,
+            repeated: table.repeats.bytes() / RECORD_BYTES,
+            stash: table.stash.clone(),
+        });
+        let (deletes, tables) = (self.deletes, tables.collect());
+        let body = Body {
+            seed,
+            rate,
+            bucket_size,
+            moves_max,
+            expansion,
+            deletes,
+            capacity,
+            buckets,
+            width,
+            tables,
+        };
+        native::header(Kind::Cuckoo, self.stamp(), &body)
+    }
+
+    /// The one way in for stored data.
+    pub(in crate::cuckoo) fn from_header(header: &Header<'_>, take: TakeArray<'_>) -> Result<Self> {
+        let body: Body = header.body()?;
+        let Body { seed, rate, bucket_size, moves_max, expansion, deletes, .. } = body;
+        let settings = Settings { bucket_size, moves_max, expansion }.validated()?;
+        let tables_max = if expansion == 0 { 1 } else { CHAIN_MAX };
+        verify((RATE_MIN..=RATE_MAX).contains(&rate), "the error rate is out of range")?;
+        verify(
+            (1..=tables_max).contains(&body.tables.len()),
+            "the number of tables is out of range",
+        )?;
+        verify(
+            body.buckets % 2 == 0
+                && (1..=body.buckets.saturating_mul(bucket_size.into())).contains(&body.capacity)
+                && (WIDTH_MIN..=WIDTH_MAX).contains(&body.width),
+            "the first table is out of range",
+        )?;
+        let history = header.stamp.history;
+        let mut filter =
+            Nested { tables: Vec::with_capacity(body.tables.len()), settings, rate, seed, history };
+        let mut pairing = Pairing {
+            base_buckets: body.buckets,
+            base_width: body.width,
+            doublings: 0,
+            extra_width: 0,
+        };
+        for TableBody { extra_width, entries, repeated, stash } in body.tables {
+            let widths = pairing.extra_width..=if filter.tables.is_empty() {
+                0
+            } else {
+                WIDTH_MAX - body.width
+            };
+            verify(
+                widths.contains(&extra_width) && is_addressable(&pairing),
+                "a table is out of range",
+            )?;
+            pairing.extra_width = extra_width;
+            let capacity = body.capacity << pairing.doublings;
+            let is_entry = |&(bucket, fingerprint): &(u64, u64)| {
+                bucket < pairing.buckets()
+                    && pairing.is_fingerprint(fingerprint)
+                    && bucket < pairing.partner(bucket, fingerprint)
+            };
+            verify(
+                repeated <= entries && entries <= capacity,
+                "a table's counts are out of range",
+            )?;
+            verify(
+                stash.len() <= STASH_MAX && stash.iter().all(is_entry),
+                "a stash is out of range",
+            )?;
+            let slots = take(Slots::bytes_for(pairing.buckets(), bucket_size, pairing.width()))?;
+            let mut table = filter.empty_table(pairing, capacity, slots);
+            (table.entries, table.stash) = (entries, stash);
+            table.repeats = Repeats::from_bytes(&take(repeated * RECORD_BYTES)?);
+            filter.tables.push(table);
+            pairing.doublings += expansion.max(1).ilog2() as u8;
+        }
+        Ok(Self { tables: filter, items: header.stamp.items, deletes })
+    }
+}

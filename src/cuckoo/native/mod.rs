@@ -1,0 +1,236 @@
+//! The native layout: tables that each refine the last, with fingerprints as wide as the promised
+//! error rate needs, and a count beside the slots for repeats.
+
+mod format;
+mod repeats;
+pub(super) mod sizing;
+mod table;
+
+use super::chain::Tables;
+use super::{Settings, Spec};
+use crate::buffer::{Allocations, Budget, Bytes, push_exact, zeroed};
+use crate::dump::Array;
+use crate::dump::native::next_history;
+use crate::error::{Error, Result};
+use crate::fingerprints::{Address, Pairing, Place, Slots, Spot};
+use crate::growth::CHAIN_MAX;
+use crate::hash::ItemHash;
+use repeats::{RECORD_BYTES, Repeats};
+use table::Table;
+
+/// What the filter and each table count for in the size, beside the arrays.
+const OVERHEAD_BYTES: (u64, u64) = (80, 120);
+
+#[derive(Clone)]
+pub(super) struct Nested {
+    /// Oldest first, and never empty.
+    tables: Vec<Table>,
+    settings: Settings,
+    pub(super) rate: f64,
+    seed: u64,
+    history: u32,
+}
+
+impl Nested {
+    pub(super) fn new(spec: &Spec, rate: f64, budget: &dyn Budget) -> Result<Self> {
+        let (settings, capacity) = (spec.settings, spec.capacity);
+        let pairing =
+            sizing::first_table(capacity, settings.bucket_size, rate, settings.expansion > 0)?;
+        let history = [spec.seed, rate.to_bits(), capacity, settings.bucket_size.into()];
+        let history = history.into_iter().fold(0, next_history);
+        let mut filter = Self { tables: Vec::new(), settings, rate, seed: spec.seed, history };
+        filter.add_table(pairing, capacity, budget)?;
+        Ok(filter)
+    }
+
+    fn add_table(&mut self, pairing: Pairing, capacity: u64, budget: &dyn Budget) -> Result<()> {
+        let bytes = Slots::bytes_for(pairing.buckets(), self.settings.bucket_size, pairing.width());
+        budget.allow(self.bytes() + OVERHEAD_BYTES.1, bytes)?;
+        let table = self.empty_table(pairing, capacity, zeroed(bytes)?);
+        push_exact(&mut self.tables, table);
+        Ok(())
+    }
+
+    fn empty_table(&self, pairing: Pairing, capacity: u64, bytes: Bytes) -> Table {
+        let slots = Slots::new(bytes, self.settings.bucket_size, pairing.width());
+        Table {
+            pairing,
+            slots,
+            stash: Vec::new(),
+            repeats: Repeats::default(),
+            entries: 0,
+            capacity,
+        }
+    }
+
+    /// The newest table that holds the item. Only there is it safe to take a copy away.
+    #[inline(always)]
+    fn newest_match(&self, address: &Address) -> Option<(usize, Spot)> {
+        for (index, table) in self.tables.iter().enumerate().rev() {
+            let spot = table.pairing.spot(address);
+            if table.holds(&spot) {
+                return Some((index, spot));
+            }
+        }
+        None
+    }
+
+    #[cold]
+    fn add_repeat(&mut self, index: usize, spot: &Spot, budget: &dyn Budget) -> Result<()> {
+        let repeats = self.tables[index].repeats.get(spot);
+        if repeats == 0 {
+            budget.allow(self.bytes(), RECORD_BYTES)?;
+        }
+        self.tables[index].repeats.set(spot, repeats.checked_add(1).ok_or(Error::Full)?);
+        Ok(())
+    }
+
+    /// Moves an entry and its repeats into the first `kept` tables, if they have room.
+    fn move_back(&mut self, from: usize, spot: &Spot, kept: usize) {
+        let (targets, later) = self.tables.split_at_mut(kept);
+        let source = &mut later[from - kept];
+        let repeats = source.repeats.get(spot);
+        let coarsened = |table: &Table| {
+            table.pairing.coarsened(&source.pairing, spot.buckets[0], spot.fingerprint)
+        };
+        let moved = targets.iter_mut().rev().any(|target| {
+            let spot = coarsened(target);
+            let total = if target.holds(&spot) {
+                u32::try_from(target.copies(&spot) + u64::from(repeats)).ok()
+            } else {
+                target.place(&spot, self.settings.moves_max).then_some(repeats)
+            };
+            total.inspect(|&total| target.repeats.set(&spot, total)).is_some()
+        });
+        if moved {
+            source.repeats.set(spot, 0);
+            source.remove_entry(spot);
+        }
+    }
+}
+
+impl Tables for Nested {
+    type Hash = Address;
+
+    fn settings(&self) -> Settings {
+        self.settings
+    }
+
+    fn len(&self) -> usize {
+        self.tables.len()
+    }
+
+    fn first_buckets(&self) -> u64 {
+        self.tables[0].pairing.buckets()
+    }
+
+    fn bytes(&self) -> u64 {
+        self.tables.iter().fold(OVERHEAD_BYTES.0, |sum, it| sum + OVERHEAD_BYTES.1 + it.bytes())
+    }
+
+    fn arrays(&self) -> Vec<&dyn Array> {
+        self.tables.iter().flat_map(|it| [&it.slots.bytes as &dyn Array, &it.repeats]).collect()
+    }
+
+    fn allocations(&mut self, visitor: &mut impl Allocations) {
+        visitor.list(&mut self.tables);
+        self.tables.iter_mut().for_each(|table| table.allocations(visitor));
+    }
+
+    #[inline(always)]
+    fn hash(&self, item: &[u8]) -> Address {
+        self.tables[0].pairing.address(ItemHash::of(item, self.seed))
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, address: &Address) {
+        for table in self.tables.iter().rev() {
+            if table.slots.bytes.len() < super::PREFETCH_FROM_BYTES {
+                break;
+            }
+            let [first, second] = table.pairing.spot(address).buckets;
+            table.slots.prefetch(first);
+            table.slots.prefetch(second);
+        }
+    }
+
+    #[inline(always)]
+    fn contains(&self, address: &Address) -> bool {
+        self.newest_match(address).is_some()
+    }
+
+    fn count(&self, address: &Address) -> u64 {
+        self.tables.iter().map(|table| table.copies(&table.pairing.spot(address))).sum()
+    }
+
+    #[inline(always)]
+    fn store(&mut self, address: &Address, budget: &dyn Budget) -> Result<bool> {
+        let mut stored = false;
+        if let Some((index, spot)) = self.newest_match(address) {
+            self.add_repeat(index, &spot, budget)?;
+            stored = true;
+        }
+        for table in self.tables.iter_mut().rev() {
+            if stored {
+                break;
+            }
+            stored = table.place(&table.pairing.spot(address), self.settings.moves_max);
+        }
+        if stored {
+            self.history = next_history(self.history, address.hash.low);
+        }
+        Ok(stored)
+    }
+
+    fn grow(&mut self, budget: &dyn Budget) -> Result<()> {
+        let last =
+            self.tables.last().filter(|_| self.len() < CHAIN_MAX).ok_or(Error::CannotGrow)?;
+        let spent = self.tables.iter().map(|table| table.pairing.error_rate(table.capacity));
+        let (capacity, expansion) = (self.tables[0].capacity, self.settings.expansion);
+        let pairing = sizing::next_table(&last.pairing, capacity, expansion, self.rate, spent)?;
+        self.add_table(pairing, capacity << pairing.doublings, budget)
+    }
+
+    #[inline(always)]
+    fn remove(&mut self, address: &Address) -> bool {
+        let Some((index, spot)) = self.newest_match(address) else { return false };
+        self.tables[index].remove_copy(&spot);
+        self.history = next_history(self.history, address.hash.high);
+        true
+    }
+
+    /// Empties the later tables into as few of the first ones as can hold all entries.
+    fn compact(&mut self) {
+        let mut unplaced =
+            self.tables.iter().fold(0, |sum: u64, it| sum.saturating_add(it.entries));
+        let fills = |table: &&Table| {
+            let overflows = unplaced > table.capacity;
+            unplaced = unplaced.saturating_sub(table.capacity);
+            overflows
+        };
+        let kept = self.tables.iter().take_while(fills).count() + 1;
+        while self.tables.len() > kept {
+            let from = self.tables.len() - 1;
+            for (bucket, fingerprint) in self.tables[from].stash.clone() {
+                self.move_back(from, &self.tables[from].spot_of(bucket, fingerprint), kept);
+            }
+            let mut bucket = 0;
+            while self.tables[from].entries > 0 && bucket < self.tables[from].pairing.buckets() {
+                for slot in 0..self.settings.bucket_size {
+                    let table = &self.tables[from];
+                    let fingerprint = table.slots.get(Place { bucket, slot });
+                    if table.pairing.is_fingerprint(fingerprint) {
+                        self.move_back(from, &table.spot_of(bucket, fingerprint), kept);
+                    }
+                }
+                bucket += 1;
+            }
+            if self.tables[from].entries > 0 {
+                break;
+            }
+            self.tables.pop();
+        }
+        self.tables.shrink_to_fit();
+        self.history = next_history(self.history, 0);
+    }
+}

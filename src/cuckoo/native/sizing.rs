@@ -1,0 +1,76 @@
+//! The sizes of native tables. Replicas size their own, so this is part of format version 1.
+
+use super::repeats::BUCKET_BITS;
+use crate::error::{Error, Result};
+use crate::fingerprints::{Pairing, Slots, WIDTH_MAX};
+use crate::growth::{self, RATE_MAX};
+
+/// Lower rates would leave later tables no room for wider fingerprints.
+pub(crate) const RATE_MIN: f64 = 1e-12;
+
+/// Shorter fingerprints give a bucket too few partners for the table to fill.
+pub(super) const WIDTH_MIN: u8 = 8;
+
+/// Enough for the default promise to start with 8-bit fingerprints.
+const FIRST_SHARE: f64 = 0.85;
+
+/// The share of slots in use at capacity: safely below where eviction starts to fail.
+fn load(bucket_size: u8) -> f64 {
+    match bucket_size {
+        1 => 0.40,
+        2 => 0.82,
+        3 => 0.91,
+        4 => 0.94,
+        5..8 => 0.95,
+        _ => 0.96,
+    }
+}
+
+/// The promise when none is given: what RedisBloom's one-byte fingerprints have in a full table.
+pub(crate) fn default_rate(bucket_size: u8) -> f64 {
+    (2.0 * f64::from(bucket_size) / 255.0).min(RATE_MAX)
+}
+
+pub(super) fn first_table(
+    capacity: u64,
+    bucket_size: u8,
+    rate: f64,
+    can_grow: bool,
+) -> Result<Pairing> {
+    let base_buckets = Pairing::base_buckets_for(capacity, bucket_size, load(bucket_size));
+    let share = if can_grow { rate * FIRST_SHARE } else { rate };
+    (WIDTH_MIN..=WIDTH_MAX)
+        .map(|base_width| Pairing { base_buckets, base_width, doublings: 0, extra_width: 0 })
+        .find(|pairing| is_addressable(pairing) && pairing.error_rate(capacity) <= share)
+        .ok_or(Error::OutOfMemory(Slots::bytes_for(base_buckets, bucket_size, WIDTH_MIN)))
+}
+
+/// The table after `last`, given the rates of all tables so far when full.
+pub(super) fn next_table(
+    last: &Pairing,
+    first_capacity: u64,
+    expansion: u16,
+    promised: f64,
+    spent: impl ExactSizeIterator<Item = f64>,
+) -> Result<Pairing> {
+    let grown = Pairing { doublings: last.doublings + expansion.ilog2() as u8, ..*last };
+    let share = growth::later_rate(promised, spent);
+    (last.extra_width..=WIDTH_MAX - last.base_width)
+        .map(|extra_width| Pairing { extra_width, ..grown })
+        .find(|it| is_addressable(it) && it.error_rate(first_capacity << it.doublings) <= share)
+        .ok_or(Error::CannotGrow)
+}
+
+pub(super) fn is_addressable(pairing: &Pairing) -> bool {
+    u32::from(pairing.doublings) < BUCKET_BITS
+        && pairing.base_buckets <= 1 << (BUCKET_BITS - u32::from(pairing.doublings))
+}
+
+/// The bucket size that takes the least memory. Above 8 the load gains less than the rate loses.
+pub(crate) fn leanest_bucket_size(capacity: u64, rate: f64, can_grow: bool) -> u8 {
+    let bytes = |bucket_size| {
+        let table = first_table(capacity, bucket_size, rate, can_grow);
+        table.map_or(u64::MAX, |it| Slots::bytes_for(it.buckets(), bucket_size, it.width()))
+    };
+    (1..=(capacity / 2).min(8) as u8).min_by_key(|&bucket_size| bytes(bucket_size)).unwrap_or(1)
+}

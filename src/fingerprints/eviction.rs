@@ -1,0 +1,89 @@
+//! Breadth-first search for the shortest series of moves that frees a slot.
+//!
+//! The search only reads, so a refused item leaves the table as it was. Its order decides stored
+//! bytes, and so is part of format version 1.
+
+/// Bounds the work for one item, whatever the table's size.
+const BUCKETS_SEARCHED_MAX: usize = 500;
+
+/// Nearly all searches end within this many buckets, and so clear far less memory.
+const BUCKETS_SEARCHED_FIRST: usize = 32;
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Place {
+    pub(crate) bucket: u64,
+    pub(crate) slot: u8,
+}
+
+pub(crate) trait Buckets {
+    fn bucket_size(&self) -> u8;
+
+    fn free_place(&self, bucket: u64) -> Option<Place>;
+
+    /// The other bucket of the entry at `place`.
+    fn partner_of(&self, place: Place) -> u64;
+
+    fn prefetch(&self, bucket: u64);
+
+    /// Puts the entry at `from` in the free place `to`.
+    fn relocate(&mut self, from: Place, to: Place);
+}
+
+#[derive(Clone, Copy, Default)]
+struct Node {
+    bucket: u64,
+    /// The node, and the slot in its bucket, whose entry would move here.
+    parent: u16,
+    parent_slot: u8,
+    moves: u16,
+}
+
+/// Frees a place in one of two full buckets by at most `moves_max` moves.
+pub(crate) fn make_room(
+    table: &mut impl Buckets,
+    starts: [u64; 2],
+    moves_max: u16,
+) -> Option<Place> {
+    search::<BUCKETS_SEARCHED_FIRST>(table, starts, moves_max)
+        .or_else(|| search::<BUCKETS_SEARCHED_MAX>(table, starts, moves_max))
+}
+
+fn search<const NODES: usize>(
+    table: &mut impl Buckets,
+    starts: [u64; 2],
+    moves_max: u16,
+) -> Option<Place> {
+    let mut nodes = [Node::default(); NODES];
+    (nodes[0].bucket, nodes[1].bucket) = (starts[0], starts[1]);
+    let (mut level, mut len) = (0..2, 2);
+    while !level.is_empty() && nodes[level.start].moves < moves_max {
+        // A whole level is asked for before any of it is read, so its cache misses overlap.
+        for parent in level.clone() {
+            let Node { bucket, moves, .. } = nodes[parent];
+            for slot in (0..table.bucket_size()).take(NODES - len) {
+                let partner = table.partner_of(Place { bucket, slot });
+                table.prefetch(partner);
+                nodes[len] = Node {
+                    bucket: partner,
+                    parent: parent as u16,
+                    parent_slot: slot,
+                    moves: moves + 1,
+                };
+                len += 1;
+            }
+        }
+        level = level.end..len;
+        for mut node in nodes[level.clone()].iter() {
+            // The first path found is a shortest one, so it passes no bucket twice.
+            let Some(mut free) = table.free_place(node.bucket) else { continue };
+            while node.moves > 0 {
+                let parent = &nodes[usize::from(node.parent)];
+                let from = Place { bucket: parent.bucket, slot: node.parent_slot };
+                table.relocate(from, free);
+                (free, node) = (from, parent);
+            }
+            return Some(free);
+        }
+    }
+    None
+}

@@ -1,0 +1,9 @@
+//! Cuckoo hashing of fingerprints, on which native cuckoo filters and sliding windows are built.
+
+mod eviction;
+mod pairing;
+mod slots;
+
+pub(crate) use eviction::{Buckets, Place, make_room};
+pub(crate) use pairing::{Address, Pairing, Spot};
+pub(crate) use slots::{Slots, WIDTH_MAX};

@@ -1,0 +1,161 @@
+//! Buckets of slots of any width, packed without gaps from the lowest bit of the first byte.
+//! A free slot is 0.
+
+use super::Place;
+use crate::buffer::Bytes;
+use crate::cpu::prefetch;
+
+/// A slot of this width fits one 8-byte load at any bit offset.
+pub(crate) const WIDTH_MAX: u8 = 56;
+
+/// Lets the last slot be read by such a load.
+const PADDING_BYTES: u64 = 7;
+
+#[derive(Clone)]
+pub(crate) struct Slots {
+    pub(crate) bytes: Bytes,
+    /// The lowest bit of each of the slots that one load compares.
+    lows: u64,
+    bucket_bits: u16,
+    bucket_size: u8,
+    slots_per_load: u8,
+    width: u8,
+}
+
+impl Slots {
+    pub(crate) fn bytes_for(buckets: u64, bucket_size: u8, width: u8) -> u64 {
+        let bits = buckets.saturating_mul(u64::from(bucket_size) * u64::from(width));
+        bits.div_ceil(8) + PADDING_BYTES
+    }
+
+    pub(crate) fn new(bytes: Bytes, bucket_size: u8, width: u8) -> Self {
+        let slots_per_load = bucket_size.min(WIDTH_MAX / width);
+        let lows = (0..slots_per_load).fold(0, |lows, slot| lows | 1 << (slot * width));
+        let bucket_bits = u16::from(bucket_size) * u16::from(width);
+        Self { bytes, lows, bucket_bits, bucket_size, slots_per_load, width }
+    }
+
+    pub(crate) fn bucket_size(&self) -> u8 {
+        self.bucket_size
+    }
+
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, bucket: u64) {
+        prefetch(&self.bytes, (self.bit_of(Place { bucket, slot: 0 }) / 8) as usize);
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self, place: Place) -> u64 {
+        self.bits_from(place) & self.mask()
+    }
+
+    #[inline(always)]
+    pub(crate) fn set(&mut self, place: Place, value: u64) {
+        let bit = self.bit_of(place);
+        let word = self.word_at(bit) & !(self.mask() << (bit % 8)) | value << (bit % 8);
+        self.bytes[(bit / 8) as usize..][..8].copy_from_slice(&word.to_le_bytes());
+    }
+
+    /// The first slot of the bucket that holds `value`, apart from the bits of `ignored`.
+    #[inline(always)]
+    pub(crate) fn find(&self, bucket: u64, value: u64, ignored: u64) -> Option<Place> {
+        let mut first = 0;
+        while first < u32::from(self.bucket_size) {
+            let equal = self.equal_slots(Place { bucket, slot: first as u8 }, value, ignored);
+            if equal != 0 {
+                // The last load of a long bucket reaches into the next bucket.
+                let slot = first + u32::from(equal.trailing_zeros() as u8 / self.width);
+                return (slot < self.bucket_size.into())
+                    .then_some(Place { bucket, slot: slot as u8 });
+            }
+            first += u32::from(self.slots_per_load);
+        }
+        None
+    }
+
+    /// As [`Self::find`] in two buckets, with no branch on the data where buckets are short.
+    #[inline(always)]
+    pub(crate) fn either_holds(&self, [a, b]: [u64; 2], value: u64, ignored: u64) -> bool {
+        if self.slots_per_load < self.bucket_size {
+            return self.find(a, value, ignored).or(self.find(b, value, ignored)).is_some();
+        }
+        let in_a = self.equal_slots(Place { bucket: a, slot: 0 }, value, ignored);
+        in_a | self.equal_slots(Place { bucket: b, slot: 0 }, value, ignored) != 0
+    }
+
+    /// A free place in either bucket. The one whose first free slot is lower is most likely the
+    /// emptier, and filling evenly puts off evictions.
+    #[inline(always)]
+    pub(crate) fn emptier_free_place(&self, a: u64, b: u64) -> Option<Place> {
+        if self.slots_per_load < self.bucket_size {
+            let places = [self.find(a, 0, 0), self.find(b, 0, 0)];
+            return places.into_iter().flatten().min_by_key(|place| place.slot);
+        }
+        let in_a = self.equal_slots(Place { bucket: a, slot: 0 }, 0, 0).trailing_zeros();
+        let in_b = self.equal_slots(Place { bucket: b, slot: 0 }, 0, 0).trailing_zeros();
+        let bucket = std::hint::select_unpredictable(in_a <= in_b, a, b);
+        let bit = in_a.min(in_b);
+        (bit < u64::BITS).then(|| Place { bucket, slot: bit as u8 / self.width })
+    }
+
+    /// Compares the slots from `place` on at once. The lowest bit set is in the first equal one.
+    #[inline(always)]
+    fn equal_slots(&self, place: Place, value: u64, ignored: u64) -> u64 {
+        let differences = (self.bits_from(place) ^ (value * self.lows)) & !(ignored * self.lows);
+        differences.wrapping_sub(self.lows) & !differences & self.lows << (self.width - 1)
+    }
+
+    #[inline(always)]
+    fn bits_from(&self, place: Place) -> u64 {
+        let bit = self.bit_of(place);
+        self.word_at(bit) >> (bit % 8)
+    }
+
+    #[inline(always)]
+    fn word_at(&self, bit: u64) -> u64 {
+        let start = (bit / 8) as usize;
+        u64::from_le_bytes(self.bytes[start..start + 8].try_into().expect("eight bytes"))
+    }
+
+    #[inline(always)]
+    fn bit_of(&self, place: Place) -> u64 {
+        place.bucket * u64::from(self.bucket_bits) + u64::from(place.slot) * u64::from(self.width)
+    }
+
+    #[inline(always)]
+    fn mask(&self) -> u64 {
+        (1 << self.width) - 1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn acts_as_an_array_at_every_width() {
+        let mut random = fastrand::Rng::with_seed(4);
+        for width in 4..=WIDTH_MAX {
+            for size in [1, 2, 3, 4, 9, 255] {
+                let bytes = vec![0; Slots::bytes_for(3, size, width) as usize];
+                let mut slots = Slots::new(bytes.into(), size, width);
+                let mut model = vec![vec![0; size.into()]; 3];
+                let values = [0, 1, 2, (1 << width) - 1, random.u64(..1 << width)];
+                for _ in 0..200 {
+                    let place = Place { bucket: random.u64(..3), slot: random.u8(..size) };
+                    let [value, wanted] = [(); 2].map(|()| values[random.usize(..5)]);
+                    slots.set(place, value);
+                    model[place.bucket as usize][usize::from(place.slot)] = value;
+                    assert_eq!(slots.get(place), value);
+                    let first = |bucket: usize| model[bucket].iter().position(|&it| it == wanted);
+                    for bucket in 0..3 {
+                        let found = slots.find(bucket as u64, wanted, 0);
+                        assert_eq!(found.map(|place| place.slot.into()), first(bucket));
+                    }
+                    let expected = first(0).or(first(2)).is_some();
+                    assert_eq!(slots.either_holds([0, 2], wanted, 0), expected);
+                }
+            }
+        }
+    }
+}

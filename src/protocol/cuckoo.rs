@@ -1,0 +1,141 @@
+//! The arguments of `CF.RESERVE`, `CF.INSERT` and `CF.INSERTNX`.
+
+use std::ops::RangeInclusive;
+
+use super::{
+    Context, Dialect, NATIVE_VERSIONED, Outcome, Refusal, UNKNOWN_ARGUMENT, Word, layout, letter,
+    native_only, position_of, seed, spell,
+};
+use crate::cuckoo::{EXPANSION_MAX, RATE_MIN, Settings, Spec};
+use crate::stored::Layout;
+
+const BAD_CAPACITY: &str = "Bad capacity";
+const REDISBLOOMS_OPTIONS: [&str; 3] = ["MAXITERATIONS", "BUCKETSIZE", "EXPANSION"];
+const OUR_OPTIONS: [&str; 3] = ["ERROR", "SEED", "LAYOUT"];
+
+pub(crate) type Insert = super::Insert<Spec>;
+
+pub(crate) fn defaults(context: &Context) -> Spec {
+    defaults_for(context.default_layout(), context)
+}
+
+fn defaults_for(layout: Layout, Context { settings, .. }: &Context) -> Spec {
+    Spec {
+        layout,
+        capacity: settings.cf_initial_size,
+        settings: Settings {
+            bucket_size: settings.cf_bucket_size,
+            moves_max: settings.cf_max_iterations,
+            expansion: settings.cf_expansion_for(layout),
+        },
+        rate: None,
+        seed: 0,
+    }
+}
+
+/// The words after `CF.RESERVE key` that make this native filter under any settings.
+pub(crate) fn spelt_out(spec: &Spec) -> Vec<String> {
+    let Settings { bucket_size, moves_max, expansion } = spec.settings;
+    let rate = format!("{:?}", spec.promised_rate());
+    let mut words =
+        spell([&spec.capacity, &"BUCKETSIZE", &bucket_size, &"MAXITERATIONS", &moves_max]);
+    words.extend(spell([&"EXPANSION", &expansion, &"ERROR", &rate, &"SEED", &spec.seed]));
+    words.extend(spell([&"LAYOUT", &NATIVE_VERSIONED]));
+    words
+}
+
+/// `CF.RESERVE key capacity [option value]...`
+pub(crate) fn reserve<W: Word>(words: &[W], context: &Context) -> Outcome<Spec> {
+    let [_, _, capacity, options @ ..] = words else { return Err(Refusal::Arity) };
+    let (pairs, []) = options.as_chunks::<2>() else { return Err(Refusal::Arity) };
+    let Dialect { layout, loose } = context.dialect(options);
+    let mut spec = defaults_for(layout, context);
+    capacity.integer().ok_or(BAD_CAPACITY)?;
+    let is_known = |word: &W| REDISBLOOMS_OPTIONS.iter().chain(&OUR_OPTIONS).any(|it| word.is(it));
+    if !loose && !pairs.iter().all(|[option, _]| is_known(option)) {
+        return Err(UNKNOWN_ARGUMENT.into());
+    }
+    let value_of = |option: &str| match loose {
+        true => words.get(position_of(words, option)? + 1),
+        false => pairs.iter().find(|[word, _]| word.is(option)).map(|[_, value]| value),
+    };
+    let setting = |option: &str, range: RangeInclusive<u16>| {
+        value_of(option)
+            .map(|value| {
+                value.integer().ok_or_else(|| format!("Couldn't parse {option}"))?;
+                let (least, most) = (*range.start(), *range.end());
+                value.within(range).ok_or_else(|| {
+                    format!("{option}: value must be in the range [{least}, {most}]")
+                })
+            })
+            .transpose()
+    };
+    let settings = &mut spec.settings;
+    settings.moves_max = setting("MAXITERATIONS", 1..=u16::MAX)?.unwrap_or(settings.moves_max);
+    let bucket_size = setting("BUCKETSIZE", 1..=255)?.map(|size| size as u8);
+    settings.bucket_size = bucket_size.unwrap_or(settings.bucket_size);
+    settings.expansion = setting("EXPANSION", 0..=EXPANSION_MAX)?.unwrap_or(settings.expansion);
+    for option in OUR_OPTIONS.into_iter().filter(|_| !loose) {
+        value_of(option).map(|value| our_option(&mut spec, option, value)).transpose()?;
+    }
+    spec.capacity = capacity_for(&spec, capacity, "2 * BUCKETSIZE", loose)?;
+    Ok(if spec.rate.is_some() && bucket_size.is_none() {
+        spec.with_leanest_buckets()
+    } else {
+        spec
+    })
+}
+
+/// `CF.INSERT key [option...] ITEMS item...`, and the same for `CF.INSERTNX`
+pub(crate) fn insert(words: &[impl Word], context: &Context) -> Outcome<Insert> {
+    let options = words.get(2..).ok_or(Refusal::Arity)?;
+    let Dialect { layout, loose } = context.dialect(options);
+    let mut spec = defaults_for(layout, context);
+    let mut may_create = true;
+    let mut rest = options.iter();
+    loop {
+        let option = rest.next().ok_or(Refusal::Arity)?;
+        let is = |keyword: &str| match loose {
+            true => letter(option, 0) == keyword.bytes().next(),
+            false => option.is(keyword),
+        };
+        if is("ITEMS") {
+            break;
+        } else if is("NOCREATE") {
+            may_create = false;
+        } else if is("CAPACITY") {
+            let capacity = rest.next().ok_or(Refusal::Arity)?;
+            spec.capacity = capacity_for(&spec, capacity, "cf-bucket-size * 2", loose)?;
+        } else {
+            let name =
+                OUR_OPTIONS.into_iter().find(|name| option.is(name)).ok_or(UNKNOWN_ARGUMENT)?;
+            our_option(&mut spec, name, rest.next().ok_or(Refusal::Arity)?)?;
+        }
+    }
+    let spec = if spec.rate.is_some() { spec.with_leanest_buckets() } else { spec };
+    Insert::new(may_create.then_some(spec), words.len(), rest.len())
+}
+
+fn our_option(spec: &mut Spec, option: &str, value: &impl Word) -> Outcome {
+    match option {
+        "LAYOUT" => return layout(value).map(drop),
+        "SEED" => spec.seed = seed(value)?,
+        _ => {
+            let rate = value.number().ok_or("ERR bad error rate")?;
+            if !(RATE_MIN..1.0).contains(&rate) {
+                return Err("ERR error rate must be in the range [1e-12, 1)".into());
+            }
+            spec.rate = Some(rate);
+        }
+    }
+    native_only(spec.layout, option)
+}
+
+fn capacity_for(spec: &Spec, word: &impl Word, least_named: &str, loose: bool) -> Outcome<u64> {
+    word.integer().ok_or(BAD_CAPACITY)?;
+    // In a replay the bucket size may be this server's own, which is no reason to drop data.
+    let least = if loose { 1 } else { 2 * u64::from(spec.settings.bucket_size) };
+    let most = spec.layout.capacity_max();
+    let refusal = || format!("Capacity must be in the range [{least_named}, {most}]").into();
+    word.within(least..=most).ok_or_else(refusal)
+}

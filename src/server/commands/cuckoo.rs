@@ -1,0 +1,275 @@
+//! `CF.*`
+
+use std::ffi::CStr;
+use std::ops::ControlFlow;
+
+use super::filter::{self, Creatable, LoadFault, adding, existing, existing_mut, look_up};
+use super::{FAST, Field, NO_WORDS, send_fields};
+use crate::buffer::Budget;
+use crate::cuckoo::{Adding, COMPAT_HEADER_BYTES, Cuckoo, Settings, Spec};
+use crate::dump::{Filter, HEADER_ITERATOR, Held};
+use crate::error::{Error, Result};
+use crate::protocol::{Context, IfMissing, Outcome, Refusal, Word, cuckoo as syntax, worded};
+use crate::server::host::{Call, Command, Key};
+use crate::stored::Layout;
+
+#[rustfmt::skip]
+pub(crate) static COMMANDS: &[Command] = &[
+    Command::write("CF.RESERVE key capacity:int [BUCKETSIZE bucket_size:int] [MAXITERATIONS iterations:int] [EXPANSION expansion:int] [ERROR error_rate:num] [SEED seed:int] [LAYOUT layout]", -3, reserve)
+        .acl_fast().doc("O(1)", "Creates a cuckoo filter"),
+    Command::write("CF.ADD key item", 3, |call| add(call, Adding::Always))
+        .doc("O(tables)", "Adds a copy of an item"),
+    Command::write("CF.ADDNX key item", 3, |call| add(call, Adding::IfAbsent))
+        .doc("O(tables)", "Adds an item unless it seems present"),
+    Command::write("CF.INSERT key [CAPACITY capacity:int] [NOCREATE] [ERROR error_rate:num] [SEED seed:int] [LAYOUT layout] ITEMS item...", -4, |call| insert(call, Adding::Always))
+        .doc("O(items * tables)", "Adds a copy of each item, with options for creating the filter"),
+    Command::write("CF.INSERTNX key [CAPACITY capacity:int] [NOCREATE] [ERROR error_rate:num] [SEED seed:int] [LAYOUT layout] ITEMS item...", -4, |call| insert(call, Adding::IfAbsent))
+        .doc("O(items * tables)", "Adds each item unless it seems present, with options for creating the filter"),
+    Command::read("CF.EXISTS key item", 3, exists)
+        .flags(FAST).doc("O(tables)", "Says whether an item is probably in the filter"),
+    Command::read("CF.MEXISTS key item...", -3, mexists)
+        .flags(FAST).doc("O(items * tables)", "Says of each item whether it is probably in the filter"),
+    Command::read("CF.COUNT key item", 3, count)
+        .flags(FAST).doc("O(tables)", "Counts an item's copies, never too few"),
+    Command::write("CF.DEL key item", 3, del)
+        .flags("write fast").doc("O(tables)", "Removes one copy of an item that was added"),
+    Command::write("CF.MDEL key item...", -3, mdel)
+        .flags("write").doc("O(items * tables)", "Removes one copy of each item"),
+    Command::write("CF.COMPACT key", 2, compact)
+        .flags("write").doc("O(size)", "Moves items to older tables and frees the emptied ones"),
+    Command::read("CF.INFO key", 2, info)
+        .flags(FAST).acl_fast().doc("O(tables)", "Describes a cuckoo filter"),
+    Command::read("CF.DEBUG key", 2, debug)
+        .flags(FAST).doc("O(1)", "Describes a cuckoo filter in one line"),
+    Command::read("CF.SCANDUMP key iterator:int", 3, scandump)
+        .flags(FAST).doc("O(chunk)", "Reads the next chunk of a cuckoo filter's dump"),
+    Command::write("CF.LOADCHUNK key iterator:int chunk", 4, loadchunk)
+        .doc("O(chunk)", "Loads one chunk of a cuckoo filter's dump"),
+];
+
+pub(super) const MAX_EXPANSIONS: &str = "Maximum expansions reached";
+const DELETED: &CStr = c"cuckoo.del";
+const INVALID_POSITION: &str = "Invalid position";
+
+impl Creatable for Cuckoo {
+    type Spec = Spec;
+
+    const RESERVE: &'static CStr = c"CF.RESERVE";
+    const RESERVED: &'static CStr = c"cuckoo.reserve";
+    const ADDED: &'static CStr = c"cuckoo.add";
+
+    fn defaults(context: &Context) -> Spec {
+        syntax::defaults(context)
+    }
+
+    fn create(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
+        Self::new(spec, budget)
+    }
+
+    fn spelt_out(spec: &Spec) -> Vec<String> {
+        syntax::spelt_out(spec)
+    }
+
+    /// As in RedisBloom this is asked once for each command, and even if there is room.
+    fn admits_items(filter: Option<&Self>, context: impl FnOnce() -> Context) -> Outcome {
+        match filter.map_or(1, Self::table_count) < tables_max(&context()) {
+            true => Ok(()),
+            false => Err(MAX_EXPANSIONS.into()),
+        }
+    }
+}
+
+pub(super) fn tables_max(context: &Context) -> usize {
+    if context.replayed { usize::MAX } else { context.settings.cf_max_expansions }
+}
+
+pub(super) fn insert_refusal(error: Error) -> Refusal {
+    match error {
+        Error::Full => "Filter is full".into(),
+        _ => worded(error, "ERR Insufficient memory"),
+    }
+}
+
+fn reserve(call: &mut Call<'_>) -> Outcome {
+    filter::reserve::<Cuckoo>(call, syntax::reserve(call.args, &call.stream.context())?)
+}
+
+fn add(call: &mut Call<'_>, mode: Adding) -> Outcome {
+    let Call { args, reply, stream, .. } = *call;
+    adding(call, IfMissing::UseDefaults, |cuckoo: &mut Cuckoo, budget| {
+        let stored = cuckoo.insert(args[2].as_ref(), mode, budget).map_err(insert_refusal)?;
+        reply.flag(stored);
+        if stored {
+            stream.verbatim();
+        }
+        Ok(stored)
+    })
+}
+
+fn insert(call: &mut Call<'_>, mode: Adding) -> Outcome {
+    let Call { args, reply, stream, .. } = *call;
+    let request = syntax::insert(args, &stream.context())?;
+    let items = &args[request.items_from..];
+    adding(call, request.if_missing, |cuckoo: &mut Cuckoo, budget| {
+        let as_flags = mode == Adding::Always;
+        let (mut index, mut any_stored, mut refused) = (0, false, Vec::new());
+        reply.array(items.len());
+        cuckoo.insert_each(items.iter(), mode, budget, |outcome, _| {
+            match outcome {
+                Ok(stored) if as_flags => reply.flag(stored),
+                Ok(stored) => reply.integer(stored.into()),
+                Err(_) if as_flags && reply.is_resp3() => reply.flag(false),
+                Err(_) => reply.integer(-1),
+            }
+            any_stored |= outcome == Ok(true);
+            refused.extend(outcome.is_err().then_some(index));
+            index += 1;
+            ControlFlow::Continue(())
+        });
+        let command = if mode == Adding::Always { c"CF.INSERT" } else { c"CF.INSERTNX" };
+        if any_stored && refused.is_empty() {
+            // Without its options, which a RedisBloom replica might not know.
+            match items.len() + 3 == args.len() {
+                true => stream.verbatim(),
+                false => stream.send_with_items(command, ["ITEMS"], items),
+            }
+        } else if any_stored {
+            let accepted =
+                items.iter().enumerate().filter(|(at, _)| refused.binary_search(at).is_err());
+            let words = accepted.map(|(_, item)| item.as_ref());
+            stream.send(command, std::iter::once(&b"ITEMS"[..]).chain(words));
+        }
+        Ok(any_stored)
+    })
+}
+
+fn exists(call: &mut Call<'_>) -> Outcome {
+    let item = call.args[2].as_ref();
+    look_up(call, |cuckoo: Option<&Cuckoo>| {
+        call.reply.flag(cuckoo.is_some_and(|it| it.contains(item)))
+    })
+}
+
+fn mexists(call: &mut Call<'_>) -> Outcome {
+    let (items, reply) = (&call.args[2..], call.reply);
+    look_up(call, |cuckoo: Option<&Cuckoo>| {
+        reply.array(items.len());
+        match cuckoo {
+            Some(cuckoo) => cuckoo.contains_each(items.iter(), |found| reply.flag(found)),
+            None => items.iter().for_each(|_| reply.flag(false)),
+        }
+    })
+}
+
+fn count(call: &mut Call<'_>) -> Outcome {
+    let item = call.args[2].as_ref();
+    look_up(call, |cuckoo: Option<&Cuckoo>| call.reply.count(cuckoo.map_or(0, |it| it.count(item))))
+}
+
+/// The key of a command to which another type is as good as no key.
+fn occupied<'a>(call: &'a mut Call<'_>, otherwise: &'static str) -> Outcome<Key<'a, Held<Cuckoo>>> {
+    call.keys.write().ok().filter(|key| key.value().is_some()).ok_or_else(|| otherwise.into())
+}
+
+fn del(call: &mut Call<'_>) -> Outcome {
+    let Call { args, reply, stream, .. } = *call;
+    let mut key = occupied(call, "Not found")?;
+    let removed = existing_mut(key.value_mut())?.remove(args[2].as_ref());
+    reply.flag(removed);
+    if removed {
+        stream.verbatim();
+        key.changed(&[DELETED]);
+    }
+    Ok(())
+}
+
+fn mdel(call: &mut Call<'_>) -> Outcome {
+    let Call { args, reply, stream, .. } = *call;
+    let mut key = occupied(call, "Not found")?;
+    let cuckoo = existing_mut(key.value_mut())?;
+    let (items, one_by_one) = (&args[2..], stream.reaches_redisbloom());
+    let (mut each_item, mut any_removed) = (items.chunks(1), false);
+    reply.array(items.len());
+    cuckoo.remove_each(items.iter(), |removed| {
+        reply.flag(removed);
+        any_removed |= removed;
+        if let Some(item) = each_item.next().filter(|_| removed && one_by_one) {
+            stream.send_with_items(c"CF.DEL", NO_WORDS, item);
+        }
+    });
+    if any_removed {
+        if !one_by_one {
+            stream.verbatim();
+        }
+        key.changed(&[DELETED]);
+    }
+    Ok(())
+}
+
+fn compact(call: &mut Call<'_>) -> Outcome {
+    let Call { reply, stream, .. } = *call;
+    let mut key = occupied(call, "Cuckoo filter was not found")?;
+    existing_mut(key.value_mut())?.compact();
+    stream.verbatim();
+    key.changed(&[c"cuckoo.compact"]);
+    reply.ok()
+}
+
+fn info(call: &mut Call<'_>) -> Outcome {
+    let key = call.keys.read::<Held<Cuckoo>>(1)?;
+    let cuckoo = existing(key.value())?;
+    let Settings { bucket_size, moves_max, expansion } = cuckoo.settings();
+    let fields = [
+        (c"Size", cuckoo.bytes()),
+        (c"Number of buckets", cuckoo.first_buckets()),
+        (c"Number of filters", cuckoo.table_count() as u64),
+        (c"Number of items inserted", cuckoo.items()),
+        (c"Number of items deleted", cuckoo.deletes()),
+        (c"Bucket size", bucket_size.into()),
+        (c"Expansion rate", expansion.into()),
+        (c"Max iterations", moves_max.into()),
+    ];
+    send_fields(call.reply, &fields.map(|(name, count)| (name, Field::Count(count))))
+}
+
+fn debug(call: &mut Call<'_>) -> Outcome {
+    let key = call.keys.read::<Held<Cuckoo>>(1)?;
+    let cuckoo = existing(key.value())?;
+    let Settings { bucket_size, moves_max, expansion } = cuckoo.settings();
+    let (buckets, tables) = (cuckoo.first_buckets(), cuckoo.table_count());
+    let (items, deletes) = (cuckoo.items(), cuckoo.deletes());
+    let line = format!(
+        "bktsize:{bucket_size} buckets:{buckets} items:{items} deletes:{deletes} \
+         filters:{tables} max_iterations:{moves_max} expansion:{expansion}"
+    );
+    call.reply.bytes(line.as_bytes());
+    Ok(())
+}
+
+fn scandump(call: &mut Call<'_>) -> Outcome {
+    let iterator = call.args[2].within(0..=i64::MAX).ok_or(INVALID_POSITION)?;
+    let key = call.keys.read::<Held<Cuckoo>>(1)?;
+    let cuckoo = existing(key.value())?;
+    if !cuckoo.has_dump() {
+        return Err("ERR chunks cannot describe this filter's tables; use DUMP".into());
+    }
+    let is_dumped = |cuckoo: &&Cuckoo| cuckoo.layout() == Layout::Native || cuckoo.items() > 0;
+    filter::send_chunk(call.reply, Some(cuckoo).filter(is_dumped), iterator, || call.reply.null());
+    Ok(())
+}
+
+fn loadchunk(call: &mut Call<'_>) -> Outcome {
+    let iterator = call.args[2].integer().filter(|&at| at != 0).ok_or(INVALID_POSITION)?;
+    // Unlike a Bloom filter's, an empty data chunk counts as one that has no place.
+    let is_empty_data = iterator != HEADER_ITERATOR && call.args[3].as_ref().is_empty();
+    let iterator = if is_empty_data { -1 } else { iterator };
+    filter::load_chunk::<Cuckoo>(call, iterator, c"cuckoo.loadchunk", |fault, chunk| {
+        match fault {
+            LoadFault::Exists => filter::EXISTS,
+            LoadFault::Header(_) if chunk.len() == COMPAT_HEADER_BYTES => "Couldn't create filter!",
+            LoadFault::Header(_) => "Invalid header",
+            LoadFault::Data(_) => "Couldn't load chunk!",
+        }
+        .into()
+    })
+}
