@@ -2,6 +2,7 @@
 
 mod bloom;
 mod buffer;
+mod cms;
 mod codec;
 mod cpu;
 mod cuckoo;
@@ -17,5 +18,7 @@ mod protocol;
 #[cfg(feature = "module")]
 mod server;
 mod stored;
+mod tdigest;
+mod topk;
 
 pub use error::Error;

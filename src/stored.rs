@@ -47,7 +47,9 @@ pub(crate) trait Stored: Clone + Send + 'static {
     /// At most one for each layout.
     const FORMATS: &'static [Format];
 
-    fn layout(&self) -> Layout;
+    fn layout(&self) -> Layout {
+        Layout::RedisBloom
+    }
 
     /// The size that limits apply to. Equal values have equal sizes on every server.
     fn bytes(&self) -> u64;
@@ -68,7 +70,9 @@ pub(crate) trait Stored: Clone + Send + 'static {
     ) -> Result<Self>;
 
     /// Commands that rebuild the value under a key that does not exist.
-    fn rewrite(&mut self, emit: Emit<'_>);
+    fn rewrite(&mut self, emit: Emit<'_>) {
+        crate::payload::emit_restore(self, emit);
+    }
 
     fn allocations(&mut self, visitor: &mut impl Allocations);
 }

@@ -5,7 +5,9 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::{Block, Kernel, SALTS};
+use super::{Block, Kernel, Lanes, SALTS};
+use crate::hash::murmur::{M32, scramble32, tail_value};
+use crate::hash::rows::Width;
 
 /// Proof that the CPU has the instructions: only `detect` makes one.
 #[derive(Clone, Copy)]
@@ -51,6 +53,43 @@ impl Kernel for Avx2 {
             let bit_index = _mm256_srli_epi32::<27>(_mm256_slli_epi32::<4>(products));
             let wanted = _mm256_sllv_epi32(_mm256_srli_epi32::<31>(used), bit_index);
             _mm256_testc_si256(cast(words), wanted) != 0
+        }
+    }
+
+    #[inline(always)]
+    fn murmur_lanes(self, item: &[u8], seeds: Lanes) -> Lanes {
+        let (words, tail) = item.as_chunks::<4>();
+        // SAFETY: `self` proves that the CPU has AVX2, and no intrinsic here touches memory.
+        unsafe {
+            let factor = _mm256_set1_epi32(M32 as i32);
+            let mut hashes = _mm256_xor_si256(cast(seeds), _mm256_set1_epi32(item.len() as i32));
+            for &word in words {
+                let scrambled = _mm256_set1_epi32(scramble32(word) as i32);
+                hashes = _mm256_xor_si256(_mm256_mullo_epi32(hashes, factor), scrambled);
+            }
+            if !tail.is_empty() {
+                let rest = _mm256_set1_epi32(tail_value(tail) as i32);
+                hashes = _mm256_mullo_epi32(_mm256_xor_si256(hashes, rest), factor);
+            }
+            hashes = _mm256_xor_si256(hashes, _mm256_srli_epi32::<13>(hashes));
+            hashes = _mm256_mullo_epi32(hashes, factor);
+            cast(_mm256_xor_si256(hashes, _mm256_srli_epi32::<15>(hashes)))
+        }
+    }
+
+    #[inline(always)]
+    fn columns(self, hashes: Lanes, width: Width) -> Lanes {
+        let hashes: __m256i = cast(hashes);
+        // SAFETY: `self` proves that the CPU has AVX2, and no intrinsic here touches memory.
+        unsafe {
+            let divisor = _mm256_set1_epi32(width.divisor as i32);
+            let reciprocal = _mm256_set1_epi32(width.reciprocal as i32);
+            // The high halves of the products, which come for every other lane at a time.
+            let even = _mm256_srli_epi64::<32>(_mm256_mul_epu32(hashes, reciprocal));
+            let odd = _mm256_mul_epu32(_mm256_srli_epi64::<32>(hashes), reciprocal);
+            let quotients = _mm256_blend_epi32::<0b1010_1010>(even, odd);
+            let rests = _mm256_sub_epi32(hashes, _mm256_mullo_epi32(quotients, divisor));
+            cast(_mm256_min_epu32(rests, _mm256_sub_epi32(rests, divisor)))
         }
     }
 }

@@ -12,6 +12,11 @@ pub(crate) use avx2::{Avx2 as Vector, prefetch};
 pub(crate) use portable::{Portable as Vector, prefetch};
 pub(crate) use portable::{Portable, set_block_bits};
 
+use crate::hash::rows::Width;
+
+pub(crate) const LANES: usize = 8;
+pub(crate) type Lanes = [u32; LANES];
+
 /// One cache line of a native Bloom filter.
 pub(crate) type Block = [u8; 64];
 
@@ -42,6 +47,12 @@ pub(crate) trait Kernel: Copy {
 
     /// Are the first `probes` bits of `pattern` all set?
     fn block_has_bits(self, block: &Block, pattern: u32, probes: u8) -> bool;
+
+    /// MurmurHash2 of the item under each seed.
+    fn murmur_lanes(self, item: &[u8], seeds: Lanes) -> Lanes;
+
+    /// Each hash modulo the width.
+    fn columns(self, hashes: Lanes, width: Width) -> Lanes;
 }
 
 static VECTORS_ALLOWED: AtomicBool = AtomicBool::new(true);
@@ -81,6 +92,23 @@ pub(crate) use with_kernel;
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_kernel_hashes_rows_as_one_seed_at_a_time_does() {
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..20_000 {
+            let item: Vec<u8> = (0..random.usize(..100)).map(|_| random.u8(..)).collect();
+            let seeds: Lanes = std::array::from_fn(|_| random.u32(..));
+            let hashes = seeds.map(|seed| crate::hash::murmur::hash32(&item, seed));
+            assert_eq!(Portable.murmur_lanes(&item, seeds), hashes);
+            assert_eq!(with_kernel!(|k| k.murmur_lanes(&item, seeds)), hashes);
+            let bits = random.u32(..35);
+            let width = random.u64(1..=1 << bits);
+            let columns = hashes.map(|hash| (u64::from(hash) % width) as u32);
+            assert_eq!(Portable.columns(hashes, Width::new(width)), columns);
+            assert_eq!(with_kernel!(|k| k.columns(hashes, Width::new(width))), columns);
+        }
+    }
 
     #[test]
     fn the_best_kernel_tests_the_bits_that_the_portable_one_sets() {

@@ -1,6 +1,7 @@
 //! The kernels in plain Rust, which define the results.
 
-use super::{Block, Kernel, SALTS};
+use super::{Block, Kernel, Lanes, SALTS};
+use crate::hash::rows::{self, Width};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Portable;
@@ -20,6 +21,16 @@ impl Kernel for Portable {
     #[inline(always)]
     fn block_has_bits(self, block: &Block, pattern: u32, probes: u8) -> bool {
         positions(pattern, probes).fold(1, |all, bit| all & block[bit / 8] >> (bit % 8)) == 1
+    }
+
+    #[inline(always)]
+    fn murmur_lanes(self, item: &[u8], seeds: Lanes) -> Lanes {
+        rows::murmur_lanes(item, seeds)
+    }
+
+    #[inline(always)]
+    fn columns(self, hashes: Lanes, width: Width) -> Lanes {
+        hashes.map(|hash| width.column(hash))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Item hashes. Every one of them decides stored bytes.
 
 pub(crate) mod murmur;
+pub(crate) mod rows;
 
 /// An item's XXH3 hash, from which the native layouts draw all they need.
 #[derive(Clone, Copy, Default)]

@@ -24,6 +24,11 @@ pub(crate) fn hash32(item: &[u8], seed: u32) -> u32 {
     for &word in words {
         hash = hash.wrapping_mul(M32) ^ scramble32(word);
     }
+    finish32(hash, tail)
+}
+
+#[inline(always)]
+pub(crate) fn finish32(mut hash: u32, tail: &[u8]) -> u32 {
     if !tail.is_empty() {
         hash = (hash ^ tail_value(tail) as u32).wrapping_mul(M32);
     }

@@ -1,8 +1,11 @@
 //! What commands and settings mean, apart from any server: syntax, defaults and error wording.
 
 pub(crate) mod bloom;
+pub(crate) mod cms;
 pub(crate) mod cuckoo;
 pub(crate) mod settings;
+pub(crate) mod tdigest;
+pub(crate) mod topk;
 
 use std::borrow::Cow;
 

@@ -1,32 +1,72 @@
-//! The Redis module.
+//! The Redis module: what it registers, and what it says of itself in `INFO`.
 
 mod commands;
 mod host;
 
 use crate::bloom::Bloom;
+use crate::cms::CountMin;
 use crate::cuckoo::Cuckoo;
 use crate::dump::Held;
-use host::{Arg, Command, Module, Registry, Value};
+use crate::stored::Stored;
+use crate::tdigest::TDigest;
+use crate::topk::TopK;
+use host::{Arg, Module, Registry, Value};
 
-macro_rules! values {
-    ($($value:ty),*) => {$(
-        impl Value for $value {
+macro_rules! families {
+    ($($value:ty => $commands:expr),* $(,)?) => {
+        $(impl Value for $value {
             fn registry() -> &'static Registry {
                 static REGISTRY: Registry = Registry::new();
                 &REGISTRY
             }
+        })*
+
+        fn add_families(module: &Module) -> Result<(), String> {
+            $(
+                module.add_type::<$value>()?;
+                module.add_commands(<$value>::FAMILY, $commands)?;
+            )*
+            Ok(())
         }
-    )*};
+
+        fn usage_fields() -> Vec<(String, String)> {
+            [$(usage_of::<$value>()),*].concat()
+        }
+    };
 }
-values!(Held<Bloom>, Held<Cuckoo>);
+
+families! {
+    Held<Bloom> => commands::bloom::COMMANDS,
+    Held<Cuckoo> => commands::cuckoo::COMMANDS,
+    TopK => commands::topk::COMMANDS,
+    CountMin => commands::cms::COMMANDS,
+    TDigest => commands::tdigest::COMMANDS,
+}
 
 fn load(module: &Module, load_arguments: &[Arg]) -> Result<(), String> {
     module.add_settings(load_arguments)?;
-    add_family::<Held<Bloom>>(module, commands::bloom::COMMANDS)?;
-    add_family::<Held<Cuckoo>>(module, commands::cuckoo::COMMANDS)
+    add_families(module)?;
+    module.add_info();
+    Ok(())
 }
 
-fn add_family<T: Value>(module: &Module, commands: &'static [Command]) -> Result<(), String> {
-    module.add_type::<T>()?;
-    module.add_commands(T::FAMILY, commands)
+fn info_fields() -> Vec<(String, String)> {
+    let about = [
+        ("rustbloom_version", env!("CARGO_PKG_VERSION")),
+        ("vector_path", crate::cpu::kernel_name()),
+    ];
+    about
+        .map(|(name, value)| (name.into(), value.into()))
+        .into_iter()
+        .chain(usage_fields())
+        .collect()
+}
+
+fn usage_of<T: Value>() -> Vec<(String, String)> {
+    let fields = T::FORMATS.iter().flat_map(|format| {
+        let (keys, bytes) = T::registry().totals(format.layout);
+        let name = |unit| format!("{}_{}_{unit}", T::FAMILY, format.layout.name());
+        [(name("keys"), keys.to_string()), (name("bytes"), bytes.to_string())]
+    });
+    fields.collect()
 }

@@ -62,6 +62,10 @@ impl Stream<'_> {
         unsafe { api!(RedisModule_ReplicateVerbatim)(self.ctx) };
     }
 
+    pub(crate) fn send_expiry(self, at_ms: i64) {
+        self.send(c"PEXPIREAT", [at_ms.to_string()]);
+    }
+
     /// Sends `command key words...`.
     pub(crate) fn send(self, command: &CStr, words: impl IntoIterator<Item: AsRef<[u8]>>) {
         self.send_with_items(command, words, &[]);

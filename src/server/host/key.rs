@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::ffi::{CStr, c_int};
 use std::marker::PhantomData;
+use std::ops::Range;
 
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleKey};
 
@@ -37,6 +38,24 @@ impl Keys<'_> {
     pub(crate) fn write<T: Value>(&mut self) -> Outcome<Key<'_, T>> {
         self.committed.set(true);
         self.open(1, READ | WRITE)
+    }
+
+    /// The first key, if it holds no value of any type.
+    pub(crate) fn vacant<T: Value>(&mut self) -> Option<Key<'_, T>> {
+        self.write().ok().filter(|key| key.value().is_none())
+    }
+
+    /// The keys that these arguments name, each of which must exist.
+    pub(crate) fn sources<T: Value>(
+        &self,
+        indexes: Range<usize>,
+        if_missing: &'static str,
+    ) -> Outcome<Vec<Key<'_, T, Shared>>> {
+        let open = |index| {
+            let key = self.read(index)?;
+            if key.value().is_some() { Ok(key) } else { Err(if_missing.into()) }
+        };
+        indexes.map(open).collect()
     }
 
     #[inline]

@@ -26,6 +26,7 @@ mod command;
 mod command_docs;
 mod config;
 mod datatype;
+mod info;
 mod io;
 mod key;
 mod limits;

@@ -1,0 +1,179 @@
+//! The count-min sketch (Cormode and Muthukrishnan, 2005), in RedisBloom's format.
+//!
+//! ```text
+//! width | depth | total | depth rows of width u32 counters
+//! ```
+
+use crate::buffer::{Allocations, Budget, Bytes, zeroed};
+use crate::codec::{Sink, Source};
+use crate::cpu::with_kernel;
+use crate::error::{Error, Result, require};
+use crate::hash::rows::Grid;
+use crate::lookahead::Lookahead;
+use crate::stored::{Format, Layout, Stored};
+
+const OVERHEAD_BYTES: u64 = 56;
+const TOTAL_MAX: u64 = i64::MAX as u64;
+
+/// Every item visits every row, so depth is time. The least probability asks for 149 rows.
+const DEPTH_MAX: u64 = 65_536;
+
+/// How many counters a merge sums at a time, so that the sums stay in cache.
+const MERGE_STRIDE: usize = 1024;
+
+pub(crate) const UNLIKE_SIZES: Error = Error::Mismatch("the sketches differ in width or depth");
+
+#[derive(Clone)]
+pub(crate) struct CountMin {
+    grid: Grid,
+    counters: Bytes,
+    total: u64,
+}
+
+/// The width and depth at which an estimate is too high by more than `error` of the total with at
+/// most this `probability`. In single precision, as RedisBloom works it out.
+pub(crate) fn dimensions_for(error: f64, probability: f64) -> Option<(u64, u64)> {
+    let width = (2.0 / error).ceil();
+    let depth = ((probability as f32).log10() / 0.5_f32.log10()).ceil();
+    let in_range = error > 0.0 && error < 1.0 && width < TOTAL_MAX as f64;
+    (in_range && depth >= 1.0 && depth.is_finite()).then_some((width as u64, depth as u64))
+}
+
+/// Checks the sizes and asks the budget for them. Returns the bytes of the counters.
+fn admit(width: u64, depth: u64, budget: &dyn Budget) -> Result<u64> {
+    require(width > 0 && depth > 0, "the width and depth must be at least 1")?;
+    let bytes = width.saturating_mul(depth).saturating_mul(4);
+    budget.allow_string(OVERHEAD_BYTES, bytes)?;
+    require(depth <= DEPTH_MAX || !budget.limits_apply(), "the depth must be at most 65536")?;
+    Ok(bytes)
+}
+
+impl CountMin {
+    pub(crate) fn new(width: u64, depth: u64, budget: &dyn Budget) -> Result<Self> {
+        let counters = zeroed(admit(width, depth, budget)?)?;
+        Ok(Self { grid: Grid::new(width, depth), counters, total: 0 })
+    }
+
+    /// Width and depth.
+    pub(crate) fn dimensions(&self) -> (u64, u64) {
+        (self.grid.width as u64, self.grid.depth as u64)
+    }
+
+    /// The sum of all increments.
+    pub(crate) fn total(&self) -> u64 {
+        self.total
+    }
+
+    /// Adds to one item after another, and tells `each` the estimate after it.
+    pub(crate) fn add_each<'a>(
+        &mut self,
+        items: impl Iterator<Item = (&'a [u8], u64)>,
+        mut each: impl FnMut(u32),
+    ) {
+        let (grid, counters) = (self.grid, self.counters.as_chunks_mut().0);
+        let mut batch = Lookahead::new(items);
+        with_kernel!(|kernel| while let Some((item, columns, increment)) = batch.next(
+            #[inline(always)]
+            |(item, increment)| (item, grid.locate(kernel, item, 0, counters).0, increment)
+        ) {
+            let (step, mut least) = (increment.try_into().unwrap_or(u32::MAX), u32::MAX);
+            grid.each_cell(kernel, item, columns, |at| {
+                let raised = u32::from_le_bytes(counters[at]).saturating_add(step);
+                counters[at] = raised.to_le_bytes();
+                least = least.min(raised);
+            });
+            self.total = self.total.saturating_add(increment).min(TOTAL_MAX);
+            each(least);
+        });
+    }
+
+    pub(crate) fn estimate_each<'a>(
+        &self,
+        items: impl Iterator<Item = &'a [u8]>,
+        mut each: impl FnMut(u32),
+    ) {
+        let (grid, counters) = (self.grid, self.counters.as_chunks().0);
+        let mut batch = Lookahead::new(items);
+        with_kernel!(|kernel| while let Some((item, columns)) = batch.next(
+            #[inline(always)]
+            |item| (item, grid.locate(kernel, item, 0, counters).0)
+        ) {
+            let mut least = u32::MAX;
+            grid.each_cell(kernel, item, columns, |at| {
+                least = least.min(u32::from_le_bytes(counters[at]))
+            });
+            each(least);
+        });
+    }
+
+    /// A new sketch of this one's size that holds the weighted sum of `sources`.
+    pub(crate) fn weighted_sum(
+        &self,
+        sources: &[(&Self, i64)],
+        budget: &dyn Budget,
+    ) -> Result<Self> {
+        if sources.iter().any(|(source, _)| source.dimensions() != self.dimensions()) {
+            return Err(UNLIKE_SIZES);
+        }
+        let add = |sum: i64, value: i64, weight: i64| {
+            value.checked_mul(weight).and_then(|term| sum.checked_add(term)).ok_or(Error::Overflow)
+        };
+        let total =
+            sources.iter().try_fold(0, |sum, (it, weight)| add(sum, it.total as i64, *weight))?;
+        let (width, depth) = self.dimensions();
+        budget.allow(0, self.bytes())?;
+        let mut merged = Self {
+            grid: Grid::new(width, depth),
+            counters: zeroed(self.counters.len() as u64)?,
+            total: 0,
+        };
+        merged.total = total.try_into().map_err(|_| Error::Overflow)?;
+        for (stride, targets) in
+            merged.counters.as_chunks_mut().0.chunks_mut(MERGE_STRIDE).enumerate()
+        {
+            let mut sums = [0; MERGE_STRIDE];
+            for (source, weight) in sources {
+                let counters = &source.counters.as_chunks().0[stride * MERGE_STRIDE..];
+                for (sum, &counter) in sums.iter_mut().zip(counters) {
+                    *sum = add(*sum, u32::from_le_bytes(counter).into(), *weight)?;
+                }
+            }
+            for (target, sum) in targets.iter_mut().zip(sums) {
+                *target = u32::try_from(sum).map_err(|_| Error::Overflow)?.to_le_bytes();
+            }
+        }
+        Ok(merged)
+    }
+}
+
+impl Stored for CountMin {
+    const FAMILY: &'static str = "cms";
+    const FORMATS: &'static [Format] =
+        &[Format { layout: Layout::RedisBloom, type_name: c"CMSk-TYPE", version: 0 }];
+
+    fn bytes(&self) -> u64 {
+        OVERHEAD_BYTES + self.counters.len() as u64
+    }
+
+    fn save(&mut self, sink: &mut dyn Sink) {
+        let (width, depth) = self.dimensions();
+        [width, depth, self.total].into_iter().for_each(|field| sink.unsigned(field));
+        sink.bytes(&self.counters);
+    }
+
+    fn load(
+        _: Layout,
+        _version: u32,
+        source: &mut dyn Source,
+        budget: &dyn Budget,
+    ) -> Result<Self> {
+        let (width, depth, total) = (source.unsigned()?, source.unsigned()?, source.unsigned()?);
+        let counters = source.array(admit(width, depth, budget)?)?;
+        // RedisBloom lets the total run past the signed range.
+        Ok(Self { grid: Grid::new(width, depth), counters, total: total.min(TOTAL_MAX) })
+    }
+
+    fn allocations(&mut self, visitor: &mut impl Allocations) {
+        visitor.array(&mut self.counters);
+    }
+}

@@ -1,0 +1,86 @@
+//! The arguments of `TDIGEST.*`, after the key.
+
+use super::{Outcome, Refusal, Word, position_of};
+use crate::tdigest::DEFAULT_COMPRESSION;
+
+const WRONG_KEYWORD: &str = "wrong keyword";
+
+pub(crate) fn refusal(text: &str) -> Refusal {
+    format!("ERR T-Digest: {text}").into()
+}
+
+fn compression(word: &impl Word) -> Outcome<u64> {
+    word.integer().ok_or_else(|| refusal("error parsing compression parameter"))?;
+    word.within(1..=u64::MAX)
+        .ok_or_else(|| refusal("compression parameter needs to be a positive integer"))
+}
+
+/// `[COMPRESSION n]`
+pub(crate) fn create(words: &[impl Word]) -> Outcome<u64> {
+    match words {
+        [] => Ok(DEFAULT_COMPRESSION),
+        [keyword, value] if keyword.is("COMPRESSION") => compression(value),
+        _ => Err(refusal(WRONG_KEYWORD)),
+    }
+}
+
+/// Numbers that are called `name` when they do not parse, and break `rule` unless they are `valid`.
+pub(crate) fn numbers(
+    words: &[impl Word],
+    name: &str,
+    valid: impl Fn(f64) -> bool,
+    rule: &str,
+) -> Outcome<Vec<f64>> {
+    let mut numbers = Vec::with_capacity(words.len());
+    for word in words {
+        let number = word.number().ok_or_else(|| refusal(&format!("error parsing {name}")))?;
+        numbers.push(valid(number).then_some(number).ok_or_else(|| refusal(rule))?);
+    }
+    Ok(numbers)
+}
+
+pub(crate) fn ranks(words: &[impl Word]) -> Outcome<Vec<u64>> {
+    let rank = |word: &_| {
+        let rank = Word::integer(word).ok_or_else(|| refusal("error parsing rank"))?;
+        rank.try_into().map_err(|_| refusal("rank needs to be non negative"))
+    };
+    words.iter().map(rank).collect()
+}
+
+pub(crate) fn cuts<W: Word>(low: &W, high: &W) -> Outcome<(f64, f64)> {
+    let low = low.number().ok_or_else(|| refusal("error parsing low_cut_percentile"))?;
+    let high = high.number().ok_or_else(|| refusal("error parsing high_cut_percentile"))?;
+    if ![low, high].iter().all(|cut| (0.0..=1.0).contains(cut)) {
+        return Err(refusal("low_cut_percentile and high_cut_percentile should be in [0,1]"));
+    }
+    if low >= high {
+        return Err(refusal("low_cut_percentile should be lower than high_cut_percentile"));
+    }
+    Ok((low, high))
+}
+
+pub(crate) struct Merge {
+    pub(crate) sources: usize,
+    pub(crate) compression: Option<u64>,
+    pub(crate) overrides: bool,
+}
+
+/// `numkeys source... [COMPRESSION n] [OVERRIDE]`. RedisBloom passes over other words beside
+/// these, so a replay must too.
+pub(crate) fn merge(words: &[impl Word], replayed: bool) -> Outcome<Merge> {
+    let [count, rest @ ..] = words else { return Err(Refusal::Arity) };
+    count.integer().ok_or_else(|| refusal("error parsing numkeys"))?;
+    let sources = count
+        .within(1..=usize::MAX)
+        .ok_or_else(|| refusal("numkeys needs to be a positive integer"))?;
+    let options = rest.get(sources..).ok_or(Refusal::Arity)?;
+    let value =
+        position_of(options, "COMPRESSION").map(|at| options.get(at + 1).ok_or(Refusal::Arity));
+    let compression = value.map(|value| compression(value?)).transpose()?;
+    let overrides = position_of(options, "OVERRIDE").is_some();
+    if !replayed && options.len() != 2 * usize::from(compression.is_some()) + usize::from(overrides)
+    {
+        return Err(refusal(WRONG_KEYWORD));
+    }
+    Ok(Merge { sources, compression, overrides })
+}

@@ -1,0 +1,39 @@
+//! The arguments of `TOPK.RESERVE` and `TOPK.INCRBY`.
+
+use super::{Context, Outcome, Refusal, Word, spell};
+use crate::topk::Spec;
+
+const INCREMENT_MAX: u32 = 100_000;
+
+/// With the gap that RedisBloom's has.
+const BAD_INCREMENT: &str = "TopK: increment must be an integer greater or equal to 0                            and smaller or equal to 100,000";
+
+/// `k [width depth decay]`
+pub(crate) fn reserve(words: &[impl Word], context: &Context) -> Outcome<Spec> {
+    let [k, sizes @ ..] = words else { return Err(Refusal::Arity) };
+    let k = k.within(1..=u32::MAX).ok_or("TopK: invalid k")?;
+    let [width, depth, decay] = sizes else {
+        return Ok(Spec::defaults(k, context.default_layout()));
+    };
+    Ok(Spec {
+        k,
+        width: width.within(1..=u32::MAX).ok_or("TopK: invalid width")?,
+        depth: depth.within(1..=u32::MAX).ok_or("TopK: invalid depth")?,
+        decay: decay
+            .number()
+            .filter(|&decay| decay > 0.0 && decay <= 1.0)
+            .ok_or("TopK: invalid decay value. must be '<= 1' & '> 0'")?,
+    })
+}
+
+pub(crate) fn spelt_out(spec: &Spec) -> Vec<String> {
+    spell([&spec.k, &spec.width, &spec.depth, &format!("{:?}", spec.decay)])
+}
+
+pub(crate) fn increments<W: Word>(pairs: &[[W; 2]]) -> Outcome<Vec<(&[u8], u32)>> {
+    let mut parsed = Vec::with_capacity(pairs.len());
+    for [item, units] in pairs {
+        parsed.push((item.as_ref(), units.within(0..=INCREMENT_MAX).ok_or(BAD_INCREMENT)?));
+    }
+    Ok(parsed)
+}

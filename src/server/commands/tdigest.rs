@@ -1,0 +1,185 @@
+//! `TDIGEST.*`
+
+use super::{FIRST_SOURCE, Field, send_fields};
+use crate::error::Error;
+use crate::protocol::tdigest::{self as syntax, refusal};
+use crate::protocol::{Outcome, Refusal, worded};
+use crate::server::host::{Arg, Call, Command, Reply};
+use crate::stored::Stored;
+use crate::tdigest::{Curve, TDigest};
+
+const READ_COST: &str = "O(arguments * log compression), and O(compression) once after a write";
+
+#[rustfmt::skip]
+pub(crate) static COMMANDS: &[Command] = &[
+    Command::write("TDIGEST.CREATE key [COMPRESSION compression:int]", -2, create)
+        .acl_fast().doc("O(1)", "Creates a t-digest"),
+    Command::write("TDIGEST.ADD key value:num...", -3, add)
+        .doc("O(values * log compression) amortised", "Adds observations"),
+    Command::write("TDIGEST.RESET key", 2, reset)
+        .acl_fast().doc("O(1)", "Empties a t-digest"),
+    Command::write("TDIGEST.MERGE destination numkeys:int source... [COMPRESSION compression:int] [OVERRIDE]", -4, merge)
+        .with_sources().doc("O(sources * compression * log compression)", "Merges t-digests"),
+    Command::read("TDIGEST.MIN key", 2, |call| extreme(call, |(min, _)| min))
+        .acl_fast().doc("O(1)", "Gives the least observation"),
+    Command::read("TDIGEST.MAX key", 2, |call| extreme(call, |(_, max)| max))
+        .acl_fast().doc("O(1)", "Gives the greatest observation"),
+    Command::read("TDIGEST.QUANTILE key quantile:num...", -3, |call| estimate(call, quantiles, Curve::quantile))
+        .acl_fast().doc(READ_COST, "Estimates the value at each quantile"),
+    Command::read("TDIGEST.CDF key value:num...", -3, |call| estimate(call, |words| values(words, "cdf"), Curve::cdf))
+        .acl_fast().doc(READ_COST, "Estimates the share of observations below each value"),
+    Command::read("TDIGEST.RANK key value:num...", -3, |call| estimate(call, |words| values(words, "value"), Curve::rank))
+        .acl_fast().doc(READ_COST, "Estimates the rank of each value"),
+    Command::read("TDIGEST.REVRANK key value:num...", -3, |call| estimate(call, |words| values(words, "value"), Curve::reverse_rank))
+        .acl_fast().doc(READ_COST, "Estimates the rank of each value from the top"),
+    Command::read("TDIGEST.BYRANK key rank:int...", -3, |call| estimate(call, syntax::ranks, Curve::value_of_rank))
+        .acl_fast().doc(READ_COST, "Estimates the value at each rank"),
+    Command::read("TDIGEST.BYREVRANK key rank:int...", -3, |call| estimate(call, syntax::ranks, Curve::value_of_reverse_rank))
+        .acl_fast().doc(READ_COST, "Estimates the value at each rank from the top"),
+    Command::read("TDIGEST.TRIMMED_MEAN key low_cut:num high_cut:num", 4, trimmed_mean)
+        .doc("O(compression)", "Estimates the mean of the observations between two quantiles"),
+    Command::read("TDIGEST.INFO key", 2, info)
+        .acl_fast().doc("O(1)", "Describes a t-digest"),
+];
+
+const MISSING: &str = "ERR T-Digest: key does not exist";
+const OVERFLOW: &str = "ERR T-Digest: overflow detected";
+
+fn create(call: &mut Call<'_>) -> Outcome {
+    if !matches!(call.args.len(), 2 | 4) {
+        return Err(Refusal::Arity);
+    }
+    let mut key = call.keys.write()?;
+    if key.value().is_some() {
+        return Err(refusal("key already exists"));
+    }
+    let digest = TDigest::new(syntax::create(&call.args[2..])?, &call.budget);
+    key.set(digest.map_err(|error| worded(error, "ERR T-Digest: allocation failed"))?);
+    call.stream.verbatim();
+    key.changed(&[c"tdigest.create"]);
+    call.reply.ok()
+}
+
+fn add(call: &mut Call<'_>) -> Outcome {
+    let mut key = call.keys.write::<TDigest>()?;
+    let digest = key.value_mut().ok_or(MISSING)?;
+    let rule = "val parameter needs to be a finite number";
+    let values = syntax::numbers(&call.args[2..], "val parameter", f64::is_finite, rule)?;
+    digest.add(&values).map_err(|_| OVERFLOW)?;
+    call.stream.verbatim();
+    key.changed(&[c"tdigest.add"]);
+    call.reply.ok()
+}
+
+fn reset(call: &mut Call<'_>) -> Outcome {
+    let mut key = call.keys.write::<TDigest>()?;
+    key.value_mut().ok_or(MISSING)?.reset();
+    call.stream.verbatim();
+    key.changed(&[c"tdigest.reset"]);
+    call.reply.ok()
+}
+
+fn merge(call: &mut Call<'_>) -> Outcome {
+    let merged = merged(call)?;
+    let mut key = call.keys.write()?;
+    key.set(merged);
+    call.stream.verbatim();
+    // RedisBloom's merge clears the expiry.
+    if let Some(at_ms) = key.expires_at_ms().filter(|_| call.stream.reaches_redisbloom()) {
+        call.stream.send_expiry(at_ms);
+    }
+    key.changed(&[c"tdigest.merge"]);
+    call.reply.ok()
+}
+
+fn merged(call: &Call<'_>) -> Outcome<TDigest> {
+    let destination = call.keys.read::<TDigest>(1)?;
+    let request = syntax::merge(&call.args[2..], call.stream.context().replayed)?;
+    let keys =
+        call.keys.sources::<TDigest>(FIRST_SOURCE..FIRST_SOURCE + request.sources, MISSING)?;
+    let kept = destination.value().filter(|_| !request.overrides);
+    let inputs: Vec<_> =
+        kept.into_iter().chain(keys.iter().filter_map(|key| key.value())).collect();
+    let largest = inputs.iter().fold(1, |largest, input| input.compression().max(largest));
+    let compression = request.compression.or(kept.map(TDigest::compression)).unwrap_or(largest);
+    TDigest::merged(&inputs, compression, &call.budget).map_err(|error| match error {
+        Error::Overflow => OVERFLOW.into(),
+        _ => worded(error, "ERR T-Digest: allocation of destination digest failed"),
+    })
+}
+
+fn extreme(call: &mut Call<'_>, pick: fn((f64, f64)) -> f64) -> Outcome {
+    let key = call.keys.read::<TDigest>(1)?;
+    f64::send(key.value().ok_or(MISSING)?.extremes().map(pick), call.reply);
+    Ok(())
+}
+
+/// An estimate, which an empty digest does not have.
+trait Estimate: Sized {
+    fn send(estimate: Option<Self>, reply: Reply<'_>);
+}
+
+impl Estimate for f64 {
+    fn send(value: Option<Self>, reply: Reply<'_>) {
+        reply.double(value.unwrap_or(Self::NAN));
+    }
+}
+
+impl Estimate for i64 {
+    fn send(rank: Option<Self>, reply: Reply<'_>) {
+        reply.integer(rank.unwrap_or(-2));
+    }
+}
+
+fn quantiles(words: &[Arg]) -> Outcome<Vec<f64>> {
+    syntax::numbers(words, "quantile", |q| (0.0..=1.0).contains(&q), "quantile should be in [0,1]")
+}
+
+fn values(words: &[Arg], name: &str) -> Outcome<Vec<f64>> {
+    syntax::numbers(words, name, |_| true, "")
+}
+
+fn estimate<Question, Answer: Estimate>(
+    call: &mut Call<'_>,
+    parse: fn(&[Arg]) -> Outcome<Vec<Question>>,
+    answer: fn(&Curve, Question) -> Answer,
+) -> Outcome {
+    let mut key = call.keys.read_alone::<TDigest>()?;
+    let digest = key.value_mut().ok_or(MISSING)?;
+    let questions = parse(&call.args[2..])?;
+    let curve = digest.curve_sorting_in_place();
+    call.reply.array(questions.len());
+    for question in questions {
+        Answer::send(curve.map(|curve| answer(curve, question)), call.reply);
+    }
+    Ok(())
+}
+
+fn trimmed_mean(call: &mut Call<'_>) -> Outcome {
+    let mut key = call.keys.read_alone::<TDigest>()?;
+    let digest = key.value_mut().ok_or(MISSING)?;
+    let (low, high) = syntax::cuts(&call.args[2], &call.args[3])?;
+    f64::send(
+        digest.curve_sorting_in_place().map(|curve| curve.trimmed_mean(low, high)),
+        call.reply,
+    );
+    Ok(())
+}
+
+fn info(call: &mut Call<'_>) -> Outcome {
+    let key = call.keys.read::<TDigest>(1)?;
+    let digest = key.value().ok_or(MISSING)?;
+    let counts = digest.counts();
+    let fields = [
+        (c"Compression", digest.compression()),
+        (c"Capacity", digest.capacity()),
+        (c"Merged nodes", counts.merged_nodes),
+        (c"Unmerged nodes", counts.unmerged_nodes),
+        (c"Merged weight", counts.merged_weight),
+        (c"Unmerged weight", counts.unmerged_weight),
+        (c"Observations", digest.observations()),
+        (c"Total compressions", counts.folds),
+        (c"Memory usage", digest.bytes()),
+    ];
+    send_fields(call.reply, &fields.map(|(name, count)| (name, Field::Count(count))))
+}

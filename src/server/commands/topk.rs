@@ -1,0 +1,123 @@
+//! `TOPK.*`
+
+use super::{Field, pairs, send_fields};
+use crate::protocol::{Outcome, Refusal, Word, topk as syntax, worded};
+use crate::server::host::{Arg, Call, Command};
+use crate::topk::TopK;
+
+#[rustfmt::skip]
+pub(crate) static COMMANDS: &[Command] = &[
+    Command::write("TOPK.RESERVE key k:int [width:int depth:int decay:num]", -3, reserve)
+        .acl_fast().doc("O(1)", "Creates a list of the k most frequent items"),
+    Command::write("TOPK.ADD key item...", -3, add)
+        .doc("O(items * (depth + log k))", "Counts each item once, and says whom that expelled from the list"),
+    Command::write("TOPK.INCRBY key (item increment:int)...", -4, incrby)
+        .doc("O(items * (depth + log k))", "Counts each item so many times, and says whom that expelled from the list"),
+    Command::read("TOPK.QUERY key item...", -3, query)
+        .doc("O(items)", "Says of each item whether it is in the list"),
+    Command::read("TOPK.COUNT key item...", -3, count)
+        .doc("O(items * depth)", "Estimates each item's count"),
+    Command::read("TOPK.LIST key [WITHCOUNT]", -2, list)
+        .doc("O(k log k)", "Lists the most frequent items"),
+    Command::read("TOPK.INFO key", 2, info)
+        .acl_fast().doc("O(1)", "Describes a Top-K"),
+];
+
+pub(super) const MISSING: &str = "TopK: key does not exist";
+
+fn reserve(call: &mut Call<'_>) -> Outcome {
+    if !matches!(call.args.len(), 3 | 6) {
+        return Err(Refusal::Arity);
+    }
+    let mut key = call.keys.vacant().ok_or("TopK: key already exists")?;
+    let spec = syntax::reserve(&call.args[2..], &call.stream.context())?;
+    let no_memory = |error| worded(error, "ERR Insufficient memory to create topk data structure");
+    key.set(TopK::new(&spec, &call.budget).map_err(no_memory)?);
+    call.stream.send(c"TOPK.RESERVE", syntax::spelt_out(&spec));
+    key.changed(&[c"topk.reserve"]);
+    call.reply.ok()
+}
+
+fn add(call: &mut Call<'_>) -> Outcome {
+    let items = &call.args[2..];
+    counting(call, || Ok(items.iter().map(|item| (item.as_ref(), 1)).collect()))
+}
+
+fn incrby(call: &mut Call<'_>) -> Outcome {
+    let pairs = pairs(call.args)?;
+    counting(call, || syntax::increments(pairs))
+}
+
+fn counting<'a>(
+    call: &mut Call<'_>,
+    parse: impl FnOnce() -> Outcome<Vec<(&'a [u8], u32)>>,
+) -> Outcome {
+    let mut key = call.keys.write::<TopK>()?;
+    let topk = key.value_mut().ok_or(MISSING)?;
+    let (items, reply) = (parse()?, call.reply);
+    topk.admit_items(items.iter().map(|&(item, _)| item), &call.budget)?;
+    reply.array(items.len());
+    topk.add_each(items.iter().copied(), |expelled| match expelled {
+        Some(name) => reply.bytes(&name),
+        None => reply.null(),
+    });
+    // RedisBloom would list an item for an increment of 0.
+    let counted = items.iter().filter(|&&(_, units)| units > 0);
+    match counted.clone().count() {
+        0 => return Ok(()),
+        all if all == items.len() => call.stream.verbatim(),
+        _ => call.stream.send(
+            c"TOPK.INCRBY",
+            counted.flat_map(|(item, units)| [item.to_vec(), units.to_string().into()]),
+        ),
+    }
+    key.changed(&[c"topk.add"]);
+    Ok(())
+}
+
+fn query(call: &mut Call<'_>) -> Outcome {
+    let key = call.keys.read::<TopK>(1)?;
+    let (topk, items) = (key.value().ok_or(MISSING)?, &call.args[2..]);
+    call.reply.array(items.len());
+    topk.contains_each(items.iter().map(Arg::as_ref), |listed| call.reply.flag(listed));
+    Ok(())
+}
+
+fn count(call: &mut Call<'_>) -> Outcome {
+    let key = call.keys.read::<TopK>(1)?;
+    let (topk, items) = (key.value().ok_or(MISSING)?, &call.args[2..]);
+    call.reply.array(items.len());
+    topk.count_each(items.iter().map(Arg::as_ref), |count| call.reply.integer(count.into()));
+    Ok(())
+}
+
+fn list(call: &mut Call<'_>) -> Outcome {
+    let with_counts = match call.args {
+        [_, _] => false,
+        [_, _, option] if option.is("WITHCOUNT") => true,
+        [_, _, _] => return Err("WITHCOUNT keyword expected".into()),
+        _ => return Err(Refusal::Arity),
+    };
+    let key = call.keys.read::<TopK>(1)?;
+    let ranking = key.value().ok_or(MISSING)?.ranking();
+    call.reply.array(ranking.len() * (1 + usize::from(with_counts)));
+    for (name, count) in ranking {
+        call.reply.bytes(name);
+        if with_counts {
+            call.reply.integer(count.into());
+        }
+    }
+    Ok(())
+}
+
+fn info(call: &mut Call<'_>) -> Outcome {
+    let key = call.keys.read::<TopK>(1)?;
+    let spec = key.value().ok_or(MISSING)?.spec();
+    let fields = [
+        (c"k", Field::Count(spec.k.into())),
+        (c"width", Field::Count(spec.width.into())),
+        (c"depth", Field::Count(spec.depth.into())),
+        (c"decay", Field::Number(spec.decay)),
+    ];
+    send_fields(call.reply, &fields)
+}

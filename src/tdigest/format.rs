@@ -1,0 +1,110 @@
+//! RedisBloom's fields for a t-digest, which is always saved folded.
+//!
+//! ```text
+//! compression | min | max | capacity | merged | unmerged | folds | merged weight | unmerged weight
+//! the means | the weights
+//! ```
+
+use super::{Node, OVERHEAD_BYTES, TDigest, WEIGHT_MAX, bytes_for, capacity_for};
+use crate::buffer::{Allocations, Budget};
+use crate::codec::{Sink, Source};
+use crate::error::{Result, verify};
+use crate::stored::{Format, Layout, Stored};
+
+/// Rounded down, so that weights near the limit do not add up to more when they are loaded.
+fn stored_weight(weight: u64) -> f64 {
+    let nearest = weight as f64;
+    if nearest as u64 > weight { nearest.next_down() } else { nearest }
+}
+
+/// Early releases of RedisBloom stored fractions, which it too cuts off.
+fn loaded_weight(source: &mut dyn Source) -> Result<u64> {
+    let weight = source.double()?;
+    verify((0.0..WEIGHT_MAX as f64).contains(&weight), "a weight is out of range")?;
+    Ok(weight as u64)
+}
+
+impl TDigest {
+    fn write(&self, centroids: impl Iterator<Item = Node> + Clone, sink: &mut dyn Sink) {
+        let folds = self.counts.folds.saturating_add((self.counts.unmerged_nodes > 0).into());
+        [self.compression as f64, self.min, self.max].into_iter().for_each(|it| sink.double(it));
+        let merged = centroids.clone().count() as u64;
+        [self.capacity(), merged, 0, folds].into_iter().for_each(|it| sink.unsigned(it));
+        let weights = centroids.clone().map(|node| stored_weight(node.weight));
+        sink.double(stored_weight(weights.clone().map(|weight| weight as u64).sum()));
+        sink.double(0.0);
+        centroids.map(|node| node.mean).chain(weights).for_each(|it| sink.double(it));
+    }
+}
+
+impl Stored for TDigest {
+    const FAMILY: &'static str = "tdigest";
+    const FORMATS: &'static [Format] =
+        &[Format { layout: Layout::RedisBloom, type_name: c"TDIS-TYPE", version: 0 }];
+
+    fn bytes(&self) -> u64 {
+        OVERHEAD_BYTES + bytes_for(self.compression)
+    }
+
+    /// Folds for good, as clients can see RedisBloom do.
+    fn save(&mut self, sink: &mut dyn Sink) {
+        self.fold();
+        self.write(self.nodes.iter().copied(), sink);
+    }
+
+    fn digest(&mut self, sink: &mut dyn Sink) {
+        self.write(self.centroids(), sink);
+    }
+
+    fn load(
+        _: Layout,
+        _version: u32,
+        source: &mut dyn Source,
+        budget: &dyn Budget,
+    ) -> Result<Self> {
+        let (compression, min, max) = (source.double()?, source.double()?, source.double()?);
+        let (capacity, merged) = (source.unsigned()?, source.unsigned()?);
+        let (unmerged, folds) = (source.unsigned()?, source.unsigned()?);
+        let claimed_weight = loaded_weight(source)? + loaded_weight(source)?;
+        verify(
+            compression >= 1.0
+                && compression.fract() == 0.0
+                && capacity == capacity_for(compression as u64),
+            "the compression is out of range",
+        )?;
+        verify(merged.saturating_add(unmerged) <= capacity, "there are too many nodes")?;
+        verify(!min.is_nan() && !max.is_nan(), "an extreme is not a number")?;
+        let mut digest = Self::new(compression as u64, budget)?;
+        // RedisBloom can store a mean that is not a number. Any finite one will do in its place.
+        let finite = |mean: f64| if mean.is_nan() { min } else { mean }.clamp(f64::MIN, f64::MAX);
+        for _ in 0..merged {
+            digest.nodes.push(Node { mean: finite(source.double()?), weight: 0 });
+        }
+        let mut total: u64 = 0;
+        for node in &mut digest.nodes {
+            node.weight = loaded_weight(source)?;
+            total = total.saturating_add(node.weight);
+        }
+        verify(total.max(claimed_weight) <= WEIGHT_MAX, "the weights add up to too much")?;
+        digest.nodes.retain(|node| node.weight > 0);
+        // It saves a lone observation without its node, but the value survives as the minimum.
+        if (merged, unmerged) == (0, 1) {
+            digest.nodes.push(Node { mean: finite(min), weight: 1 });
+            total = 1;
+        }
+        if !digest.nodes.is_sorted_by(|a, b| a.mean <= b.mean) {
+            super::fold::sort(&mut digest.nodes);
+        }
+        (digest.min, digest.max) = (min, max);
+        digest.counts.merged_nodes = digest.nodes.len() as u64;
+        (digest.counts.merged_weight, digest.counts.folds) = (total, folds);
+        Ok(digest)
+    }
+
+    fn allocations(&mut self, visitor: &mut impl Allocations) {
+        visitor.list(&mut self.nodes);
+        if let Some(Some(curve)) = self.curve.get_mut() {
+            visitor.list(&mut curve.points);
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Chance in a Top-K: each unit of another item lowers a count by 1 with probability
+//! `decay^count`. The draws follow from state in the value, so every replica makes the same.
+
+use crate::buffer::Allocations;
+use crate::hash::mix;
+use crate::math::{ln, ln_1p, power};
+
+/// A single trial compares a draw of this many bits with a threshold.
+const DRAW_BITS: u32 = 31;
+const THRESHOLDS_MAX: usize = 512;
+
+/// Below this chance it is quicker to draw how many trials fail than to make them.
+const SKIP_BELOW: f64 = 1.0 / 16.0;
+
+/// SplitMix64, for which any state is as good as another: RedisBloom leaves addresses there.
+#[derive(Clone, Copy)]
+pub(super) struct Generator(pub(super) u64);
+
+impl Generator {
+    #[inline(always)]
+    pub(super) fn next(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        mix(self.0)
+    }
+
+    /// Above 0, and at most 1.
+    fn fraction(&mut self) -> f64 {
+        ((self.next() >> 11) + 1) as f64 / (1u64 << 53) as f64
+    }
+}
+
+/// Cheap further draws from one word of the generator, for the rows of one item.
+pub(super) struct Draws(pub(super) u64);
+
+impl Draws {
+    #[inline(always)]
+    fn next(&mut self) -> u32 {
+        self.0 = self.0.wrapping_mul(0xd134_2543_de82_ef95).wrapping_add(1);
+        (self.0 >> (64 - DRAW_BITS)) as u32
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Decay {
+    pub(super) base: f64,
+    /// By count. It ends with the first 0, unless that lies far out.
+    thresholds: Box<[u32]>,
+    /// The last count in the table if that is 0, and else none that a cell can have.
+    hopeless_from: u32,
+}
+
+/// What many trials left of another item's count.
+#[derive(Debug, PartialEq)]
+pub(super) enum Worn {
+    DownTo(u32),
+    /// With this many units left, the one that emptied the cell included.
+    Emptied(u32),
+}
+
+fn threshold(chance: f64) -> u32 {
+    (chance * f64::from(1u32 << DRAW_BITS)) as u32
+}
+
+impl Decay {
+    pub(super) fn new(base: f64) -> Self {
+        let chances = std::iter::successors(Some(1.0), |&chance| {
+            (threshold(chance) > 0).then_some(chance * base)
+        });
+        let thresholds: Box<[u32]> = chances.take(THRESHOLDS_MAX).map(threshold).collect();
+        let hopeless_from =
+            thresholds.iter().position(|&it| it == 0).map_or(u32::MAX, |at| at as u32);
+        Self { base, thresholds, hopeless_from }
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        size_of_val(&*self.thresholds) as u64
+    }
+
+    pub(super) fn allocations(&mut self, visitor: &mut impl Allocations) {
+        visitor.array(&mut self.thresholds);
+    }
+
+    /// One trial.
+    #[inline(always)]
+    pub(super) fn strikes(&self, count: u32, draws: &mut Draws) -> bool {
+        let listed = self.thresholds.get(count.min(self.hopeless_from) as usize).copied();
+        draws.next() < listed.unwrap_or_else(|| self.far_threshold(count))
+    }
+
+    #[cold]
+    fn far_threshold(&self, count: u32) -> u32 {
+        threshold(power(self.base, count.into()))
+    }
+
+    /// The outcome of `units` trials on a count above 0, distributed as if made one by one.
+    pub(super) fn wear(&self, mut count: u32, mut units: u32, generator: &mut Generator) -> Worn {
+        if self.base == 1.0 {
+            return if units < count {
+                Worn::DownTo(count - units)
+            } else {
+                Worn::Emptied(units - count + 1)
+            };
+        }
+        let (mut chance, rise) = (power(self.base, count.into()), 1.0 / self.base);
+        // The failures before a success are geometric.
+        while chance < SKIP_BELOW {
+            let failures = ln(generator.fraction()) / ln_1p(-chance);
+            if chance == 0.0 || failures.is_nan() || failures >= f64::from(units) {
+                return Worn::DownTo(count);
+            }
+            (count, units, chance) = (count - 1, units - failures as u32 - 1, chance * rise);
+            if count == 0 {
+                return Worn::Emptied(units + 1);
+            }
+        }
+        let mut draws = Draws(generator.next());
+        for left in (1..=units).rev() {
+            let strikes = draws.next() < threshold(chance);
+            count -= u32::from(strikes);
+            chance *= [1.0, rise][usize::from(strikes)];
+            if count == 0 {
+                return Worn::Emptied(left);
+            }
+        }
+        Worn::DownTo(count)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// One number for an outcome, rising with the wear.
+    fn score(worn: Worn) -> f64 {
+        match worn {
+            Worn::DownTo(count) => -f64::from(count),
+            Worn::Emptied(left) => f64::from(left),
+        }
+    }
+
+    #[test]
+    fn a_large_increment_wears_a_count_as_unit_steps_do() {
+        const RUNS: usize = 4000;
+        let cases = [
+            (0.9, 40, 700),
+            (0.9, 60, 3000),
+            (0.5, 8, 400),
+            (0.999, 2900, 2000),
+            (0.01, 1, 90),
+            (1.0, 9, 9),
+        ];
+        for (base, start, units) in cases {
+            let (decay, mut generator) = (Decay::new(base), Generator(0));
+            let mut stepwise = || {
+                let mut count = start;
+                let emptied = (1..=units).rev().find(|_| {
+                    count -= u32::from(decay.strikes(count, &mut Draws(generator.next())));
+                    count == 0
+                });
+                score(emptied.map_or(Worn::DownTo(count), Worn::Emptied))
+            };
+            let slow: Vec<f64> = (0..RUNS).map(|_| stepwise()).collect();
+            let fast: Vec<f64> =
+                (0..RUNS).map(|_| score(decay.wear(start, units, &mut generator))).collect();
+            // Kolmogorov and Smirnov's test, at a level of 1 in 10,000.
+            let share =
+                |runs: &[f64], x| runs.iter().filter(|&&it| it <= x).count() as f64 / RUNS as f64;
+            let gap = slow.iter().step_by(20).map(|&x| (share(&slow, x) - share(&fast, x)).abs());
+            assert!(gap.fold(0.0, f64::max) < 0.05, "decay {base} from {start}");
+        }
+    }
+}

@@ -1,0 +1,257 @@
+//! The `k` most frequent items, by HeavyKeeper (Gong and others, 2018), in RedisBloom's format.
+//!
+//! ```text
+//! grid: depth rows of width cells; cell: u32 fingerprint | u32 count
+//! ```
+
+mod decay;
+mod format;
+mod heap;
+
+use std::hint::select_unpredictable;
+
+use crate::buffer::{Budget, Bytes, zeroed};
+use crate::cpu::{Kernel, with_kernel};
+use crate::error::{Result, require};
+use crate::hash::murmur::hash32;
+use crate::hash::rows::{Columns, Grid};
+use crate::lookahead::Lookahead;
+use crate::stored::{Layout, Stored};
+use decay::{Decay, Draws, Generator, Worn};
+use heap::{Heap, MEMBER_BYTES, PLACE_BYTES};
+
+const FINGERPRINT_SEED: u32 = 1919;
+const CELL_BYTES: u64 = 8;
+const OVERHEAD_BYTES: u64 = 160;
+
+/// Every addition visits every row, so depth is time. Accuracy gains nothing beyond about 20.
+const DEPTH_MAX: u32 = 1024;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Spec {
+    pub(crate) k: u32,
+    pub(crate) width: u32,
+    pub(crate) depth: u32,
+    pub(crate) decay: f64,
+}
+
+impl Spec {
+    pub(crate) fn defaults(k: u32, layout: Layout) -> Self {
+        let width = match layout {
+            Layout::Native => k.saturating_mul(15).saturating_add(200),
+            Layout::RedisBloom => 8,
+        };
+        Self { k, width, depth: 7, decay: 0.9 }
+    }
+
+    /// Checks the sizes and asks the budget for them. Returns the bytes of the grid.
+    fn admit(&self, budget: &dyn Budget) -> Result<u64> {
+        require(
+            self.k > 0 && self.width > 0 && self.depth > 0,
+            "k, width and depth must be at least 1",
+        )?;
+        require(self.decay > 0.0 && self.decay <= 1.0, "the decay must be above 0 and at most 1")?;
+        let grid_bytes = (u64::from(self.width) * u64::from(self.depth)).saturating_mul(CELL_BYTES);
+        let list_bytes = u64::from(self.k) * PLACE_BYTES;
+        budget.allow_string(OVERHEAD_BYTES, grid_bytes.saturating_add(list_bytes))?;
+        require(
+            self.depth <= DEPTH_MAX || !budget.limits_apply(),
+            "the depth must be at most 1024",
+        )?;
+        Ok(grid_bytes)
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct TopK {
+    grid: Grid,
+    cells: Bytes,
+    heap: Heap,
+    decay: Decay,
+    generator: Generator,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Located<'a> {
+    item: &'a [u8],
+    columns: Columns,
+    fingerprint: u32,
+}
+
+#[inline(always)]
+fn unpack(cell: [u8; 8]) -> (u32, u32) {
+    let word = u64::from_le_bytes(cell);
+    (word as u32, (word >> 32) as u32)
+}
+
+#[inline(always)]
+fn pack(fingerprint: u32, count: u32) -> [u8; 8] {
+    (u64::from(fingerprint) | u64::from(count) << 32).to_le_bytes()
+}
+
+impl TopK {
+    pub(crate) fn new(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
+        Self::with_cells(spec, zeroed(spec.admit(budget)?)?)
+    }
+
+    fn with_cells(spec: &Spec, cells: Bytes) -> Result<Self> {
+        Ok(Self {
+            grid: Grid::new(spec.width.into(), spec.depth.into()),
+            cells,
+            heap: Heap::new(spec.k)?,
+            decay: Decay::new(spec.decay),
+            generator: Generator(0),
+        })
+    }
+
+    pub(crate) fn spec(&self) -> Spec {
+        let (width, depth) = (self.grid.width as u32, self.grid.depth as u32);
+        Spec { k: self.heap.k(), width, depth, decay: self.decay.base }
+    }
+
+    /// Asks the budget for the most that listing these items could take.
+    pub(crate) fn admit_items<'a>(
+        &self,
+        items: impl Iterator<Item = &'a [u8]> + Clone,
+        budget: &dyn Budget,
+    ) -> Result<()> {
+        let ask = |items: &mut dyn Iterator<Item = u64>| {
+            let (sum, longest) =
+                items.fold((0, 0), |(sum, longest), len| (sum + len, len.max(longest)));
+            match sum.min(longest.saturating_mul(self.heap.k().into())) {
+                0 => Ok(()),
+                more => budget.allow(self.bytes(), more),
+            }
+        };
+        let bytes = |item: &[u8]| item.len() as u64 + MEMBER_BYTES;
+        // Only near a limit is it worth finding out which are listed already.
+        ask(&mut items.clone().map(bytes))
+            .or_else(|_| ask(&mut items.filter(|item| !self.contains(item)).map(bytes)))
+    }
+
+    /// Counts each item so many times, and tells `each` whom that expelled from the list.
+    pub(crate) fn add_each<'a>(
+        &mut self,
+        items: impl Iterator<Item = (&'a [u8], u32)>,
+        mut each: impl FnMut(Option<Bytes>),
+    ) {
+        let mut batch = Lookahead::new(items);
+        with_kernel!(|kernel| while let Some((located, units)) = batch.next(
+            #[inline(always)]
+            |(item, units)| (self.locate(kernel, item), units)
+        ) {
+            let estimate = match units {
+                0 => None,
+                1 => Some(self.add_one(kernel, &located)),
+                _ => Some(self.add_many(kernel, &located, units)),
+            };
+            each(match estimate {
+                Some(count) if count >= self.heap.least_count() => {
+                    self.heap.offer(located.item, located.fingerprint, count)
+                }
+                _ => None,
+            });
+        });
+    }
+
+    /// Is the item in the list?
+    #[inline(always)]
+    pub(crate) fn contains(&self, item: &[u8]) -> bool {
+        self.heap.find(item, hash32(item, FINGERPRINT_SEED)).is_some()
+    }
+
+    pub(crate) fn contains_each<'a>(
+        &self,
+        items: impl Iterator<Item = &'a [u8]>,
+        mut each: impl FnMut(bool),
+    ) {
+        let mut batch = Lookahead::new(items);
+        while let Some((item, fingerprint)) =
+            batch.next(|item| (item, hash32(item, FINGERPRINT_SEED)))
+        {
+            each(self.heap.find(item, fingerprint).is_some());
+        }
+    }
+
+    /// Tells `each` the estimate for one item after another, listed or not.
+    pub(crate) fn count_each<'a>(
+        &self,
+        items: impl Iterator<Item = &'a [u8]>,
+        mut each: impl FnMut(u32),
+    ) {
+        let mut batch = Lookahead::new(items);
+        with_kernel!(|kernel| while let Some(located) = batch.next(
+            #[inline(always)]
+            |item| self.locate(kernel, item)
+        ) {
+            let Located { item, columns, fingerprint } = located;
+            let mut best = 0;
+            self.grid.each_cell(kernel, item, columns, |at| {
+                let (owner, count) = unpack(self.cells.as_chunks().0[at]);
+                best = best.max(select_unpredictable(owner == fingerprint, count, 0));
+            });
+            let is_stale =
+                best < self.heap.least_count() && self.heap.find(item, fingerprint).is_some();
+            each(if is_stale { 0 } else { best });
+        });
+    }
+
+    /// The listed items by falling count.
+    pub(crate) fn ranking(&self) -> Vec<(&[u8], u32)> {
+        self.heap.ranking()
+    }
+
+    #[inline(always)]
+    fn locate<'a>(&self, kernel: impl Kernel, item: &'a [u8]) -> Located<'a> {
+        let (columns, fingerprint) =
+            self.grid.locate(kernel, item, FINGERPRINT_SEED, self.cells.as_chunks::<8>().0);
+        Located { item, columns, fingerprint }
+    }
+
+    /// Returns the item's estimate. Whose a cell is cannot be predicted, so nothing branches on it.
+    #[inline(always)]
+    fn add_one(&mut self, kernel: impl Kernel, located: &Located<'_>) -> u32 {
+        let (cells, mut draws, mut best) =
+            (self.cells.as_chunks_mut().0, Draws(self.generator.next()), 0);
+        self.grid.each_cell(
+            kernel,
+            located.item,
+            located.columns,
+            #[inline(always)]
+            |at| {
+                let (owner, count) = unpack(cells[at]);
+                let is_own = owner == located.fingerprint;
+                let left =
+                    count.saturating_sub((self.decay.strikes(count, &mut draws) & !is_own).into());
+                let takes = is_own | (left == 0);
+                let raised = left.saturating_add(1);
+                cells[at] = select_unpredictable(
+                    takes,
+                    pack(located.fingerprint, raised),
+                    pack(owner, left),
+                );
+                best = best.max(select_unpredictable(takes, raised, 0));
+            },
+        );
+        best
+    }
+
+    #[inline(always)]
+    fn add_many(&mut self, kernel: impl Kernel, located: &Located<'_>, units: u32) -> u32 {
+        let (cells, mut best) = (self.cells.as_chunks_mut().0, 0);
+        self.grid.each_cell(kernel, located.item, located.columns, |at| {
+            let (owner, count) = unpack(cells[at]);
+            let own_count = if owner == located.fingerprint || count == 0 {
+                count.saturating_add(units)
+            } else {
+                match self.decay.wear(count, units, &mut self.generator) {
+                    Worn::DownTo(left) => return cells[at] = pack(owner, left),
+                    Worn::Emptied(units_left) => units_left,
+                }
+            };
+            cells[at] = pack(located.fingerprint, own_count);
+            best = best.max(own_count);
+        });
+        best
+    }
+}
