@@ -48,6 +48,11 @@ pub(crate) fn copy_sparse(target: &mut [u8], source: &[u8]) {
     }
 }
 
+/// Zeroes an array, leaving alone the pages that were never written.
+pub(crate) fn clear(bytes: &mut [u8]) {
+    bytes.chunks_mut(PAGE.len()).filter(|page| !is_zero(page)).for_each(|page| page.fill(0));
+}
+
 pub(crate) fn is_zero(bytes: &[u8]) -> bool {
     bytes.chunks(PAGE.len()).all(|page| page == &PAGE[..page.len()])
 }

@@ -14,3 +14,8 @@ pub(crate) fn later_rate(promised: f64, spent: impl ExactSizeIterator<Item = f64
     let parts = spent.len() + 4;
     spent.fold(promised, |left, rate| left - rate) / parts as f64
 }
+
+/// The chance that at least one of these layers calls an absent item present.
+pub(crate) fn joint_rate(rates: impl Iterator<Item = f64>) -> f64 {
+    rates.fold(0.0, |joint, rate| joint + (1.0 - joint) * rate.min(1.0))
+}

@@ -17,8 +17,10 @@ mod payload;
 mod protocol;
 #[cfg(feature = "module")]
 mod server;
+mod stats;
 mod stored;
 mod tdigest;
 mod topk;
 
 pub use error::Error;
+pub use stats::Stats;

@@ -69,9 +69,10 @@ def pour(server: Server, data: bytes) -> None:
     tail = b""
     while not tail.endswith(END):
         received = server.link.socket.recv(1 << 20)
-        if not received or b"\n-" in b"\n" + received:
+        seen = (tail or b"\n") + received
+        if not received or b"\n-" in seen:
             raise RuntimeError(f"the benchmark was refused: {received[:200]!r}")
-        tail = (tail + received)[-len(END) :]
+        tail = seen[-len(END) :]
 
 
 def cpu_seconds(server: Server) -> float:

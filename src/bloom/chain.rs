@@ -2,11 +2,11 @@
 
 use std::ops::ControlFlow;
 
-use crate::buffer::{Allocations, Budget, Bytes, push_exact};
+use crate::buffer::{Allocations, Budget, Bytes, clear, push_exact};
 use crate::cpu::{Kernel, with_kernel};
 use crate::dump::Array;
 use crate::error::{Error, Result};
-use crate::growth::CHAIN_MAX;
+use crate::growth::{CHAIN_MAX, joint_rate};
 use crate::lookahead::Lookahead;
 
 /// Counts are answered as signed 64-bit integers, and so are the sums over a chain.
@@ -45,6 +45,24 @@ pub(super) trait Scheme: Clone {
     ) -> Result<Layer<Self::Shape>>;
 
     fn note_first_item(&mut self, _hash: Self::Hash) {}
+
+    /// The rate that the whole chain is to keep.
+    fn promised_rate(chain: &Chain<Self>) -> f64;
+
+    /// The rate of the layer at `index` as it stands.
+    fn estimated_rate(layer: &Layer<Self::Shape>, index: usize) -> f64;
+
+    /// Does an item have the same hash in both?
+    fn hashes_like(&self, other: &Self) -> bool;
+
+    /// The bits in use, and the logarithm of the chance that an item leaves a given one alone.
+    fn fill_model(layer: &Layer<Self::Shape>) -> (f64, f64);
+
+    /// The rate when the layer is full, and how many bits an item has.
+    fn rate_and_probes(layer: &Layer<Self::Shape>) -> (f64, f64);
+
+    /// Called when a single layer has got new bits, which `detail` tells from others.
+    fn restart(chain: &mut Chain<Self>, items: u64, detail: u64);
 }
 
 #[derive(Clone)]
@@ -70,6 +88,27 @@ impl<S: Scheme> Chain<S> {
 
     pub(super) fn capacity(&self) -> u64 {
         self.layers.iter().fold(0, |sum, layer| layer.capacity.saturating_add(sum).min(COUNT_MAX))
+    }
+
+    pub(super) fn expansion(&self) -> Option<u32> {
+        self.expansion
+    }
+
+    pub(super) fn layer_count(&self) -> u64 {
+        self.layers.len() as u64
+    }
+
+    pub(super) fn estimated_rate(&self) -> f64 {
+        joint_rate(self.layers.iter().enumerate().map(|(index, it)| S::estimated_rate(it, index)))
+    }
+
+    pub(super) fn reset(&mut self) {
+        self.layers.truncate(1);
+        self.layers.shrink_to_fit();
+        let layer = self.newest();
+        clear(&mut layer.bits);
+        layer.count = 0;
+        S::restart(self, 0, 0);
     }
 
     pub(super) fn may_fill(&self, items: u64) -> bool {
@@ -158,6 +197,10 @@ impl<S: Scheme> Chain<S> {
         if self.holds(kernel, hash) {
             return Ok(false);
         }
+        // Only altered data has a count at the limit.
+        if self.items == COUNT_MAX {
+            return Err(Error::CannotGrow);
+        }
         if self.newest().count >= self.newest().capacity {
             *refusal = refusal.or_else(|| self.grow(budget).err());
             refusal.map_or(Ok(()), Err)?;
@@ -165,11 +208,9 @@ impl<S: Scheme> Chain<S> {
         if self.items == 0 {
             self.scheme.note_first_item(hash);
         }
-        // Only altered data can have counts at the limit.
-        let room = u64::from(self.items < COUNT_MAX);
-        self.items += room;
+        self.items += 1;
         let layer = self.newest();
-        layer.count += room;
+        layer.count += 1;
         S::set_bits(layer, hash);
         Ok(true)
     }

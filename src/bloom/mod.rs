@@ -2,10 +2,13 @@
 
 mod chain;
 mod compat;
+mod merge;
 mod native;
+mod window;
 
 use std::ffi::CStr;
 use std::ops::ControlFlow;
+use std::time::Duration;
 
 use crate::buffer::{Allocations, Budget};
 use crate::codec::{Sink, Source};
@@ -13,10 +16,13 @@ use crate::dump::native::{Header, Kind, OTHER_KIND, Stamp, VERSION};
 use crate::dump::{Array, Filter, TakeArray};
 use crate::error::{Result, require};
 use crate::growth::RATE_MAX;
+use crate::stats::Stats;
 use crate::stored::{Format, Layout};
-use chain::Chain;
+use chain::{Chain, Scheme};
 use compat::Scattered;
+pub(crate) use merge::{Merge, MergeFault};
 use native::Blocked;
+use window::Window;
 
 pub(crate) const EXPANSION_MAX: u32 = 32_768;
 
@@ -30,6 +36,8 @@ pub(crate) struct Spec {
     /// Apart from `expansion`, because the `redisbloom` layout stores both.
     pub(crate) non_scaling: bool,
     pub(crate) seed: u64,
+    /// In seconds. Only the native layout has windows.
+    pub(crate) window: Option<u32>,
 }
 
 impl Spec {
@@ -37,6 +45,14 @@ impl Spec {
     pub(crate) fn growth(&self) -> Option<u32> {
         (!self.non_scaling && self.expansion > 0).then_some(self.expansion)
     }
+}
+
+/// When an add happens. Only a filter with a window cares.
+#[derive(Clone, Copy)]
+pub(crate) struct Moment {
+    pub(crate) now_ms: u64,
+    /// Whether an item that is present starts its window again.
+    pub(crate) refresh: bool,
 }
 
 pub(crate) struct LayerInfo {
@@ -56,14 +72,19 @@ pub(crate) struct Bloom(Variant);
 enum Variant {
     Native(Chain<Blocked>),
     Compat(Chain<Scattered>),
+    Window(Window),
 }
 
 /// Looks at the layout once for each call, never for each item.
 macro_rules! on_chain {
     ($variant:expr, $chain:ident => $body:expr) => {
+        on_chain!($variant, $chain => $body, $chain => $body)
+    };
+    ($variant:expr, $chain:ident => $body:expr, $window:pat => $windowed:expr) => {
         match $variant {
             Variant::Native($chain) => $body,
             Variant::Compat($chain) => $body,
+            Variant::Window($window) => $windowed,
         }
     };
 }
@@ -77,48 +98,108 @@ impl Bloom {
         )?;
         require(spec.expansion <= EXPANSION_MAX, "the expansion must be at most 32768")?;
         let spec = Spec { rate: spec.rate.min(RATE_MAX), ..*spec };
-        Ok(Self(match spec.layout {
-            Layout::Native => Variant::Native(Chain::<Blocked>::new(&spec, budget)?),
-            Layout::RedisBloom => Variant::Compat(Chain::<Scattered>::new(&spec, budget)?),
+        Ok(Self(match (spec.window, spec.layout) {
+            (Some(seconds), _) => Variant::Window(Window::new(&spec, seconds, budget)?),
+            (_, Layout::Native) => Variant::Native(Chain::<Blocked>::new(&spec, budget)?),
+            (_, Layout::RedisBloom) => Variant::Compat(Chain::<Scattered>::new(&spec, budget)?),
         }))
     }
 
-    pub(crate) fn contains(&self, item: &[u8]) -> bool {
-        on_chain!(&self.0, chain => chain.contains(item))
+    /// There is at least one source.
+    pub(crate) fn merged(
+        sources: &[&Self],
+        how: Merge,
+        budget: &dyn Budget,
+    ) -> Result<Self, MergeFault> {
+        let (mut native, mut compat) = (Vec::new(), Vec::new());
+        for (index, source) in sources.iter().enumerate() {
+            match &source.0 {
+                Variant::Native(chain) if compat.is_empty() => native.push(chain),
+                Variant::Compat(chain) if native.is_empty() => compat.push(chain),
+                Variant::Window(_) => return Err(MergeFault::of(index, "it has a window")),
+                _ => {
+                    return Err(MergeFault::of(index, "its layout differs from the first source's"));
+                }
+            }
+        }
+        Ok(Self(match compat.is_empty() {
+            true => Variant::Native(merge::merge(&native, how, budget)?),
+            false => Variant::Compat(merge::merge(&compat, how, budget)?),
+        }))
+    }
+
+    #[inline]
+    pub(crate) fn contains(&self, item: &[u8], now_ms: u64) -> bool {
+        on_chain!(&self.0, chain => chain.contains(item), window => window.contains(item, now_ms))
     }
 
     pub(crate) fn contains_each(
         &self,
         items: impl Iterator<Item: AsRef<[u8]>>,
+        now_ms: u64,
         each: impl FnMut(bool),
     ) {
-        on_chain!(&self.0, chain => chain.contains_each(items, each));
+        on_chain!(&self.0,
+            chain => chain.contains_each(items, each),
+            window => window.contains_each(items, now_ms, each));
     }
 
     /// Returns whether the item is new.
-    pub(crate) fn insert(&mut self, item: &[u8], budget: &dyn Budget) -> Result<bool> {
-        on_chain!(&mut self.0, chain => chain.insert(item, budget))
+    #[inline]
+    pub(crate) fn insert(
+        &mut self,
+        item: &[u8],
+        moment: Moment,
+        budget: &dyn Budget,
+    ) -> Result<bool> {
+        on_chain!(&mut self.0,
+            chain => chain.insert(item, budget),
+            window => window.insert(item, moment, budget))
     }
 
-    /// Acts as `insert` on one item after another, until `each` says to stop. Once one new item
-    /// is refused, so are all later ones.
+    /// Acts as `insert` on one item after another, until `each` says to stop. After the first
+    /// refusal nothing changes any more.
     pub(crate) fn insert_each(
         &mut self,
         items: impl Iterator<Item: AsRef<[u8]>>,
+        moment: Moment,
         budget: &dyn Budget,
         each: impl FnMut(Result<bool>) -> ControlFlow<()>,
     ) {
-        on_chain!(&mut self.0, chain => chain.insert_each(items, budget, each));
+        on_chain!(&mut self.0,
+            chain => chain.insert_each(items, budget, each),
+            window => window.insert_each(items, moment, budget, each));
+    }
+
+    /// Back to the first layer, empty.
+    pub(crate) fn reset(&mut self) {
+        on_chain!(&mut self.0, chain => chain.reset());
+    }
+
+    /// Differs after an insert that changed anything.
+    #[inline]
+    pub(crate) fn version(&self) -> u64 {
+        on_chain!(&self.0, chain => chain.items, window => window.writes)
     }
 
     /// Could this many more items meet [`crate::Error::Full`]?
     pub(crate) fn may_fill(&self, items: usize) -> bool {
-        on_chain!(&self.0, chain => chain.may_fill(items as u64))
+        on_chain!(&self.0, chain => chain.may_fill(items as u64), it => it.expansion().is_none())
     }
 
-    /// How many additions were of new items.
-    pub(crate) fn items(&self) -> u64 {
-        on_chain!(&self.0, chain => chain.items)
+    /// How many additions were of new items, or with a window how many are alive.
+    pub(crate) fn items(&self, now_ms: u64) -> u64 {
+        on_chain!(&self.0, chain => chain.items, window => window.items(now_ms))
+    }
+
+    /// In seconds.
+    #[inline]
+    pub(crate) fn window(&self) -> Option<u32> {
+        on_chain!(&self.0, _chain => None, window => Some(window.seconds))
+    }
+
+    pub(crate) fn promised_rate(&self) -> f64 {
+        on_chain!(&self.0, chain => Scheme::promised_rate(chain), window => window.rate)
     }
 
     pub(crate) fn capacity(&self) -> u64 {
@@ -126,11 +207,24 @@ impl Bloom {
     }
 
     pub(crate) fn expansion(&self) -> Option<u32> {
-        on_chain!(&self.0, chain => chain.expansion)
+        on_chain!(&self.0, chain => chain.expansion())
     }
 
     pub(crate) fn layer_count(&self) -> u64 {
-        on_chain!(&self.0, chain => chain.layers.len() as u64)
+        on_chain!(&self.0, chain => chain.layer_count())
+    }
+
+    pub(crate) fn stats(&self, now_ms: u64) -> Stats {
+        Stats {
+            layout: self.layout().name(),
+            error_rate: self.promised_rate(),
+            estimated_error_rate: on_chain!(&self.0, it => it.estimated_rate(), it => it.estimated_rate(now_ms)),
+            items: self.items(now_ms),
+            capacity: self.capacity(),
+            layers: self.layer_count(),
+            bytes: self.bytes(),
+            window: self.window().map(|seconds| Duration::from_secs(seconds.into())),
+        }
     }
 
     pub(crate) fn describe_layers(&self) -> Vec<LayerInfo> {
@@ -169,6 +263,7 @@ impl Filter for Bloom {
     fn stamp(&self) -> Option<Stamp> {
         match &self.0 {
             Variant::Native(chain) => Some(chain.stamp()),
+            Variant::Window(window) => Some(window.stamp()),
             Variant::Compat(_) => None,
         }
     }
@@ -176,7 +271,8 @@ impl Filter for Bloom {
     fn from_native(header: &Header<'_>, take: TakeArray<'_>) -> Result<Self> {
         match header.kind {
             Kind::Bloom => Chain::<Blocked>::from_header(header, take).map(Variant::Native),
-            _ => Err(OTHER_KIND),
+            Kind::Window => Window::from_header(header, take).map(Variant::Window),
+            Kind::Cuckoo => Err(OTHER_KIND),
         }
         .map(Self)
     }

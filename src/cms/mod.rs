@@ -4,7 +4,7 @@
 //! width | depth | total | depth rows of width u32 counters
 //! ```
 
-use crate::buffer::{Allocations, Budget, Bytes, zeroed};
+use crate::buffer::{Allocations, Budget, Bytes, clear, zeroed};
 use crate::codec::{Sink, Source};
 use crate::cpu::with_kernel;
 use crate::error::{Error, Result, require};
@@ -21,7 +21,7 @@ const DEPTH_MAX: u64 = 65_536;
 /// How many counters a merge sums at a time, so that the sums stay in cache.
 const MERGE_STRIDE: usize = 1024;
 
-pub(crate) const UNLIKE_SIZES: Error = Error::Mismatch("the sketches differ in width or depth");
+const UNLIKE_SIZES: Error = Error::Mismatch("the sketches differ in width or depth");
 
 #[derive(Clone)]
 pub(crate) struct CountMin {
@@ -52,6 +52,11 @@ impl CountMin {
     pub(crate) fn new(width: u64, depth: u64, budget: &dyn Budget) -> Result<Self> {
         let counters = zeroed(admit(width, depth, budget)?)?;
         Ok(Self { grid: Grid::new(width, depth), counters, total: 0 })
+    }
+
+    pub(crate) fn reset(&mut self) {
+        clear(&mut self.counters);
+        self.total = 0;
     }
 
     /// Width and depth.

@@ -100,3 +100,21 @@ pub(crate) fn prefetch<T>(array: &[T], index: usize) {
     // SAFETY: every x86-64 has SSE, and a prefetch never faults, whatever the address.
     unsafe { _mm_prefetch::<_MM_HINT_T0>(array.as_ptr().wrapping_add(index).cast()) }
 }
+
+/// Most lines end within 64 bytes, which this searches with no call and no branch.
+#[inline(always)]
+pub(crate) fn line_length(text: &[u8]) -> usize {
+    let Some(&start) = text.first_chunk::<64>() else { return super::portable::line_length(text) };
+    let quarters: [__m128i; 4] = cast(start);
+    let mut newlines = 0;
+    for (index, quarter) in quarters.into_iter().enumerate() {
+        // SAFETY: every x86-64 has SSE2, and no intrinsic here touches memory.
+        let found =
+            unsafe { _mm_movemask_epi8(_mm_cmpeq_epi8(quarter, _mm_set1_epi8(b'\n' as i8))) };
+        newlines |= (found as u64) << (16 * index);
+    }
+    match newlines {
+        0 => 64 + super::portable::line_length(&text[64..]),
+        _ => newlines.trailing_zeros() as usize,
+    }
+}

@@ -7,9 +7,9 @@ mod portable;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 #[cfg(target_arch = "x86_64")]
-pub(crate) use avx2::{Avx2 as Vector, prefetch};
+pub(crate) use avx2::{Avx2 as Vector, line_length, prefetch};
 #[cfg(not(target_arch = "x86_64"))]
-pub(crate) use portable::{Portable as Vector, prefetch};
+pub(crate) use portable::{Portable as Vector, line_length, prefetch};
 pub(crate) use portable::{Portable, set_block_bits};
 
 use crate::hash::rows::Width;
@@ -107,6 +107,17 @@ mod tests {
             let columns = hashes.map(|hash| (u64::from(hash) % width) as u32);
             assert_eq!(Portable.columns(hashes, Width::new(width)), columns);
             assert_eq!(with_kernel!(|k| k.columns(hashes, Width::new(width))), columns);
+        }
+    }
+
+    #[test]
+    fn a_line_ends_at_its_first_newline() {
+        for len in 0..200 {
+            for end in 0..=len {
+                let text: Vec<u8> =
+                    (0..len).map(|at| if at < end { 0x8a } else { b'\n' }).collect();
+                assert_eq!((line_length(&text), portable::line_length(&text)), (end, end));
+            }
         }
     }
 

@@ -50,3 +50,9 @@ fn positions(pattern: u32, probes: u8) -> impl Iterator<Item = usize> {
 #[cfg(not(target_arch = "x86_64"))]
 #[inline(always)]
 pub(crate) fn prefetch<T>(_array: &[T], _index: usize) {}
+
+/// The bytes before the first newline, or all of them.
+#[inline(always)]
+pub(crate) fn line_length(text: &[u8]) -> usize {
+    memchr::memchr(b'\n', text).unwrap_or(text.len())
+}

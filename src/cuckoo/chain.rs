@@ -32,6 +32,12 @@ pub(super) trait Tables: Clone {
     fn grow(&mut self, budget: &dyn Budget) -> Result<()>;
     fn remove(&mut self, hash: &Self::Hash) -> bool;
     fn compact(&mut self);
+    /// Back to the first table, empty.
+    fn reset(&mut self);
+
+    fn promised_rate(&self) -> f64;
+    fn estimated_rate(&self, items: u64) -> f64;
+    fn capacity(&self) -> u64;
 
     /// Lets the layout compact after a delete, and says whether it did.
     fn tidy(&mut self, _items: u64, _deletes: u64) -> bool {
@@ -122,6 +128,11 @@ impl<T: Tables> Chain<T> {
     pub(super) fn compact(&mut self) {
         self.tables.compact();
         self.deletes = 0;
+    }
+
+    pub(super) fn reset(&mut self) {
+        self.tables.reset();
+        (self.items, self.deletes) = (0, 0);
     }
 
     #[inline(always)]

@@ -12,13 +12,14 @@ use crate::codec::{Sink, Source};
 use crate::dump::native::{Header, Kind, OTHER_KIND, Stamp, VERSION};
 use crate::dump::{Array, Filter, TakeArray};
 use crate::error::{Result, require, verify};
+use crate::fingerprints::RATE_MIN;
 use crate::growth::RATE_MAX;
+use crate::stats::Stats;
 use crate::stored::{Format, Layout};
 use chain::{Chain, Tables};
 use compat::Bytewide;
 pub(crate) use compat::HEADER_BYTES as COMPAT_HEADER_BYTES;
 use native::Nested;
-pub(crate) use native::sizing::RATE_MIN;
 use native::sizing::{default_rate, leanest_bucket_size};
 
 pub(crate) const EXPANSION_MAX: u16 = 32_768;
@@ -63,12 +64,11 @@ impl Spec {
         self.rate.map_or(default_rate(self.settings.bucket_size), |rate| rate.min(RATE_MAX))
     }
 
-    /// With the bucket size that takes the least memory at the promised rate.
-    pub(crate) fn with_leanest_buckets(mut self) -> Self {
+    /// Takes the bucket size that needs the least memory at the promised rate.
+    pub(crate) fn choose_bucket_size(&mut self) {
         let can_grow = self.settings.expansion > 0;
         self.settings.bucket_size =
             leanest_bucket_size(self.capacity, self.promised_rate(), can_grow);
-        self
     }
 }
 
@@ -174,6 +174,23 @@ impl Cuckoo {
 
     pub(crate) fn compact(&mut self) {
         on_chain!(&mut self.0, chain => chain.compact());
+    }
+
+    pub(crate) fn reset(&mut self) {
+        on_chain!(&mut self.0, chain => chain.reset());
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        on_chain!(&self.0, chain => Stats {
+            layout: self.layout().name(),
+            error_rate: chain.tables.promised_rate(),
+            estimated_error_rate: chain.tables.estimated_rate(chain.items),
+            items: chain.items,
+            capacity: chain.tables.capacity(),
+            layers: chain.tables.len() as u64,
+            bytes: chain.tables.bytes(),
+            window: None,
+        })
     }
 
     pub(crate) fn items(&self) -> u64 {

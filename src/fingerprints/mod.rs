@@ -7,3 +7,6 @@ mod slots;
 pub(crate) use eviction::{Buckets, Place, make_room};
 pub(crate) use pairing::{Address, Pairing, Spot};
 pub(crate) use slots::{Slots, WIDTH_MAX};
+
+/// Lower rates would leave later tables no room for wider fingerprints.
+pub(crate) const RATE_MIN: f64 = 1e-12;

@@ -11,12 +11,15 @@ pub(crate) const WIDTH_MAX: u8 = 56;
 /// Lets the last slot be read by such a load.
 const PADDING_BYTES: u64 = 7;
 
+const RECIPROCAL_BITS: u32 = 15;
+
 #[derive(Clone)]
 pub(crate) struct Slots {
     pub(crate) bytes: Bytes,
     /// The lowest bit of each of the slots that one load compares.
     lows: u64,
     bucket_bits: u16,
+    width_reciprocal: u16,
     bucket_size: u8,
     slots_per_load: u8,
     width: u8,
@@ -32,7 +35,8 @@ impl Slots {
         let slots_per_load = bucket_size.min(WIDTH_MAX / width);
         let lows = (0..slots_per_load).fold(0, |lows, slot| lows | 1 << (slot * width));
         let bucket_bits = u16::from(bucket_size) * u16::from(width);
-        Self { bytes, lows, bucket_bits, bucket_size, slots_per_load, width }
+        let width_reciprocal = (1 << RECIPROCAL_BITS) / u16::from(width) + 1;
+        Self { bytes, lows, bucket_bits, width_reciprocal, bucket_size, slots_per_load, width }
     }
 
     pub(crate) fn bucket_size(&self) -> u8 {
@@ -64,7 +68,7 @@ impl Slots {
             let equal = self.equal_slots(Place { bucket, slot: first as u8 }, value, ignored);
             if equal != 0 {
                 // The last load of a long bucket reaches into the next bucket.
-                let slot = first + u32::from(equal.trailing_zeros() as u8 / self.width);
+                let slot = first + u32::from(self.slot_at(equal.trailing_zeros()));
                 return (slot < self.bucket_size.into())
                     .then_some(Place { bucket, slot: slot as u8 });
             }
@@ -73,29 +77,40 @@ impl Slots {
         None
     }
 
-    /// As [`Self::find`] in two buckets, with no branch on the data where buckets are short.
+    /// Has no branch on the data where buckets are short.
     #[inline(always)]
-    pub(crate) fn either_holds(&self, [a, b]: [u64; 2], value: u64, ignored: u64) -> bool {
+    pub(crate) fn either_holds(&self, [a, b]: [u64; 2], value: u64) -> bool {
         if self.slots_per_load < self.bucket_size {
-            return self.find(a, value, ignored).or(self.find(b, value, ignored)).is_some();
+            return self.find_in_either([a, b], value, 0).is_some();
         }
-        let in_a = self.equal_slots(Place { bucket: a, slot: 0 }, value, ignored);
-        in_a | self.equal_slots(Place { bucket: b, slot: 0 }, value, ignored) != 0
+        let in_a = self.equal_slots(Place { bucket: a, slot: 0 }, value, 0);
+        in_a | self.equal_slots(Place { bucket: b, slot: 0 }, value, 0) != 0
     }
 
-    /// A free place in either bucket. The one whose first free slot is lower is most likely the
-    /// emptier, and filling evenly puts off evictions.
+    /// The lowest slot of either bucket that holds `value`. Among free slots that is most likely in
+    /// the emptier bucket, and filling evenly puts off evictions.
     #[inline(always)]
-    pub(crate) fn emptier_free_place(&self, a: u64, b: u64) -> Option<Place> {
+    pub(crate) fn find_in_either(
+        &self,
+        [a, b]: [u64; 2],
+        value: u64,
+        ignored: u64,
+    ) -> Option<Place> {
         if self.slots_per_load < self.bucket_size {
-            let places = [self.find(a, 0, 0), self.find(b, 0, 0)];
+            let places = [self.find(a, value, ignored), self.find(b, value, ignored)];
             return places.into_iter().flatten().min_by_key(|place| place.slot);
         }
-        let in_a = self.equal_slots(Place { bucket: a, slot: 0 }, 0, 0).trailing_zeros();
-        let in_b = self.equal_slots(Place { bucket: b, slot: 0 }, 0, 0).trailing_zeros();
+        let in_a = self.equal_slots(Place { bucket: a, slot: 0 }, value, ignored).trailing_zeros();
+        let in_b = self.equal_slots(Place { bucket: b, slot: 0 }, value, ignored).trailing_zeros();
         let bucket = std::hint::select_unpredictable(in_a <= in_b, a, b);
         let bit = in_a.min(in_b);
-        (bit < u64::BITS).then(|| Place { bucket, slot: bit as u8 / self.width })
+        (bit < u64::BITS).then(|| Place { bucket, slot: self.slot_at(bit) })
+    }
+
+    /// `bit / width` for a bit of one load, without a division.
+    #[inline(always)]
+    fn slot_at(&self, bit: u32) -> u8 {
+        ((bit * u32::from(self.width_reciprocal)) >> RECIPROCAL_BITS) as u8
     }
 
     /// Compares the slots from `place` on at once. The lowest bit set is in the first equal one.
@@ -153,7 +168,7 @@ mod tests {
                         assert_eq!(found.map(|place| place.slot.into()), first(bucket));
                     }
                     let expected = first(0).or(first(2)).is_some();
-                    assert_eq!(slots.either_holds([0, 2], wanted, 0), expected);
+                    assert_eq!(slots.either_holds([0, 2], wanted), expected);
                 }
             }
         }

@@ -1,16 +1,65 @@
 //! The arguments of `BF.RESERVE` and `BF.INSERT`.
 
 use super::{
-    Context, Dialect, NATIVE_VERSIONED, Outcome, Refusal, UNKNOWN_ARGUMENT, Word, layout, letter,
-    native_only, position_of, seed, spell,
+    Context, Creation, Dialect, Insert, NATIVE_VERSIONED, Outcome, Refusal, UNKNOWN_ARGUMENT, Word,
+    layout, letter, native_only, position_of, seed, spell,
 };
-use crate::bloom::{EXPANSION_MAX, Spec};
+use crate::bloom::{EXPANSION_MAX, Merge, Moment, Spec};
 use crate::stored::Layout;
 
 const BAD_EXPANSION: &str = "ERR bad expansion";
 const NO_EXPANSION: &str = "ERR no expansion";
 
-pub(crate) type Insert = super::Insert<Spec>;
+/// What a command says about the time of its adds.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Timing {
+    /// `AT`, by which the primary's clock reaches its replicas.
+    pub(crate) at_ms: Option<u64>,
+    pub(crate) no_refresh: bool,
+}
+
+impl Timing {
+    /// Says whether the option was one of these.
+    fn take<W: Word>(&mut self, option: &W, rest: &mut std::slice::Iter<'_, W>) -> Outcome<bool> {
+        if option.is("AT") {
+            let at_ms = rest.next().ok_or(Refusal::Arity)?.within(0..=u64::MAX);
+            self.at_ms = Some(at_ms.ok_or("ERR bad time: use milliseconds since 1970")?);
+        }
+        self.no_refresh |= option.is("NOREFRESH");
+        Ok(option.is("AT") || option.is("NOREFRESH"))
+    }
+}
+
+/// The words after the blob of `BF.BULKADD`.
+pub(crate) fn bulk_timing(words: &[impl Word]) -> Outcome<Timing> {
+    let (mut timing, mut rest) = (Timing::default(), words.iter());
+    while let Some(option) = rest.next() {
+        timing.take(option, &mut rest)?.then_some(()).ok_or(UNKNOWN_ARGUMENT)?;
+    }
+    Ok(timing)
+}
+
+pub(crate) fn spelt_timing(moment: Moment) -> Vec<String> {
+    let mut words = spell([&"AT", &moment.now_ms]);
+    words.extend((!moment.refresh).then(|| "NOREFRESH".into()));
+    words
+}
+
+/// The words between `BF.INSERT key` and the items that repeat an add to a windowed filter.
+pub(crate) fn spelt_insert(moment: Moment) -> Vec<String> {
+    [spelt_timing(moment), spell([&"NOCREATE", &"LAYOUT", &NATIVE_VERSIONED, &"ITEMS"])].concat()
+}
+
+/// `numkeys source... [INTERSECT]`. Gives the number of sources.
+pub(crate) fn merge(words: &[impl Word]) -> Outcome<(usize, Merge)> {
+    let [count, rest @ ..] = words else { return Err(Refusal::Arity) };
+    let count = count.within(1..=usize::MAX).ok_or("ERR numkeys must be a positive integer")?;
+    match rest.get(count..).ok_or(Refusal::Arity)? {
+        [] => Ok((count, Merge::Union)),
+        [option] if option.is("INTERSECT") => Ok((count, Merge::Intersection)),
+        _ => Err(UNKNOWN_ARGUMENT.into()),
+    }
+}
 
 pub(crate) fn defaults(context: &Context) -> Spec {
     Spec {
@@ -20,6 +69,7 @@ pub(crate) fn defaults(context: &Context) -> Spec {
         expansion: context.settings.bf_expansion,
         non_scaling: false,
         seed: 0,
+        window: None,
     }
 }
 
@@ -27,29 +77,30 @@ pub(crate) fn defaults(context: &Context) -> Spec {
 pub(crate) fn spelt_out(spec: &Spec) -> Vec<String> {
     let (rate, expansion) = (format!("{:?}", spec.rate), spec.growth().unwrap_or(0));
     let mut words = spell([&rate, &spec.capacity, &"EXPANSION", &expansion, &"SEED", &spec.seed]);
+    words.extend(spec.window.iter().flat_map(|seconds| spell([&"WINDOW", seconds])));
     words.extend(spell([&"LAYOUT", &NATIVE_VERSIONED]));
     words
 }
 
 /// `BF.RESERVE key rate capacity [option...]`
-pub(crate) fn reserve(words: &[impl Word], context: &Context) -> Outcome<Spec> {
+pub(crate) fn reserve(words: &[impl Word], context: &Context) -> Outcome<Creation<Spec>> {
     let [_, _, rate, capacity, options @ ..] = words else { return Err(Refusal::Arity) };
     let Dialect { layout, loose } = context.dialect(options);
-    let mut spec = Spec { layout, ..defaults(context) };
+    let mut new = Creation::lasting(Spec { layout, ..defaults(context) });
 
-    spec.rate = rate.number().ok_or("ERR bad error rate")?;
-    if !is_rate(spec.rate) {
+    new.spec.rate = rate.number().ok_or("ERR bad error rate")?;
+    if !is_rate(new.spec.rate) {
         return Err("ERR error rate must be in the range (0.000000, 1.000000)".into());
     }
     capacity.integer().ok_or("ERR bad capacity")?;
     let most = layout.capacity_max();
-    spec.capacity = capacity
+    new.spec.capacity = capacity
         .within(1..=most)
         .ok_or_else(|| format!("ERR capacity must be in the range [1, {most}]"))?;
 
     let mut expansion = None;
     if loose {
-        spec.non_scaling = position_of(words, "NONSCALING").is_some();
+        new.spec.non_scaling = position_of(words, "NONSCALING").is_some();
         if let Some(at) = position_of(words, "EXPANSION") {
             expansion =
                 Some(words.get(at + 1).ok_or(NO_EXPANSION)?.integer().ok_or(BAD_EXPANSION)?);
@@ -61,26 +112,26 @@ pub(crate) fn reserve(words: &[impl Word], context: &Context) -> Outcome<Spec> {
                 expansion =
                     Some(options.next().ok_or(NO_EXPANSION)?.integer().ok_or(BAD_EXPANSION)?);
             } else {
-                shared_option(&mut spec, option, &mut options)?;
+                shared_option(&mut new, option, &mut options)?;
             }
         }
     }
     if let Some(expansion) = expansion {
-        if spec.non_scaling && expansion != 0 {
+        if new.spec.non_scaling && expansion != 0 {
             return Err("Nonscaling filters cannot expand".into());
         }
         let in_range = u32::try_from(expansion).ok().filter(|&value| value <= EXPANSION_MAX);
-        spec.expansion = in_range.ok_or("ERR expansion must be in the range [0, 32768]")?;
+        new.spec.expansion = in_range.ok_or("ERR expansion must be in the range [0, 32768]")?;
     }
-    Ok(spec)
+    Ok(new)
 }
 
 /// `BF.INSERT key [option...] ITEMS item...`
-pub(crate) fn insert(words: &[impl Word], context: &Context) -> Outcome<Insert> {
+pub(crate) fn insert(words: &[impl Word], context: &Context) -> Outcome<(Insert<Spec>, Timing)> {
     let options = words.get(2..).ok_or(Refusal::Arity)?;
     let Dialect { layout, loose } = context.dialect(options);
-    let mut spec = Spec { layout, ..defaults(context) };
-    let mut may_create = true;
+    let mut new = Creation::lasting(Spec { layout, ..defaults(context) });
+    let (mut may_create, mut timing) = (true, Timing::default());
     let mut rest = options.iter();
     loop {
         let option = rest.next().ok_or(Refusal::Arity)?;
@@ -89,37 +140,44 @@ pub(crate) fn insert(words: &[impl Word], context: &Context) -> Outcome<Insert> 
         if is("ITEMS") {
             break;
         } else if is("CAPACITY") {
-            spec.capacity = value()?.within(1..=layout.capacity_max()).ok_or("Bad capacity")?;
+            new.spec.capacity = value()?.within(1..=layout.capacity_max()).ok_or("Bad capacity")?;
         } else if is("ERROR") {
-            spec.rate = value()?.number().filter(|&rate| is_rate(rate)).ok_or("Bad error rate")?;
+            new.spec.rate =
+                value()?.number().filter(|&rate| is_rate(rate)).ok_or("Bad error rate")?;
         } else if is("EXPANSION") {
-            spec.expansion = value()?.within(0..=EXPANSION_MAX).ok_or("Bad expansion")?;
+            new.spec.expansion = value()?.within(0..=EXPANSION_MAX).ok_or("Bad expansion")?;
         } else if is("NOCREATE") {
             may_create = false;
         } else if is("NONSCALING") {
-            spec.non_scaling = true;
-        } else {
-            shared_option(&mut spec, option, &mut rest)?;
+            new.spec.non_scaling = true;
+        } else if !timing.take(option, &mut rest)? {
+            shared_option(&mut new, option, &mut rest)?;
         }
     }
-    Insert::new(may_create.then_some(spec), words.len(), rest.len())
+    Ok((Insert::new(may_create.then_some(new), words.len(), rest.len())?, timing))
 }
 
 /// An option that both commands take alike.
-fn shared_option<'a, W: Word>(
-    spec: &mut Spec,
+fn shared_option<W: Word>(
+    new: &mut Creation<Spec>,
     option: &W,
-    rest: &mut std::slice::Iter<'a, W>,
+    rest: &mut std::slice::Iter<'_, W>,
 ) -> Outcome {
     let mut value = || rest.next().ok_or(Refusal::Arity);
     if option.is("NONSCALING") {
-        spec.non_scaling = true;
+        new.spec.non_scaling = true;
     } else if option.is("LAYOUT") {
         // The dialect has taken the layout already; this only checks the name.
         let _: Layout = layout(value()?)?;
     } else if option.is("SEED") {
-        spec.seed = seed(value()?)?;
-        native_only(spec.layout, "SEED")?;
+        new.spec.seed = seed(value()?)?;
+        native_only(new.spec.layout, "SEED")?;
+    } else if option.is("WINDOW") {
+        let seconds = value()?.within(1..=u32::MAX);
+        new.spec.window = Some(seconds.ok_or("ERR bad window: use 1 to 4294967295 seconds")?);
+        native_only(new.spec.layout, "WINDOW")?;
+    } else if option.is("EX") {
+        new.expire_in(value()?)?;
     } else {
         return Err(UNKNOWN_ARGUMENT.into());
     }

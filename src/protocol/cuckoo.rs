@@ -3,17 +3,16 @@
 use std::ops::RangeInclusive;
 
 use super::{
-    Context, Dialect, NATIVE_VERSIONED, Outcome, Refusal, UNKNOWN_ARGUMENT, Word, layout, letter,
-    native_only, position_of, seed, spell,
+    Context, Creation, Dialect, Insert, NATIVE_VERSIONED, Outcome, Refusal, UNKNOWN_ARGUMENT, Word,
+    layout, letter, native_only, position_of, seed, spell,
 };
-use crate::cuckoo::{EXPANSION_MAX, RATE_MIN, Settings, Spec};
+use crate::cuckoo::{EXPANSION_MAX, Settings, Spec};
+use crate::fingerprints::RATE_MIN;
 use crate::stored::Layout;
 
 const BAD_CAPACITY: &str = "Bad capacity";
 const REDISBLOOMS_OPTIONS: [&str; 3] = ["MAXITERATIONS", "BUCKETSIZE", "EXPANSION"];
-const OUR_OPTIONS: [&str; 3] = ["ERROR", "SEED", "LAYOUT"];
-
-pub(crate) type Insert = super::Insert<Spec>;
+const OUR_OPTIONS: [&str; 4] = ["ERROR", "SEED", "LAYOUT", "EX"];
 
 pub(crate) fn defaults(context: &Context) -> Spec {
     defaults_for(context.default_layout(), context)
@@ -45,11 +44,11 @@ pub(crate) fn spelt_out(spec: &Spec) -> Vec<String> {
 }
 
 /// `CF.RESERVE key capacity [option value]...`
-pub(crate) fn reserve<W: Word>(words: &[W], context: &Context) -> Outcome<Spec> {
+pub(crate) fn reserve<W: Word>(words: &[W], context: &Context) -> Outcome<Creation<Spec>> {
     let [_, _, capacity, options @ ..] = words else { return Err(Refusal::Arity) };
     let (pairs, []) = options.as_chunks::<2>() else { return Err(Refusal::Arity) };
     let Dialect { layout, loose } = context.dialect(options);
-    let mut spec = defaults_for(layout, context);
+    let mut new = Creation::lasting(defaults_for(layout, context));
     capacity.integer().ok_or(BAD_CAPACITY)?;
     let is_known = |word: &W| REDISBLOOMS_OPTIONS.iter().chain(&OUR_OPTIONS).any(|it| word.is(it));
     if !loose && !pairs.iter().all(|[option, _]| is_known(option)) {
@@ -70,27 +69,26 @@ pub(crate) fn reserve<W: Word>(words: &[W], context: &Context) -> Outcome<Spec> 
             })
             .transpose()
     };
-    let settings = &mut spec.settings;
+    let settings = &mut new.spec.settings;
     settings.moves_max = setting("MAXITERATIONS", 1..=u16::MAX)?.unwrap_or(settings.moves_max);
     let bucket_size = setting("BUCKETSIZE", 1..=255)?.map(|size| size as u8);
     settings.bucket_size = bucket_size.unwrap_or(settings.bucket_size);
     settings.expansion = setting("EXPANSION", 0..=EXPANSION_MAX)?.unwrap_or(settings.expansion);
     for option in OUR_OPTIONS.into_iter().filter(|_| !loose) {
-        value_of(option).map(|value| our_option(&mut spec, option, value)).transpose()?;
+        value_of(option).map(|value| our_option(&mut new, option, value)).transpose()?;
     }
-    spec.capacity = capacity_for(&spec, capacity, "2 * BUCKETSIZE", loose)?;
-    Ok(if spec.rate.is_some() && bucket_size.is_none() {
-        spec.with_leanest_buckets()
-    } else {
-        spec
-    })
+    new.spec.capacity = capacity_for(&new.spec, capacity, "2 * BUCKETSIZE", loose)?;
+    if new.spec.rate.is_some() && bucket_size.is_none() {
+        new.spec.choose_bucket_size();
+    }
+    Ok(new)
 }
 
 /// `CF.INSERT key [option...] ITEMS item...`, and the same for `CF.INSERTNX`
-pub(crate) fn insert(words: &[impl Word], context: &Context) -> Outcome<Insert> {
+pub(crate) fn insert(words: &[impl Word], context: &Context) -> Outcome<Insert<Spec>> {
     let options = words.get(2..).ok_or(Refusal::Arity)?;
     let Dialect { layout, loose } = context.dialect(options);
-    let mut spec = defaults_for(layout, context);
+    let mut new = Creation::lasting(defaults_for(layout, context));
     let mut may_create = true;
     let mut rest = options.iter();
     loop {
@@ -105,30 +103,33 @@ pub(crate) fn insert(words: &[impl Word], context: &Context) -> Outcome<Insert> 
             may_create = false;
         } else if is("CAPACITY") {
             let capacity = rest.next().ok_or(Refusal::Arity)?;
-            spec.capacity = capacity_for(&spec, capacity, "cf-bucket-size * 2", loose)?;
+            new.spec.capacity = capacity_for(&new.spec, capacity, "cf-bucket-size * 2", loose)?;
         } else {
             let name =
                 OUR_OPTIONS.into_iter().find(|name| option.is(name)).ok_or(UNKNOWN_ARGUMENT)?;
-            our_option(&mut spec, name, rest.next().ok_or(Refusal::Arity)?)?;
+            our_option(&mut new, name, rest.next().ok_or(Refusal::Arity)?)?;
         }
     }
-    let spec = if spec.rate.is_some() { spec.with_leanest_buckets() } else { spec };
-    Insert::new(may_create.then_some(spec), words.len(), rest.len())
+    if new.spec.rate.is_some() {
+        new.spec.choose_bucket_size();
+    }
+    Insert::new(may_create.then_some(new), words.len(), rest.len())
 }
 
-fn our_option(spec: &mut Spec, option: &str, value: &impl Word) -> Outcome {
+fn our_option(new: &mut Creation<Spec>, option: &str, value: &impl Word) -> Outcome {
     match option {
         "LAYOUT" => return layout(value).map(drop),
-        "SEED" => spec.seed = seed(value)?,
+        "EX" => return new.expire_in(value),
+        "SEED" => new.spec.seed = seed(value)?,
         _ => {
             let rate = value.number().ok_or("ERR bad error rate")?;
             if !(RATE_MIN..1.0).contains(&rate) {
                 return Err("ERR error rate must be in the range [1e-12, 1)".into());
             }
-            spec.rate = Some(rate);
+            new.spec.rate = Some(rate);
         }
     }
-    native_only(spec.layout, option)
+    native_only(new.spec.layout, option)
 }
 
 fn capacity_for(spec: &Spec, word: &impl Word, least_named: &str, loose: bool) -> Outcome<u64> {

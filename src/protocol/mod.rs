@@ -1,6 +1,7 @@
 //! What commands and settings mean, apart from any server: syntax, defaults and error wording.
 
 pub(crate) mod bloom;
+pub(crate) mod bulk;
 pub(crate) mod cms;
 pub(crate) mod cuckoo;
 pub(crate) mod settings;
@@ -93,7 +94,9 @@ impl Context {
 
     /// How to read `options`, which end at `ITEMS` if there is one.
     fn dialect(&self, options: &[impl Word]) -> Dialect {
-        let end = options.iter().position(|word| word.is("ITEMS")).unwrap_or(options.len());
+        let ends =
+            |word: &_| Word::is(word, "ITEMS") || (self.replayed && letter(word, 0) == Some(b'I'));
+        let end = options.iter().position(ends).unwrap_or(options.len());
         let mut named = options[..end].windows(2).filter(|pair| pair[0].is("LAYOUT"));
         match named.next_back().and_then(|pair| layout(&pair[1]).ok()) {
             Some(layout) => Dialect { layout, loose: false },
@@ -110,10 +113,29 @@ struct Dialect {
     loose: bool,
 }
 
+/// A new filter and its key.
+pub(crate) struct Creation<Spec> {
+    pub(crate) spec: Spec,
+    pub(crate) expires_in_ms: Option<i64>,
+}
+
+impl<Spec> Creation<Spec> {
+    pub(crate) fn lasting(spec: Spec) -> Self {
+        Self { spec, expires_in_ms: None }
+    }
+
+    /// Takes the value of `EX`. Its bound leaves room to add the time of day.
+    fn expire_in(&mut self, seconds: &impl Word) -> Outcome {
+        let seconds = seconds.within(1..=i64::MAX / 2000).ok_or("ERR invalid expire time")?;
+        self.expires_in_ms = Some(1000 * seconds);
+        Ok(())
+    }
+}
+
 /// What a command that adds items does when there is no filter yet.
 pub(crate) enum IfMissing<Spec> {
     UseDefaults,
-    Create(Spec),
+    Create(Creation<Spec>),
     Refuse,
 }
 
@@ -125,7 +147,7 @@ pub(crate) struct Insert<Spec> {
 }
 
 impl<Spec> Insert<Spec> {
-    fn new(creation: Option<Spec>, words: usize, items: usize) -> Outcome<Self> {
+    fn new(creation: Option<Creation<Spec>>, words: usize, items: usize) -> Outcome<Self> {
         let if_missing = creation.map_or(IfMissing::Refuse, IfMissing::Create);
         if items == 0 {
             Err(Refusal::Arity)

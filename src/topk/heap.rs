@@ -45,6 +45,14 @@ impl Heap {
         Ok(Self { places, members: Vec::new(), index, name_bytes: 0 })
     }
 
+    pub(super) fn clear(&mut self) {
+        for member in std::mem::take(&mut self.members) {
+            self.places[member.place as usize] = Place::zeroed();
+            self.index[self.chain(member.fingerprint)] = NOBODY;
+        }
+        self.name_bytes = 0;
+    }
+
     pub(super) fn k(&self) -> u32 {
         self.places.len() as u32
     }

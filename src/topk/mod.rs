@@ -10,7 +10,7 @@ mod heap;
 
 use std::hint::select_unpredictable;
 
-use crate::buffer::{Budget, Bytes, zeroed};
+use crate::buffer::{Budget, Bytes, clear, zeroed};
 use crate::cpu::{Kernel, with_kernel};
 use crate::error::{Result, require};
 use crate::hash::murmur::hash32;
@@ -107,6 +107,12 @@ impl TopK {
     pub(crate) fn spec(&self) -> Spec {
         let (width, depth) = (self.grid.width as u32, self.grid.depth as u32);
         Spec { k: self.heap.k(), width, depth, decay: self.decay.base }
+    }
+
+    pub(crate) fn reset(&mut self) {
+        clear(&mut self.cells);
+        self.heap.clear();
+        self.generator = Generator(0);
     }
 
     /// Asks the budget for the most that listing these items could take.

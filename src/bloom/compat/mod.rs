@@ -10,6 +10,7 @@ use crate::cpu::{Kernel, prefetch};
 use crate::error::{Error, Result};
 use crate::hash::Modulus;
 use crate::hash::murmur::{M64, hash32, hash64};
+use crate::math::{exp, ln_1p, power};
 
 /// Layers have the bits they need. Before RedisBloom 2.2 they had a power of two.
 const EXACT_SIZE: u32 = 1;
@@ -132,6 +133,34 @@ impl Scheme for Scattered {
     fn next_layer(chain: &Chain<Self>, capacity: u64, budget: &dyn Budget) -> Result<Layer<Shape>> {
         let newest = chain.layers.last().ok_or(Error::CannotGrow)?;
         chain.layer(capacity, newest.shape.rate * 0.5, budget)
+    }
+
+    fn promised_rate(chain: &Chain<Self>) -> f64 {
+        chain.layers[0].shape.rate * if chain.expansion.is_some() { 2.0 } else { 1.0 }
+    }
+
+    /// As if the bits were independent, which in a small layer they are not.
+    fn estimated_rate(layer: &Layer<Shape>, _index: usize) -> f64 {
+        let fill = 1.0 - exp(layer.count as f64 * Self::fill_model(layer).1);
+        power(fill, layer.shape.hashes.into())
+    }
+
+    fn hashes_like(&self, other: &Self) -> bool {
+        self.flags & WIDE_HASH == other.flags & WIDE_HASH
+    }
+
+    fn fill_model(layer: &Layer<Shape>) -> (f64, f64) {
+        let bits = bits_in_use(layer.shape.bits, layer.shape.log2) as f64;
+        (bits, f64::from(layer.shape.hashes) * ln_1p(-1.0 / bits.max(2.0)))
+    }
+
+    fn rate_and_probes(layer: &Layer<Shape>) -> (f64, f64) {
+        (layer.shape.rate, layer.shape.hashes.into())
+    }
+
+    /// The format has one count, and that must be the one that decides when the layer is full.
+    fn restart(chain: &mut Chain<Self>, _items: u64, _detail: u64) {
+        chain.items = chain.layers[0].count;
     }
 }
 

@@ -20,17 +20,22 @@ use crate::dump::native::{self, Header, Kind, Stamp, next_history};
 use crate::error::{Error, Result, verify};
 use crate::growth::{self, CHAIN_MAX, RATE_MAX};
 use crate::hash::{ItemHash, scale};
-pub(super) use sizing::Shape;
+use crate::math::ln_1p;
 use sizing::{BLOCK_BYTES, PARTS_MAX};
+pub(super) use sizing::{Shape, offered};
 
 /// Most filters that may grow never do, so the first layer gets most of the promised rate.
-const FIRST_SHARE: f64 = 0.75;
+pub(super) const FIRST_SHARE: f64 = 0.75;
 
 /// Far more than memory holds, and low enough for sizing not to overflow.
-const LAYER_CAPACITY_MAX: u64 = 1 << 50;
+pub(super) const LAYER_CAPACITY_MAX: u64 = 1 << 50;
 
 /// Layers below this size stay in the core's own cache.
 const PREFETCH_FROM_BYTES: usize = 64 << 10;
+
+/// A small layer strays from the model, so the estimated rate counts the bits of the first few.
+const COUNTED_LAYERS: usize = 8;
+const COUNTED_BYTES: usize = 4 << 10;
 
 #[derive(Clone)]
 pub(super) struct Blocked {
@@ -131,6 +136,38 @@ impl Scheme for Blocked {
     fn note_first_item(&mut self, hash: ItemHash) {
         self.first_item = hash.high as u32;
     }
+
+    fn promised_rate(chain: &Chain<Self>) -> f64 {
+        chain.scheme.rate
+    }
+
+    fn estimated_rate(layer: &Layer<Shape>, index: usize) -> f64 {
+        if index < COUNTED_LAYERS && layer.bits.len() <= COUNTED_BYTES {
+            layer.shape.rate_of(&layer.bits)
+        } else if layer.count == layer.capacity {
+            layer.shape.rate
+        } else {
+            layer.shape.rate_at(layer.count)
+        }
+    }
+
+    fn hashes_like(&self, other: &Self) -> bool {
+        self.seed == other.seed
+    }
+
+    fn fill_model(layer: &Layer<Shape>) -> (f64, f64) {
+        (8.0 * layer.bits.len() as f64, ln_1p(-layer.shape.touch_chance()))
+    }
+
+    fn rate_and_probes(layer: &Layer<Shape>) -> (f64, f64) {
+        (layer.shape.rate, layer.shape.hashes() as f64)
+    }
+
+    /// An intersection counts its common items here, and in its layer as many as its bits are worth.
+    fn restart(chain: &mut Chain<Self>, items: u64, detail: u64) {
+        chain.items = items;
+        chain.scheme.history = next_history(chain.scheme.history, detail);
+    }
 }
 
 #[derive(Encode, Decode)]
@@ -202,7 +239,7 @@ impl Chain<Blocked> {
         let describe = |layer: &Layer<Shape>| super::LayerInfo {
             bytes: layer.shape.bytes(),
             bits: 8 * layer.shape.bytes(),
-            hashes: u64::from(layer.shape.parts) * u64::from(layer.shape.probes),
+            hashes: layer.shape.hashes(),
             hash_width: 128,
             capacity: layer.capacity,
             count: layer.count,

@@ -6,6 +6,7 @@ use std::f64::consts::LN_2;
 
 use bincode::{Decode, Encode};
 
+use crate::bloom::merge::count_ones;
 use crate::cpu::{BLOCK_PROBES_MAX, Block};
 use crate::math::{exp, ln, ln_1p, power};
 
@@ -66,6 +67,30 @@ impl Shape {
         self.blocks_per_part.saturating_mul(u64::from(self.parts) * BLOCK_BYTES)
     }
 
+    /// All of an item's bits.
+    pub(super) fn hashes(&self) -> u64 {
+        u64::from(self.parts) * u64::from(self.probes)
+    }
+
+    /// The expected error rate when the layer has counted `count` items.
+    pub(super) fn rate_at(&self, count: u64) -> f64 {
+        let rough = self.rate_after(count as f64);
+        self.rate_after(offered(count as f64, rough, self.hashes() as f64))
+    }
+
+    /// The chance that one item sets a given bit.
+    pub(super) fn touch_chance(&self) -> f64 {
+        (1.0 - power(1.0 - 1.0 / BLOCK_BITS, self.probes.into())) / self.blocks_per_part as f64
+    }
+
+    /// The error rate that these very bits have.
+    pub(super) fn rate_of(&self, bits: &[u8]) -> f64 {
+        let block_rate = |block| power(count_ones(block) as f64 / BLOCK_BITS, self.probes.into());
+        let parts = bits.chunks((self.blocks_per_part * BLOCK_BYTES) as usize);
+        let sums = parts.map(|part| part.chunks(BLOCK_BYTES as usize).map(block_rate).sum::<f64>());
+        sums.map(|sum| sum / self.blocks_per_part as f64).product()
+    }
+
     /// The expected error rate after `draws` distinct items.
     fn rate_after(&self, draws: f64) -> f64 {
         power(part_rate(draws, self.blocks_per_part, self.probes), self.parts.into())
@@ -81,7 +106,7 @@ impl Shape {
 
 /// How many distinct items a layer has been offered when it has counted `count` and its rate is
 /// `rate`. False positives go uncounted, but the bits are as if they had been added.
-fn offered(count: f64, rate: f64, probes: f64) -> f64 {
+pub(in crate::bloom) fn offered(count: f64, rate: f64, probes: f64) -> f64 {
     count * (1.0 + 1.4 * rate / (probes + 1.0))
 }
 

@@ -8,12 +8,13 @@ pub(crate) use format::HEADER_BYTES;
 
 use super::chain::Tables;
 use super::{PREFETCH_FROM_BYTES, Settings, Spec};
-use crate::buffer::{Allocations, Budget, Bytes, is_zero, push_exact, zeroed};
+use crate::buffer::{Allocations, Budget, Bytes, clear, is_zero, push_exact, zeroed};
 use crate::cpu::prefetch;
 use crate::dump::Array;
 use crate::error::{Error, Result};
-use crate::growth::CHAIN_MAX;
+use crate::growth::{CHAIN_MAX, joint_rate};
 use crate::hash::murmur::{M32, hash64};
+use crate::math::power;
 
 /// What the filter and each table count for in the size, beside the slots.
 const OVERHEAD_BYTES: (u64, u64) = (40, 16);
@@ -240,6 +241,30 @@ impl Tables for Bytewide {
 
     fn compact(&mut self) {
         self.move_back(true);
+    }
+
+    fn reset(&mut self) {
+        self.tables.truncate(1);
+        self.tables.shrink_to_fit();
+        clear(&mut self.tables[0].slots);
+    }
+
+    /// For one full table. Each further table adds as much again.
+    fn promised_rate(&self) -> f64 {
+        (2.0 * self.size() as f64 / 255.0).min(1.0)
+    }
+
+    /// The format does not count by table, so this takes them to be equally full.
+    fn estimated_rate(&self, items: u64) -> f64 {
+        let per_slot = (items as f64 / self.capacity() as f64).min(1.0) / 255.0;
+        joint_rate(std::iter::repeat_n(
+            1.0 - power(1.0 - per_slot, 2 * self.size() as u64),
+            self.len(),
+        ))
+    }
+
+    fn capacity(&self) -> u64 {
+        self.tables.iter().map(|table| table.slots.len() as u64).sum()
     }
 
     fn tidy(&mut self, items: u64, deletes: u64) -> bool {

@@ -4,14 +4,14 @@ use bincode::{Decode, Encode};
 
 use super::Nested;
 use super::repeats::{RECORD_BYTES, Repeats};
-use super::sizing::{RATE_MIN, WIDTH_MIN, is_addressable};
+use super::sizing::{WIDTH_MIN, is_addressable};
 use super::table::STASH_MAX;
 use crate::cuckoo::Settings;
 use crate::cuckoo::chain::Chain;
 use crate::dump::TakeArray;
 use crate::dump::native::{self, Header, Kind, Stamp};
 use crate::error::{Result, verify};
-use crate::fingerprints::{Pairing, Slots, WIDTH_MAX};
+use crate::fingerprints::{Pairing, RATE_MIN, Slots, WIDTH_MAX};
 use crate::growth::{CHAIN_MAX, RATE_MAX};
 
 #[derive(Encode, Decode)]

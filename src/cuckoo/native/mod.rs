@@ -8,12 +8,12 @@ mod table;
 
 use super::chain::Tables;
 use super::{Settings, Spec};
-use crate::buffer::{Allocations, Budget, Bytes, push_exact, zeroed};
+use crate::buffer::{Allocations, Budget, Bytes, clear, push_exact, zeroed};
 use crate::dump::Array;
 use crate::dump::native::next_history;
 use crate::error::{Error, Result};
 use crate::fingerprints::{Address, Pairing, Place, Slots, Spot};
-use crate::growth::CHAIN_MAX;
+use crate::growth::{CHAIN_MAX, joint_rate};
 use crate::hash::ItemHash;
 use repeats::{RECORD_BYTES, Repeats};
 use table::Table;
@@ -26,7 +26,7 @@ pub(super) struct Nested {
     /// Oldest first, and never empty.
     tables: Vec<Table>,
     settings: Settings,
-    pub(super) rate: f64,
+    rate: f64,
     seed: u64,
     history: u32,
 }
@@ -232,5 +232,26 @@ impl Tables for Nested {
         }
         self.tables.shrink_to_fit();
         self.history = next_history(self.history, 0);
+    }
+
+    fn reset(&mut self) {
+        self.tables.truncate(1);
+        self.tables.shrink_to_fit();
+        let first = &mut self.tables[0];
+        clear(&mut first.slots.bytes);
+        (first.stash, first.repeats, first.entries) = Default::default();
+        self.history = next_history(self.history, 1);
+    }
+
+    fn promised_rate(&self) -> f64 {
+        self.rate
+    }
+
+    fn estimated_rate(&self, _items: u64) -> f64 {
+        joint_rate(self.tables.iter().map(|table| table.pairing.error_rate(table.entries)))
+    }
+
+    fn capacity(&self) -> u64 {
+        self.tables.iter().map(|table| table.capacity).sum()
     }
 }

@@ -5,9 +5,6 @@ use crate::error::{Error, Result};
 use crate::fingerprints::{Pairing, Slots, WIDTH_MAX};
 use crate::growth::{self, RATE_MAX};
 
-/// Lower rates would leave later tables no room for wider fingerprints.
-pub(crate) const RATE_MIN: f64 = 1e-12;
-
 /// Shorter fingerprints give a bucket too few partners for the table to fill.
 pub(super) const WIDTH_MIN: u8 = 8;
 

@@ -37,7 +37,7 @@ impl Table {
 
     #[inline(always)]
     pub(super) fn holds(&self, spot: &Spot) -> bool {
-        self.slots.either_holds(spot.buckets, spot.fingerprint, 0)
+        self.slots.either_holds(spot.buckets, spot.fingerprint)
             | (!self.stash.is_empty() && self.stash.contains(&stashed(spot)))
     }
 
@@ -51,8 +51,7 @@ impl Table {
         if self.entries >= self.capacity {
             return false;
         }
-        let [first, second] = spot.buckets;
-        let free = self.slots.emptier_free_place(first, second);
+        let free = self.slots.find_in_either(spot.buckets, 0, 0);
         match free.or_else(|| make_room(self, spot.buckets, moves_max)) {
             Some(place) => self.slots.set(place, spot.fingerprint),
             None if self.stash.len() < STASH_MAX => self.stash.push(stashed(spot)),
@@ -72,7 +71,7 @@ impl Table {
 
     /// Removes the entry of a spot, and leaves its repeats to the caller.
     pub(super) fn remove_entry(&mut self, spot: &Spot) {
-        match spot.buckets.iter().find_map(|&bucket| self.slots.find(bucket, spot.fingerprint, 0)) {
+        match self.slots.find_in_either(spot.buckets, spot.fingerprint, 0) {
             Some(place) => self.slots.set(place, 0),
             None => self.stash.retain(|&entry| entry != stashed(spot)),
         }

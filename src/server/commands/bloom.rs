@@ -3,32 +3,43 @@
 use std::ffi::CStr;
 use std::ops::ControlFlow;
 
-use super::filter::{self, Creatable, LoadFault, adding, existing, look_up, ready};
-use super::{FAST, Field, NO_WORDS, send_fields};
-use crate::bloom::{Bloom, LayerInfo, Spec};
+use super::filter::{self, Creatable, LoadFault, adding, existing, existing_mut, look_up, ready};
+use super::{FAST, FIRST_SOURCE, Field, NO_WORDS, bulk, reset, send_fields, send_own_command};
+use crate::bloom::{Bloom, LayerInfo, MergeFault, Moment, Spec};
 use crate::buffer::Budget;
 use crate::dump::{CHUNK_OUTSIDE, CHUNK_OVERHANGS, Filter, Held};
 use crate::error::{Error, Result};
-use crate::protocol::{Context, IfMissing, Outcome, Refusal, Word, bloom as syntax, worded};
-use crate::server::host::{Arg, Call, Command, Reply};
+use crate::protocol::bloom::{self as syntax, Timing};
+use crate::protocol::{Context, IfMissing, NOT_FOUND, Outcome, Refusal, Word, worded};
+use crate::server::host::{Arg, Call, Command, now_ms};
 
 #[rustfmt::skip]
 pub(crate) static COMMANDS: &[Command] = &[
-    Command::write("BF.RESERVE key error_rate:num capacity:int [EXPANSION expansion:int] [NONSCALING] [SEED seed:int] [LAYOUT layout]", -4, reserve)
+    Command::write("BF.RESERVE key error_rate:num capacity:int [EXPANSION expansion:int] [NONSCALING] [WINDOW seconds:int] [EX ttl:int] [SEED seed:int] [LAYOUT layout]", -4, reserve)
         .acl_fast().doc("O(1)", "Creates a Bloom filter"),
     Command::write("BF.ADD key item", 3, add)
         .doc("O(layers)", "Adds an item, and says whether it was new"),
     Command::write("BF.MADD key item...", -3, madd)
         .doc("O(items * layers)", "Adds items, and says of each whether it was new"),
-    Command::write("BF.INSERT key [CAPACITY capacity:int] [ERROR error_rate:num] [EXPANSION expansion:int] [NOCREATE] [NONSCALING] [SEED seed:int] [LAYOUT layout] ITEMS item...", -4, insert)
+    Command::write("BF.INSERT key [CAPACITY capacity:int] [ERROR error_rate:num] [EXPANSION expansion:int] [NOCREATE] [NONSCALING] [WINDOW seconds:int] [NOREFRESH] [AT milliseconds:int] [EX ttl:int] [SEED seed:int] [LAYOUT layout] ITEMS item...", -4, insert)
         .doc("O(items * layers)", "Adds items, with options for creating the filter"),
     Command::read("BF.EXISTS key item", 3, exists)
         .flags(FAST).doc("O(layers)", "Says whether an item is probably in the filter"),
     Command::read("BF.MEXISTS key item...", -3, mexists)
         .flags(FAST).doc("O(items * layers)", "Says of each item whether it is probably in the filter"),
+    Command::write("BF.BULKADD key (LINES|WIDTH width:int) blob [NOREFRESH] [AT milliseconds:int]", -4, bulk::bloom_add)
+        .doc("O(items * layers)", "Adds the items in one string, and answers with a byte for each"),
+    Command::read("BF.BULKEXISTS key (LINES|WIDTH width:int) blob", -4, bulk::bloom_exists)
+        .doc("O(items * layers)", "Looks up the items in one string, and answers with a byte for each"),
+    Command::write("BF.MERGE destination numkeys:int source... [INTERSECT]", -4, merge)
+        .with_sources().doc("O(sources * size)", "Stores the union or intersection of filters of one shape"),
+    Command::write("BF.RESET key", 2, |call| reset(call, c"bloom.reset", |held| existing_mut(held).map(Bloom::reset)))
+        .flags("write").doc("O(size)", "Empties a Bloom filter, keeping its parameters and expiry"),
+    Command::read("BF.STATS key", 2, stats)
+        .flags(FAST).acl_fast().doc("O(layers)", "Gives a Bloom filter's promised and estimated error rate"),
     Command::read("BF.CARD key", 2, card)
         .flags(FAST).acl_fast().doc("O(1)", "Counts the items that were new when added"),
-    Command::read("BF.INFO key [CAPACITY|SIZE|FILTERS|ITEMS|EXPANSION]", -2, info)
+    Command::read("BF.INFO key [CAPACITY|SIZE|FILTERS|ITEMS|EXPANSION|ERROR]", -2, info)
         .flags(FAST).acl_fast().doc("O(layers)", "Describes a Bloom filter"),
     Command::read("BF.DEBUG key", 2, debug)
         .flags(FAST).doc("O(layers)", "Describes each layer of a Bloom filter"),
@@ -69,86 +80,121 @@ fn reserve(call: &mut Call<'_>) -> Outcome {
     filter::reserve::<Bloom>(call, syntax::reserve(call.args, &call.stream.context())?)
 }
 
-fn add(call: &mut Call<'_>) -> Outcome {
-    let Call { args, reply, stream, .. } = *call;
-    adding(call, IfMissing::UseDefaults, |bloom: &mut Bloom, budget| {
-        let is_new = bloom.insert(args[2].as_ref(), budget).map_err(insert_refusal)?;
-        reply.flag(is_new);
-        if is_new {
-            stream.verbatim();
+/// The time for a read. Only a filter with a window needs the clock.
+pub(super) fn clock(bloom: &Bloom) -> u64 {
+    bloom.window().map_or(0, |_| now_ms() as u64)
+}
+
+pub(super) fn moment(timing: Timing) -> Moment {
+    Moment { now_ms: timing.at_ms.unwrap_or_else(|| now_ms() as u64), refresh: !timing.no_refresh }
+}
+
+/// Lets `write` add and answer, and propagates the items that it says were accepted.
+#[inline]
+fn adding_items<'a>(
+    call: &mut Call<'_>,
+    (if_missing, timing): (IfMissing<Spec>, Timing),
+    write: impl FnOnce(&mut Bloom, Moment, &dyn Budget) -> Outcome<&'a [Arg]>,
+) -> Outcome {
+    let Call { args, stream, .. } = *call;
+    adding(call, if_missing, |bloom: &mut Bloom, budget| {
+        let moment = bloom.window().map(|_| moment(timing));
+        let before = bloom.version();
+        let accepted = write(bloom, moment.unwrap_or(Moment { now_ms: 0, refresh: true }), budget)?;
+        let changed = bloom.version() != before;
+        match moment {
+            _ if !changed => {}
+            Some(moment) => {
+                stream.send_with_items(c"BF.INSERT", syntax::spelt_insert(moment), accepted)
+            }
+            // With no options, and nothing refused.
+            None if accepted.len() + 2 == args.len() => stream.verbatim(),
+            None => stream.send_with_items(c"BF.MADD", NO_WORDS, accepted),
         }
-        Ok(is_new)
+        Ok(changed)
+    })
+}
+
+fn add(call: &mut Call<'_>) -> Outcome {
+    let Call { args, reply, .. } = *call;
+    adding_items(call, (IfMissing::UseDefaults, Timing::default()), |bloom, moment, budget| {
+        reply.flag(bloom.insert(args[2].as_ref(), moment, budget).map_err(insert_refusal)?);
+        Ok(&args[2..])
     })
 }
 
 fn madd(call: &mut Call<'_>) -> Outcome {
-    let Call { args, reply, stream, .. } = *call;
-    adding(call, IfMissing::UseDefaults, |bloom, budget| {
-        let items = &args[2..];
-        let accepted = add_items(bloom, items, budget, reply);
-        match accepted {
-            Some(accepted) if accepted.len() == items.len() => stream.verbatim(),
-            Some(accepted) => stream.send_with_items(c"BF.MADD", NO_WORDS, accepted),
-            None => {}
-        }
-        Ok(accepted.is_some())
-    })
+    add_many(call, (IfMissing::UseDefaults, Timing::default()), 2)
 }
 
 fn insert(call: &mut Call<'_>) -> Outcome {
-    let Call { args, reply, stream, .. } = *call;
-    let request = syntax::insert(args, &stream.context())?;
-    adding(call, request.if_missing, |bloom, budget| {
-        let accepted = add_items(bloom, &args[request.items_from..], budget, reply);
-        if let Some(accepted) = accepted {
-            stream.send_with_items(c"BF.MADD", NO_WORDS, accepted);
+    let (request, timing) = syntax::insert(call.args, &call.stream.context())?;
+    add_many(call, (request.if_missing, timing), request.items_from)
+}
+
+fn add_many(call: &mut Call<'_>, options: (IfMissing<Spec>, Timing), items_from: usize) -> Outcome {
+    let (items, reply) = (&call.args[items_from..], call.reply);
+    adding_items(call, options, |bloom, moment, budget| {
+        let may_end_early = bloom.may_fill(items.len());
+        let (mut answered, mut accepted) = (0, items.len());
+        let mut answer_all = || {
+            bloom.insert_each(items.iter(), moment, budget, |outcome| {
+                answered += 1;
+                let Err(error) = outcome.map(|is_new| reply.flag(is_new)) else {
+                    return ControlFlow::Continue(());
+                };
+                accepted = accepted.min(answered - 1);
+                reply.refuse(&insert_refusal(error));
+                if error == Error::Full {
+                    ControlFlow::Break(())
+                } else {
+                    ControlFlow::Continue(())
+                }
+            });
+            answered
+        };
+        if may_end_early {
+            reply.open_array(answer_all);
+        } else {
+            reply.array(items.len());
+            answer_all();
         }
-        Ok(accepted.is_some())
+        Ok(&items[..accepted])
     })
 }
 
-/// Answers for each item. Returns the items before the first refusal, if any of them was new.
-fn add_items<'a>(
-    bloom: &mut Bloom,
-    items: &'a [Arg],
-    budget: &dyn Budget,
-    reply: Reply<'_>,
-) -> Option<&'a [Arg]> {
-    let may_end_early = bloom.may_fill(items.len());
-    let (mut answered, mut accepted, mut any_new) = (0, items.len(), false);
-    let mut answer_all = || {
-        bloom.insert_each(items.iter(), budget, |outcome| {
-            answered += 1;
-            match outcome {
-                Ok(is_new) => {
-                    any_new |= is_new;
-                    reply.flag(is_new);
-                }
-                Err(error) => {
-                    accepted = accepted.min(answered - 1);
-                    reply.refuse(&insert_refusal(error));
-                    if error == Error::Full {
-                        return ControlFlow::Break(());
-                    }
-                }
-            }
-            ControlFlow::Continue(())
-        });
-        answered
-    };
-    if may_end_early {
-        reply.open_array(answer_all);
-    } else {
-        reply.array(items.len());
-        answer_all();
-    }
-    any_new.then(|| &items[..accepted])
+fn merge(call: &mut Call<'_>) -> Outcome {
+    let merged = merged(call)?;
+    let mut key = call.keys.write()?;
+    key.set(Held::Ready(merged));
+    send_own_command(call.stream, &mut key);
+    key.changed(&[c"bloom.merge"]);
+    call.reply.ok()
+}
+
+fn merged(call: &Call<'_>) -> Outcome<Bloom> {
+    let (count, how) = syntax::merge(&call.args[2..])?;
+    call.keys.read::<Held<Bloom>>(1)?;
+    let keys = call.keys.sources(FIRST_SOURCE..FIRST_SOURCE + count, NOT_FOUND)?;
+    let sources = keys.iter().map(|key| existing(key.value())).collect::<Outcome<Vec<_>>>()?;
+    Bloom::merged(&sources, how, &call.budget).map_err(
+        |MergeFault { source, error }| match source {
+            Some(index) => format!("ERR cannot merge source {}: {error}", index + 1).into(),
+            None => error.into(),
+        },
+    )
+}
+
+fn stats(call: &mut Call<'_>) -> Outcome {
+    let key = call.keys.read::<Held<Bloom>>(1)?;
+    let bloom = existing(key.value())?;
+    filter::send_stats(call.reply, &bloom.stats(clock(bloom)))
 }
 
 fn exists(call: &mut Call<'_>) -> Outcome {
     let item = call.args[2].as_ref();
     look_up(call, |bloom: Option<&Bloom>| {
-        call.reply.flag(bloom.is_some_and(|it| it.contains(item)))
+        call.reply.flag(bloom.is_some_and(|it| it.contains(item, clock(it))))
     })
 }
 
@@ -157,7 +203,9 @@ fn mexists(call: &mut Call<'_>) -> Outcome {
     look_up(call, |bloom: Option<&Bloom>| {
         reply.array(items.len());
         match bloom {
-            Some(bloom) => bloom.contains_each(items.iter(), |found| reply.flag(found)),
+            Some(bloom) => {
+                bloom.contains_each(items.iter(), clock(bloom), |found| reply.flag(found))
+            }
             None => items.iter().for_each(|_| reply.flag(false)),
         }
     })
@@ -165,7 +213,7 @@ fn mexists(call: &mut Call<'_>) -> Outcome {
 
 fn card(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<Held<Bloom>>(1)?;
-    call.reply.count(ready(key.value())?.map_or(0, Bloom::items));
+    call.reply.count(ready(key.value())?.map_or(0, |bloom| bloom.items(clock(bloom))));
     Ok(())
 }
 
@@ -182,11 +230,13 @@ fn info(call: &mut Call<'_>) -> Outcome {
         (c"Capacity", Field::Count(bloom.capacity())),
         (c"Size", Field::Count(bloom.bytes())),
         (c"Number of filters", Field::Count(bloom.layer_count())),
-        (c"Number of items inserted", Field::Count(bloom.items())),
+        (c"Number of items inserted", Field::Count(bloom.items(clock(bloom)))),
         (c"Expansion rate", expansion),
+        // Only on request: some clients fail on a field that RedisBloom lacks.
+        (c"Error rate", Field::Number(bloom.promised_rate())),
     ];
-    let Some(selector) = selector else { return send_fields(call.reply, &fields) };
-    let selectors = ["CAPACITY", "SIZE", "FILTERS", "ITEMS", "EXPANSION"];
+    let Some(selector) = selector else { return send_fields(call.reply, &fields[..5]) };
+    let selectors = ["CAPACITY", "SIZE", "FILTERS", "ITEMS", "EXPANSION", "ERROR"];
     let index = selectors.iter().position(|name| selector.is(name));
     let field = fields[index.ok_or("Invalid information value")?];
     if call.reply.is_resp3() {
@@ -202,7 +252,7 @@ fn debug(call: &mut Call<'_>) -> Outcome {
     let bloom = existing(key.value())?;
     let layers = bloom.describe_layers();
     call.reply.array(1 + layers.len());
-    call.reply.bytes(format!("size:{}", bloom.items()).as_bytes());
+    call.reply.bytes(format!("size:{}", bloom.items(clock(bloom))).as_bytes());
     for LayerInfo { bytes, bits, hashes, hash_width, capacity, count, rate } in layers {
         let line = format!(
             "bytes:{bytes} bits:{bits} hashes:{hashes} hashwidth:{hash_width} \

@@ -1,6 +1,6 @@
 //! `CMS.*`
 
-use super::{FIRST_SOURCE, Field, pairs, send_fields};
+use super::{FIRST_SOURCE, Field, pairs, reset, send_fields};
 use crate::cms::CountMin;
 use crate::error::Error;
 use crate::protocol::{Outcome, cms as syntax, spell, worded};
@@ -18,11 +18,13 @@ pub(crate) static COMMANDS: &[Command] = &[
         .doc("O(items * depth)", "Estimates each item's count, never too low"),
     Command::write("CMS.MERGE destination numkeys:int source... [WEIGHTS weight:int...]", -4, merge)
         .with_sources().doc("O(sources * size)", "Sets a sketch to the weighted sum of others"),
+    Command::write("CMS.RESET key", 2, |call| reset(call, c"cms.reset", |value| Ok(value.map(CountMin::reset).ok_or(MISSING)?)))
+        .flags("write").doc("O(size)", "Empties a count-min sketch, keeping its sizes and expiry"),
     Command::read("CMS.INFO key", 2, info)
         .acl_fast().doc("O(1)", "Describes a count-min sketch"),
 ];
 
-pub(super) const MISSING: &str = "CMS: key does not exist";
+const MISSING: &str = "CMS: key does not exist";
 const NO_MEMORY: &str = "CMS: Insufficient memory to create the key";
 
 fn init(call: &mut Call<'_>, parse: fn(&Arg, &Arg) -> Outcome<(u64, u64)>) -> Outcome {

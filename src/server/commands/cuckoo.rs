@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::ops::ControlFlow;
 
 use super::filter::{self, Creatable, LoadFault, adding, existing, existing_mut, look_up};
-use super::{FAST, Field, NO_WORDS, send_fields};
+use super::{FAST, Field, NO_WORDS, bulk, reset, send_fields};
 use crate::buffer::Budget;
 use crate::cuckoo::{Adding, COMPAT_HEADER_BYTES, Cuckoo, Settings, Spec};
 use crate::dump::{Filter, HEADER_ITERATOR, Held};
@@ -15,15 +15,15 @@ use crate::stored::Layout;
 
 #[rustfmt::skip]
 pub(crate) static COMMANDS: &[Command] = &[
-    Command::write("CF.RESERVE key capacity:int [BUCKETSIZE bucket_size:int] [MAXITERATIONS iterations:int] [EXPANSION expansion:int] [ERROR error_rate:num] [SEED seed:int] [LAYOUT layout]", -3, reserve)
+    Command::write("CF.RESERVE key capacity:int [BUCKETSIZE bucket_size:int] [MAXITERATIONS iterations:int] [EXPANSION expansion:int] [ERROR error_rate:num] [EX ttl:int] [SEED seed:int] [LAYOUT layout]", -3, reserve)
         .acl_fast().doc("O(1)", "Creates a cuckoo filter"),
     Command::write("CF.ADD key item", 3, |call| add(call, Adding::Always))
         .doc("O(tables)", "Adds a copy of an item"),
     Command::write("CF.ADDNX key item", 3, |call| add(call, Adding::IfAbsent))
         .doc("O(tables)", "Adds an item unless it seems present"),
-    Command::write("CF.INSERT key [CAPACITY capacity:int] [NOCREATE] [ERROR error_rate:num] [SEED seed:int] [LAYOUT layout] ITEMS item...", -4, |call| insert(call, Adding::Always))
+    Command::write("CF.INSERT key [CAPACITY capacity:int] [NOCREATE] [ERROR error_rate:num] [EX ttl:int] [SEED seed:int] [LAYOUT layout] ITEMS item...", -4, |call| insert(call, Adding::Always))
         .doc("O(items * tables)", "Adds a copy of each item, with options for creating the filter"),
-    Command::write("CF.INSERTNX key [CAPACITY capacity:int] [NOCREATE] [ERROR error_rate:num] [SEED seed:int] [LAYOUT layout] ITEMS item...", -4, |call| insert(call, Adding::IfAbsent))
+    Command::write("CF.INSERTNX key [CAPACITY capacity:int] [NOCREATE] [ERROR error_rate:num] [EX ttl:int] [SEED seed:int] [LAYOUT layout] ITEMS item...", -4, |call| insert(call, Adding::IfAbsent))
         .doc("O(items * tables)", "Adds each item unless it seems present, with options for creating the filter"),
     Command::read("CF.EXISTS key item", 3, exists)
         .flags(FAST).doc("O(tables)", "Says whether an item is probably in the filter"),
@@ -37,6 +37,14 @@ pub(crate) static COMMANDS: &[Command] = &[
         .flags("write").doc("O(items * tables)", "Removes one copy of each item"),
     Command::write("CF.COMPACT key", 2, compact)
         .flags("write").doc("O(size)", "Moves items to older tables and frees the emptied ones"),
+    Command::write("CF.BULKADD key (LINES|WIDTH width:int) blob", -4, bulk::cuckoo_add)
+        .doc("O(items * tables)", "Adds the items in one string, and answers with a byte for each"),
+    Command::read("CF.BULKEXISTS key (LINES|WIDTH width:int) blob", -4, bulk::cuckoo_exists)
+        .doc("O(items * tables)", "Looks up the items in one string, and answers with a byte for each"),
+    Command::write("CF.RESET key", 2, |call| reset(call, c"cuckoo.reset", |held| existing_mut(held).map(Cuckoo::reset)))
+        .flags("write").doc("O(size)", "Empties a cuckoo filter, keeping its parameters and expiry"),
+    Command::read("CF.STATS key", 2, stats)
+        .flags(FAST).acl_fast().doc("O(tables)", "Gives a cuckoo filter's promised and estimated error rate"),
     Command::read("CF.INFO key", 2, info)
         .flags(FAST).acl_fast().doc("O(tables)", "Describes a cuckoo filter"),
     Command::read("CF.DEBUG key", 2, debug)
@@ -230,6 +238,11 @@ fn info(call: &mut Call<'_>) -> Outcome {
         (c"Max iterations", moves_max.into()),
     ];
     send_fields(call.reply, &fields.map(|(name, count)| (name, Field::Count(count))))
+}
+
+fn stats(call: &mut Call<'_>) -> Outcome {
+    let key = call.keys.read::<Held<Cuckoo>>(1)?;
+    filter::send_stats(call.reply, &existing(key.value())?.stats())
 }
 
 fn debug(call: &mut Call<'_>) -> Outcome {

@@ -2,11 +2,13 @@
 
 use std::ffi::CStr;
 
+use super::{Field, send_fields};
 use crate::buffer::Budget;
 use crate::dump::{self, Filter, HEADER_ITERATOR, Held};
 use crate::error::{Error, Result};
-use crate::protocol::{Context, IfMissing, NOT_FOUND, Outcome, Refusal, worded};
-use crate::server::host::{Call, Key, Reply, Stream, Value};
+use crate::protocol::{Context, Creation, IfMissing, NOT_FOUND, Outcome, Refusal, worded};
+use crate::server::host::{Call, Key, Reply, Stream, Value, now_ms};
+use crate::stats::Stats;
 use crate::stored::Layout;
 
 pub(super) const EXISTS: &str = "ERR item exists";
@@ -69,7 +71,7 @@ pub(super) trait Creatable: Filter {
 /// Stores a new filter and propagates it so that no setting of the receiver matters.
 fn create<F: Creatable>(
     key: &mut Key<'_, Held<F>>,
-    spec: &F::Spec,
+    Creation { spec, expires_in_ms }: &Creation<F::Spec>,
     budget: &dyn Budget,
     stream: Stream<'_>,
 ) -> Outcome
@@ -86,10 +88,14 @@ where
         Layout::RedisBloom => stream.send(F::LOAD_COMMAND, [b"1".to_vec(), filter.header()]),
     }
     key.set(Held::Ready(filter));
+    if let Some(at_ms) = expires_in_ms.map(|ms| now_ms() + ms) {
+        key.expire_at_ms(at_ms);
+        stream.send_expiry(at_ms);
+    }
     Ok(())
 }
 
-pub(super) fn reserve<F: Creatable>(call: &mut Call<'_>, spec: F::Spec) -> Outcome
+pub(super) fn reserve<F: Creatable>(call: &mut Call<'_>, creation: Creation<F::Spec>) -> Outcome
 where
     Held<F>: Value,
 {
@@ -97,7 +103,7 @@ where
     if key.value().is_some() {
         return Err(EXISTS.into());
     }
-    create(&mut key, &spec, &call.budget, call.stream)?;
+    create(&mut key, &creation, &call.budget, call.stream)?;
     key.changed(&[F::RESERVED]);
     call.reply.ok()
 }
@@ -115,18 +121,18 @@ where
 {
     let context = || call.stream.context();
     let mut key = call.keys.write::<Held<F>>()?;
-    let spec = match (key.value(), if_missing) {
+    let creation = match (key.value(), if_missing) {
         (Some(_), _) => None,
         (None, IfMissing::Refuse) => return Err(NOT_FOUND.into()),
-        (None, IfMissing::UseDefaults) => Some(F::defaults(&context())),
-        (None, IfMissing::Create(spec)) => Some(spec),
+        (None, IfMissing::UseDefaults) => Some(Creation::lasting(F::defaults(&context()))),
+        (None, IfMissing::Create(creation)) => Some(creation),
     };
     F::admits_items(ready(key.value())?, context)?;
-    if let Some(spec) = &spec {
-        create(&mut key, spec, &call.budget, call.stream)?;
+    if let Some(creation) = &creation {
+        create(&mut key, creation, &call.budget, call.stream)?;
     }
     let added = write(existing_mut(key.value_mut())?, &call.budget);
-    match (spec.is_some(), added == Ok(true)) {
+    match (creation.is_some(), added == Ok(true)) {
         (true, true) => key.changed(&[F::RESERVED, F::ADDED]),
         (true, false) => key.changed(&[F::RESERVED]),
         (false, true) => key.changed(&[F::ADDED]),
@@ -203,4 +209,18 @@ where
         key.changed(&[event]);
     }
     call.reply.ok()
+}
+
+pub(super) fn send_stats(reply: Reply<'_>, stats: &Stats) -> Outcome {
+    let fields = [
+        (c"layout", Field::Text(stats.layout)),
+        (c"error_rate", Field::Number(stats.error_rate)),
+        (c"estimated_error_rate", Field::Number(stats.estimated_error_rate)),
+        (c"items", Field::Count(stats.items)),
+        (c"capacity", Field::Count(stats.capacity)),
+        (c"layers", Field::Count(stats.layers)),
+        (c"bytes", Field::Count(stats.bytes)),
+        (c"window", stats.window.map_or(Field::Null, |window| Field::Count(window.as_secs()))),
+    ];
+    send_fields(reply, &fields)
 }

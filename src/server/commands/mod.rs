@@ -1,6 +1,7 @@
 //! A table and its handlers for each family.
 
 pub(super) mod bloom;
+mod bulk;
 pub(super) mod cms;
 pub(super) mod cuckoo;
 mod filter;
@@ -9,8 +10,9 @@ pub(super) mod topk;
 
 use std::ffi::CStr;
 
-use super::host::{Arg, Reply};
+use super::host::{Arg, Call, Key, Reply, Stream, Value};
 use crate::protocol::{Outcome, Refusal};
+use crate::stored::Layout;
 
 const FAST: &str = "readonly fast";
 const NO_WORDS: [&str; 0] = [];
@@ -31,6 +33,7 @@ fn pairs(args: &[Arg]) -> Outcome<&[[Arg; 2]]> {
 enum Field {
     Count(u64),
     Number(f64),
+    Text(&'static str),
     Null,
 }
 
@@ -39,6 +42,7 @@ impl Field {
         match self {
             Self::Count(count) => reply.count(count),
             Self::Number(number) => reply.double(number),
+            Self::Text(text) => reply.bytes(text.as_bytes()),
             Self::Null => reply.null(),
         }
     }
@@ -51,4 +55,28 @@ fn send_fields(reply: Reply<'_>, fields: &[(&CStr, Field)]) -> Outcome {
         value.send(reply);
     }
     Ok(())
+}
+
+/// Propagates a command that RedisBloom lacks: as typed, or as the value that it left.
+fn send_own_command<T: Value>(stream: Stream<'_>, key: &mut Key<'_, T>) {
+    let expiry = key.expires_at_ms();
+    let is_translated =
+        |value: &&mut T| value.layout() == Layout::RedisBloom && stream.reaches_redisbloom();
+    let Some(value) = key.value_mut().filter(is_translated) else { return stream.verbatim() };
+    stream.send(c"DEL", NO_WORDS);
+    value.rewrite(&mut |command, words| stream.send(command, words));
+    expiry.into_iter().for_each(|at_ms| stream.send_expiry(at_ms));
+}
+
+/// `RESET`: `empty` gets the key's value, if there is one.
+fn reset<T: Value>(
+    call: &mut Call<'_>,
+    event: &CStr,
+    empty: fn(Option<&mut T>) -> Outcome,
+) -> Outcome {
+    let mut key = call.keys.write()?;
+    empty(key.value_mut())?;
+    send_own_command(call.stream, &mut key);
+    key.changed(&[event]);
+    call.reply.ok()
 }

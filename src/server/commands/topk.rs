@@ -1,6 +1,6 @@
 //! `TOPK.*`
 
-use super::{Field, pairs, send_fields};
+use super::{Field, pairs, reset, send_fields};
 use crate::protocol::{Outcome, Refusal, Word, topk as syntax, worded};
 use crate::server::host::{Arg, Call, Command};
 use crate::topk::TopK;
@@ -19,11 +19,13 @@ pub(crate) static COMMANDS: &[Command] = &[
         .doc("O(items * depth)", "Estimates each item's count"),
     Command::read("TOPK.LIST key [WITHCOUNT]", -2, list)
         .doc("O(k log k)", "Lists the most frequent items"),
+    Command::write("TOPK.RESET key", 2, |call| reset(call, c"topk.reset", |value| Ok(value.map(TopK::reset).ok_or(MISSING)?)))
+        .flags("write").doc("O(size)", "Empties a Top-K, keeping its sizes and expiry"),
     Command::read("TOPK.INFO key", 2, info)
         .acl_fast().doc("O(1)", "Describes a Top-K"),
 ];
 
-pub(super) const MISSING: &str = "TopK: key does not exist";
+const MISSING: &str = "TopK: key does not exist";
 
 fn reserve(call: &mut Call<'_>) -> Outcome {
     if !matches!(call.args.len(), 3 | 6) {

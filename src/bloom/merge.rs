@@ -1,0 +1,160 @@
+//! Union and intersection of single-layer filters, and how many items the result holds.
+
+use super::chain::{Chain, Layer, Scheme};
+use super::native::offered;
+use crate::buffer::{Budget, zeroed};
+use crate::cpu::with_kernel;
+use crate::error::Error;
+use crate::math::{exp, ln_1p};
+
+/// All sources are read this much at a time, so the result is written to memory only once.
+const STRIDE_BYTES: usize = 16 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Merge {
+    Union,
+    Intersection,
+}
+
+/// Why there is no result, and which source is at fault, if one is.
+pub(crate) struct MergeFault {
+    pub(crate) source: Option<usize>,
+    pub(crate) error: Error,
+}
+
+impl MergeFault {
+    pub(super) fn of(source: usize, reason: &'static str) -> Self {
+        Self { source: Some(source), error: Error::Mismatch(reason) }
+    }
+}
+
+impl From<Error> for MergeFault {
+    fn from(error: Error) -> Self {
+        Self { source: None, error }
+    }
+}
+
+/// The result has the first source's parameters.
+pub(super) fn merge<S: Scheme>(
+    sources: &[&Chain<S>],
+    how: Merge,
+    budget: &dyn Budget,
+) -> Result<Chain<S>, MergeFault> {
+    let (first, model) = (sources[0], &sources[0].layers[0]);
+    let mut layers = Vec::with_capacity(sources.len());
+    for (index, source) in sources.iter().enumerate() {
+        let refuse = |reason| Err(MergeFault::of(index, reason));
+        let [layer] = &source.layers[..] else { return refuse("it has grown beyond one layer") };
+        if !source.scheme.hashes_like(&first.scheme) {
+            return refuse("its seed or hash differs from the first source's");
+        }
+        if (&layer.shape, layer.capacity, layer.bits.len())
+            != (&model.shape, model.capacity, model.bits.len())
+        {
+            return refuse(
+                "its shape (capacity, error rate or scaling) differs from the first source's",
+            );
+        }
+        layers.push(layer);
+    }
+    budget.allow(0, first.bytes())?;
+    let mut merged = Layer {
+        shape: model.shape.clone(),
+        capacity: model.capacity,
+        count: 0,
+        bits: zeroed(model.bits.len() as u64)?,
+    };
+    let (ones, source_ones) = with_kernel!(|_kernel| combine(&mut merged.bits, &layers, how));
+
+    // `e^(n * untouched)` is the share of bits that `n` items leave unset.
+    let (bits, untouched) = S::fill_model(model);
+    let items_behind = |ones: u64| ln_1p(-(ones as f64 / bits).min(1.0)) / untouched;
+    let (load, counts) = (items_behind(ones), layers.iter().map(|layer| layer.count));
+    let items = if how == Merge::Union {
+        let at_most = counts.clone().fold(0, u64::saturating_add);
+        if at_most > model.capacity && load > most_load::<S>(model) {
+            return Err(Error::Mismatch(
+                "the result would hold more items than its capacity, and so miss its error rate",
+            )
+            .into());
+        }
+        merged.count = (load.round() as u64).min(at_most).max(counts.max().unwrap_or(0));
+        merged.count
+    } else {
+        merged.count = (load.round() as u64).min(counts.min().unwrap_or(0));
+        let sizes: Vec<f64> = source_ones.into_iter().map(items_behind).collect();
+        merged.count.min(common_items(&sizes, ones as f64 / bits, untouched).round() as u64)
+    };
+    merged.count = merged.count.min(merged.capacity);
+    let mut chain = Chain {
+        scheme: first.scheme.clone(),
+        layers: vec![merged],
+        items: 0,
+        expansion: first.expansion,
+    };
+    S::restart(&mut chain, items, ones);
+    Ok(chain)
+}
+
+/// The most that a full layer's bits suggest: its capacity, the false positives that it never
+/// counted, and three standard deviations of the estimate.
+fn most_load<S: Scheme>(layer: &Layer<S::Shape>) -> f64 {
+    let (capacity, (rate, probes)) = (layer.capacity as f64, S::rate_and_probes(layer));
+    offered(capacity, rate, probes) + 3.0 * (0.5 * capacity / probes).sqrt()
+}
+
+/// Returns the ones in the result, and for an intersection those in each source.
+#[inline(always)]
+fn combine<Shape>(target: &mut [u8], layers: &[&Layer<Shape>], how: Merge) -> (u64, Vec<u64>) {
+    let (mut ones, mut source_ones) = (0, vec![0; layers.len()]);
+    for (stride, result) in target.chunks_mut(STRIDE_BYTES).enumerate() {
+        for (index, layer) in layers.iter().enumerate() {
+            let part = &layer.bits[stride * STRIDE_BYTES..][..result.len()];
+            match how {
+                _ if index == 0 => result.copy_from_slice(part),
+                Merge::Union => {
+                    for (to, from) in result.iter_mut().zip(part) {
+                        *to |= from
+                    }
+                }
+                Merge::Intersection => {
+                    for (to, from) in result.iter_mut().zip(part) {
+                        *to &= from
+                    }
+                }
+            }
+            if how == Merge::Intersection {
+                source_ones[index] += count_ones(part);
+            }
+        }
+        ones += count_ones(result);
+    }
+    (ones, source_ones)
+}
+
+#[inline(always)]
+pub(super) fn count_ones(bytes: &[u8]) -> u64 {
+    let (words, tail) = bytes.as_chunks();
+    let mut ones = tail.iter().map(|byte| u64::from(byte.count_ones())).sum();
+    for &word in words {
+        ones += u64::from(u64::from_le_bytes(word).count_ones());
+    }
+    ones
+}
+
+/// An intersection also keeps the bits that different items happened to set in every source. This
+/// finds how many common items explain its `fill`, if the sources share no others.
+fn common_items(sizes: &[f64], fill: f64, untouched: f64) -> f64 {
+    let expected_fill = |common: f64| {
+        let by_chance: f64 =
+            sizes.iter().map(|size| 1.0 - exp((size - common) * untouched)).product();
+        1.0 - exp(common * untouched) * (1.0 - by_chance)
+    };
+    let (mut low, mut high) =
+        (0.0, sizes.iter().fold(u64::MAX as f64, |least, &size| least.min(size)));
+    for _ in 0..64 {
+        let middle = (low + high) / 2.0;
+        *if expected_fill(middle) < fill { &mut low } else { &mut high } = middle;
+    }
+    low
+}

@@ -1,0 +1,328 @@
+//! A filter whose items expire: present for a window after their last add, and gone by a window
+//! and a quarter. It answers as a Bloom filter does, but is made of fingerprints.
+//!
+//! Items go to the oldest table that has room, so the tables that a burst added empty themselves.
+
+mod table;
+
+use std::ops::ControlFlow;
+
+use bincode::{Decode, Encode};
+
+use super::native::{FIRST_SHARE, LAYER_CAPACITY_MAX};
+use super::{EXPANSION_MAX, LayerInfo, Moment, Spec};
+use crate::buffer::{Allocations, Budget, push_exact, zeroed};
+use crate::cpu::with_kernel;
+use crate::dump::native::{self, Header, Kind, Stamp, next_history};
+use crate::dump::{Array, TakeArray};
+use crate::error::{Error, Result, require, verify};
+use crate::fingerprints::RATE_MIN;
+use crate::growth::{self, CHAIN_MAX, RATE_MAX};
+use crate::hash::ItemHash;
+use crate::lookahead::Lookahead;
+use table::{LIVE_TICKS, TICKS_PER_WINDOW, Table};
+
+/// What the filter and each table count for in the size, beside the arrays.
+const OVERHEAD_BYTES: (u64, u64) = (64, 120);
+
+#[derive(Clone)]
+pub(super) struct Window {
+    /// Oldest first, and never empty.
+    tables: Vec<Table>,
+    pub(super) seconds: u32,
+    pub(super) rate: f64,
+    seed: u64,
+    /// 0 if the filter must not grow.
+    expansion: u32,
+    history: u32,
+    /// Of the last write. It never goes back, whatever the clock does.
+    tick: u64,
+    /// Since it was made or loaded.
+    pub(super) writes: u64,
+}
+
+#[derive(Encode, Decode)]
+struct Body {
+    seed: u64,
+    rate: f64,
+    expansion: u32,
+    seconds: u32,
+    tick: u64,
+    /// Capacity, the width of a fingerprint, and the live entries by age.
+    tables: Vec<(u64, u8, [u64; LIVE_TICKS])>,
+}
+
+impl Window {
+    pub(super) fn new(spec: &Spec, seconds: u32, budget: &dyn Budget) -> Result<Self> {
+        require(seconds > 0, "the window must be at least a second")?;
+        require(spec.rate >= RATE_MIN, "the error rate of a window must be at least 1e-12")?;
+        let (Spec { rate, seed, .. }, expansion) = (*spec, spec.growth().unwrap_or(0));
+        let history =
+            [seed, rate.to_bits(), spec.capacity, seconds.into()].into_iter().fold(0, next_history);
+        let mut window = Self {
+            tables: Vec::new(),
+            seconds,
+            rate,
+            seed,
+            expansion,
+            history,
+            tick: 0,
+            writes: 0,
+        };
+        window.add_table(
+            spec.capacity,
+            if expansion > 0 { rate * FIRST_SHARE } else { rate },
+            budget,
+        )?;
+        Ok(window)
+    }
+
+    fn add_table(&mut self, capacity: u64, rate: f64, budget: &dyn Budget) -> Result<()> {
+        let width = table::width_for(capacity, rate)?;
+        let bytes = table::array_bytes(&table::pairing_for(capacity, width)).iter().sum();
+        budget.allow(self.bytes() + OVERHEAD_BYTES.1, bytes)?;
+        push_exact(&mut self.tables, Table::new(capacity, width, &mut zeroed)?);
+        Ok(())
+    }
+
+    #[cold]
+    fn grow(&mut self, budget: &dyn Budget) -> Result<()> {
+        let last = self.tables.last().map_or(0, |table| table.capacity);
+        let capacity = last.saturating_mul(self.expansion().ok_or(Error::Full)?.into());
+        if capacity > LAYER_CAPACITY_MAX || self.tables.len() == CHAIN_MAX {
+            return Err(Error::CannotGrow);
+        }
+        let spent = self.tables.iter().map(|table| table.pairing.error_rate(table.entries_max()));
+        self.add_table(capacity, growth::later_rate(self.rate, spent), budget)
+    }
+
+    fn tick_at(&self, now_ms: u64) -> u64 {
+        self.tick.max(now_ms / (1000 / TICKS_PER_WINDOW * u64::from(self.seconds)))
+    }
+
+    pub(super) fn contains(&self, item: &[u8], now_ms: u64) -> bool {
+        self.holds(ItemHash::of(item, self.seed), self.tick_at(now_ms))
+    }
+
+    pub(super) fn contains_each(
+        &self,
+        items: impl Iterator<Item: AsRef<[u8]>>,
+        now_ms: u64,
+        mut each: impl FnMut(bool),
+    ) {
+        let (mut batch, now) = (Lookahead::new(items), self.tick_at(now_ms));
+        with_kernel!(|_kernel| while let Some(hash) = batch.next(
+            #[inline(always)]
+            |item| self.prepare(item.as_ref())
+        ) {
+            each(self.holds(hash, now));
+        });
+    }
+
+    pub(super) fn insert(
+        &mut self,
+        item: &[u8],
+        moment: Moment,
+        budget: &dyn Budget,
+    ) -> Result<bool> {
+        self.add(ItemHash::of(item, self.seed), self.tick_at(moment.now_ms), moment.refresh, budget)
+    }
+
+    /// After one refusal every item is refused, so that what was accepted is a prefix.
+    pub(super) fn insert_each(
+        &mut self,
+        items: impl Iterator<Item: AsRef<[u8]>>,
+        moment: Moment,
+        budget: &dyn Budget,
+        mut each: impl FnMut(Result<bool>) -> ControlFlow<()>,
+    ) {
+        let (mut batch, now) = (Lookahead::new(items), self.tick_at(moment.now_ms));
+        let mut outcome = Ok(false);
+        while let Some(hash) = batch.next(|item| self.prepare(item.as_ref())) {
+            outcome = outcome.and_then(|_| self.add(hash, now, moment.refresh, budget));
+            if each(outcome).is_break() {
+                break;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn prepare(&self, item: &[u8]) -> ItemHash {
+        let hash = ItemHash::of(item, self.seed);
+        for table in &self.tables {
+            table.prefetch(&table.spot(hash));
+        }
+        hash
+    }
+
+    #[inline(always)]
+    fn holds(&self, hash: ItemHash, now: u64) -> bool {
+        for table in &self.tables {
+            if table.find(&table.spot(hash), now).is_some() {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Only a real write moves the filter's tick, since only that is propagated.
+    fn add(
+        &mut self,
+        hash: ItemHash,
+        now: u64,
+        refresh: bool,
+        budget: &dyn Budget,
+    ) -> Result<bool> {
+        let is_new = !self.holds(hash, now);
+        if !is_new && !refresh {
+            return Ok(false);
+        }
+        let (elapsed, mut index) = (now - self.tick, 0);
+        let former_age = loop {
+            if index == self.tables.len() {
+                self.grow(budget)?;
+            }
+            let table = &mut self.tables[index];
+            let spot = table.spot(hash);
+            match table.find(&spot, now) {
+                Some((_, 0)) => return Ok(is_new),
+                Some((place, age)) => {
+                    table.refresh(place, now);
+                    break Some(age);
+                }
+                None if table.live(elapsed) < table.entries_max() && table.place(&spot, now) => {
+                    break None;
+                }
+                None => index += 1,
+            }
+        };
+        if elapsed > 0 {
+            self.tables.iter_mut().for_each(|table| table.age_by(elapsed));
+        }
+        let by_age = &mut self.tables[index].by_age;
+        match former_age {
+            // Only altered data counts fewer entries than it has.
+            Some(age) if by_age[age] == 0 => {}
+            Some(age) => (by_age[age], by_age[0]) = (by_age[age] - 1, by_age[0] + 1),
+            None => by_age[0] += 1,
+        }
+        if elapsed > 0 {
+            self.tick = now;
+            self.drop_dead_tables();
+        }
+        self.history = next_history(self.history, hash.low ^ now);
+        self.writes += 1;
+        Ok(is_new)
+    }
+
+    fn drop_dead_tables(&mut self) {
+        let mut is_first = true;
+        self.tables.retain(|table| std::mem::take(&mut is_first) || table.live(0) > 0);
+        self.tables.shrink_to_fit();
+    }
+
+    pub(super) fn reset(&mut self) {
+        self.tables.truncate(1);
+        self.tables.shrink_to_fit();
+        self.tables[0].clear();
+        (self.tick, self.history) = (0, next_history(self.history, 0));
+    }
+
+    pub(super) fn items(&self, now_ms: u64) -> u64 {
+        let elapsed = self.tick_at(now_ms) - self.tick;
+        self.tables.iter().fold(0, |sum, table| table.live(elapsed).saturating_add(sum))
+    }
+
+    pub(super) fn estimated_rate(&self, now_ms: u64) -> f64 {
+        let elapsed = self.tick_at(now_ms) - self.tick;
+        growth::joint_rate(
+            self.tables.iter().map(|table| table.pairing.error_rate(table.live(elapsed))),
+        )
+    }
+
+    pub(super) fn capacity(&self) -> u64 {
+        self.tables.iter().fold(0, |sum, table| table.capacity.saturating_add(sum))
+    }
+
+    pub(super) fn expansion(&self) -> Option<u32> {
+        (self.expansion > 0).then_some(self.expansion)
+    }
+
+    pub(super) fn layer_count(&self) -> u64 {
+        self.tables.len() as u64
+    }
+
+    pub(super) fn describe_layers(&self) -> Vec<LayerInfo> {
+        let describe = |table: &Table| LayerInfo {
+            bytes: table.bytes(),
+            bits: 8 * table.bytes(),
+            hashes: 2,
+            hash_width: 128,
+            capacity: table.capacity,
+            count: table.live(0),
+            rate: table.pairing.error_rate(table.entries_max()),
+        };
+        self.tables.iter().map(describe).collect()
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.tables.iter().fold(OVERHEAD_BYTES.0, |sum, it| sum + OVERHEAD_BYTES.1 + it.bytes())
+    }
+
+    pub(super) fn arrays(&self) -> Vec<&dyn Array> {
+        self.tables.iter().flat_map(|it| [&it.slots.bytes as &dyn Array, &it.swept]).collect()
+    }
+
+    pub(super) fn allocations(&mut self, visitor: &mut impl Allocations) {
+        visitor.list(&mut self.tables);
+        self.tables.iter_mut().for_each(|table| table.allocations(visitor));
+    }
+
+    pub(super) fn stamp(&self) -> Stamp {
+        Stamp { history: self.history, ..Stamp::default() }
+    }
+
+    pub(super) fn header(&self) -> Vec<u8> {
+        let Self { seed, rate, expansion, seconds, tick, .. } = *self;
+        let tables =
+            self.tables.iter().map(|it| (it.capacity, it.pairing.width(), it.by_age)).collect();
+        native::header(
+            Kind::Window,
+            self.stamp(),
+            &Body { seed, rate, expansion, seconds, tick, tables },
+        )
+    }
+
+    /// The one way in for stored data.
+    pub(super) fn from_header(header: &Header<'_>, take: TakeArray<'_>) -> Result<Self> {
+        let Body { seed, rate, expansion, seconds, tick, tables: stored } = header.body()?;
+        let tables_max = if expansion == 0 { 1 } else { CHAIN_MAX };
+        verify((RATE_MIN..=RATE_MAX).contains(&rate), "the error rate is out of range")?;
+        verify(
+            expansion <= EXPANSION_MAX && seconds > 0,
+            "the expansion or window is out of range",
+        )?;
+        verify((1..=tables_max).contains(&stored.len()), "the number of tables is out of range")?;
+        let mut tables = Vec::with_capacity(stored.len());
+        for (capacity, width, by_age) in stored {
+            let in_range =
+                (1..=LAYER_CAPACITY_MAX).contains(&capacity) && table::WIDTHS.contains(&width);
+            verify(in_range, "a table is out of range")?;
+            let mut table = Table::new(capacity, width, take)?;
+            let live = by_age.iter().fold(0, |sum: u64, &count| sum.saturating_add(count));
+            verify(live <= table.entries_max(), "a table's counts are out of range")?;
+            table.by_age = by_age;
+            tables.push(table);
+        }
+        Ok(Self {
+            tables,
+            seconds,
+            rate,
+            seed,
+            expansion,
+            history: header.stamp.history,
+            tick,
+            writes: 0,
+        })
+    }
+}

@@ -1,0 +1,214 @@
+//! One table of a windowed filter: a cuckoo table of fingerprints that each carry an age tag.
+//!
+//! ```text
+//! slot:  fingerprint | the tick of its last add, mod 8 (3 bits)
+//! group: 32 buckets, and in a second array the tick at which they were last swept (u32)
+//! ```
+//!
+//! A tag is read against its group's tick, so it never wraps, however long the filter is idle.
+//! The first write to a group in a tick sweeps it. No other sweeping is needed.
+
+use crate::buffer::{Allocations, Bytes, clear};
+use crate::cpu::prefetch;
+use crate::dump::TakeArray;
+use crate::error::{Error, Result};
+use crate::fingerprints::{Buckets, Pairing, Place, Slots, Spot, WIDTH_MAX, make_room};
+use crate::hash::ItemHash;
+
+/// A tick is a quarter of the window, and an entry lives through its own and four more.
+pub(super) const TICKS_PER_WINDOW: u64 = 4;
+pub(super) const LIVE_TICKS: usize = TICKS_PER_WINDOW as usize + 1;
+
+const TAG_BITS: u8 = 3;
+const TAG_MASK: u64 = (1 << TAG_BITS) - 1;
+pub(super) const WIDTHS: std::ops::RangeInclusive<u8> = 7..=WIDTH_MAX - TAG_BITS;
+
+const BUCKET_SIZE: u8 = 4;
+const GROUP_BUCKETS: u64 = 32;
+const LOAD: f64 = 0.94;
+const MOVES_MAX: u16 = 20;
+
+#[derive(Clone)]
+pub(super) struct Table {
+    pub(super) pairing: Pairing,
+    pub(super) slots: Slots,
+    pub(super) swept: Bytes,
+    /// Distinct items for each window.
+    pub(super) capacity: u64,
+    /// The live entries by their age at the filter's own tick.
+    pub(super) by_age: [u64; LIVE_TICKS],
+    entries_max: u64,
+}
+
+/// A steady load keeps a window and a quarter of items alive, and chance a few more.
+fn entries_for(capacity: u64) -> u64 {
+    capacity + capacity.div_ceil(TICKS_PER_WINDOW) + 4 * capacity.isqrt()
+}
+
+pub(super) fn pairing_for(capacity: u64, base_width: u8) -> Pairing {
+    let base_buckets = Pairing::base_buckets_for(entries_for(capacity), BUCKET_SIZE, LOAD);
+    Pairing { base_buckets, base_width, doublings: 0, extra_width: 0 }
+}
+
+/// The narrowest fingerprints that keep `rate` in a full table.
+pub(super) fn width_for(capacity: u64, rate: f64) -> Result<u8> {
+    let keeps_rate =
+        |&width: &u8| pairing_for(capacity, width).error_rate(entries_for(capacity)) <= rate;
+    WIDTHS.into_iter().find(keeps_rate).ok_or(Error::CannotGrow)
+}
+
+/// The lengths of the slots and of the groups' ticks.
+pub(super) fn array_bytes(pairing: &Pairing) -> [u64; 2] {
+    let slots = Slots::bytes_for(pairing.buckets(), BUCKET_SIZE, pairing.width() + TAG_BITS);
+    [slots, 4 * pairing.buckets().div_ceil(GROUP_BUCKETS)]
+}
+
+impl Table {
+    pub(super) fn new(capacity: u64, width: u8, take: TakeArray<'_>) -> Result<Self> {
+        let pairing = pairing_for(capacity, width);
+        let [slot_bytes, tick_bytes] = array_bytes(&pairing);
+        let slots = Slots::new(take(slot_bytes)?, BUCKET_SIZE, width + TAG_BITS);
+        let (swept, entries_max) = (take(tick_bytes)?, entries_for(capacity));
+        Ok(Self { pairing, slots, swept, capacity, by_age: [0; LIVE_TICKS], entries_max })
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        (self.slots.bytes.len() + self.swept.len()) as u64
+    }
+
+    pub(super) fn allocations(&mut self, visitor: &mut impl Allocations) {
+        visitor.array(&mut self.slots.bytes);
+        visitor.array(&mut self.swept);
+    }
+
+    pub(super) fn clear(&mut self) {
+        clear(&mut self.slots.bytes);
+        clear(&mut self.swept);
+        self.by_age = [0; LIVE_TICKS];
+    }
+
+    pub(super) fn entries_max(&self) -> u64 {
+        self.entries_max
+    }
+
+    /// The entries that are still alive `elapsed` ticks after the filter's own tick.
+    #[inline(always)]
+    pub(super) fn live(&self, elapsed: u64) -> u64 {
+        self.by_age[..(LIVE_TICKS as u64).saturating_sub(elapsed) as usize].iter().sum()
+    }
+
+    pub(super) fn age_by(&mut self, elapsed: u64) {
+        let elapsed = elapsed.min(LIVE_TICKS as u64) as usize;
+        self.by_age.rotate_right(elapsed);
+        self.by_age[..elapsed].fill(0);
+    }
+
+    #[inline(always)]
+    pub(super) fn spot(&self, hash: ItemHash) -> Spot {
+        self.pairing.spot(&self.pairing.address(hash))
+    }
+
+    #[inline(always)]
+    pub(super) fn prefetch(&self, spot: &Spot) {
+        for bucket in spot.buckets {
+            self.slots.prefetch(bucket);
+            prefetch(&self.swept, 4 * (bucket / GROUP_BUCKETS) as usize);
+        }
+    }
+
+    /// The place and age of the spot's entry, if it is alive.
+    #[inline(always)]
+    pub(super) fn find(&self, spot: &Spot, now: u64) -> Option<(Place, usize)> {
+        let place =
+            self.slots.find_in_either(spot.buckets, spot.fingerprint << TAG_BITS, TAG_MASK)?;
+        Some((place, self.age(place, now)?))
+    }
+
+    pub(super) fn refresh(&mut self, place: Place, now: u64) {
+        self.sweep(place.bucket, now);
+        self.slots.set(place, self.slots.get(place) & !TAG_MASK | now & TAG_MASK);
+    }
+
+    /// Stores a spot that has no live entry. If there is no slot, nothing changes.
+    pub(super) fn place(&mut self, spot: &Spot, now: u64) -> bool {
+        let mut at = AtTick { table: self, now };
+        let free = spot.buckets.iter().find_map(|&bucket| at.free_place(bucket));
+        let Some(place) = free.or_else(|| make_room(&mut at, spot.buckets, MOVES_MAX)) else {
+            return false;
+        };
+        // Both buckets, so that a dead entry of the same spot cannot hide the new one.
+        spot.buckets.into_iter().for_each(|bucket| self.sweep(bucket, now));
+        self.slots.set(place, spot.fingerprint << TAG_BITS | now & TAG_MASK);
+        true
+    }
+
+    /// `None` once the entry has expired.
+    #[inline(always)]
+    fn age(&self, place: Place, now: u64) -> Option<usize> {
+        let swept = self.swept_at(place.bucket);
+        let age_then = u64::from(swept).wrapping_sub(self.slots.get(place)) & TAG_MASK;
+        let age = age_then + u64::from((now as u32).wrapping_sub(swept));
+        (age < LIVE_TICKS as u64).then_some(age as usize)
+    }
+
+    #[inline(always)]
+    fn swept_at(&self, bucket: u64) -> u32 {
+        u32::from_le_bytes(self.swept.as_chunks().0[(bucket / GROUP_BUCKETS) as usize])
+    }
+
+    #[inline(always)]
+    fn sweep(&mut self, bucket: u64, now: u64) {
+        if self.swept_at(bucket) != now as u32 {
+            self.sweep_group(bucket / GROUP_BUCKETS, now);
+        }
+    }
+
+    fn sweep_group(&mut self, group: u64, now: u64) {
+        for bucket in group * GROUP_BUCKETS..self.pairing.buckets().min((group + 1) * GROUP_BUCKETS)
+        {
+            for place in (0..BUCKET_SIZE).map(|slot| Place { bucket, slot }) {
+                if self.age(place, now).is_none() {
+                    self.slots.set(place, 0);
+                }
+            }
+        }
+        self.swept.as_chunks_mut().0[group as usize] = (now as u32).to_le_bytes();
+    }
+}
+
+/// The table as eviction sees it: an expired entry is a free place.
+struct AtTick<'a> {
+    table: &'a mut Table,
+    now: u64,
+}
+
+impl Buckets for AtTick<'_> {
+    fn bucket_size(&self) -> u8 {
+        BUCKET_SIZE
+    }
+
+    #[inline(always)]
+    fn free_place(&self, bucket: u64) -> Option<Place> {
+        let (table, now) = (&*self.table, self.now);
+        let empty = table.slots.find(bucket, 0, 0);
+        if empty.is_some() || table.swept_at(bucket) == now as u32 {
+            return empty;
+        }
+        (0..BUCKET_SIZE).map(|slot| Place { bucket, slot }).find(|&it| table.age(it, now).is_none())
+    }
+
+    #[inline(always)]
+    fn partner_of(&self, place: Place) -> u64 {
+        self.table.pairing.partner(place.bucket, self.table.slots.get(place) >> TAG_BITS)
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, bucket: u64) {
+        self.table.slots.prefetch(bucket);
+    }
+
+    fn relocate(&mut self, from: Place, to: Place) {
+        self.table.sweep(to.bucket, self.now);
+        self.table.slots.set(to, self.table.slots.get(from));
+    }
+}

@@ -1,0 +1,179 @@
+//! `BULKADD` and `BULKEXISTS` of both filter families: one string in, one string out.
+
+use std::ffi::CStr;
+use std::ops::ControlFlow;
+
+use super::filter::{Creatable, adding, look_up, ready};
+use super::{NO_WORDS, bloom, cuckoo};
+use crate::bloom::Bloom;
+use crate::buffer::Budget;
+use crate::cuckoo::{Adding, Cuckoo};
+use crate::dump::{Filter, Held};
+use crate::protocol::bulk::Blob;
+use crate::protocol::{IfMissing, Outcome, Refusal, bloom as bloom_syntax};
+use crate::server::host::{Call, Stream, Value};
+use crate::stored::Layout;
+
+/// How many items travel in one command where a bulk command cannot.
+const ITEMS_PER_COMMAND: usize = 1000;
+
+fn only_blob<'a>(call: &Call<'a>) -> Outcome<Blob<'a>> {
+    match Blob::parse(&call.args[2..])? {
+        (blob, []) => Ok(blob),
+        _ => Err(Refusal::Arity),
+    }
+}
+
+#[inline(always)]
+fn digit(flag: bool) -> u8 {
+    b'0' + u8::from(flag)
+}
+
+fn exists<F>(call: &Call<'_>, ask: impl FnOnce(&F, Blob<'_>, &mut Vec<u8>)) -> Outcome
+where
+    Held<F>: Value,
+{
+    let blob = only_blob(call)?;
+    look_up(call, |filter: Option<&F>| {
+        let mut flags = Vec::with_capacity(blob.answers);
+        match filter {
+            Some(filter) => ask(filter, blob, &mut flags),
+            None => flags.resize(blob.answers, digit(false)),
+        }
+        call.reply.bytes(&blob.reply(flags));
+    })
+}
+
+pub(super) fn bloom_exists(call: &mut Call<'_>) -> Outcome {
+    exists(call, |filter: &Bloom, blob, flags| {
+        filter.contains_each(blob.items(), bloom::clock(filter), |found| flags.push(digit(found)));
+    })
+}
+
+pub(super) fn cuckoo_exists(call: &mut Call<'_>) -> Outcome {
+    exists(call, |filter: &Cuckoo, blob, flags| {
+        filter.contains_each(blob.items(), |found| flags.push(digit(found)));
+    })
+}
+
+/// What became of a blob's items.
+struct Added {
+    /// One for each item that went in.
+    flags: Vec<u8>,
+    /// Why the next one did not.
+    refusal: Option<Refusal>,
+    changed: bool,
+}
+
+/// `write` adds the items, and `send` propagates the first so many of them.
+fn add<F: Creatable>(
+    call: &mut Call<'_>,
+    blob: Blob<'_>,
+    write: impl FnOnce(&mut F, &dyn Budget, Vec<u8>) -> Added,
+    send: impl FnOnce(&F, usize, bool),
+) -> Outcome
+where
+    Held<F>: Value,
+{
+    let reply = call.reply;
+    if blob.items().next().is_none() {
+        ready(call.keys.read::<Held<F>>(1)?.value())?;
+        reply.bytes(&blob.reply(Vec::new()));
+        return Ok(());
+    }
+    adding(call, IfMissing::UseDefaults, |filter, budget| {
+        let Added { flags, refusal, changed } =
+            write(filter, budget, Vec::with_capacity(blob.answers));
+        if changed {
+            send(filter, flags.len(), refusal.is_none());
+        }
+        match refusal {
+            Some(Refusal::Text(cause)) => {
+                reply.refuse(&format!("{cause}: {} items went in", flags.len()).into())
+            }
+            _ => reply.bytes(&blob.reply(flags)),
+        }
+        Ok(changed)
+    })
+}
+
+pub(super) fn bloom_add(call: &mut Call<'_>) -> Outcome {
+    let (blob, options) = Blob::parse(&call.args[2..])?;
+    let (moment, stream) = (bloom::moment(bloom_syntax::bulk_timing(options)?), call.stream);
+    let write = |filter: &mut Bloom, budget: &dyn Budget, mut flags: Vec<u8>| {
+        let (before, mut refusal) = (filter.version(), None);
+        filter.insert_each(blob.items(), moment, budget, |outcome| match outcome {
+            Ok(is_new) => ControlFlow::Continue(flags.push(digit(is_new))),
+            Err(error) => ControlFlow::Break(refusal = Some(bloom::insert_refusal(error))),
+        });
+        Added { flags, refusal, changed: filter.version() != before }
+    };
+    add(call, blob, write, |filter, items, is_whole| {
+        if filter.window().is_some() {
+            send_prefix(stream, c"BF.BULKADD", blob, items, &bloom_syntax::spelt_timing(moment));
+        } else if must_translate(stream, filter) {
+            send_as_lists(stream, c"BF.MADD", &NO_WORDS, blob, items);
+        } else if is_whole {
+            stream.verbatim();
+        } else {
+            send_prefix(stream, c"BF.BULKADD", blob, items, &[]);
+        }
+    })
+}
+
+pub(super) fn cuckoo_add(call: &mut Call<'_>) -> Outcome {
+    let (blob, stream) = (only_blob(call)?, call.stream);
+    let tables_max = cuckoo::tables_max(&stream.context());
+    let write = |filter: &mut Cuckoo, budget: &dyn Budget, mut flags: Vec<u8>| {
+        let mut refusal = None;
+        filter.insert_each(blob.items(), Adding::Always, budget, |outcome, tables| {
+            match outcome {
+                Ok(stored) => flags.push(digit(stored)),
+                Err(error) => {
+                    return ControlFlow::Break(refusal = Some(cuckoo::insert_refusal(error)));
+                }
+            }
+            // `CF.ADD` would refuse the next item, if there is one.
+            if tables < tables_max {
+                return ControlFlow::Continue(());
+            }
+            ControlFlow::Break(
+                refusal = blob.items().nth(flags.len()).map(|_| cuckoo::MAX_EXPANSIONS.into()),
+            )
+        });
+        Added { changed: !flags.is_empty(), flags, refusal }
+    };
+    add(call, blob, write, |filter, items, is_whole| {
+        if must_translate(stream, filter) {
+            send_as_lists(stream, c"CF.INSERT", &["ITEMS"], blob, items);
+        } else if is_whole {
+            stream.verbatim();
+        } else {
+            send_prefix(stream, c"CF.BULKADD", blob, items, &[]);
+        }
+    })
+}
+
+fn must_translate(stream: Stream<'_>, filter: &impl Filter) -> bool {
+    filter.layout() == Layout::RedisBloom && stream.reaches_redisbloom()
+}
+
+fn send_prefix(
+    stream: Stream<'_>,
+    command: &CStr,
+    blob: Blob<'_>,
+    items: usize,
+    options: &[String],
+) {
+    let (form, bytes) = blob.spelt_out(items);
+    let (form, options) = (form.iter().map(String::as_bytes), options.iter().map(String::as_bytes));
+    stream.send(command, form.chain([bytes]).chain(options));
+}
+
+fn send_as_lists(stream: Stream<'_>, command: &CStr, head: &[&str], blob: Blob<'_>, items: usize) {
+    let mut items = blob.items().take(items).peekable();
+    while items.peek().is_some() {
+        let head = head.iter().map(|word| word.as_bytes());
+        stream.send(command, head.chain(items.by_ref().take(ITEMS_PER_COMMAND)));
+    }
+}
