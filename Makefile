@@ -1,10 +1,78 @@
-MODULE := target/release/librustbloom.so
+PREFIX ?= /usr/local
 PORT ?= 6379
+FUZZ_SECONDS ?= 600
 
-.PHONY: build module
+MODULE := target/release/librustbloom.so
+TOOL := target/release/rustbloom
+PYTHON = $(or $(shell scripts/provide python),$(error no Python))
+# Every other build has its own folder, where it cannot overwrite the optimised module.
+CORE := --locked --no-default-features --target-dir target/core
 
-build: module
+export PEER
+
+.PHONY: build module tool run cluster test lint test-rust test-integration test-package test-full fuzz bench \
+	bench-core bench-server install package clean
+
+build: module tool
 
 # Built alone, because cargo skips link-time optimisation for a library of two crate types.
 module:
 	scripts/cargo rustc --locked --release --lib --crate-type cdylib --no-default-features --features module
+
+tool:
+	cargo build $(CORE) --release --features cli --bin rustbloom
+	install -D target/core/release/rustbloom $(TOOL)
+
+run: module
+	mkdir -p .data/run
+	server=$$(scripts/provide server) && exec "$$server" --bind 127.0.0.1 --port $(PORT) \
+		--dir .data/run --appendonly yes --loadmodule "$(CURDIR)/$(MODULE)"
+
+cluster: module
+	scripts/cluster $(MODULE) .data/cluster
+
+test: lint test-rust test-integration
+
+lint:
+	cargo fmt --check
+	cargo fmt --check --manifest-path fuzz/Cargo.toml
+	scripts/cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy $(CORE) -- -D warnings
+	$(PYTHON) -m ruff format --check .
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m mypy
+
+test-rust:
+	cargo test $(CORE)
+
+test-integration: build
+	$(PYTHON) -m pytest -n 2 $(PYTEST)
+
+test-package:
+	PACKAGE=1 $(PYTHON) -m pytest integration/test_package.py
+
+# The same tests at the sizes and round counts that the docs quote.
+test-full: build
+	cargo test $(CORE) -- --include-ignored
+	FULL=1 $(PYTHON) -m pytest $(PYTEST)
+
+fuzz:
+	scripts/fuzz $(FUZZ_SECONDS) $(TARGETS)
+
+bench: bench-core bench-server
+
+bench-core:
+	cargo bench $(CORE) --bench core
+
+bench-server: build
+	PYTHONPATH=integration $(PYTHON) benches/server/run.py $(BENCH)
+
+install: build
+	install -D -m 755 $(MODULE) "$(DESTDIR)$(PREFIX)/lib/librustbloom.so"
+	install -D -m 755 $(TOOL) "$(DESTDIR)$(PREFIX)/bin/rustbloom"
+
+package:
+	scripts/package
+
+clean:
+	rm -rf target fuzz/target dist

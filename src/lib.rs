@@ -1,5 +1,36 @@
-//! Probabilistic data structures, as a library and as a Redis module.
+//! Bloom and cuckoo filters, top-k lists, count-min sketches and t-digests: the structures behind
+//! the rustbloom Redis module, for use inside a program.
+//!
+//! | To | Use |
+//! |---|---|
+//! | ask "have I seen this?", for good or within a window | [`BloomFilter`] |
+//! | also remove and count | [`CuckooFilter`] |
+//! | list the most frequent items | [`TopK`] |
+//! | estimate any item's count | [`CountMinSketch`] |
+//! | estimate quantiles | [`TDigest`] |
+//!
+//! Strings, bytes, integers and your own types can be [`Item`]s. A filter can be written to a file,
+//! which the `rustbloom` command can query or push to a server.
+//!
+//! ```
+//! use rustbloom::BloomFilter;
+//!
+//! let mut blocked = BloomFilter::new(100_000, 0.001)?;
+//! blocked.insert_all(&["evil.example", "spam.example"], |_is_new| {})?;
+//!
+//! let mut file = Vec::new();
+//! blocked.write_to(&mut file)?;
+//! assert!(BloomFilter::read_from(&file[..])?.contains("evil.example"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Depend on it with `default-features = false`. The default features are the module, which needs
+//! libclang and sets a global allocator, and the command.
 
+// Much of the core is there for the server alone.
+#![cfg_attr(not(feature = "module"), allow(dead_code, unused_imports))]
+
+mod api;
 mod bloom;
 mod buffer;
 mod cms;
@@ -9,6 +40,9 @@ mod cuckoo;
 mod dump;
 mod error;
 mod fingerprints;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod growth;
 mod hash;
 mod lookahead;
@@ -22,5 +56,8 @@ mod stored;
 mod tdigest;
 mod topk;
 
+pub use api::{
+    BloomFilter, BloomOptions, CountMinSketch, CuckooFilter, Family, Filter, Item, TDigest, TopK,
+};
 pub use error::Error;
 pub use stats::Stats;

@@ -25,8 +25,8 @@ impl Payload {
     fn length(&mut self, length: u64) {
         match length {
             ..0x40 => self.0.push(length as u8),
-            ..0x4000 => self.0.extend((0x4000 | length as u16).to_be_bytes()),
-            ..0x1_0000_0000 => {
+            0x40..0x4000 => self.0.extend((0x4000 | length as u16).to_be_bytes()),
+            0x4000..0x1_0000_0000 => {
                 self.0.extend([0x80].into_iter().chain((length as u32).to_be_bytes()))
             }
             _ => self.0.extend([0x81].into_iter().chain(length.to_be_bytes())),

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
+
 from harness.server import MODULE, PEER, Server
 from harness.wire import Word, frame
-from numpy.typing import NDArray
 
 Ids = NDArray[np.int64]
 
@@ -28,12 +29,12 @@ class Cost:
 
 
 @contextlib.contextmanager
-def contenders(*args: Word, our_layout: str = "native") -> Iterator[tuple[Server, Server]]:
+def contenders(*args: Word, load: Sequence[Word] = ()) -> Iterator[tuple[Server, Server]]:
     """Our module, and the one that `PEER` names or else ours in the `redisbloom` layout."""
-    load = () if PEER else ("layout", "redisbloom")
+    stand_in = () if PEER else ("layout", "redisbloom")
     with (
-        Server(*args, load=("layout", our_layout)) as ours,
-        Server(*args, module=PEER or MODULE, load=load) as peer,
+        Server(*args, load=load) as ours,
+        Server(*args, module=PEER or MODULE, load=stand_in) as peer,
     ):
         yield ours.start(), peer.start()
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
+
 from harness.server import Server
 from harness.wire import frame
 from meter import Cost, measure, members, metered, pour, strangers, zipf

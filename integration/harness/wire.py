@@ -77,7 +77,11 @@ class Connection:
         line = self._line().decode("latin-1")
         kind, text = line[0], line[1:-2]
         if kind in "$=":
-            return "_" if text == "-1" else kind + self.stream.read(int(text) + 2)[:-2].decode("latin-1")
+            return (
+                "_"
+                if text == "-1"
+                else kind + self.stream.read(int(text) + 2)[:-2].decode("latin-1")
+            )
         if kind not in "*%~" or text == "-1":
             return kind + text
         elements = [self._read_typed() for _ in range(int(text) * (2 if kind == "%" else 1))]

@@ -1,7 +1,5 @@
 //! A chain of fixed-size layers, and when it grows. A [`Scheme`] says where an item's bits are.
 
-use std::ops::ControlFlow;
-
 use crate::buffer::{Allocations, Budget, Bytes, clear, push_exact};
 use crate::cpu::{Kernel, with_kernel};
 use crate::dump::Array;
@@ -148,23 +146,24 @@ impl<S: Scheme> Chain<S> {
         with_kernel!(|kernel| self.add(kernel, self.scheme.hash(item), budget, &mut None))
     }
 
-    /// Acts as `insert` on one item after another, until `each` says to stop.
-    pub(super) fn insert_each(
+    /// Acts as `insert` on one item after another, until `each` fails.
+    pub(super) fn insert_each<E>(
         &mut self,
         items: impl Iterator<Item: AsRef<[u8]>>,
         budget: &dyn Budget,
-        mut each: impl FnMut(Result<bool>) -> ControlFlow<()>,
-    ) {
+        mut each: impl FnMut(Result<bool>) -> Result<(), E>,
+    ) -> Result<(), E> {
         let mut batch = Lookahead::new(items);
         let mut refusal = None;
-        with_kernel!(|kernel| while let Some(hash) = batch.next(
-            #[inline(always)]
-            |item| self.prepare(item.as_ref())
-        ) {
-            if each(self.add(kernel, hash, budget, &mut refusal)).is_break() {
-                break;
+        with_kernel!(|kernel| {
+            while let Some(hash) = batch.next(
+                #[inline(always)]
+                |item| self.prepare(item.as_ref()),
+            ) {
+                each(self.add(kernel, hash, budget, &mut refusal))?;
             }
-        });
+            Ok(())
+        })
     }
 
     #[inline(always)]

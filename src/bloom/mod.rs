@@ -7,7 +7,6 @@ mod native;
 mod window;
 
 use std::ffi::CStr;
-use std::ops::ControlFlow;
 use std::time::Duration;
 
 use crate::buffer::{Allocations, Budget};
@@ -53,6 +52,10 @@ pub(crate) struct Moment {
     pub(crate) now_ms: u64,
     /// Whether an item that is present starts its window again.
     pub(crate) refresh: bool,
+}
+
+impl Moment {
+    pub(crate) const TIMELESS: Self = Self { now_ms: 0, refresh: true };
 }
 
 pub(crate) struct LayerInfo {
@@ -118,7 +121,10 @@ impl Bloom {
                 Variant::Compat(chain) if native.is_empty() => compat.push(chain),
                 Variant::Window(_) => return Err(MergeFault::of(index, "it has a window")),
                 _ => {
-                    return Err(MergeFault::of(index, "its layout differs from the first source's"));
+                    return Err(MergeFault::of(
+                        index,
+                        "its layout differs from the first source's",
+                    ));
                 }
             }
         }
@@ -157,18 +163,18 @@ impl Bloom {
             window => window.insert(item, moment, budget))
     }
 
-    /// Acts as `insert` on one item after another, until `each` says to stop. After the first
+    /// Acts as `insert` on one item after another, until `each` fails. After the first
     /// refusal nothing changes any more.
-    pub(crate) fn insert_each(
+    pub(crate) fn insert_each<E>(
         &mut self,
         items: impl Iterator<Item: AsRef<[u8]>>,
         moment: Moment,
         budget: &dyn Budget,
-        each: impl FnMut(Result<bool>) -> ControlFlow<()>,
-    ) {
+        each: impl FnMut(Result<bool>) -> Result<(), E>,
+    ) -> Result<(), E> {
         on_chain!(&mut self.0,
             chain => chain.insert_each(items, budget, each),
-            window => window.insert_each(items, moment, budget, each));
+            window => window.insert_each(items, moment, budget, each))
     }
 
     /// Back to the first layer, empty.

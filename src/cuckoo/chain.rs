@@ -1,7 +1,5 @@
 //! What both layouts do alike: counting, batches and when to grow. [`Tables`] owns eviction.
 
-use std::ops::ControlFlow;
-
 use super::{Adding, Settings};
 use crate::buffer::{Allocations, Budget};
 use crate::cpu::with_kernel;
@@ -91,23 +89,24 @@ impl<T: Tables> Chain<T> {
     }
 
     /// `each` also hears how many tables there are.
-    pub(super) fn insert_each(
+    pub(super) fn insert_each<E>(
         &mut self,
         items: impl Iterator<Item: AsRef<[u8]>>,
         adding: Adding,
         budget: &dyn Budget,
-        mut each: impl FnMut(Result<bool>, usize) -> ControlFlow<()>,
-    ) {
+        mut each: impl FnMut(Result<bool>, usize) -> Result<(), E>,
+    ) -> Result<(), E> {
         let mut batch = Lookahead::new(items);
         let mut refusal = None;
-        with_kernel!(|_kernel| while let Some(hash) = batch.next(
-            #[inline(always)]
-            |item| self.prepare(item.as_ref())
-        ) {
-            if each(self.add(&hash, adding, budget, &mut refusal), self.tables.len()).is_break() {
-                break;
+        with_kernel!(|_kernel| {
+            while let Some(hash) = batch.next(
+                #[inline(always)]
+                |item| self.prepare(item.as_ref()),
+            ) {
+                each(self.add(&hash, adding, budget, &mut refusal), self.tables.len())?;
             }
-        });
+            Ok(())
+        })
     }
 
     pub(super) fn remove(&mut self, item: &[u8]) -> bool {

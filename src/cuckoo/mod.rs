@@ -2,10 +2,11 @@
 
 mod chain;
 mod compat;
+#[cfg(test)]
+mod model_tests;
 mod native;
 
 use std::ffi::CStr;
-use std::ops::ControlFlow;
 
 use crate::buffer::{Allocations, Budget};
 use crate::codec::{Sink, Source};
@@ -147,16 +148,16 @@ impl Cuckoo {
         on_chain!(&mut self.0, chain => chain.insert(item, adding, budget))
     }
 
-    /// Acts as `insert` on one item after another, until `each` says to stop. It also hears how
+    /// Acts as `insert` on one item after another, until `each` fails. It also hears how
     /// many tables there are by then.
-    pub(crate) fn insert_each(
+    pub(crate) fn insert_each<E>(
         &mut self,
         items: impl Iterator<Item: AsRef<[u8]>>,
         adding: Adding,
         budget: &dyn Budget,
-        each: impl FnMut(Result<bool>, usize) -> ControlFlow<()>,
-    ) {
-        on_chain!(&mut self.0, chain => chain.insert_each(items, adding, budget, each));
+        each: impl FnMut(Result<bool>, usize) -> Result<(), E>,
+    ) -> Result<(), E> {
+        on_chain!(&mut self.0, chain => chain.insert_each(items, adding, budget, each))
     }
 
     /// Removes one copy, and says whether there was one.

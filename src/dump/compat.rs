@@ -8,7 +8,7 @@ use crate::buffer::is_zero;
 use crate::error::{Error, Result};
 
 /// What `SCANDUMP` must answer at a time to give RedisBloom's iterators.
-const SCANDUMP_BYTES: usize = 16 << 20;
+pub(super) const SCANDUMP_BYTES: usize = 16 << 20;
 
 const CHUNK_UNPLACED: Error = Error::Corrupt("a chunk starts before the filter");
 pub(crate) const CHUNK_OUTSIDE: Error = Error::Corrupt("a chunk starts after the filter");
@@ -18,8 +18,9 @@ pub(crate) const CHUNK_OVERHANGS: Error = Error::Corrupt("a chunk runs past its 
 pub(super) fn chunk_at<'a>(
     arrays: &[&'a dyn Array],
     offset: usize,
+    most: usize,
 ) -> Option<(usize, Cow<'a, [u8]>)> {
-    let chunk = pieces(arrays, offset..usize::MAX, SCANDUMP_BYTES).next()?;
+    let chunk = pieces(arrays, offset..usize::MAX, most).next()?;
     Some((offset + chunk.len(), chunk))
 }
 

@@ -11,9 +11,9 @@ use std::borrow::Cow;
 use std::ffi::CStr;
 use std::ops::Range;
 
-use crate::buffer::{Allocations, Budget, Bytes};
-use crate::codec::{Sink, Source};
-use crate::error::{Error, Result};
+use crate::buffer::{Allocations, Budget, Bytes, Unlimited};
+use crate::codec::{CUT_SHORT, Sink, Source};
+use crate::error::{Error, Result, verify};
 use crate::payload;
 use crate::stored::{Emit, Format, Layout, Stored};
 pub(crate) use loading::Loading;
@@ -81,9 +81,44 @@ pub(crate) fn next_chunk<F: Filter>(filter: &F, iterator: i64) -> Option<(i64, C
     let offset = usize::try_from(iterator).ok()? - 1;
     let (end, chunk) = match filter.stamp() {
         Some(stamp) => native::chunk_at(&filter.arrays(), offset..usize::MAX, stamp)?,
-        None => compat::chunk_at(&filter.arrays(), offset)?,
+        None => compat::chunk_at(&filter.arrays(), offset, compat::SCANDUMP_BYTES)?,
     };
     Some((end as i64 + 1, chunk))
+}
+
+/// The whole dump, header first, in chunks that every server takes.
+pub(crate) fn chunks<F: Filter>(filter: &F) -> impl Iterator<Item = (i64, Cow<'_, [u8]>)> {
+    let (arrays, mut offset) = (filter.arrays(), 0);
+    let data = std::iter::from_fn(move || {
+        let chunk;
+        (offset, chunk) = match filter.stamp() {
+            Some(stamp) => native::chunk_at(&arrays, offset..usize::MAX, stamp)?,
+            None => compat::chunk_at(&arrays, offset, native::CHUNK_BYTES)?,
+        };
+        Some((offset as i64 + 1, chunk))
+    });
+    std::iter::once((HEADER_ITERATOR, filter.header().into())).chain(data)
+}
+
+/// The filter from a whole dump.
+pub(crate) fn from_chunks<F: Filter, E: From<Error>>(
+    mut chunks: impl Iterator<Item = Result<(i64, Vec<u8>), E>>,
+) -> Result<F, E> {
+    let (mut end, header) = chunks.next().ok_or(CUT_SHORT)??;
+    verify(end == HEADER_ITERATOR, "the dump does not begin with its header")?;
+    let mut held = Held::<F>::from_header(&header, &Unlimited)?;
+    for chunk in chunks {
+        let (iterator, chunk) = chunk?;
+        // RedisBloom's chunks would not notice a gap themselves.
+        let follows = end.checked_add(chunk.len() as i64) == Some(iterator);
+        verify(follows || held.layout() == Layout::Native, "a chunk is missing")?;
+        held.load_chunk(iterator, &chunk)?;
+        end = iterator;
+    }
+    match held {
+        Held::Ready(filter) if end as usize > total_len(&filter.arrays()) => Ok(filter),
+        _ => Err(CUT_SHORT.into()),
+    }
 }
 
 /// What a key or a file reader holds: a filter, or a native one whose chunks are still arriving.
@@ -116,10 +151,8 @@ impl<F: Filter> Held<F> {
                     // A source that grew during the dump goes on to layers that only hold items
                     // from after its start.
                     let chunk = native::Chunk::open(iterator, chunk)?;
-                    let end: usize = filter.arrays().iter().map(|array| array.byte_len()).sum();
-                    if chunk.offset < end as u64 {
-                        return Err(Error::Corrupt("the filter is already complete"));
-                    }
+                    let end = total_len(&filter.arrays()) as u64;
+                    verify(chunk.offset >= end, "the filter is already complete")?;
                     stamp.admits(chunk.stamp).map(|()| false)
                 }
             },
@@ -223,4 +256,8 @@ fn pieces<'a>(
         start += len;
         (from..to).step_by(most).map(move |at| array.read(at..to.min(at + most)))
     })
+}
+
+fn total_len(arrays: &[&dyn Array]) -> usize {
+    arrays.iter().map(|array| array.byte_len()).sum()
 }

@@ -13,7 +13,7 @@ use bincode::config::{Configuration, Limit, LittleEndian, Varint};
 use bincode::{Decode, Encode};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Array, pieces};
+use super::{Array, pieces, total_len};
 use crate::codec::{CUT_SHORT, Packed, Sink};
 use crate::error::{Error, Result, verify};
 use crate::hash::mix;
@@ -184,10 +184,6 @@ pub(super) fn save(
     sink.bytes(header);
     sink.unsigned(len as u64);
     pieces(arrays, 0..len, CHUNK_BYTES).for_each(|piece| sink.bytes(&piece));
-}
-
-fn total_len(arrays: &[&dyn Array]) -> usize {
-    arrays.iter().map(|array| array.byte_len()).sum()
 }
 
 fn seal(mut frame: Vec<u8>) -> Vec<u8> {

@@ -11,6 +11,7 @@ pub(crate) struct Settings {
     pub(crate) layout: Layout,
     pub(crate) max_key_bytes: u64,
     pub(crate) simd: bool,
+    pub(crate) huge_pages: bool,
     pub(crate) bf_error_rate: f64,
     pub(crate) bf_initial_size: u64,
     pub(crate) bf_expansion: u32,
@@ -27,6 +28,7 @@ impl Settings {
         layout: Layout::Native,
         max_key_bytes: 16 << 30,
         simd: true,
+        huge_pages: false,
         bf_error_rate: 0.01,
         bf_initial_size: 100,
         bf_expansion: 2,
@@ -116,6 +118,17 @@ macro_rules! integer_setting {
     };
 }
 
+macro_rules! switch_setting {
+    ($name:literal, $field:ident) => {
+        Setting {
+            name: $name,
+            old_name: None,
+            show: |settings| if settings.$field { "yes" } else { "no" }.into(),
+            parse: |settings, text| switch(text).map(|value| settings.$field = value),
+        }
+    };
+}
+
 pub(crate) static SETTINGS: &[Setting] = &[
     Setting {
         name: "layout",
@@ -133,19 +146,8 @@ pub(crate) static SETTINGS: &[Setting] = &[
         show: |settings| settings.max_key_bytes.to_string(),
         parse: |settings, text| byte_count(text).map(|bytes| settings.max_key_bytes = bytes),
     },
-    Setting {
-        name: "simd",
-        old_name: None,
-        show: |settings| if settings.simd { "yes" } else { "no" }.into(),
-        parse: |settings, text| {
-            settings.simd = match text.to_ascii_lowercase().as_str() {
-                "yes" => true,
-                "no" => false,
-                _ => return Err(Fault::Range("yes or no".into())),
-            };
-            Ok(())
-        },
-    },
+    switch_setting!("simd", simd),
+    switch_setting!("huge-pages", huge_pages),
     Setting {
         name: "bf-error-rate",
         old_name: Some("ERROR_RATE"),
@@ -178,10 +180,18 @@ pub(crate) static SETTINGS: &[Setting] = &[
 ];
 
 pub(super) fn layout_named(name: &[u8]) -> Option<Layout> {
-    match &name.get(..name.len().min(16))?.to_ascii_lowercase()[..] {
+    match &name.to_ascii_lowercase()[..] {
         b"native" | b"native1" => Some(Layout::Native),
         b"redisbloom" => Some(Layout::RedisBloom),
         _ => None,
+    }
+}
+
+fn switch(text: &str) -> Result<bool, Fault> {
+    match text.to_ascii_lowercase().as_str() {
+        "yes" => Ok(true),
+        "no" => Ok(false),
+        _ => Err(Fault::Range("yes or no".into())),
     }
 }
 

@@ -146,18 +146,12 @@ impl TopK {
             #[inline(always)]
             |(item, units)| (self.locate(kernel, item), units)
         ) {
-            let estimate = match units {
-                0 => None,
-                1 => Some(self.add_one(kernel, &located)),
-                _ => Some(self.add_many(kernel, &located, units)),
-            };
-            each(match estimate {
-                Some(count) if count >= self.heap.least_count() => {
-                    self.heap.offer(located.item, located.fingerprint, count)
-                }
-                _ => None,
-            });
+            each(self.count(kernel, &located, units));
         });
+    }
+
+    pub(crate) fn add(&mut self, item: &[u8], units: u32) -> Option<Bytes> {
+        with_kernel!(|kernel| self.count(kernel, &self.locate(kernel, item), units))
     }
 
     /// Is the item in the list?
@@ -212,6 +206,19 @@ impl TopK {
         let (columns, fingerprint) =
             self.grid.locate(kernel, item, FINGERPRINT_SEED, self.cells.as_chunks::<8>().0);
         Located { item, columns, fingerprint }
+    }
+
+    #[inline(always)]
+    fn count(&mut self, kernel: impl Kernel, located: &Located<'_>, units: u32) -> Option<Bytes> {
+        let estimate = match units {
+            0 => return None,
+            1 => self.add_one(kernel, located),
+            _ => self.add_many(kernel, located, units),
+        };
+        if estimate < self.heap.least_count() {
+            return None;
+        }
+        self.heap.offer(located.item, located.fingerprint, estimate)
     }
 
     /// Returns the item's estimate. Whose a cell is cannot be predicted, so nothing branches on it.

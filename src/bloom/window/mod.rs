@@ -5,8 +5,6 @@
 
 mod table;
 
-use std::ops::ControlFlow;
-
 use bincode::{Decode, Encode};
 
 use super::native::{FIRST_SHARE, LAYER_CAPACITY_MAX};
@@ -129,21 +127,20 @@ impl Window {
     }
 
     /// After one refusal every item is refused, so that what was accepted is a prefix.
-    pub(super) fn insert_each(
+    pub(super) fn insert_each<E>(
         &mut self,
         items: impl Iterator<Item: AsRef<[u8]>>,
         moment: Moment,
         budget: &dyn Budget,
-        mut each: impl FnMut(Result<bool>) -> ControlFlow<()>,
-    ) {
+        mut each: impl FnMut(Result<bool>) -> Result<(), E>,
+    ) -> Result<(), E> {
         let (mut batch, now) = (Lookahead::new(items), self.tick_at(moment.now_ms));
         let mut outcome = Ok(false);
         while let Some(hash) = batch.next(|item| self.prepare(item.as_ref())) {
             outcome = outcome.and_then(|_| self.add(hash, now, moment.refresh, budget));
-            if each(outcome).is_break() {
-                break;
-            }
+            each(outcome)?;
         }
+        Ok(())
     }
 
     #[inline(always)]

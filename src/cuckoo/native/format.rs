@@ -81,7 +81,7 @@ impl Chain<Nested> {
             "the number of tables is out of range",
         )?;
         verify(
-            body.buckets % 2 == 0
+            body.buckets.is_multiple_of(2)
                 && (1..=body.buckets.saturating_mul(bucket_size.into())).contains(&body.capacity)
                 && (WIDTH_MIN..=WIDTH_MAX).contains(&body.width),
             "the first table is out of range",
@@ -112,10 +112,7 @@ impl Chain<Nested> {
                     && pairing.is_fingerprint(fingerprint)
                     && bucket < pairing.partner(bucket, fingerprint)
             };
-            verify(
-                repeated <= entries && entries <= capacity,
-                "a table's counts are out of range",
-            )?;
+            verify(entries <= capacity, "a table has too many entries")?;
             verify(
                 stash.len() <= STASH_MAX && stash.iter().all(is_entry),
                 "a stash is out of range",
@@ -123,7 +120,7 @@ impl Chain<Nested> {
             let slots = take(Slots::bytes_for(pairing.buckets(), bucket_size, pairing.width()))?;
             let mut table = filter.empty_table(pairing, capacity, slots);
             (table.entries, table.stash) = (entries, stash);
-            table.repeats = Repeats::from_bytes(&take(repeated * RECORD_BYTES)?);
+            table.repeats = Repeats::from_bytes(&take(repeated.saturating_mul(RECORD_BYTES))?);
             filter.tables.push(table);
             pairing.doublings += expansion.max(1).ilog2() as u8;
         }

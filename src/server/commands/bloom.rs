@@ -1,7 +1,6 @@
 //! `BF.*`
 
 use std::ffi::CStr;
-use std::ops::ControlFlow;
 
 use super::filter::{self, Creatable, LoadFault, adding, existing, existing_mut, look_up, ready};
 use super::{FAST, FIRST_SOURCE, Field, NO_WORDS, bulk, reset, send_fields, send_own_command};
@@ -100,7 +99,7 @@ fn adding_items<'a>(
     adding(call, if_missing, |bloom: &mut Bloom, budget| {
         let moment = bloom.window().map(|_| moment(timing));
         let before = bloom.version();
-        let accepted = write(bloom, moment.unwrap_or(Moment { now_ms: 0, refresh: true }), budget)?;
+        let accepted = write(bloom, moment.unwrap_or(Moment::TIMELESS), budget)?;
         let changed = bloom.version() != before;
         match moment {
             _ if !changed => {}
@@ -138,18 +137,14 @@ fn add_many(call: &mut Call<'_>, options: (IfMissing<Spec>, Timing), items_from:
         let may_end_early = bloom.may_fill(items.len());
         let (mut answered, mut accepted) = (0, items.len());
         let mut answer_all = || {
-            bloom.insert_each(items.iter(), moment, budget, |outcome| {
+            _ = bloom.insert_each(items.iter(), moment, budget, |outcome| {
                 answered += 1;
-                let Err(error) = outcome.map(|is_new| reply.flag(is_new)) else {
-                    return ControlFlow::Continue(());
-                };
-                accepted = accepted.min(answered - 1);
-                reply.refuse(&insert_refusal(error));
-                if error == Error::Full {
-                    ControlFlow::Break(())
-                } else {
-                    ControlFlow::Continue(())
-                }
+                outcome.map(|is_new| reply.flag(is_new)).or_else(|error| {
+                    accepted = accepted.min(answered - 1);
+                    reply.refuse(&insert_refusal(error));
+                    // As in RedisBloom, only a full filter ends the reply.
+                    if error == Error::Full { Err(error) } else { Ok(()) }
+                })
             });
             answered
         };

@@ -1,7 +1,6 @@
 //! `BULKADD` and `BULKEXISTS` of both filter families: one string in, one string out.
 
 use std::ffi::CStr;
-use std::ops::ControlFlow;
 
 use super::filter::{Creatable, adding, look_up, ready};
 use super::{NO_WORDS, bloom, cuckoo};
@@ -101,12 +100,15 @@ pub(super) fn bloom_add(call: &mut Call<'_>) -> Outcome {
     let (blob, options) = Blob::parse(&call.args[2..])?;
     let (moment, stream) = (bloom::moment(bloom_syntax::bulk_timing(options)?), call.stream);
     let write = |filter: &mut Bloom, budget: &dyn Budget, mut flags: Vec<u8>| {
-        let (before, mut refusal) = (filter.version(), None);
-        filter.insert_each(blob.items(), moment, budget, |outcome| match outcome {
-            Ok(is_new) => ControlFlow::Continue(flags.push(digit(is_new))),
-            Err(error) => ControlFlow::Break(refusal = Some(bloom::insert_refusal(error))),
+        let before = filter.version();
+        let outcome = filter.insert_each(blob.items(), moment, budget, |answer| {
+            answer.map(|is_new| flags.push(digit(is_new)))
         });
-        Added { flags, refusal, changed: filter.version() != before }
+        Added {
+            flags,
+            refusal: outcome.err().map(bloom::insert_refusal),
+            changed: filter.version() != before,
+        }
     };
     add(call, blob, write, |filter, items, is_whole| {
         if filter.window().is_some() {
@@ -125,23 +127,13 @@ pub(super) fn cuckoo_add(call: &mut Call<'_>) -> Outcome {
     let (blob, stream) = (only_blob(call)?, call.stream);
     let tables_max = cuckoo::tables_max(&stream.context());
     let write = |filter: &mut Cuckoo, budget: &dyn Budget, mut flags: Vec<u8>| {
-        let mut refusal = None;
-        filter.insert_each(blob.items(), Adding::Always, budget, |outcome, tables| {
-            match outcome {
-                Ok(stored) => flags.push(digit(stored)),
-                Err(error) => {
-                    return ControlFlow::Break(refusal = Some(cuckoo::insert_refusal(error)));
-                }
-            }
+        let outcome = filter.insert_each(blob.items(), Adding::Always, budget, |answer, tables| {
+            flags.push(digit(answer.map_err(cuckoo::insert_refusal)?));
             // `CF.ADD` would refuse the next item, if there is one.
-            if tables < tables_max {
-                return ControlFlow::Continue(());
-            }
-            ControlFlow::Break(
-                refusal = blob.items().nth(flags.len()).map(|_| cuckoo::MAX_EXPANSIONS.into()),
-            )
+            let is_at_limit = tables >= tables_max && blob.items().nth(flags.len()).is_some();
+            if is_at_limit { Err(cuckoo::MAX_EXPANSIONS.into()) } else { Ok(()) }
         });
-        Added { changed: !flags.is_empty(), flags, refusal }
+        Added { changed: !flags.is_empty(), flags, refusal: outcome.err() }
     };
     add(call, blob, write, |filter, items, is_whole| {
         if must_translate(stream, filter) {

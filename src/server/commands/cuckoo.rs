@@ -1,7 +1,7 @@
 //! `CF.*`
 
+use std::convert::Infallible;
 use std::ffi::CStr;
-use std::ops::ControlFlow;
 
 use super::filter::{self, Creatable, LoadFault, adding, existing, existing_mut, look_up};
 use super::{FAST, Field, NO_WORDS, bulk, reset, send_fields};
@@ -122,7 +122,7 @@ fn insert(call: &mut Call<'_>, mode: Adding) -> Outcome {
         let as_flags = mode == Adding::Always;
         let (mut index, mut any_stored, mut refused) = (0, false, Vec::new());
         reply.array(items.len());
-        cuckoo.insert_each(items.iter(), mode, budget, |outcome, _| {
+        let Ok(()) = cuckoo.insert_each::<Infallible>(items.iter(), mode, budget, |outcome, _| {
             match outcome {
                 Ok(stored) if as_flags => reply.flag(stored),
                 Ok(stored) => reply.integer(stored.into()),
@@ -132,7 +132,7 @@ fn insert(call: &mut Call<'_>, mode: Adding) -> Outcome {
             any_stored |= outcome == Ok(true);
             refused.extend(outcome.is_err().then_some(index));
             index += 1;
-            ControlFlow::Continue(())
+            Ok(())
         });
         let command = if mode == Adding::Always { c"CF.INSERT" } else { c"CF.INSERTNX" };
         if any_stored && refused.is_empty() {

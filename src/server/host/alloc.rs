@@ -2,6 +2,8 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
+use super::huge_pages;
+
 #[global_allocator]
 static ALLOCATOR: ServerAllocator = ServerAllocator;
 
@@ -54,7 +56,7 @@ unsafe impl GlobalAlloc for ServerAllocator {
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller gives a valid layout.
-        unsafe {
+        let block: *mut u8 = unsafe {
             if !is_the_servers(layout.align()) {
                 return System.alloc_zeroed(layout);
             }
@@ -65,13 +67,16 @@ unsafe impl GlobalAlloc for ServerAllocator {
                 }
                 None => std::ptr::null_mut(),
             }
-        }
+        };
+        huge_pages::after_allocating(block, layout.size());
+        block
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: the caller gives a block of this allocator, with its layout.
         unsafe {
             if is_the_servers(layout.align()) {
+                huge_pages::before_freeing(block, layout.size());
                 api!(RedisModule_Free)(block.cast());
             } else {
                 System.dealloc(block, layout);

@@ -19,6 +19,7 @@ pub(crate) fn settings() -> Settings {
 
 fn put_in_force(settings: Settings) {
     cpu::allow_vectors(settings.simd);
+    super::huge_pages::want(settings.huge_pages);
     *IN_FORCE.write().unwrap_or_else(PoisonError::into_inner) = settings;
 }
 

@@ -26,6 +26,7 @@ mod command;
 mod command_docs;
 mod config;
 mod datatype;
+mod huge_pages;
 mod info;
 mod io;
 mod key;

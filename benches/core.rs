@@ -1,0 +1,122 @@
+//! The structures without a server, beside the fastest crates of their kind.
+
+use std::hint::black_box;
+use std::time::Duration;
+
+use criterion::{BatchSize, Criterion, Throughput, criterion_group, criterion_main};
+use rustbloom::{BloomFilter, BloomOptions, CuckooFilter, TopK};
+
+const BATCH: u64 = 1_000_000;
+
+type Url = [u8; 40];
+
+fn url(number: u64) -> Url {
+    let mut url = *b"https://example.org/page/000000000000000";
+    let mut rest = number;
+    for digit in url[25..].iter_mut().rev() {
+        (*digit, rest) = (b'0' + (rest % 10) as u8, rest / 10);
+    }
+    url
+}
+
+/// Half are among the first `stored`, in no order that a branch could learn.
+fn questions(stored: u64) -> Vec<Url> {
+    let mut random = fastrand::Rng::with_seed(1);
+    (0..BATCH).map(|_| url(random.u64(..2 * stored))).collect()
+}
+
+fn count_found(ask: impl FnOnce(&mut dyn FnMut(bool))) -> u64 {
+    let mut found = 0;
+    ask(&mut |is_found| found += u64::from(is_found));
+    found
+}
+
+/// Both filters are sized for, and filled to, a rate of 0.01.
+fn bloom(criterion: &mut Criterion) {
+    for (name, items) in [("bloom-100k", 100_000), ("bloom-100m", 100_000_000)] {
+        let ours = || BloomOptions::new(items, 0.01).expansion(0).build().unwrap();
+        let theirs =
+            || fastbloom::BloomFilter::with_false_pos(0.01).seed(&1).expected_items(items as usize);
+        let (mut our_filter, mut their_filter) = (ours(), theirs());
+        for start in (0..items).step_by(100_000) {
+            let urls: Vec<Url> = (start..start + 100_000).map(url).collect();
+            our_filter.insert_all(&urls, drop).unwrap();
+            urls.iter().for_each(|url| _ = their_filter.insert(&url[..]));
+        }
+        let urls = questions(items);
+        let mut group = criterion.benchmark_group(name);
+        group.throughput(Throughput::Elements(BATCH));
+        group.bench_function("batch lookup/rustbloom", |it| {
+            it.iter(|| count_found(|each| our_filter.contains_all(&urls, each)))
+        });
+        group.bench_function("lookup/rustbloom", |it| {
+            it.iter(|| urls.iter().filter(|url| our_filter.contains(url)).count())
+        });
+        group.bench_function("lookup/fastbloom", |it| {
+            it.iter(|| urls.iter().filter(|url| their_filter.contains(&url[..])).count())
+        });
+    }
+    let urls: Vec<Url> = (0..BATCH).map(url).collect();
+    let mut group = criterion.benchmark_group("bloom-1m");
+    group.throughput(Throughput::Elements(BATCH));
+    group.bench_function("batch add/rustbloom", |it| {
+        it.iter(|| BloomFilter::new(BATCH, 0.01).unwrap().insert_all(&urls, drop))
+    });
+    group.bench_function("add/fastbloom", |it| {
+        let empty = || fastbloom::BloomFilter::with_false_pos(0.01).expected_items(urls.len());
+        it.iter_batched(
+            empty,
+            |mut filter| urls.iter().filter(|url| filter.insert(&url[..])).count(),
+            BatchSize::LargeInput,
+        );
+    });
+}
+
+/// The other crate's one-byte fingerprints in buckets of four give it a rate of about 0.03.
+fn cuckoo(criterion: &mut Criterion) {
+    let (members, urls) = ((0..BATCH).map(url).collect::<Vec<_>>(), questions(BATCH));
+    let ours = || {
+        let mut filter = CuckooFilter::new(BATCH, 0.0157).unwrap();
+        filter.insert_all(&members).map(|()| filter).unwrap()
+    };
+    let theirs = || {
+        let mut filter =
+            cuckoofilter::CuckooFilter::<std::hash::DefaultHasher>::with_capacity(members.len());
+        members.iter().for_each(|url| _ = filter.add(&url[..]));
+        filter
+    };
+    let (our_filter, their_filter) = (ours(), theirs());
+    let mut group = criterion.benchmark_group("cuckoo-1m");
+    group.throughput(Throughput::Elements(BATCH));
+    group.bench_function("batch add/rustbloom", |it| it.iter(ours));
+    group.bench_function("add/cuckoofilter", |it| it.iter(theirs));
+    group.bench_function("batch lookup/rustbloom", |it| {
+        it.iter(|| count_found(|each| our_filter.contains_all(&urls, each)))
+    });
+    group.bench_function("lookup/cuckoofilter", |it| {
+        it.iter(|| urls.iter().filter(|url| their_filter.contains(&url[..])).count())
+    });
+}
+
+fn topk(criterion: &mut Criterion) {
+    let mut random = fastrand::Rng::with_seed(1);
+    let urls: Vec<Vec<u8>> =
+        (0..BATCH).map(|_| url(100_000_f64.powf(random.f64()) as u64).into()).collect();
+    let mut ours = TopK::with_sizes(50, 2000, 7, 0.925).unwrap();
+    let mut theirs = heavykeeper::TopK::<Vec<u8>>::new(50, 2000, 7, 0.925);
+    let mut group = criterion.benchmark_group("topk-50");
+    group.throughput(Throughput::Elements(BATCH));
+    group.bench_function("add/rustbloom", |it| {
+        it.iter(|| urls.iter().for_each(|url| _ = black_box(ours.add(url, 1))))
+    });
+    group.bench_function("add/heavykeeper", |it| {
+        it.iter(|| urls.iter().for_each(|url| _ = black_box(theirs.add(&url[..], 1))))
+    });
+}
+
+criterion_group! {
+    name = benches;
+    config = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(300)).measurement_time(Duration::from_secs(2));
+    targets = bloom, cuckoo, topk
+}
+criterion_main!(benches);

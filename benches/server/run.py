@@ -1,0 +1,70 @@
+"""Measures through a real server and prints Markdown tables. `PEER` names another module."""
+
+import argparse
+import re
+from typing import Any
+
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from harness.server import PEER, ROOT
+from meter import PEER_NAME
+from tables import TABLES
+from tool import tool
+
+PAGE = ROOT / "docs/performance.md"
+ON_REQUEST = {"tool": tool}
+
+
+def draw_batches(table: list[list[Any]]) -> None:
+    figure = Figure(figsize=(9, 3.2), layout="constrained")
+    sizes = list(dict.fromkeys(row[0] for row in table[1:]))
+    for axes, size in zip(figure.subplots(1, len(sizes), sharey=True), sizes, strict=True):
+        rows = [row for row in table[1:] if row[0] == size]
+        for column, label, style in [
+            (5, PEER_NAME, "s-C3"),
+            (4, "rustbloom", "o-C0"),
+            (6, "reply only", ":C7"),
+        ]:
+            points = [
+                (str(row[1]), float(row[column].split("/")[1])) for row in rows if row[column]
+            ]
+            axes.plot(*zip(*points, strict=True), style, label=label)
+        axes.set(title=f"{size} items", xlabel="items in a command", yscale="log")
+        axes.grid(alpha=0.3, which="both", axis="y")
+    figure.axes[0].set_ylabel("server CPU for each lookup, ns")
+    figure.axes[0].legend()
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "fixed"}):
+        figure.savefig(PAGE.with_suffix(".svg"), metadata={"Date": None})
+
+
+def main() -> None:
+    tables = TABLES | ON_REQUEST
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "tables", nargs="*", help=f"any of {', '.join(tables)}; all but the last by default"
+    )
+    parser.add_argument("--write", action="store_true", help="put the results in the docs")
+    options = parser.parse_args()
+    if unknown := set(options.tables) - set(tables):
+        parser.error(f"no such table: {', '.join(unknown)}")
+    if options.write and not PEER:
+        parser.error("the docs compare with RedisBloom, so --write needs PEER")
+    for name in options.tables or TABLES:
+        print(f"\n## {name}\n")
+        table, text = [], ""
+        for row in tables[name]():
+            line = f"| {' | '.join(map(str, row))} |\n" + (
+                "" if table else "|---" * len(row) + "|\n"
+            )
+            print(line, end="", flush=True)
+            table, text = [*table, row], text + line
+        if options.write:
+            before, after = re.split(rf"(?<=<!-- {name} -->\n)(?:\|.*\n)*", PAGE.read_text())
+            PAGE.write_text(before + text + after)
+            if name == "batches":
+                draw_batches(table)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+//! A filter beside each data file, so that a lookup opens only the files that may have its key.
+
+use std::error::Error;
+use std::fs::{self, File};
+use std::io::{BufReader, BufWriter};
+use std::path::Path;
+
+use rustbloom::BloomFilter;
+
+const FILES: u64 = 20;
+const ROWS_PER_FILE: u64 = 5000;
+
+/// A data file never changes once it is written, so its filter can be sized exactly.
+fn write_table(path: &Path, rows: &[(String, u64)]) -> Result<(), Box<dyn Error>> {
+    let mut filter = BloomFilter::new(rows.len() as u64, 0.001)?;
+    filter.insert_all(rows.iter().map(|(key, _)| key), |_| {})?;
+    fs::write(
+        path,
+        rows.iter().map(|(key, value)| format!("{key}\t{value}\n")).collect::<String>(),
+    )?;
+    Ok(filter.write_to(BufWriter::new(File::create(path.with_extension("rbf"))?))?)
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let folder = tempfile::tempdir()?;
+    let paths: Vec<_> = (0..FILES).map(|file| folder.path().join(format!("{file}.tsv"))).collect();
+    for (file, path) in (0..).zip(&paths) {
+        let numbers = (0..ROWS_PER_FILE).map(|row| row * FILES + file);
+        write_table(path, &numbers.map(|it| (format!("user{it}"), it * it)).collect::<Vec<_>>())?;
+    }
+
+    let open = |path: &Path| BloomFilter::read_from(BufReader::new(File::open(path)?));
+    let filters = paths.iter().map(|path| open(&path.with_extension("rbf")));
+    let filters = filters.collect::<Result<Vec<_>, _>>()?;
+    for key in ["user1234", "nobody"] {
+        let (mut opened, mut value) = (0, None);
+        for (path, _) in paths.iter().zip(&filters).filter(|(_, filter)| filter.contains(key)) {
+            let (table, start) = (fs::read_to_string(path)?, format!("{key}\t"));
+            value =
+                value.or(table.lines().find_map(|row| row.strip_prefix(&start)).map(String::from));
+            opened += 1;
+        }
+        println!(
+            "{key}: {} after opening {opened} of {FILES} files",
+            value.as_deref().unwrap_or("missing")
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,107 @@
+"""What many tests do."""
+
+import itertools
+import os
+import subprocess
+
+import pytest
+
+from harness.server import PEER, ROOT, Server, api_version
+from harness.wire import Error
+
+# `make test-full` runs the tests at the sizes that the docs quote.
+FULL = bool(os.environ.get("FULL"))
+TOOL = ROOT / "target/release/rustbloom"
+ABSENT = 10**9
+
+full_only = pytest.mark.skipif(not FULL, reason="takes long: make test-full")
+needs_peer = pytest.mark.skipif(PEER is None, reason="needs PEER=path/to/redisbloom.so")
+
+
+def needs(*version):
+    return pytest.mark.skipif(api_version() < version, reason=f"needs the API of Redis {version}")
+
+
+# For each family: how to create the key k, what to put before and after an item, and how to ask.
+FAMILIES = {
+    "bloom": ("BF.RESERVE {} 0.01 50", "BF.MADD {}", (), "BF.MEXISTS {}"),
+    "cuckoo": ("CF.RESERVE {} 64 EXPANSION 2", "CF.INSERT {} ITEMS", (), "CF.MEXISTS {}"),
+    "topk": ("TOPK.RESERVE {} 20 50 4 0.9", "TOPK.ADD {}", (), "TOPK.COUNT {}"),
+    "cms": ("CMS.INITBYDIM {} 200 4", "CMS.INCRBY {}", (1,), "CMS.QUERY {}"),
+    "tdigest": ("TDIGEST.CREATE {} COMPRESSION 20", "TDIGEST.ADD {}", (), "TDIGEST.CDF {}"),
+}
+
+
+def creation(family, key):
+    return FAMILIES[family][0].format(key).split()
+
+
+def addition(family, key, numbers):
+    _, command, suffix, _ = FAMILIES[family]
+    return [*command.format(key).split(), *(word for n in numbers for word in (n, *suffix))]
+
+
+def answers(server, family, key, numbers):
+    return server(*FAMILIES[family][3].format(key).split(), *numbers)
+
+
+def populate(server, count=300):
+    """One key of each family, named after it."""
+    for family in FAMILIES:
+        server(*creation(family, family))
+        server(*addition(family, family, range(count)))
+
+
+def urls(stop, start=0):
+    return (b"https://example.org/page/%d" % number for number in range(start, stop))
+
+
+def bulk(server, command, key, items):
+    """The answers of a bulk command to any number of items."""
+    items, replies = iter(items), []
+    while batch := list(itertools.islice(items, 200_000)):
+        replies.append(server(command, key, "LINES", b"\n".join(batch)))
+    return b"".join(replies)
+
+
+def rate(server, family, key, probes=300_000):
+    hits = bulk(server, f"{family}.BULKEXISTS", key, urls(ABSENT + probes, ABSENT)).count(b"1")
+    return hits / probes
+
+
+def fields(reply):
+    return dict(zip(reply[::2], reply[1::2], strict=True))
+
+
+def digests(server: Server):
+    """By key: a digest of its value and of whether it expires."""
+    keys = sorted(server("KEYS", "*"))
+    return dict(zip(keys, server("DEBUG", "DIGEST-VALUE", *keys) if keys else [], strict=True))
+
+
+def chunks(server, family, key):
+    pairs = [server(f"{family}.SCANDUMP", key, 0)]
+    while pairs[-1][0] != 0:
+        pairs.append(server(f"{family}.SCANDUMP", key, pairs[-1][0]))
+    return pairs[:-1]
+
+
+def load_chunks(server, family, key, pairs):
+    for iterator, chunk in pairs:
+        server(f"{family}.LOADCHUNK", key, iterator, chunk)
+
+
+def refused(reply, text):
+    return isinstance(reply, Error) and text in reply
+
+
+def assert_follows(replica, primary):
+    replica.catch_up(primary)
+    assert digests(replica) == digests(primary)
+    assert "CRITICAL" not in replica.log()
+
+
+def tool(*args, stdin=b"", check=True, **options):
+    done = subprocess.run([TOOL, *map(str, args)], input=stdin, capture_output=True, **options)
+    assert not check or (done.returncode, done.stderr) == (0, b"")
+    return done.stdout if check else done

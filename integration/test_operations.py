@@ -1,0 +1,240 @@
+"""What operators watch: events, `INFO`, memory, defragmentation and the command table."""
+
+import time
+from pathlib import Path
+
+import pytest
+
+from harness.server import MODULE, ROOT, StartError, wait_for
+from harness.wire import Error
+from support import FAMILIES, FULL, addition, chunks, creation, fields, needs, populate
+
+EVENTS = [
+    ("BF.ADD b x", "bloom.reserve bloom.add"),
+    ("BF.ADD b x", ""),
+    ("BF.BULKADD b LINES y", "bloom.add"),
+    ("BF.RESERVE r 0.1 5", "bloom.reserve"),
+    ("BF.RESERVE r 0.1 5", ""),
+    ("BF.MERGE m 1 b", "bloom.merge"),
+    ("BF.RESET b", "bloom.reset"),
+    ("CF.INSERT c ITEMS x y", "cuckoo.reserve cuckoo.add"),
+    ("CF.DEL c x", "cuckoo.del"),
+    ("CF.MDEL c y", "cuckoo.del"),
+    ("CF.COMPACT c", "cuckoo.compact"),
+    ("CF.RESET c", "cuckoo.reset"),
+    ("TOPK.RESERVE t 3", "topk.reserve"),
+    ("TOPK.INCRBY t a 2", "topk.add"),
+    ("TOPK.RESET t", "topk.reset"),
+    ("CMS.INITBYPROB s 0.1 0.1", "cms.init"),
+    ("CMS.INCRBY s a 1", "cms.incrby"),
+    ("CMS.MERGE s 1 s", "cms.merge"),
+    ("CMS.RESET s", "cms.reset"),
+    ("TDIGEST.CREATE d", "tdigest.create"),
+    ("TDIGEST.ADD d 1", "tdigest.add"),
+    ("TDIGEST.QUANTILE d 0.5", ""),
+    ("TDIGEST.MERGE d 1 d", "tdigest.merge"),
+    ("TDIGEST.RESET d", "tdigest.reset"),
+]
+
+
+@pytest.mark.parametrize("classes", ["Eg", "Ed"])
+def test_keyspace_events(laid_out, classes):
+    laid_out("CONFIG", "SET", "notify-keyspace-events", classes)
+    listener = laid_out.connect()
+    listener("PSUBSCRIBE", "__keyevent*")
+
+    def events_of(*command):
+        laid_out.ask(*command)
+        laid_out("PUBLISH", "__keyevent:end", "")
+        return " ".join(iter(lambda: listener.read()[2].split(b":")[1].decode(), "end"))
+
+    for command, events in EVENTS:
+        assert events_of(*command.split()) == events, command
+    assert events_of("BF.LOADCHUNK", "copy", *chunks(laid_out, "BF", "m")[0]) == "bloom.loadchunk"
+    listener.close()
+
+
+def test_info_counts_keys_and_bytes(laid_out, layout):
+    def usage():
+        return {name: int(value) for name, value in laid_out.info("bf").items() if value.isdigit()}
+
+    assert laid_out.info("bf")["bf_rustbloom_version"] in (ROOT / "Cargo.toml").read_text()
+    populate(laid_out)
+    assert usage()[f"bf_bloom_{layout}_bytes"] == laid_out("BF.INFO", "bloom", "SIZE")[0]
+    assert usage()[f"bf_cuckoo_{layout}_bytes"] == fields(laid_out("CF.INFO", "cuckoo"))["Size"]
+    before = usage()
+    assert sum(count for name, count in before.items() if name.endswith("_keys")) == 5
+    laid_out("DEBUG", "RELOAD")
+    assert usage() == before
+    laid_out("FLUSHALL", "ASYNC")
+    wait_for(lambda: not any(usage().values()), "the values to be freed")
+
+
+LARGE = {
+    "bloom": "BF.RESERVE k 0.001 1000",
+    "cuckoo": "CF.RESERVE k 1000 EXPANSION 2",
+    "topk": "TOPK.RESERVE k 5000 500 3 0.9",
+    "cms": "CMS.INITBYDIM k 33000 2",
+    "tdigest": "TDIGEST.CREATE k COMPRESSION 3000",
+}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(("keys", "items"), [(1, 60_000), (3000, 30)])
+def test_memory_usage_is_what_deleting_frees(start, layout, family, keys, items):
+    lazy = ["--lazyfree-lazy-user-del", "no", "--slowlog-log-slower-than", -1]
+    server = start(*lazy, load=["layout", layout])
+    names = [f"k{number}" for number in range(keys)]
+    for name in names:
+        create = (
+            LARGE[family].replace(" k ", f" {name} ").split()
+            if keys == 1
+            else creation(family, name)
+        )
+        server.link.pipeline([create, *[addition(family, name, range(items))] * 2])
+    reported = sum(server.link.pipeline(["MEMORY", "USAGE", name] for name in names))
+    # Only the last connection is left, with no large buffers, and each command has run once.
+    server.link.close()
+    server.link = server.connect()
+    server("DEL", "nothing")
+    wait_for(lambda: server.info("clients")["connected_clients"] == "1", "the old client to go")
+    before = (server.used_memory(), server.used_memory())[1]
+    for name in names:
+        server("DEL", name)
+    print(f"MEMORY USAGE is {reported / (before - server.used_memory()):.3f} of what was freed")
+    assert reported == pytest.approx(before - server.used_memory(), rel=0.1, abs=40 * keys)
+
+
+def test_a_large_value_is_freed_in_the_background(server):
+    server("BF.RESERVE", "b", 0.01, 10**7)
+    server("UNLINK", "b")
+    wait_for(lambda: server.info("memory")["lazyfreed_objects"] == "1", "the lazy free")
+
+
+MAKE_MANY = """
+for i = tonumber(ARGV[1]), ARGV[2] - 1 do
+  local key, kind = 'k' .. i, i % 5
+  if kind == 0 then redis.call('BF.MADD', key, i, 'b')
+  elseif kind == 1 then redis.call('CF.INSERT', key, 'CAPACITY', 32, 'ITEMS', i, i, 'b')
+  elseif kind == 2 then redis.call('TOPK.RESERVE', key, 2, 4, 2, 0.5) redis.call('TOPK.ADD', key, i, 'b')
+  elseif kind == 3 then redis.call('CMS.INITBYDIM', key, 8, 2) redis.call('CMS.INCRBY', key, i, 1)
+  else redis.call('TDIGEST.CREATE', key, 'COMPRESSION', 2) redis.call('TDIGEST.ADD', key, i, 1) end
+end
+"""
+
+
+def make_many(server, count):
+    for first in range(0, count, 10_000):
+        server("EVAL", MAKE_MANY, 0, first, first + 10_000)
+
+
+def test_many_small_values_scale_and_give_their_memory_back(start, layout):
+    server = start("--slowlog-log-slower-than", -1, load=["layout", layout])
+
+    def cycle(count):
+        make_many(server, count)
+        used, began = server.used_memory(), time.monotonic()
+        server("DEBUG", "RELOAD")
+        assert server("DBSIZE") == count
+        server("FLUSHALL", "SYNC")
+        print(
+            f"{count} keys: {used} bytes; save, load and delete take {time.monotonic() - began:.2f} s"
+        )
+        return used
+
+    cycle(10_000)
+    empty = server.used_memory()
+    few, many = (
+        cycle(count) - empty for count in ((100_000, 10**6) if FULL else (10_000, 100_000))
+    )
+    assert many == pytest.approx(10 * few, rel=0.1)
+    assert server.used_memory() == pytest.approx(empty, abs=100_000)
+
+
+def test_active_defrag_moves_values_without_harm(laid_out):
+    if isinstance(laid_out.ask("CONFIG", "SET", "activedefrag", "yes"), Error):
+        pytest.skip("this server was built without active defrag")
+    laid_out("CONFIG", "SET", "activedefrag", "no")
+    count = 10**6 if FULL else 50_000
+    make_many(laid_out, count)
+    laid_out(
+        "EVAL",
+        "for i = 0, ARGV[1] do if i % 3 > 0 then redis.call('DEL', 'k' .. i) end end",
+        0,
+        count,
+    )
+    before = laid_out("DEBUG", "DIGEST")
+    eager = {"ignore-bytes": 1, "threshold-lower": 1, "cycle-max": 90, "cycle-min": 80}
+    for name, value in eager.items():
+        laid_out("CONFIG", "SET", f"active-defrag-{name}", value)
+    laid_out("CONFIG", "SET", "activedefrag", "yes")
+
+    def has_passed_over_all():
+        stats = laid_out.info("stats")
+        return (
+            int(stats["active_defrag_key_hits"]) + int(stats["active_defrag_key_misses"])
+            > count / 3
+        )
+
+    wait_for(has_passed_over_all, "a pass of defrag")
+    assert int(laid_out.info("stats")["active_defrag_hits"]) > count / 10
+    assert laid_out("DEBUG", "DIGEST") == before
+
+
+def our_commands(server):
+    names = [row[0].decode().upper() for row in server("COMMAND")]
+    return sorted(
+        name for name in names if name.split(".")[0] in ("BF", "CF", "TOPK", "CMS", "TDIGEST")
+    )
+
+
+def test_the_manual_has_every_command(server):
+    manual = (ROOT / "docs/commands.md").read_text()
+    assert [name for name in our_commands(server) if f"`{name} " not in manual] == []
+
+
+@needs(7, 0)
+def test_command_docs(server):
+    for name in our_commands(server):
+        docs = fields(server("COMMAND", "DOCS", name)[1])
+        assert docs[b"summary"] and docs[b"complexity"]
+        assert fields(docs[b"arguments"][0])[b"type"] == b"key"
+    arguments = fields(server("COMMAND", "DOCS", "CMS.MERGE")[1])[b"arguments"]
+    weights = fields(arguments[-1])
+    assert (weights[b"token"], weights[b"type"]) == (b"WEIGHTS", b"integer")
+    assert sorted(weights[b"flags"]) == ["multiple", "optional"]
+
+
+@needs(7, 4)
+def test_our_own_commands_have_acl_categories(server):
+    categories = {"BF": "bloom", "CF": "cuckoo", "TOPK": "topk", "CMS": "cms", "TDIGEST": "tdigest"}
+    listed = {
+        name: {it.decode().upper() for it in server("ACL", "CAT", name)}
+        for name in [*categories.values(), "write", "read"]
+    }
+    for name in our_commands(server):
+        assert name in listed[categories[name.split(".")[0]]]
+        assert (
+            name in listed["write" if "write" in server("COMMAND", "INFO", name)[0][2] else "read"]
+        )
+
+
+def test_a_taken_name_is_explained(start):
+    with pytest.raises(StartError, match="name 'bf' is taken.*Remove"):
+        start("--loadmodule", MODULE)
+
+
+@pytest.mark.skipif(
+    not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="needs huge pages"
+)
+def test_huge_pages_are_asked_for_only_on_request_and_only_while_in_use(start):
+    def advised(server):
+        lines = Path(f"/proc/{server.process.pid}/smaps").read_text().splitlines()
+        return any(line.startswith("VmFlags") and "hg" in line.split() for line in lines)
+
+    for wanted in ("no", "yes"):
+        server = start(load=["huge-pages", wanted])
+        server("BF.INSERT", "b", "CAPACITY", 10**7, "ITEMS", "a")
+        assert advised(server) == (wanted == "yes")
+        server("FLUSHALL", "SYNC")
+        assert not advised(server)

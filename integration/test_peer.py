@@ -1,0 +1,112 @@
+"""Beside a real RedisBloom 8.8.0, which `PEER` names."""
+
+import shutil
+
+import pytest
+
+from harness.payload import module_value
+from harness.server import PEER
+from harness.wire import Error
+from harness.workload import Workload
+from support import chunks, fields, load_chunks, needs_peer, populate
+from test_replication import LOOSE
+
+pytestmark = needs_peer
+
+PLAIN = ["--rdbcompression", "no"]
+COMPAT = ["layout", "redisbloom"]
+
+
+def assert_same_values(one, other, skip=()):
+    """Equal bytes, but for t-digests, which RedisBloom folds when it reads them."""
+    keys = sorted(one("KEYS", "*"))
+    assert keys == sorted(other("KEYS", "*")) != []
+    for key in keys:
+        assert (one("TTL", key) > 0) == (other("TTL", key) > 0) or one("TYPE", key) in skip, key
+        if one("TYPE", key) != "TDIS-TYPE":
+            assert module_value(one("DUMP", key)) == module_value(other("DUMP", key)), key
+            continue
+        counts = [fields(it("TDIGEST.INFO", key))["Observations"] for it in (one, other)]
+        assert counts[0] == counts[1]
+        for name in ("TDIGEST.MIN", "TDIGEST.MAX"):
+            assert one(name, key) == other(name, key)
+        if counts[0]:
+            quartiles = one("TDIGEST.QUANTILE", key, 0.25, 0.5, 0.75)
+            shares = [list(map(float, it("TDIGEST.CDF", key, *quartiles))) for it in (one, other)]
+            assert shares[0] == pytest.approx(shares[1], abs=0.1)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_random_commands_give_equal_replies_and_bytes(start, seed):
+    ours, peer = start(*PLAIN, load=COMPAT), start(*PLAIN, module=PEER)
+    for step, command in enumerate(Workload(seed, ours=False).commands(20_000)):
+        mine, theirs = ours.ask(*command), peer.ask(*command)
+        if command[0] == "TDIGEST.QUANTILE" and not isinstance(theirs, Error):
+            assert mine[::2] == theirs[::2] or b"nan" in theirs, command
+            assert float(mine[1]) == pytest.approx(float(theirs[1]), abs=40, nan_ok=True)
+        else:
+            assert mine == theirs, command
+        if step % 1000 == 999:
+            assert_same_values(ours, peer, skip=["TDIS-TYPE"])
+
+
+def test_our_replica_follows_it_and_takes_over(start):
+    peer, workload = start(*PLAIN, module=PEER, tcp=True), Workload(10, ours=False)
+    peer.link.pipeline(workload.commands(3000))
+    replica = start(*PLAIN).follow(peer)
+    for command in LOOSE:
+        peer("DEL", command.split()[1])
+        peer(*command.split())
+        peer.link.pipeline(workload.commands(1000))
+        replica.catch_up(peer)
+        assert_same_values(replica, peer, skip=["TDIS-TYPE"])
+    assert "CRITICAL" not in replica.log() or "is full" in replica.log()
+    replica("REPLICAOF", "NO", "ONE")
+    for command in workload.commands(3000):
+        if not command[0].startswith(("TDIGEST", "DEL")) and peer("EXISTS", command[1]):
+            assert replica.ask(*command) == peer.ask(*command), command
+
+
+def test_it_follows_us_and_loads_our_files(start):
+    ours = start(
+        *PLAIN, "--appendonly", "yes", "--aof-use-rdb-preamble", "no", load=COMPAT, tcp=True
+    )
+    workload = Workload(11, ours=True)
+    ours.link.pipeline(workload.commands(3000))
+    peer = start(*PLAIN, module=PEER).follow(ours)
+    for _ in range(20):
+        ours.link.pipeline(workload.commands(1000))
+        peer.catch_up(ours)
+        assert_same_values(ours, peer)
+    assert "CRITICAL" not in peer.log()
+
+    ours("SAVE")
+    ours.rewrite_aof()
+    for route in ("no", "yes"):
+        reader = start(*PLAIN, module=PEER)
+        reader.kill()
+        shutil.copy(ours.folder / "dump.rdb", reader.folder)
+        shutil.copytree(ours.folder / "appendonlydir", reader.folder / "appendonlydir")
+        reader.args += ["--appendonly", route]
+        assert_same_values(ours, reader.start())
+
+
+def test_single_keys_move_in_and_back(start):
+    ours, peer = start(*PLAIN, tcp=True), start(*PLAIN, module=PEER, tcp=True)
+    populate(peer)
+    keys = peer("KEYS", "*")
+    peer("MIGRATE", "127.0.0.1", ours.port, "", 0, 5000, "COPY", "KEYS", *keys)
+    for prefix, key in [("BF", "bloom"), ("CF", "cuckoo")]:
+        load_chunks(ours, prefix, f"{key} in chunks", chunks(peer, prefix, key))
+        load_chunks(peer, prefix, f"{key} in chunks", chunks(ours, prefix, key))
+    assert_same_values(ours, peer)
+    ours("MIGRATE", "127.0.0.1", peer.port, "", 0, 5000, "COPY", "REPLACE", "KEYS", *keys)
+    assert_same_values(ours, peer)
+
+
+def test_it_lists_what_our_top_k_lists(start):
+    ours, peer = start(), start(module=PEER)
+    ours("TOPK.RESERVE", "t", 100)
+    ours("TOPK.ADD", "t", *(number * number % 7919 // 3 for number in range(50_000)))
+    peer("RESTORE", "t", 0, ours("DUMP", "t"))
+    assert peer("TOPK.LIST", "t", "WITHCOUNT") == ours("TOPK.LIST", "t", "WITHCOUNT")

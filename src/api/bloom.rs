@@ -1,0 +1,195 @@
+use std::time::{Duration, SystemTime};
+use std::{fmt, io};
+
+use super::{Family, Item, file};
+use crate::bloom::{Bloom, Merge, Moment, Spec};
+use crate::buffer::{Budget, Unlimited};
+use crate::error::{Error, Result};
+use crate::stats::Stats;
+use crate::stored::Layout;
+
+/// A set that never misses an item it was given, and wrongly finds others at a rate you choose.
+///
+/// It has the same bytes as the filter that `BF.RESERVE` makes with the same parameters.
+///
+/// ```
+/// let mut seen = rustbloom::BloomFilter::new(1_000_000, 0.001)?;
+/// assert!(seen.insert("https://example.org/")?);
+/// assert!(!seen.insert("https://example.org/")?);
+/// assert!(!seen.contains("https://example.com/"));
+/// # Ok::<(), rustbloom::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct BloomFilter(pub(crate) Bloom);
+
+/// The parameters of a [`BloomFilter`].
+///
+/// ```
+/// use std::time::{Duration, SystemTime};
+///
+/// let (day, now) = (Duration::from_secs(86_400), SystemTime::now());
+/// let mut recent = rustbloom::BloomOptions::new(10_000, 0.001).window(day).build()?;
+/// recent.insert_at("page", now)?;
+/// assert!(recent.contains_at("page", now + day));
+/// assert!(!recent.contains_at("page", now + 2 * day));
+/// # Ok::<(), rustbloom::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct BloomOptions(Spec);
+
+impl BloomOptions {
+    /// For `capacity` items at first, and `error_rate` however far it grows. A rate above 0.25 is
+    /// lowered to that.
+    pub fn new(capacity: u64, error_rate: f64) -> Self {
+        let (layout, rate) = (Layout::Native, error_rate);
+        Self(Spec {
+            layout,
+            rate,
+            capacity,
+            expansion: 2,
+            non_scaling: false,
+            seed: 0,
+            window: None,
+        })
+    }
+
+    /// Each new layer holds this many times more than the last: 2 by default. With 0 the filter
+    /// is a little smaller, and refuses items beyond its capacity.
+    pub fn expansion(self, expansion: u32) -> Self {
+        Self(Spec { expansion, ..self.0 })
+    }
+
+    /// A secret seed keeps an adversary from choosing items that collide.
+    pub fn seed(self, seed: u64) -> Self {
+        Self(Spec { seed, ..self.0 })
+    }
+
+    /// Items stay this long after their last insert, rounded up to whole seconds, and are gone a
+    /// quarter later. The capacity is then the distinct items in one window.
+    pub fn window(self, window: Duration) -> Self {
+        let seconds = window.as_nanos().div_ceil(1_000_000_000).try_into().unwrap_or(u32::MAX);
+        Self(Spec { window: Some(seconds), ..self.0 })
+    }
+
+    /// The empty filter.
+    pub fn build(self) -> Result<BloomFilter> {
+        Bloom::new(&self.0, &Unlimited).map(BloomFilter)
+    }
+
+    /// The size that the filter would start with. Nothing is allocated.
+    pub fn bytes(self) -> Result<u64> {
+        struct Nothing;
+        impl Budget for Nothing {
+            fn allow(&self, held: u64, more: u64) -> Result<()> {
+                Err(Error::OutOfMemory(held + more))
+            }
+        }
+        match Bloom::new(&self.0, &Nothing) {
+            Err(Error::OutOfMemory(bytes)) => Ok(bytes),
+            other => other.map(|bloom| bloom.stats(0).bytes),
+        }
+    }
+}
+
+fn moment(time: SystemTime) -> Moment {
+    let since_1970 = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    Moment { now_ms: since_1970.as_millis() as u64, refresh: true }
+}
+
+impl BloomFilter {
+    /// Short for [`BloomOptions::new`] and [`BloomOptions::build`].
+    pub fn new(capacity: u64, error_rate: f64) -> Result<Self> {
+        BloomOptions::new(capacity, error_rate).build()
+    }
+
+    /// Only a filter with a window reads the clock.
+    #[inline]
+    fn now(&self) -> Moment {
+        self.0.window().map_or(Moment::TIMELESS, |_| moment(SystemTime::now()))
+    }
+
+    /// Adds an item. `true` means that it was certainly new, and `false` that it probably was not.
+    pub fn insert(&mut self, item: impl Item) -> Result<bool> {
+        self.0.insert(item.item_bytes().as_ref(), self.now(), &Unlimited)
+    }
+
+    /// `false` means that the item is certainly absent, and `true` that it is probably present.
+    pub fn contains(&self, item: impl Item) -> bool {
+        self.0.contains(item.item_bytes().as_ref(), self.now().now_ms)
+    }
+
+    /// [`Self::insert`] by a clock of your own, for a filter with a window.
+    pub fn insert_at(&mut self, item: impl Item, time: SystemTime) -> Result<bool> {
+        self.0.insert(item.item_bytes().as_ref(), moment(time), &Unlimited)
+    }
+
+    /// [`Self::contains`] by a clock of your own, for a filter with a window.
+    pub fn contains_at(&self, item: impl Item, time: SystemTime) -> bool {
+        self.0.contains(item.item_bytes().as_ref(), moment(time).now_ms)
+    }
+
+    /// [`Self::insert`] for many items, and several times faster in a large filter. `each` hears
+    /// the answers in order. An error stops it, and the items before that stay in.
+    pub fn insert_all<'a, T: Item + ?Sized + 'a>(
+        &mut self,
+        items: impl IntoIterator<Item = &'a T>,
+        mut each: impl FnMut(bool),
+    ) -> Result<()> {
+        let items = items.into_iter().map(T::item_bytes);
+        self.0.insert_each(items, self.now(), &Unlimited, |answer| answer.map(&mut each))
+    }
+
+    /// [`Self::contains`] for many items, and several times faster in a large filter.
+    pub fn contains_all<'a, T: Item + ?Sized + 'a>(
+        &self,
+        items: impl IntoIterator<Item = &'a T>,
+        each: impl FnMut(bool),
+    ) {
+        self.0.contains_each(items.into_iter().map(T::item_bytes), self.now().now_ms, each);
+    }
+
+    /// A filter of the items of both. They must have the same parameters, no window and one layer.
+    pub fn union(&self, other: &Self) -> Result<Self> {
+        self.merged(other, Merge::Union)
+    }
+
+    /// A filter of the items that both have, under the conditions of [`Self::union`].
+    pub fn intersection(&self, other: &Self) -> Result<Self> {
+        self.merged(other, Merge::Intersection)
+    }
+
+    fn merged(&self, other: &Self, how: Merge) -> Result<Self> {
+        Bloom::merged(&[&self.0, &other.0], how, &Unlimited).map(Self).map_err(|fault| fault.error)
+    }
+
+    /// Empties it and takes it back to its first size.
+    pub fn clear(&mut self) {
+        self.0.reset();
+    }
+
+    /// Its counts, size and error rate.
+    pub fn stats(&self) -> Stats {
+        self.0.stats(self.now().now_ms)
+    }
+
+    /// Writes a filter file.
+    pub fn write_to(&self, writer: impl io::Write) -> io::Result<()> {
+        file::write(Family::Bloom, &self.0, writer)
+    }
+
+    /// Reads a filter file. One that is cut, altered or foreign gives
+    /// [`io::ErrorKind::InvalidData`].
+    pub fn read_from(reader: impl io::Read) -> io::Result<Self> {
+        match file::read(reader)? {
+            super::Filter::Bloom(bloom) => Ok(bloom),
+            _ => Err(file::invalid(Error::Corrupt("the file holds a cuckoo filter"))),
+        }
+    }
+}
+
+impl fmt::Debug for BloomFilter {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("BloomFilter").field(&self.stats()).finish()
+    }
+}

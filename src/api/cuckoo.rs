@@ -1,0 +1,104 @@
+use std::{fmt, io};
+
+use super::{Family, Item, file};
+use crate::buffer::Unlimited;
+use crate::cuckoo::{Adding, Cuckoo, Settings, Spec};
+use crate::error::{Error, Result};
+use crate::stats::Stats;
+use crate::stored::Layout;
+
+/// A filter that can also count and remove items.
+///
+/// ```
+/// let mut blocked = rustbloom::CuckooFilter::new(10_000, 0.0001)?;
+/// blocked.insert("spam@example.org")?;
+/// assert_eq!(blocked.count("spam@example.org"), 1);
+/// assert!(blocked.remove("spam@example.org"));
+/// assert!(!blocked.contains("spam@example.org"));
+/// # Ok::<(), rustbloom::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct CuckooFilter(pub(crate) Cuckoo);
+
+impl CuckooFilter {
+    /// As `CF.RESERVE key capacity ERROR error_rate`: it grows as needed and keeps the rate.
+    pub fn new(capacity: u64, error_rate: f64) -> Result<Self> {
+        let settings = Settings { bucket_size: 2, moves_max: 20, expansion: 2 };
+        let mut spec =
+            Spec { layout: Layout::Native, capacity, settings, rate: Some(error_rate), seed: 0 };
+        spec.choose_bucket_size();
+        Cuckoo::new(&spec, &Unlimited).map(Self)
+    }
+
+    /// Adds one more copy of an item.
+    pub fn insert(&mut self, item: impl Item) -> Result<()> {
+        self.0.insert(item.item_bytes().as_ref(), Adding::Always, &Unlimited).map(drop)
+    }
+
+    /// [`Self::insert`] for many items, and faster. An error stops it, and the items before that
+    /// stay in.
+    pub fn insert_all<'a, T: Item + ?Sized + 'a>(
+        &mut self,
+        items: impl IntoIterator<Item = &'a T>,
+    ) -> Result<()> {
+        let items = items.into_iter().map(T::item_bytes);
+        self.0.insert_each(items, Adding::Always, &Unlimited, |answer, _| answer.map(drop))
+    }
+
+    /// `false` means that the item is certainly absent, and `true` that it is probably present.
+    pub fn contains(&self, item: impl Item) -> bool {
+        self.0.contains(item.item_bytes().as_ref())
+    }
+
+    /// [`Self::contains`] for many items, and faster. `each` hears the answers in order.
+    pub fn contains_all<'a, T: Item + ?Sized + 'a>(
+        &self,
+        items: impl IntoIterator<Item = &'a T>,
+        each: impl FnMut(bool),
+    ) {
+        self.0.contains_each(items.into_iter().map(T::item_bytes), each);
+    }
+
+    /// The item's copies: never too few, and too many at about the error rate.
+    pub fn count(&self, item: impl Item) -> u64 {
+        self.0.count(item.item_bytes().as_ref())
+    }
+
+    /// Removes one copy, and says whether there was one.
+    ///
+    /// Remove only what you inserted. Any other item may be a false positive, and removing that
+    /// takes away an item that belongs there.
+    pub fn remove(&mut self, item: impl Item) -> bool {
+        self.0.remove(item.item_bytes().as_ref())
+    }
+
+    /// Frees the tables that removals have made needless.
+    pub fn compact(&mut self) {
+        self.0.compact();
+    }
+
+    /// Its counts, size and error rate.
+    pub fn stats(&self) -> Stats {
+        self.0.stats()
+    }
+
+    /// Writes a filter file.
+    pub fn write_to(&self, writer: impl io::Write) -> io::Result<()> {
+        file::write(Family::Cuckoo, &self.0, writer)
+    }
+
+    /// Reads a filter file. One that is cut, altered or foreign gives
+    /// [`io::ErrorKind::InvalidData`].
+    pub fn read_from(reader: impl io::Read) -> io::Result<Self> {
+        match file::read(reader)? {
+            super::Filter::Cuckoo(cuckoo) => Ok(cuckoo),
+            _ => Err(file::invalid(Error::Corrupt("the file holds a Bloom filter"))),
+        }
+    }
+}
+
+impl fmt::Debug for CuckooFilter {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("CuckooFilter").field(&self.stats()).finish()
+    }
+}

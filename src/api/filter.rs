@@ -1,0 +1,83 @@
+use std::borrow::Cow;
+use std::io;
+
+use super::{BloomFilter, CuckooFilter, file};
+use crate::dump;
+use crate::error::Error;
+use crate::stats::Stats;
+
+/// Which commands a filter answers to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Family {
+    /// `BF.*`
+    Bloom,
+    /// `CF.*`
+    Cuckoo,
+}
+
+/// A filter of either family and layout, on its way between files and servers.
+///
+/// ```
+/// use rustbloom::{BloomFilter, Error, Family, Filter};
+///
+/// let mut bloom = BloomFilter::new(1000, 0.01)?;
+/// bloom.insert("a")?;
+/// let filter = Filter::Bloom(bloom);
+/// // `BF.LOADCHUNK` takes these pairs, and `BF.SCANDUMP` gives them.
+/// let chunks = filter.chunks().map(|(iterator, chunk)| Ok::<_, Error>((iterator, chunk.into())));
+/// assert_eq!(Filter::from_chunks(Family::Bloom, chunks)?.stats().items, 1);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Filter {
+    /// With or without a window.
+    Bloom(BloomFilter),
+    /// One that can count and remove.
+    Cuckoo(CuckooFilter),
+}
+
+impl Filter {
+    /// Reads a filter file. One that is cut, altered or foreign gives
+    /// [`io::ErrorKind::InvalidData`].
+    pub fn read_from(reader: impl io::Read) -> io::Result<Self> {
+        file::read(reader)
+    }
+
+    /// Writes a filter file.
+    pub fn write_to(&self, writer: impl io::Write) -> io::Result<()> {
+        match self {
+            Self::Bloom(bloom) => bloom.write_to(writer),
+            Self::Cuckoo(cuckoo) => cuckoo.write_to(writer),
+        }
+    }
+
+    /// Its counts, size and error rate.
+    pub fn stats(&self) -> Stats {
+        match self {
+            Self::Bloom(bloom) => bloom.stats(),
+            Self::Cuckoo(cuckoo) => cuckoo.stats(),
+        }
+    }
+
+    /// The pairs of iterator and data that `LOADCHUNK` takes, in order. Each is under 1 MiB.
+    pub fn chunks(&self) -> impl Iterator<Item = (i64, Cow<'_, [u8]>)> {
+        let chunks: Box<dyn Iterator<Item = _>> = match self {
+            Self::Bloom(bloom) => Box::new(dump::chunks(&bloom.0)),
+            Self::Cuckoo(cuckoo) => Box::new(dump::chunks(&cuckoo.0)),
+        };
+        chunks
+    }
+
+    /// The filter from all the pairs that `SCANDUMP` gave, without the last one of iterator 0.
+    pub fn from_chunks<E: From<Error>>(
+        family: Family,
+        chunks: impl IntoIterator<Item = Result<(i64, Vec<u8>), E>>,
+    ) -> Result<Self, E> {
+        Ok(match family {
+            Family::Bloom => Self::Bloom(BloomFilter(dump::from_chunks(chunks.into_iter())?)),
+            Family::Cuckoo => Self::Cuckoo(CuckooFilter(dump::from_chunks(chunks.into_iter())?)),
+        })
+    }
+}

@@ -1,0 +1,14 @@
+//! The public Rust API: thin, documented faces on the structures that the module uses.
+
+mod bloom;
+mod cuckoo;
+mod file;
+mod filter;
+mod item;
+mod sketches;
+
+pub use bloom::{BloomFilter, BloomOptions};
+pub use cuckoo::CuckooFilter;
+pub use filter::{Family, Filter};
+pub use item::Item;
+pub use sketches::{CountMinSketch, TDigest, TopK};

@@ -1,0 +1,146 @@
+//! Every argument parser, on words that are separated by spaces.
+
+use super::Small;
+use super::exercise::put_to_use;
+use crate::bloom::{self, Bloom};
+use crate::cms::CountMin;
+use crate::cuckoo::{self, Cuckoo};
+use crate::dump::{Filter, Held};
+use crate::protocol::bulk::Blob;
+use crate::protocol::settings::Settings;
+use crate::protocol::{self, Context, IfMissing, Outcome, Refusal, Word};
+use crate::stored::Layout;
+use crate::tdigest::TDigest;
+use crate::topk::TopK;
+
+impl Word for &[u8] {
+    fn integer(&self) -> Option<i64> {
+        str::from_utf8(self).ok()?.parse().ok()
+    }
+
+    fn number(&self) -> Option<f64> {
+        str::from_utf8(self).ok()?.parse().ok().filter(|number: &f64| !number.is_nan())
+    }
+}
+
+const REPLICA: Context = Context {
+    settings: Settings {
+        bf_expansion: 7,
+        cf_bucket_size: 9,
+        cf_expansion: Some(4),
+        ..Settings::DEFAULT
+    },
+    replayed: true,
+};
+
+/// The first byte picks the context. Says whether the command was accepted.
+pub fn arguments(input: &[u8]) -> bool {
+    let Some((mode, text)) = input.split_first() else { return false };
+    let layout = if mode & 1 == 0 { Layout::Native } else { Layout::RedisBloom };
+    let context =
+        Context { settings: Settings { layout, ..Settings::DEFAULT }, replayed: mode & 2 != 0 };
+    run(&text.split(|&byte| byte == b' ').collect::<Vec<_>>(), &context).is_ok()
+}
+
+fn run(words: &[&[u8]], context: &Context) -> Outcome {
+    let rest = words.get(2..).ok_or(Refusal::Arity)?;
+    match (words[0], rest) {
+        (b"BF.RESERVE", _) => use_bloom(&protocol::bloom::reserve(words, context)?.spec)?,
+        (b"CF.RESERVE", _) => use_cuckoo(&protocol::cuckoo::reserve(words, context)?.spec)?,
+        (b"BF.INSERT", _) => {
+            if let IfMissing::Create(new) = protocol::bloom::insert(words, context)?.0.if_missing {
+                use_bloom(&new.spec)?;
+            }
+        }
+        (b"CF.INSERT", _) => {
+            if let IfMissing::Create(new) = protocol::cuckoo::insert(words, context)?.if_missing {
+                use_cuckoo(&new.spec)?;
+            }
+        }
+        (b"BF.BULKADD", _) => use_blob(rest)?,
+        (b"BF.MERGE", _) => assert!(protocol::bloom::merge(rest)?.0 < rest.len()),
+        (b"TOPK.RESERVE", _) => {
+            put_to_use(TopK::new(&protocol::topk::reserve(rest, context)?, &Small)?)
+        }
+        (b"TOPK.INCRBY", _) => {
+            let mut topk = TopK::new(&crate::topk::Spec::defaults(2, Layout::RedisBloom), &Small)?;
+            topk.add_each(protocol::topk::increments(rest.as_chunks().0)?.into_iter(), drop);
+        }
+        (b"CMS.INITBYDIM", [width, depth]) => {
+            use_sketch(protocol::cms::by_dimensions(width, depth)?)?
+        }
+        (b"CMS.INITBYPROB", [error, chance]) => {
+            use_sketch(protocol::cms::by_probability(error, chance)?)?
+        }
+        (b"CMS.INCRBY", _) => {
+            let increments = protocol::cms::increments(rest.as_chunks().0)?;
+            CountMin::new(5, 9, &Small)?.add_each(increments.into_iter(), drop);
+        }
+        (b"CMS.MERGE", _) => assert!(protocol::cms::merge_weights(rest)?.len() < rest.len()),
+        (b"TDIGEST.CREATE", _) => {
+            put_to_use(TDigest::new(protocol::tdigest::create(rest)?, &Small)?)
+        }
+        (b"TDIGEST.MERGE", _) => {
+            assert!(protocol::tdigest::merge(rest, context.replayed)?.sources < rest.len())
+        }
+        (b"TDIGEST.ADD", [low, high, values @ ..]) => {
+            let mut digest = TDigest::new(1, &Small)?;
+            digest.add(&protocol::tdigest::numbers(values, "value", f64::is_finite, "")?)?;
+            let (low, high) = protocol::tdigest::cuts(low, high)?;
+            assert!(digest.curve().is_none_or(|curve| !curve.trimmed_mean(low, high).is_nan()));
+            put_to_use(digest);
+        }
+        (b"loadmodule", _) => _ = Settings::from_load_arguments(rest)?,
+        _ => return Err(Refusal::Arity),
+    }
+    Ok(())
+}
+
+/// `RESERVE key` and the words that were propagated.
+fn replayed(spelt_out: &[String]) -> Vec<&[u8]> {
+    ["RESERVE", "key"]
+        .into_iter()
+        .chain(spelt_out.iter().map(String::as_str))
+        .map(str::as_bytes)
+        .collect()
+}
+
+fn use_bloom(spec: &bloom::Spec) -> Outcome {
+    let bloom = Bloom::new(spec, &Small)?;
+    if spec.layout == Layout::Native {
+        let copy = protocol::bloom::reserve(&replayed(&protocol::bloom::spelt_out(spec)), &REPLICA);
+        assert_eq!(Bloom::new(&copy.unwrap().spec, &Small).unwrap().header(), bloom.header());
+    }
+    put_to_use(Held::Ready(bloom));
+    Ok(())
+}
+
+fn use_cuckoo(spec: &cuckoo::Spec) -> Outcome {
+    let cuckoo = Cuckoo::new(spec, &Small)?;
+    if spec.layout == Layout::Native {
+        let copy =
+            protocol::cuckoo::reserve(&replayed(&protocol::cuckoo::spelt_out(spec)), &REPLICA);
+        assert_eq!(Cuckoo::new(&copy.unwrap().spec, &Small).unwrap().header(), cuckoo.header());
+    }
+    put_to_use(Held::Ready(cuckoo));
+    Ok(())
+}
+
+fn use_sketch((width, depth): (u64, u64)) -> Outcome {
+    put_to_use(CountMin::new(width, depth, &Small)?);
+    Ok(())
+}
+
+/// Any number of a blob's first items must reach a replica as just those items.
+fn use_blob(words: &[&[u8]]) -> Outcome {
+    let (blob, options) = Blob::parse(words)?;
+    protocol::bloom::bulk_timing(options)?;
+    let items: Vec<_> = blob.items().collect();
+    assert_eq!(blob.reply(vec![b'1'; items.len()]).len(), blob.answers);
+    for count in [items.len() / 2, items.len()] {
+        let (form, bytes) = blob.spelt_out(count);
+        let words: Vec<_> = form.iter().map(String::as_bytes).chain([bytes]).collect();
+        assert!(Blob::parse(&words).unwrap().0.items().eq(items[..count].iter().copied()));
+    }
+    Ok(())
+}

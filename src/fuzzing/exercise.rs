@@ -1,0 +1,121 @@
+//! Uses a value in every way, and checks what must hold even for one that was altered.
+
+use std::iter::once;
+
+use super::Small;
+use super::fields::Fields;
+use crate::bloom::{Bloom, Merge, Moment};
+use crate::buffer::Unlimited;
+use crate::cms::CountMin;
+use crate::codec::Packed;
+use crate::cuckoo::{Adding, Cuckoo};
+use crate::dump::{Filter, Held};
+use crate::stored::Stored;
+use crate::tdigest::TDigest;
+use crate::topk::TopK;
+
+pub(super) fn items() -> impl Iterator<Item = [u8; 2]> + Clone {
+    (0..40).map(|number| [b'i', number])
+}
+
+pub(super) trait Exercise {
+    /// Reads and writes, and leaves the value in use.
+    fn exercise(&mut self);
+}
+
+/// What was saved must load again and save the same, before use and after.
+pub(super) fn put_to_use<T: Stored + Exercise>(mut value: T) {
+    for _ in 0..2 {
+        let (mut saved, mut again) = (Vec::new(), Vec::new());
+        value.save(&mut saved);
+        let format = T::FORMATS.iter().find(|it| it.layout == value.layout()).unwrap();
+        T::load(format.layout, format.version, &mut Fields(Packed(&saved)), &Unlimited)
+            .unwrap()
+            .save(&mut again);
+        assert!(saved == again, "a reload changed the value");
+        value.rewrite(&mut |_, _| {});
+        value.exercise();
+    }
+}
+
+impl<F: Filter + Exercise> Exercise for Held<F> {
+    fn exercise(&mut self) {
+        if let Self::Ready(filter) = self {
+            filter.exercise();
+        }
+    }
+}
+
+impl Exercise for Bloom {
+    fn exercise(&mut self) {
+        for how in [Merge::Union, Merge::Intersection] {
+            if let Ok(merged) = Self::merged(&[self, self], how, &Small) {
+                merged.stats(0);
+            }
+        }
+        for item in items() {
+            let moment = Moment { now_ms: 300 * u64::from(item[1]), refresh: true };
+            if self.insert(&item, moment, &Small).is_ok() && self.window().is_none() {
+                assert!(self.contains(&item, moment.now_ms), "a false negative");
+            }
+        }
+        self.contains_each(items(), 9000, |_| {});
+        self.stats(9000);
+        self.describe_layers();
+        self.clone().reset();
+    }
+}
+
+impl Exercise for Cuckoo {
+    fn exercise(&mut self) {
+        for item in items().chain(items().take(5)) {
+            if self.insert(&item, Adding::Always, &Small).is_ok() {
+                assert!(self.contains(&item) && self.count(&item) > 0, "a false negative");
+            }
+        }
+        self.remove_each(items().skip(8), |_| {});
+        self.compact();
+        self.stats();
+        self.clone().reset();
+    }
+}
+
+impl Exercise for TopK {
+    fn exercise(&mut self) {
+        for item in items() {
+            self.add(&item, [1, 1, 3, 200][usize::from(item[1] % 4)]);
+            self.count_each(once(&item[..]), |_| {});
+        }
+        assert!(self.ranking().is_sorted_by(|a, b| a.1 >= b.1));
+        self.clone().reset();
+    }
+}
+
+impl Exercise for CountMin {
+    fn exercise(&mut self) {
+        self.add_each([(&b"a"[..], 7), (b"b", u64::MAX)].into_iter(), |count| assert!(count >= 7));
+        _ = self.weighted_sum(&[(self, 2), (self, -1)], &Small);
+    }
+}
+
+impl Exercise for TDigest {
+    fn exercise(&mut self) {
+        for value in [0.0, 0.3, 1.0, -7.0, f64::MAX, f64::MIN] {
+            if let Some(curve) = self.curve_sorting_in_place() {
+                let estimates = [
+                    curve.quantile(value.clamp(0.0, 1.0)),
+                    curve.cdf(value),
+                    curve.value_of_rank(1),
+                    curve.value_of_reverse_rank(1),
+                ];
+                assert!(
+                    !estimates.iter().any(|it| it.is_nan()),
+                    "only an empty digest has no estimate"
+                );
+                _ = (curve.rank(value), curve.reverse_rank(value), curve.trimmed_mean(0.1, 0.9));
+            }
+            _ = self.add(&[value; 9]);
+        }
+        _ = Self::merged(&[self, self], 1, &Small);
+    }
+}

@@ -1,0 +1,64 @@
+//! The three ways in for stored data. Each says whether the input was accepted.
+
+use super::Small;
+use super::exercise::{Exercise, put_to_use};
+use super::fields::{Fields, reseal};
+use crate::bloom::Bloom;
+use crate::cms::CountMin;
+use crate::codec::{Packed, Source};
+use crate::cuckoo::Cuckoo;
+use crate::dump::{Filter, Held};
+use crate::error::Result;
+use crate::stored::{Layout, Stored};
+use crate::tdigest::TDigest;
+use crate::topk::TopK;
+
+/// A family, a format, a version, and then fields.
+pub fn rdb(input: &[u8]) -> bool {
+    fn load<T: Stored + Exercise>(format: u8, version: u8, fields: &[u8]) -> bool {
+        let format = &T::FORMATS[usize::from(format) % T::FORMATS.len()];
+        let version = u32::from(version).min(format.version);
+        T::load(format.layout, version, &mut Fields(Packed(fields)), &Small).map(put_to_use).is_ok()
+    }
+    let &[family, format, version, ref fields @ ..] = input else { return false };
+    let loaders = [
+        load::<Held<Bloom>>,
+        load::<Held<Cuckoo>>,
+        load::<TopK>,
+        load::<CountMin>,
+        load::<TDigest>,
+    ];
+    loaders[usize::from(family) % loaders.len()](format, version, fields)
+}
+
+/// A family, a header, and then iterators and chunks.
+pub fn chunks(input: &[u8]) -> bool {
+    fn load<F: Filter + Exercise>(fields: &mut Fields<'_>) -> Result<()> {
+        let mut held = Held::<F>::from_header(&fields.bytes()?, &Small)?;
+        while let (Ok(iterator), Ok(mut chunk)) = (fields.unsigned(), fields.bytes()) {
+            if held.layout() == Layout::Native {
+                reseal(&mut chunk);
+            }
+            _ = held.load_chunk(iterator as i64, &chunk);
+        }
+        put_to_use(held);
+        Ok(())
+    }
+    let Some((family, fields)) = input.split_first() else { return false };
+    [load::<Bloom>, load::<Cuckoo>][usize::from(family % 2)](&mut Fields(Packed(fields))).is_ok()
+}
+
+/// A filter file.
+pub fn file(input: &[u8]) -> bool {
+    let mut bytes = input.to_vec();
+    reseal(&mut bytes);
+    let Ok(filter) = crate::Filter::read_from(&bytes[..]) else { return false };
+    let mut written = Vec::new();
+    filter.write_to(&mut written).unwrap();
+    crate::Filter::read_from(&written[..]).unwrap();
+    match filter {
+        crate::Filter::Bloom(mut bloom) => bloom.0.exercise(),
+        crate::Filter::Cuckoo(mut cuckoo) => cuckoo.0.exercise(),
+    }
+    true
+}

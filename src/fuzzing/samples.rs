@@ -1,0 +1,120 @@
+//! Sound inputs for each target to start from.
+
+use super::Small;
+use super::exercise::Exercise;
+use crate::bloom::Bloom;
+use crate::cms::CountMin;
+use crate::codec::Sink;
+use crate::cuckoo::Cuckoo;
+use crate::dump::{self, Filter, Held};
+use crate::protocol::settings::Settings;
+use crate::protocol::{self, Context};
+use crate::stored::Stored;
+use crate::tdigest::TDigest;
+use crate::topk::{self, TopK};
+use crate::{BloomFilter, CuckooFilter};
+
+const COMMANDS: &[&str] = &[
+    "0BF.RESERVE k 0.01 10 EXPANSION 3 SEED 5 EX 60 LAYOUT native",
+    "0BF.RESERVE k 1e-300 3 NONSCALING",
+    "3BF.RESERVE k 0.2 10 what EXPANSION 32768",
+    "0BF.INSERT k CAPACITY 9 ERROR 0.001 WINDOW 2 NOREFRESH AT 1000 ITEMS a b",
+    "3BF.INSERT k CAP 10 ER 0.1 NONS I a",
+    "0CF.RESERVE k 20 BUCKETSIZE 4 MAXITERATIONS 9 EXPANSION 3 ERROR 0.001 SEED 1",
+    "3CF.RESERVE k 20 x BUCKETSIZE 1 y",
+    "0CF.INSERT k CAPACITY 10 ERROR 1e-12 EX 5 ITEMS a",
+    "0BF.BULKADD k LINES \u{feff}a\r\n\nb\nc\r AT 5",
+    "0BF.BULKADD k WIDTH 2 aabbcc",
+    "0BF.MERGE d 2 a b INTERSECT",
+    "0TOPK.RESERVE k 3 9 11 0.999",
+    "0TOPK.INCRBY k a 100 b 100000 c 0",
+    "0CMS.INITBYDIM k 20 9",
+    "0CMS.INITBYPROB k 0.01 1e-30",
+    "0CMS.INCRBY k a 9223372036854775807 b 1",
+    "0CMS.MERGE d 2 a b WEIGHTS 1 -1",
+    "0TDIGEST.CREATE k COMPRESSION 2",
+    "0TDIGEST.MERGE d 2 a b COMPRESSION 5 OVERRIDE",
+    "0TDIGEST.ADD k 0.1 0.9 1.7e308 -1.7e308 5e-324 3",
+    "0loadmodule path layout redisbloom max-key-bytes 1gb ERROR_RATE 0.1 cf-bucket-size 4",
+];
+
+const CLIENT: Context = Context { settings: Settings::DEFAULT, replayed: false };
+
+fn used<T: Exercise>(mut value: T) -> T {
+    value.exercise();
+    value
+}
+
+fn words(command: &str) -> Vec<&[u8]> {
+    command.split(' ').map(str::as_bytes).collect()
+}
+
+fn blooms() -> [Bloom; 5] {
+    let options =
+        ["10", "50 NONSCALING", "5 WINDOW 9", "10 LAYOUT redisbloom", "50 LAYOUT redisbloom"];
+    options.map(|options| {
+        let new = protocol::bloom::reserve(&words(&format!("RESERVE k 0.01 {options}")), &CLIENT);
+        used(Bloom::new(&new.unwrap().spec, &Small).unwrap())
+    })
+}
+
+fn cuckoos() -> [Cuckoo; 3] {
+    ["4", "9 BUCKETSIZE 1 MAXITERATIONS 1 ERROR 1e-9", "4 EXPANSION 2 LAYOUT redisbloom"].map(
+        |options| {
+            let new = protocol::cuckoo::reserve(&words(&format!("RESERVE k {options}")), &CLIENT);
+            used(Cuckoo::new(&new.unwrap().spec, &Small).unwrap())
+        },
+    )
+}
+
+fn as_fields<T: Stored>(family: u8, mut value: T) -> Vec<u8> {
+    let format = T::FORMATS.iter().position(|it| it.layout == value.layout()).unwrap();
+    let mut sample = vec![family, format as u8, T::FORMATS[format].version as u8];
+    value.save(&mut sample);
+    sample
+}
+
+fn as_chunks(family: u8, filter: &impl Filter) -> Vec<u8> {
+    let mut sample = vec![family];
+    for (index, (iterator, chunk)) in dump::chunks(filter).enumerate() {
+        if index > 0 {
+            sample.unsigned(iterator as u64);
+        }
+        sample.bytes(&chunk);
+    }
+    sample
+}
+
+fn as_file(filter: crate::Filter) -> Vec<u8> {
+    let mut sample = Vec::new();
+    filter.write_to(&mut sample).unwrap();
+    sample
+}
+
+/// The samples of the target with this name.
+pub fn samples(target: &str) -> Vec<Vec<u8>> {
+    let (blooms, cuckoos) = (blooms().into_iter(), cuckoos().into_iter());
+    match target {
+        "rdb" => {
+            let topk = TopK::new(&topk::Spec { k: 3, width: 4, depth: 2, decay: 0.9 }, &Small);
+            let sketches = [
+                as_fields(2, used(topk.unwrap())),
+                as_fields(3, used(CountMin::new(4, 2, &Small).unwrap())),
+                as_fields(4, used(TDigest::new(3, &Small).unwrap())),
+            ];
+            let blooms = blooms.map(|it| as_fields(0, Held::Ready(it)));
+            blooms.chain(cuckoos.map(|it| as_fields(1, Held::Ready(it)))).chain(sketches).collect()
+        }
+        "chunks" => {
+            blooms.map(|it| as_chunks(0, &it)).chain(cuckoos.map(|it| as_chunks(1, &it))).collect()
+        }
+        "file" => {
+            let blooms = blooms.map(BloomFilter).map(crate::Filter::Bloom);
+            blooms
+                .chain(cuckoos.map(CuckooFilter).map(crate::Filter::Cuckoo))
+                .map(as_file)
+                .collect()
+        }
+        _ => COMMANDS.iter().map(|command| command.as_bytes().to_vec()).collect(),
+    }
+}

@@ -1,0 +1,123 @@
+//! Filter files, and the golden files that pin format version 1.
+//!
+//! If a golden test fails, the change broke stored data or replicas. Never rewrite these files: a
+//! new format gets a new version and a new folder.
+
+mod common;
+
+use std::io::ErrorKind;
+use std::time::{Duration, SystemTime};
+
+use common::url;
+use rustbloom::{BloomFilter, BloomOptions, CuckooFilter, Filter};
+
+const ITEMS: u64 = 3000;
+
+fn time_of(number: u64) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_millis(1_800_000_000_000 + 10 * number)
+}
+
+fn bloom(options: BloomOptions) -> BloomFilter {
+    let mut filter = options.build().unwrap();
+    (0..ITEMS).for_each(|number| _ = filter.insert_at(url(number), time_of(number)).unwrap());
+    filter
+}
+
+fn cuckoo(capacity: u64, rate: f64) -> CuckooFilter {
+    let mut filter = CuckooFilter::new(capacity, rate).unwrap();
+    (0..2 * ITEMS).chain(0..50).for_each(|number| filter.insert(url(number)).unwrap());
+    assert!((ITEMS..2 * ITEMS).all(|number| filter.remove(url(number))));
+    filter.compact();
+    filter
+}
+
+fn cases() -> [(&'static str, Filter); 7] {
+    let fixed = BloomOptions::new(2 * ITEMS, 0.01).expansion(0);
+    [
+        ("bloom-grown", Filter::Bloom(bloom(BloomOptions::new(10, 0.01)))),
+        ("bloom-strict", Filter::Bloom(bloom(BloomOptions::new(1000, 1e-12).seed(7).expansion(3)))),
+        ("bloom-merged", Filter::Bloom(bloom(fixed).intersection(&bloom(fixed)).unwrap())),
+        (
+            "window",
+            Filter::Bloom(bloom(BloomOptions::new(400, 0.001).window(Duration::from_secs(8)))),
+        ),
+        ("cuckoo-grown", Filter::Cuckoo(cuckoo(20, 0.0157))),
+        ("cuckoo-full", Filter::Cuckoo(cuckoo(2 * ITEMS, 0.0001))),
+        ("cuckoo-strict", Filter::Cuckoo(cuckoo(1000, 1e-12))),
+    ]
+}
+
+fn golden(name: &str) -> Vec<u8> {
+    std::fs::read(format!("{}/tests/golden/v1/{name}.rbf", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+fn bytes_of(filter: &Filter) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    filter.write_to(&mut bytes).unwrap();
+    bytes
+}
+
+#[test]
+fn the_same_calls_give_the_golden_bytes() {
+    for (name, filter) in cases() {
+        assert!(bytes_of(&filter) == golden(name), "{name} differs");
+    }
+}
+
+#[test]
+fn golden_files_open_whole() {
+    for (name, _) in cases() {
+        let filter = Filter::read_from(&golden(name)[..]).unwrap();
+        assert!(bytes_of(&filter) == golden(name), "{name} is written back changed");
+        let first_alive = if name == "window" { ITEMS - 800 } else { 0 };
+        assert!((first_alive..ITEMS).map(url).all(|item| match &filter {
+            Filter::Bloom(bloom) => bloom.contains_at(item, time_of(ITEMS - 1)),
+            Filter::Cuckoo(cuckoo) => cuckoo.contains(item),
+            _ => false,
+        }));
+    }
+}
+
+/// A replica sizes its own layers, so sizing is format too.
+#[test]
+fn sizes_are_the_golden_ones() {
+    let mut table = String::new();
+    for capacity in [1, 7, 100, 12_345, 1_000_000, 5_000_000_000] {
+        for rate in [0.25, 0.01, 0.0066, 1e-4, 1e-9, 1e-300] {
+            let options = BloomOptions::new(capacity, rate);
+            let sizes = [options, options.expansion(0), options.window(Duration::from_secs(1))];
+            table +=
+                &format!("{capacity} {rate:e} {:?}\n", sizes.map(|it| it.bytes().unwrap_or(0)));
+        }
+    }
+    assert_eq!(table, include_str!("golden/v1/sizes.txt"));
+}
+
+#[test]
+fn a_cut_altered_or_foreign_file_is_refused() {
+    let sound = golden("bloom-grown");
+    let refusal = |bytes: &[u8]| {
+        let error = Filter::read_from(bytes).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidData);
+        error.to_string()
+    };
+    for at in (1..sound.len()).filter(|at| *at < 400 || at % 13 == 0 || at + 40 > sound.len()) {
+        assert_eq!(refusal(&sound[..at]), "the filter file is cut short");
+        let mut altered = sound.clone();
+        altered[at] ^= 0x10;
+        refusal(&altered);
+    }
+    for foreign in [&b""[..], b"a list\nof lines\n"] {
+        assert_eq!(refusal(foreign), "this is not a rustbloom filter file");
+    }
+    assert!(CuckooFilter::read_from(&sound[..]).unwrap_err().to_string().contains("Bloom"));
+}
+
+#[test]
+fn an_integer_is_the_item_that_a_client_would_send() {
+    let mut filter = BloomFilter::new(10, 1e-9).unwrap();
+    filter.insert(i128::MIN).unwrap();
+    filter.insert(42_u8).unwrap();
+    assert!(filter.contains("42") && filter.contains(b"42") && filter.contains(42_i64));
+    assert!(filter.contains(i128::MIN.to_string()) && !filter.contains([42_u8]));
+}
