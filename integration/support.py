@@ -95,10 +95,23 @@ def refused(reply, text):
     return isinstance(reply, Error) and text in reply
 
 
+def assert_estimates_agree(one, other, key):
+    """Two t-digests of the same observations that were folded at different times."""
+    counts = [fields(it("TDIGEST.INFO", key))["Observations"] for it in (one, other)]
+    assert counts[0] == counts[1]
+    if counts[0]:
+        means = [float(it("TDIGEST.TRIMMED_MEAN", key, 0, 1)) for it in (one, other)]
+        assert means[0] == pytest.approx(means[1], abs=1e-6)
+        # Merges repeat values, so a single centroid can hold a large share.
+        deciles = one("TDIGEST.QUANTILE", key, 0.1, 0.5, 0.9)
+        shares = [list(map(float, it("TDIGEST.CDF", key, *deciles))) for it in (one, other)]
+        assert shares[0] == pytest.approx(shares[1], abs=0.2)
+
+
 def assert_follows(replica, primary):
     replica.catch_up(primary)
     assert digests(replica) == digests(primary)
-    assert "CRITICAL" not in replica.log()
+    assert "CRITICAL" not in replica.log(), replica.log()
 
 
 def tool(*args, stdin=b"", check=True, **options):

@@ -114,7 +114,7 @@ EXTREMES = [
     "CF.RESERVE k 4 EXPANSION 32768; CF.INSERT k ITEMS {items}",
     "TOPK.RESERVE k 1 1 1024 0.99999; TOPK.INCRBY k a 100000 b 100000",
     "TOPK.RESERVE k 1 1 1024 1; TOPK.INCRBY k {pairs}",
-    "TOPK.RESERVE k 100000000 1 1 1e-300; TOPK.INCRBY k {pairs}; TOPK.LIST k; TOPK.RESET k",
+    "TOPK.RESERVE k 16777216 1 1 1e-300; TOPK.INCRBY k {pairs}; TOPK.LIST k; TOPK.RESET k",
     "CMS.INITBYDIM k 1 65536; CMS.INCRBY k {pairs}",
     "TDIGEST.CREATE k COMPRESSION 100000000; TDIGEST.ADD k {items}; TDIGEST.QUANTILE k 0.5; TDIGEST.RESET k",
     "TDIGEST.CREATE k COMPRESSION 1; TDIGEST.ADD k {items}; TDIGEST.MERGE k 2 k k",
@@ -130,7 +130,8 @@ def test_extreme_arguments_are_answered(laid_out, script):
     assert laid_out("EXISTS", "k") == 1
 
 
-def test_depth_and_rate_have_stated_limits(server):
+def test_depth_k_and_rate_have_stated_limits(server):
+    assert server.ask("TOPK.RESERVE", "k", 2**24 + 1, 1, 1, 0.9) == "ERR k must be at most 16777216"
     assert server.ask("TOPK.RESERVE", "k", 1, 1, 1025, 0.9) == "ERR the depth must be at most 1024"
     assert server.ask("CMS.INITBYDIM", "k", 1, 65537) == "ERR the depth must be at most 65536"
     assert refused(server.ask("CF.RESERVE", "k", 100, "ERROR", 1e-300), "1e-12")

@@ -8,7 +8,7 @@ from harness.payload import module_value
 from harness.server import PEER
 from harness.wire import Error
 from harness.workload import Workload
-from support import chunks, fields, load_chunks, needs_peer, populate
+from support import assert_estimates_agree, chunks, load_chunks, needs_peer, populate
 from test_replication import LOOSE
 
 pytestmark = needs_peer
@@ -17,23 +17,18 @@ PLAIN = ["--rdbcompression", "no"]
 COMPAT = ["layout", "redisbloom"]
 
 
-def assert_same_values(one, other, skip=()):
+def assert_same_values(one, other):
     """Equal bytes, but for t-digests, which RedisBloom folds when it reads them."""
     keys = sorted(one("KEYS", "*"))
     assert keys == sorted(other("KEYS", "*")) != []
     for key in keys:
-        assert (one("TTL", key) > 0) == (other("TTL", key) > 0) or one("TYPE", key) in skip, key
-        if one("TYPE", key) != "TDIS-TYPE":
+        if one("TYPE", key) == "TDIS-TYPE":
+            assert_estimates_agree(one, other, key)
+            for name in ("TDIGEST.MIN", "TDIGEST.MAX"):
+                assert one(name, key) == other(name, key)
+        else:
             assert module_value(one("DUMP", key)) == module_value(other("DUMP", key)), key
-            continue
-        counts = [fields(it("TDIGEST.INFO", key))["Observations"] for it in (one, other)]
-        assert counts[0] == counts[1]
-        for name in ("TDIGEST.MIN", "TDIGEST.MAX"):
-            assert one(name, key) == other(name, key)
-        if counts[0]:
-            quartiles = one("TDIGEST.QUANTILE", key, 0.25, 0.5, 0.75)
-            shares = [list(map(float, it("TDIGEST.CDF", key, *quartiles))) for it in (one, other)]
-            assert shares[0] == pytest.approx(shares[1], abs=0.1)
+            assert (one("TTL", key) > 0) == (other("TTL", key) > 0), key
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -47,7 +42,7 @@ def test_random_commands_give_equal_replies_and_bytes(start, seed):
         else:
             assert mine == theirs, command
         if step % 1000 == 999:
-            assert_same_values(ours, peer, skip=["TDIS-TYPE"])
+            assert_same_values(ours, peer)
 
 
 def test_our_replica_follows_it_and_takes_over(start):
@@ -59,8 +54,8 @@ def test_our_replica_follows_it_and_takes_over(start):
         peer(*command.split())
         peer.link.pipeline(workload.commands(1000))
         replica.catch_up(peer)
-        assert_same_values(replica, peer, skip=["TDIS-TYPE"])
-    assert "CRITICAL" not in replica.log() or "is full" in replica.log()
+        assert_same_values(replica, peer)
+    assert "CRITICAL" not in replica.log()
     replica("REPLICAOF", "NO", "ONE")
     for command in workload.commands(3000):
         if not command[0].startswith(("TDIGEST", "DEL")) and peer("EXISTS", command[1]):
@@ -78,7 +73,9 @@ def test_it_follows_us_and_loads_our_files(start):
         ours.link.pipeline(workload.commands(1000))
         peer.catch_up(ours)
         assert_same_values(ours, peer)
-    assert "CRITICAL" not in peer.log()
+        assert all((ours("TTL", key) > 0) == (peer("TTL", key) > 0) for key in ours("KEYS", "*"))
+    # It answers a saturated count-min counter with an error, on a replica too.
+    assert all("INCRBY overflow" in line for line in peer.log().splitlines() if "CRITICAL" in line)
 
     ours("SAVE")
     ours.rewrite_aof()

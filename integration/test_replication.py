@@ -6,7 +6,7 @@ import pytest
 
 from harness.wire import Error, frame
 from harness.workload import Workload
-from support import FULL, assert_follows, chunks, digests, fields, load_chunks
+from support import FULL, assert_estimates_agree, assert_follows, chunks, digests, load_chunks
 
 OTHER_SETTINGS = [
     *("simd", "no", "max-key-bytes", 1, "bf-error-rate", 0.2, "bf-initial-size", 3),
@@ -36,11 +36,7 @@ def assert_agrees(copy, primary):
     assert ours.keys() == theirs.keys()
     for key in (key for key in ours if ours[key] != theirs[key]):
         assert primary("TYPE", key) == "TDIS-TYPE"
-        counts = [fields(it("TDIGEST.INFO", key))["Observations"] for it in (primary, copy)]
-        assert counts[0] == counts[1]
-        quartiles = copy("TDIGEST.QUANTILE", key, 0.25, 0.5, 0.75)
-        shares = [list(map(float, it("TDIGEST.CDF", key, *quartiles))) for it in (primary, copy)]
-        assert shares[0] == pytest.approx(shares[1], abs=0.1)
+        assert_estimates_agree(primary, copy, key)
 
 
 @pytest.mark.parametrize("seed", range(6 if FULL else 1))

@@ -52,7 +52,8 @@ def main() -> None:
         parser.error("the docs compare with RedisBloom, so --write needs PEER")
     for name in options.tables or TABLES:
         print(f"\n## {name}\n")
-        table, text = [], ""
+        table: list[list[Any]] = []
+        text = ""
         for row in tables[name]():
             line = f"| {' | '.join(map(str, row))} |\n" + (
                 "" if table else "|---" * len(row) + "|\n"

@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = rustbloom::fuzzing::chunks(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    rustbloom::fuzzing::chunks(input);
+});

@@ -51,10 +51,8 @@ class Workload:
     def blob(self) -> Command:
         if self.random.random() < 0.3:
             return ["WIDTH", 4, self.random.randbytes(self.random.choice([0, 40, 41, 400]))]
-        return [
-            "LINES",
-            "".join(f"{it}{self.pick(chr(10), chr(13) + chr(10) * 2)}" for it in self.items(60)),
-        ]
+        line_end = self.random.choice(["\n", "\r\n\r\n"])
+        return ["LINES", line_end.join(map(str, self.items(60)))]
 
     def bloom(self) -> list[Command]:
         key, rate, capacity = (

@@ -4,13 +4,14 @@
 //! width | depth | total | depth rows of width u32 counters
 //! ```
 
-use crate::buffer::{Allocations, Budget, Bytes, clear, zeroed};
+use crate::buffer::{Allocations, Budget, Bytes, clear, is_zero, zeroed};
 use crate::codec::{Sink, Source};
 use crate::cpu::with_kernel;
 use crate::error::{Error, Result, require};
 use crate::hash::rows::Grid;
 use crate::lookahead::Lookahead;
-use crate::stored::{Format, Layout, Stored};
+use crate::payload::emit_restore;
+use crate::stored::{Emit, Format, Layout, Stored};
 
 const OVERHEAD_BYTES: u64 = 56;
 const TOTAL_MAX: u64 = i64::MAX as u64;
@@ -176,6 +177,15 @@ impl Stored for CountMin {
         let counters = source.array(admit(width, depth, budget)?)?;
         // RedisBloom lets the total run past the signed range.
         Ok(Self { grid: Grid::new(width, depth), counters, total: total.min(TOTAL_MAX) })
+    }
+
+    /// An empty one is its sizes, however large those are.
+    fn rewrite(&mut self, emit: Emit<'_>) {
+        if self.total > 0 || !is_zero(&self.counters) {
+            return emit_restore(self, emit);
+        }
+        let sizes = [self.grid.width, self.grid.depth].map(|size| size.to_string());
+        emit(c"CMS.INITBYDIM", &sizes.each_ref().map(String::as_bytes));
     }
 
     fn allocations(&mut self, visitor: &mut impl Allocations) {

@@ -1,6 +1,6 @@
 //! The arguments of `TOPK.RESERVE` and `TOPK.INCRBY`.
 
-use super::{Context, Outcome, Refusal, Word, spell};
+use super::{Context, Outcome, Refusal, Word};
 use crate::topk::Spec;
 
 const INCREMENT_MAX: u32 = 100_000;
@@ -24,10 +24,6 @@ pub(crate) fn reserve(words: &[impl Word], context: &Context) -> Outcome<Spec> {
             .filter(|&decay| decay > 0.0 && decay <= 1.0)
             .ok_or("TopK: invalid decay value. must be '<= 1' & '> 0'")?,
     })
-}
-
-pub(crate) fn spelt_out(spec: &Spec) -> Vec<String> {
-    spell([&spec.k, &spec.width, &spec.depth, &format!("{:?}", spec.decay)])
 }
 
 pub(crate) fn increments<W: Word>(pairs: &[[W; 2]]) -> Outcome<Vec<(&[u8], u32)>> {

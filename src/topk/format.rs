@@ -9,10 +9,11 @@
 
 use super::heap::MEMBER_BYTES;
 use super::{OVERHEAD_BYTES, Spec, TopK};
-use crate::buffer::{Allocations, Budget};
+use crate::buffer::{Allocations, Budget, is_zero};
 use crate::codec::{Packed, Sink, Source, narrow};
 use crate::error::{Error, Result};
-use crate::stored::{Format, Layout, Stored};
+use crate::payload::emit_restore;
+use crate::stored::{Emit, Format, Layout, Stored};
 
 const RECORD_BYTES: usize = 24;
 
@@ -71,6 +72,15 @@ impl Stored for TopK {
             }
         }
         Ok(topk)
+    }
+
+    /// An empty one is its sizes, however large those are.
+    fn rewrite(&mut self, emit: Emit<'_>) {
+        if self.generator.0 != 0 || !self.heap.is_empty() || !is_zero(&self.cells) {
+            return emit_restore(self, emit);
+        }
+        let words = self.spec().words();
+        emit(c"TOPK.RESERVE", &words.each_ref().map(String::as_bytes));
     }
 
     fn allocations(&mut self, visitor: &mut impl Allocations) {

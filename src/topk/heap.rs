@@ -53,6 +53,10 @@ impl Heap {
         self.name_bytes = 0;
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.members.is_empty()
+    }
+
     pub(super) fn k(&self) -> u32 {
         self.places.len() as u32
     }

@@ -27,6 +27,9 @@ const OVERHEAD_BYTES: u64 = 160;
 /// Every addition visits every row, so depth is time. Accuracy gains nothing beyond about 20.
 const DEPTH_MAX: u32 = 1024;
 
+/// Saving writes every place, used or not, and builds their records in one piece of memory.
+const K_MAX: u32 = 1 << 24;
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Spec {
     pub(crate) k: u32,
@@ -44,6 +47,12 @@ impl Spec {
         Self { k, width, depth: 7, decay: 0.9 }
     }
 
+    /// The words after `TOPK.RESERVE key` that give these sizes under any settings.
+    pub(crate) fn words(&self) -> [String; 4] {
+        let [k, width, depth] = [self.k, self.width, self.depth].map(|size| size.to_string());
+        [k, width, depth, format!("{:?}", self.decay)]
+    }
+
     /// Checks the sizes and asks the budget for them. Returns the bytes of the grid.
     fn admit(&self, budget: &dyn Budget) -> Result<u64> {
         require(
@@ -58,6 +67,7 @@ impl Spec {
             self.depth <= DEPTH_MAX || !budget.limits_apply(),
             "the depth must be at most 1024",
         )?;
+        require(self.k <= K_MAX || !budget.limits_apply(), "k must be at most 16777216")?;
         Ok(grid_bytes)
     }
 }

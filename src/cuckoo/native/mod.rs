@@ -19,7 +19,7 @@ use repeats::{RECORD_BYTES, Repeats};
 use table::Table;
 
 /// What the filter and each table count for in the size, beside the arrays.
-const OVERHEAD_BYTES: (u64, u64) = (80, 120);
+const OVERHEAD_BYTES: (u64, u64) = (80, 144);
 
 #[derive(Clone)]
 pub(super) struct Nested {

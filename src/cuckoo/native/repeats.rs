@@ -17,8 +17,9 @@ pub(super) const BUCKET_BITS: u32 = 40;
 const RUN_MAX: usize = 256;
 const RUN_STEP: usize = 8;
 
-/// A run's share of a node of the directory.
-const DIRECTORY_ENTRY_BYTES: usize = 72;
+/// What a node of the directory costs, and how many runs it has on average.
+const NODE_BYTES: usize = 512;
+const RUNS_PER_NODE: usize = 7;
 
 /// From the top: the lower bucket of the pair (40 bits), the fingerprint (56) and the count (32).
 /// Two words, because a `u128` asks for more alignment than the server's allocator promises.
@@ -26,8 +27,6 @@ const DIRECTORY_ENTRY_BYTES: usize = 72;
 struct Record([u64; 2]);
 
 impl Record {
-    const FIRST: Self = Self([0, 0]);
-
     /// With a count of 0, so it sorts just before the record of its spot.
     fn key(spot: &Spot) -> Self {
         let bucket = spot.buckets[0].min(spot.buckets[1]);
@@ -45,6 +44,8 @@ impl Record {
 
 #[derive(Clone, Default)]
 pub(super) struct Repeats {
+    /// What sorts before all `runs`. Most tables have nothing more, and so need no directory.
+    first: Vec<Record>,
     /// Each run holds the records from its own key up to the next run's.
     runs: BTreeMap<Record, Vec<Record>>,
     len: usize,
@@ -59,7 +60,6 @@ impl Repeats {
             let record = Record([(number >> 64) as u64, number as u64]);
             repeats.store(record.with_count(0), record.count());
         }
-        repeats.runs.values_mut().for_each(Vec::shrink_to_fit);
         repeats
     }
 
@@ -69,8 +69,8 @@ impl Repeats {
 
     pub(super) fn get(&self, spot: &Spot) -> u32 {
         let key = Record::key(spot);
-        let run = self.runs.range(..=key).next_back().map(|(_, run)| run);
-        run.and_then(|run| Some(run[position(run, key).ok()?].count())).unwrap_or(0)
+        let run = self.runs.range(..=key).next_back().map_or(&self.first, |(_, run)| run);
+        position(run, key).map_or(0, |at| run[at].count())
     }
 
     pub(super) fn set(&mut self, spot: &Spot, count: u32) {
@@ -79,8 +79,8 @@ impl Repeats {
 
     fn store(&mut self, key: Record, count: u32) {
         let (start, run) = match self.runs.range_mut(..=key).next_back() {
-            Some((&start, run)) => (start, run),
-            None => (Record::FIRST, self.runs.entry(Record::FIRST).or_default()),
+            Some((&start, run)) => (Some(start), run),
+            None => (None, &mut self.first),
         };
         match (position(run, key), count) {
             (Ok(at), 1..) => run[at] = key.with_count(count),
@@ -100,7 +100,7 @@ impl Repeats {
             }
             (Err(_), 0) => {}
         }
-        if run.is_empty() {
+        if let Some(start) = start.filter(|_| run.is_empty()) {
             self.runs.remove(&start);
         } else if run.len() == RUN_MAX {
             let upper = run.split_off(RUN_MAX / 2);
@@ -110,7 +110,8 @@ impl Repeats {
     }
 
     pub(super) fn allocations(&mut self, visitor: &mut impl Allocations) {
-        visitor.other(self.runs.len() * DIRECTORY_ENTRY_BYTES);
+        visitor.other(self.runs.len().div_ceil(RUNS_PER_NODE) * NODE_BYTES);
+        visitor.list(&mut self.first);
         self.runs.values_mut().for_each(|run| visitor.list(run));
     }
 }
@@ -126,7 +127,8 @@ impl Array for Repeats {
 
     fn read(&self, range: Range<usize>) -> Cow<'_, [u8]> {
         let record_bytes = RECORD_BYTES as usize;
-        let records = self.runs.values().flatten().skip(range.start / record_bytes);
+        let records =
+            self.first.iter().chain(self.runs.values().flatten()).skip(range.start / record_bytes);
         let bytes = records.flat_map(|&Record([high, low])| {
             (u128::from(high) << 64 | u128::from(low)).to_le_bytes()
         });

@@ -117,7 +117,11 @@ fn adding_items<'a>(
 fn add(call: &mut Call<'_>) -> Outcome {
     let Call { args, reply, .. } = *call;
     adding_items(call, (IfMissing::UseDefaults, Timing::default()), |bloom, moment, budget| {
-        reply.flag(bloom.insert(args[2].as_ref(), moment, budget).map_err(insert_refusal)?);
+        match bloom.insert(args[2].as_ref(), moment, budget) {
+ Ok(is_new) => reply.flag(is_new),
+ Err(Error::Full) => reply.refuse_as_expected(&insert_refusal(Error::Full)),
+ Err(error) => return Err(insert_refusal(error)),
+}
         Ok(&args[2..])
     })
 }
@@ -141,9 +145,13 @@ fn add_many(call: &mut Call<'_>, options: (IfMissing<Spec>, Timing), items_from:
                 answered += 1;
                 outcome.map(|is_new| reply.flag(is_new)).or_else(|error| {
                     accepted = accepted.min(answered - 1);
+                    // As in RedisBloom, only a full filter ends the reply. It logs such commands whole.
+                    if error == Error::Full {
+                        reply.refuse_as_expected(&insert_refusal(error));
+                        return Err(error);
+                    }
                     reply.refuse(&insert_refusal(error));
-                    // As in RedisBloom, only a full filter ends the reply.
-                    if error == Error::Full { Err(error) } else { Ok(()) }
+                    Ok(())
                 })
             });
             answered

@@ -44,7 +44,7 @@ fn incrby(call: &mut Call<'_>) -> Outcome {
     let increments = syntax::increments(pairs)?;
     reply.array(increments.len());
     sketch.add_each(increments.into_iter(), |estimate| match estimate {
-        u32::MAX => reply.refuse(&"CMS: INCRBY overflow".into()),
+        u32::MAX => reply.refuse_as_expected(&"CMS: INCRBY overflow".into()),
         _ => reply.integer(estimate.into()),
     });
     call.stream.verbatim();

@@ -35,7 +35,7 @@ fn reserve(call: &mut Call<'_>) -> Outcome {
     let spec = syntax::reserve(&call.args[2..], &call.stream.context())?;
     let no_memory = |error| worded(error, "ERR Insufficient memory to create topk data structure");
     key.set(TopK::new(&spec, &call.budget).map_err(no_memory)?);
-    call.stream.send(c"TOPK.RESERVE", syntax::spelt_out(&spec));
+    call.stream.send(c"TOPK.RESERVE", spec.words());
     key.changed(&[c"topk.reserve"]);
     call.reply.ok()
 }

@@ -6,6 +6,7 @@ use std::ffi::{CStr, c_long};
 use redis_module::raw::RedisModuleCtx;
 
 use super::c_string;
+use super::limits::{Limits, flags};
 use crate::protocol::{Outcome, Refusal};
 
 const POSTPONED_LEN: c_long = -1;
@@ -83,6 +84,12 @@ impl Reply<'_> {
         };
     }
 
+    /// An error that the primary gave too. A replica would log it as a sign of divergence,
+    /// or stop under `propagation-error-behavior`, so in a replay it is a null.
+    pub(crate) fn refuse_as_expected(self, refusal: &Refusal) {
+        if Limits(self.ctx).must_obey() { self.null() } else { self.refuse(refusal) }
+    }
+
     /// Exactly `len` replies must follow.
     pub(crate) fn array(self, len: usize) {
         self.committed.set(true);
@@ -113,6 +120,6 @@ impl Reply<'_> {
     }
 
     pub(crate) fn is_resp3(self) -> bool {
-        super::limits::flags(self.ctx) & redis_module::raw::REDISMODULE_CTX_FLAGS_RESP3 != 0
+        flags(self.ctx) & redis_module::raw::REDISMODULE_CTX_FLAGS_RESP3 != 0
     }
 }
