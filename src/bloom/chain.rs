@@ -175,6 +175,9 @@ impl<S: Scheme> Chain<S> {
 
     #[inline(always)]
     fn holds(&self, kernel: impl Kernel, hash: S::Hash) -> bool {
+        if let [only] = &self.layers[..] {
+            return S::contains(kernel, only, hash);
+        }
         // Newest first: most items are there.
         for layer in self.layers.iter().rev() {
             if S::contains(kernel, layer, hash) {

@@ -5,8 +5,8 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::{Block, Kernel, Lanes, SALTS};
-use crate::hash::murmur::{M32, scramble32, tail_value};
+use super::{Block, Cells, Kernel, Lanes, SALTS};
+use crate::hash::murmur::{M32, each_scrambled, tail_value};
 use crate::hash::rows::Width;
 
 /// Proof that the CPU has the instructions: only `detect` makes one.
@@ -58,15 +58,20 @@ impl Kernel for Avx2 {
 
     #[inline(always)]
     fn murmur_lanes(self, item: &[u8], seeds: Lanes) -> Lanes {
-        let (words, tail) = item.as_chunks::<4>();
         // SAFETY: `self` proves that the CPU has AVX2, and no intrinsic here touches memory.
         unsafe {
             let factor = _mm256_set1_epi32(M32 as i32);
             let mut hashes = _mm256_xor_si256(cast(seeds), _mm256_set1_epi32(item.len() as i32));
-            for &word in words {
-                let scrambled = _mm256_set1_epi32(scramble32(word) as i32);
-                hashes = _mm256_xor_si256(_mm256_mullo_epi32(hashes, factor), scrambled);
-            }
+            let tail = each_scrambled(
+                item,
+                #[inline(always)]
+                |word| {
+                    hashes = _mm256_xor_si256(
+                        _mm256_mullo_epi32(hashes, factor),
+                        _mm256_set1_epi32(word as i32),
+                    );
+                },
+            );
             if !tail.is_empty() {
                 let rest = _mm256_set1_epi32(tail_value(tail) as i32);
                 hashes = _mm256_mullo_epi32(_mm256_xor_si256(hashes, rest), factor);
@@ -90,6 +95,43 @@ impl Kernel for Avx2 {
             let quotients = _mm256_blend_epi32::<0b1010_1010>(even, odd);
             let rests = _mm256_sub_epi32(hashes, _mm256_mullo_epi32(quotients, divisor));
             cast(_mm256_min_epu32(rests, _mm256_sub_epi32(rests, divisor)))
+        }
+    }
+
+    #[inline(always)]
+    fn count_in_cells(
+        self,
+        cells: &mut Cells,
+        used: usize,
+        fingerprint: u32,
+        (draws, thresholds): (Lanes, Lanes),
+    ) -> u32 {
+        let [low, high]: [__m256; 2] = cast(*cells);
+        // SAFETY: `self` proves that the CPU has AVX2, and no intrinsic here touches memory.
+        unsafe {
+            // Splitting the cells leaves them in the order 0 1 4 5 2 3 6 7, and joining undoes that.
+            let owners: __m256i = cast(_mm256_shuffle_ps::<0b10_00_10_00>(low, high));
+            let counts: __m256i = cast(_mm256_shuffle_ps::<0b11_01_11_01>(low, high));
+            let order = _mm256_setr_epi32(0, 1, 4, 5, 2, 3, 6, 7);
+            let below = _mm256_srli_epi32::<31>(_mm256_sub_epi32(cast(draws), cast(thresholds)));
+            let (own, one) = (_mm256_set1_epi32(fingerprint as i32), _mm256_set1_epi32(1));
+
+            let is_own = _mm256_cmpeq_epi32(owners, own);
+            let strikes = _mm256_andnot_si256(is_own, _mm256_permutevar8x32_epi32(below, order));
+            let left = _mm256_sub_epi32(counts, _mm256_min_epu32(counts, strikes));
+            let takes = _mm256_or_si256(is_own, _mm256_cmpeq_epi32(left, _mm256_setzero_si256()));
+            let counts =
+                _mm256_max_epu32(left, _mm256_add_epi32(left, _mm256_and_si256(takes, one)));
+            let owners = _mm256_blendv_epi8(owners, own, takes);
+            *cells = cast([
+                _mm256_unpacklo_epi32(owners, counts),
+                _mm256_unpackhi_epi32(owners, counts),
+            ]);
+
+            let is_used = _mm256_cmpgt_epi32(_mm256_set1_epi32(used as i32), order);
+            let own_counts: Lanes =
+                cast(_mm256_and_si256(counts, _mm256_and_si256(takes, is_used)));
+            own_counts.into_iter().fold(0, u32::max)
         }
     }
 }

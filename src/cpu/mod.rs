@@ -17,6 +17,8 @@ use crate::hash::rows::Width;
 pub(crate) const LANES: usize = 8;
 pub(crate) type Lanes = [u32; LANES];
 
+pub(crate) type Cells = [[u8; 8]; LANES];
+
 /// One cache line of a native Bloom filter.
 pub(crate) type Block = [u8; 64];
 
@@ -53,6 +55,17 @@ pub(crate) trait Kernel: Copy {
 
     /// Each hash modulo the width.
     fn columns(self, hashes: Lanes, width: Width) -> Lanes;
+
+    /// One HeavyKeeper step for the first `used` cells, each a fingerprint and a count. Another
+    /// item's count falls by 1 where the draw is below the threshold, which is at most 2^31. The
+    /// item counts in its own cells and takes empty ones. Returns its largest count, or 0.
+    fn count_in_cells(
+        self,
+        cells: &mut Cells,
+        used: usize,
+        fingerprint: u32,
+        draws_and_thresholds: (Lanes, Lanes),
+    ) -> u32;
 }
 
 static VECTORS_ALLOWED: AtomicBool = AtomicBool::new(true);
@@ -107,6 +120,27 @@ mod tests {
             let columns = hashes.map(|hash| (u64::from(hash) % width) as u32);
             assert_eq!(Portable.columns(hashes, Width::new(width)), columns);
             assert_eq!(with_kernel!(|k| k.columns(hashes, Width::new(width))), columns);
+        }
+    }
+
+    #[test]
+    fn every_kernel_counts_in_cells_alike() {
+        let mut random = fastrand::Rng::with_seed(16);
+        for _ in 0..50_000 {
+            let mut pick = |values: &[u32]| -> Lanes {
+                std::array::from_fn(|_| values[random.usize(..values.len())])
+            };
+            let (owners, counts) = (pick(&[0, 7, u32::MAX]), pick(&[0, 1, 2, 1 << 31, u32::MAX]));
+            let strikes = (pick(&[0, 5, (1 << 31) - 1]), pick(&[0, 5, 6, 1 << 31]));
+            let cell = |lane: usize| {
+                (u64::from(owners[lane]) | u64::from(counts[lane]) << 32).to_le_bytes()
+            };
+            let (mut plain, used): (Cells, _) =
+                (std::array::from_fn(cell), random.usize(1..=LANES));
+            let mut best = plain;
+            let count = Portable.count_in_cells(&mut plain, used, 7, strikes);
+            assert_eq!(with_kernel!(|k| k.count_in_cells(&mut best, used, 7, strikes)), count);
+            assert_eq!(best[..used], plain[..used]);
         }
     }
 

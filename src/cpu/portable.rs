@@ -1,6 +1,8 @@
 //! The kernels in plain Rust, which define the results.
 
-use super::{Block, Kernel, Lanes, SALTS};
+use std::hint::select_unpredictable;
+
+use super::{Block, Cells, Kernel, Lanes, SALTS};
 use crate::hash::rows::{self, Width};
 
 #[derive(Clone, Copy)]
@@ -31,6 +33,30 @@ impl Kernel for Portable {
     #[inline(always)]
     fn columns(self, hashes: Lanes, width: Width) -> Lanes {
         hashes.map(|hash| width.column(hash))
+    }
+
+    #[inline(always)]
+    fn count_in_cells(
+        self,
+        cells: &mut Cells,
+        used: usize,
+        fingerprint: u32,
+        (draws, thresholds): (Lanes, Lanes),
+    ) -> u32 {
+        let mut best = 0;
+        for (lane, cell) in cells.iter_mut().enumerate().take(used) {
+            let word = u64::from_le_bytes(*cell);
+            let (owner, count) = (word as u32, (word >> 32) as u32);
+            let is_own = owner == fingerprint;
+            let left = count.saturating_sub(((draws[lane] < thresholds[lane]) & !is_own).into());
+            // Whose a cell is cannot be predicted, so nothing branches on it.
+            let takes = is_own | (left == 0);
+            let (owner, count) =
+                select_unpredictable(takes, (fingerprint, left.saturating_add(1)), (owner, left));
+            *cell = (u64::from(owner) | u64::from(count) << 32).to_le_bytes();
+            best = best.max(select_unpredictable(takes, count, 0));
+        }
+        best
     }
 }
 

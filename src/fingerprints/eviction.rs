@@ -39,15 +39,24 @@ struct Node {
 }
 
 /// Frees a place in one of two full buckets by at most `moves_max` moves.
+#[inline(always)]
 pub(crate) fn make_room(
     table: &mut impl Buckets,
     starts: [u64; 2],
     moves_max: u16,
 ) -> Option<Place> {
     search::<BUCKETS_SEARCHED_FIRST>(table, starts, moves_max)
-        .or_else(|| search::<BUCKETS_SEARCHED_MAX>(table, starts, moves_max))
+        .or_else(|| search_far(table, starts, moves_max))
 }
 
+/// Out of line, so that a short search does not pay for this one's stack.
+#[cold]
+#[inline(never)]
+fn search_far(table: &mut impl Buckets, starts: [u64; 2], moves_max: u16) -> Option<Place> {
+    search::<BUCKETS_SEARCHED_MAX>(table, starts, moves_max)
+}
+
+#[inline(always)]
 fn search<const NODES: usize>(
     table: &mut impl Buckets,
     starts: [u64; 2],

@@ -19,7 +19,19 @@ pub(crate) struct Spot {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Address {
     pub(crate) hash: ItemHash,
+    base_bucket: u64,
+    base_fingerprint: u64,
     link: Link,
+}
+
+impl Address {
+    #[inline(always)]
+    fn base_spot(&self) -> Spot {
+        Spot {
+            buckets: [self.base_bucket, self.link.base_partner],
+            fingerprint: self.base_fingerprint,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -71,11 +83,20 @@ impl Pairing {
     #[inline(always)]
     pub(crate) fn address(&self, hash: ItemHash) -> Address {
         let base_fingerprint = scale(hash.high, (1 << self.base_width) - 1) + 1;
-        Address { hash, link: self.link(scale(hash.low, self.base_buckets), base_fingerprint) }
+        let base_bucket = scale(hash.low, self.base_buckets);
+        Address {
+            hash,
+            base_bucket,
+            base_fingerprint,
+            link: self.link(base_bucket, base_fingerprint),
+        }
     }
 
     #[inline(always)]
     pub(crate) fn spot(&self, address: &Address) -> Spot {
+        if self.doublings | self.extra_width == 0 {
+            return address.base_spot();
+        }
         let first = scale(address.hash.low, self.buckets());
         Spot {
             buckets: [first, self.refined_partner(first, address.link)],

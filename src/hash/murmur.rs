@@ -6,9 +6,31 @@ pub(crate) const M32: u32 = 0x5bd1_e995;
 pub(crate) const M64: u64 = 0xc6a4_a793_5bd1_e995;
 
 #[inline(always)]
-pub(crate) fn scramble32(word: [u8; 4]) -> u32 {
+fn scramble32(word: [u8; 4]) -> u32 {
     let product = u32::from_le_bytes(word).wrapping_mul(M32);
     (product ^ (product >> 24)).wrapping_mul(M32)
+}
+
+/// Gives `each` the item's whole words, scrambled, and returns the bytes after them. Eight at a
+/// time, which the compiler turns into vector instructions.
+#[inline(always)]
+pub(crate) fn each_scrambled(item: &[u8], mut each: impl FnMut(u32)) -> &[u8] {
+    let (words, tail) = item.as_chunks::<4>();
+    let (runs, rest) = words.as_chunks::<8>();
+    for run in runs {
+        let mut scrambled = [0; 8];
+        for (to, &word) in scrambled.iter_mut().zip(run) {
+            *to = scramble32(word);
+        }
+        // Through memory, or the compiler goes back to one word at a time.
+        for &word in std::hint::black_box(&scrambled) {
+            each(word);
+        }
+    }
+    for &word in rest {
+        each(scramble32(word));
+    }
+    tail
 }
 
 /// The bytes after the last whole word, as a little-endian number.
@@ -19,11 +41,12 @@ pub(crate) fn tail_value(tail: &[u8]) -> u64 {
 
 #[inline(always)]
 pub(crate) fn hash32(item: &[u8], seed: u32) -> u32 {
-    let (words, tail) = item.as_chunks::<4>();
     let mut hash = seed ^ item.len() as u32;
-    for &word in words {
-        hash = hash.wrapping_mul(M32) ^ scramble32(word);
-    }
+    let tail = each_scrambled(
+        item,
+        #[inline(always)]
+        |word| hash = hash.wrapping_mul(M32) ^ word,
+    );
     finish32(hash, tail)
 }
 

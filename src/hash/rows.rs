@@ -32,12 +32,10 @@ impl Width {
 /// [`murmur::hash32`] under each seed, in one pass over the item.
 #[inline(always)]
 pub(crate) fn murmur_lanes(item: &[u8], seeds: Lanes) -> Lanes {
-    let (words, tail) = item.as_chunks::<4>();
     let mut hashes = seeds.map(|seed| seed ^ item.len() as u32);
-    for &word in words {
-        let scrambled = murmur::scramble32(word);
-        hashes = hashes.map(|hash| hash.wrapping_mul(murmur::M32) ^ scrambled);
-    }
+    let tail = murmur::each_scrambled(item, |word| {
+        hashes = hashes.map(|hash| hash.wrapping_mul(murmur::M32) ^ word)
+    });
     hashes.map(|hash| murmur::finish32(hash, tail))
 }
 
@@ -74,11 +72,37 @@ impl Grid {
         let hashes = kernel.murmur_lanes(item, [0, 1, 2, 3, 4, 5, 6, spare_seed]);
         let columns = kernel.columns(hashes, self.modulus);
         if size_of_val(cells) >= PREFETCH_FROM_BYTES {
-            for (row, &column) in columns.iter().enumerate().take(FIRST_ROWS.min(self.depth)) {
-                prefetch(cells, row * self.width + column as usize);
+            for (row, &column) in columns[..FIRST_ROWS].iter().enumerate() {
+                prefetch(cells, row.min(self.depth - 1) * self.width + column as usize);
             }
         }
         (Columns(columns), hashes[FIRST_ROWS])
+    }
+
+    /// Visits the item's cells in order, as many rows at a time as one pass hashed.
+    #[inline(always)]
+    pub(crate) fn each_pass(
+        &self,
+        kernel: impl Kernel,
+        item: &[u8],
+        first: Columns,
+        mut visit: impl FnMut(&[usize]),
+    ) {
+        let indexes = |first_row: usize, columns: Lanes| -> [usize; LANES] {
+            std::array::from_fn(|lane| (first_row + lane) * self.width + columns[lane] as usize)
+        };
+        if self.depth < FIRST_ROWS {
+            return visit(&indexes(0, first.0)[..self.depth]);
+        }
+        // Apart from the rest, so that the usual depth compiles to straight code.
+        visit(&indexes(0, first.0)[..FIRST_ROWS]);
+        let mut row = FIRST_ROWS;
+        while row < self.depth {
+            let seeds = std::array::from_fn(|lane| (row + lane) as u32);
+            let columns = kernel.columns(kernel.murmur_lanes(item, seeds), self.modulus);
+            visit(&indexes(row, columns)[..LANES.min(self.depth - row)]);
+            row += LANES;
+        }
     }
 
     /// Visits the index of the item's cell in each row, in order.
@@ -90,15 +114,16 @@ impl Grid {
         first: Columns,
         mut visit: impl FnMut(usize),
     ) {
-        for (row, &column) in first.0[..FIRST_ROWS].iter().enumerate().take(self.depth) {
-            visit(row * self.width + column as usize);
-        }
-        for start in (FIRST_ROWS..self.depth).step_by(LANES) {
-            let seeds = std::array::from_fn(|lane| (start + lane) as u32);
-            let columns = kernel.columns(kernel.murmur_lanes(item, seeds), self.modulus);
-            for (row, column) in (start..self.depth).zip(columns) {
-                visit(row * self.width + column as usize);
-            }
-        }
+        self.each_pass(
+            kernel,
+            item,
+            first,
+            #[inline(always)]
+            |indexes| {
+                for &index in indexes {
+                    visit(index);
+                }
+            },
+        );
     }
 }

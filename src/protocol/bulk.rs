@@ -76,7 +76,7 @@ impl<'a> Blob<'a> {
     }
 
     pub(crate) fn items(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        self.pieces().filter(|piece| !piece.is_empty())
+        Items(self.pieces())
     }
 
     /// The reply, from a `1` or a `0` for each item.
@@ -92,12 +92,29 @@ impl<'a> Blob<'a> {
 
     /// The words that give the first `items` items again.
     pub(crate) fn spelt_out(&self, items: usize) -> (Vec<String>, &'a [u8]) {
-        let mut pieces = self.pieces();
-        pieces.by_ref().filter(|piece| !piece.is_empty()).take(items).for_each(drop);
+        let mut taken = Items(self.pieces());
+        taken.by_ref().take(items).for_each(drop);
         let form = self
             .width
             .map_or(vec!["LINES".into()], |width| vec!["WIDTH".into(), width.to_string()]);
-        (form, &self.bytes[..self.bytes.len() - pieces.rest.len()])
+        (form, &self.bytes[..self.bytes.len() - taken.0.rest.len()])
+    }
+}
+
+/// By hand, because `filter` is not inlined into a kernel.
+struct Items<'a>(Pieces<'a>);
+
+impl<'a> Iterator for Items<'a> {
+    type Item = &'a [u8];
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<&'a [u8]> {
+        loop {
+            let piece = self.0.next()?;
+            if !piece.is_empty() {
+                return Some(piece);
+            }
+        }
     }
 }
 

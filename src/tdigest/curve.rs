@@ -10,16 +10,11 @@ pub(super) struct Point {
     pub(super) node: Node,
     /// The weight to its left.
     before: u64,
+    /// From where to where the curve is at this centroid's mean.
+    level: (f64, f64),
 }
 
 impl Point {
-    /// From where to where the curve is at this centroid's mean.
-    fn level(&self) -> (f64, f64) {
-        let start = self.before as f64;
-        let middle = start + self.node.weight as f64 / 2.0;
-        if self.node.weight == 1 { (start, start + 1.0) } else { (middle, middle) }
-    }
-
     fn after(&self) -> u64 {
         self.before + self.node.weight
     }
@@ -38,7 +33,13 @@ impl Curve {
     pub(super) fn new(centroids: impl Iterator<Item = Node>, min: f64, max: f64) -> Option<Self> {
         let (mut points, mut total) = (Vec::with_capacity(64), 0);
         for node in centroids {
-            points.push(Point { node, before: total });
+            let (start, weight) = (total as i64 as f64, node.weight as i64 as f64);
+            let level = if node.weight == 1 {
+                (start, start + 1.0)
+            } else {
+                (start + weight / 2.0, start + weight / 2.0)
+            };
+            points.push(Point { node, before: total, level });
             total += node.weight;
         }
         (total > 0).then_some(Self { points, min, max, total })
@@ -111,12 +112,12 @@ impl Curve {
 
     /// At a vertical step it is the upper value.
     fn value_at(&self, position: f64) -> f64 {
-        let passed = self.points.partition_point(|point| point.level().0 <= position);
+        let passed = self.points.partition_point(|point| point.level.0 <= position);
         let left = &self.points[passed.saturating_sub(1)];
-        let from = left.level().1;
+        let from = left.level.1;
         match self.points.get(passed) {
             Some(right) if passed > 0 && position > from => {
-                let share = (position - from) / (right.level().0 - from);
+                let share = (position - from) / (right.level.0 - from);
                 let (low, high) = (left.node.mean, right.node.mean);
                 (low * (1.0 - share) + high * share).max(low).min(high)
             }
@@ -138,7 +139,7 @@ impl Curve {
         // Halved where the differences would overflow.
         let scale = if (right.node.mean - left.node.mean).is_finite() { 1.0 } else { 0.5 };
         let [low, value, high] = [left.node.mean, value, right.node.mean].map(|it| it * scale);
-        let (from, to) = (left.level().1, right.level().0);
+        let (from, to) = (left.level.1, right.level.0);
         from + (to - from) * ((value - low) / (high - low))
     }
 }

@@ -2,6 +2,7 @@
 //! `decay^count`. The draws follow from state in the value, so every replica makes the same.
 
 use crate::buffer::Allocations;
+use crate::cpu::{LANES, Lanes};
 use crate::hash::mix;
 use crate::math::{ln, ln_1p, power};
 
@@ -18,9 +19,22 @@ pub(super) struct Generator(pub(super) u64);
 
 impl Generator {
     #[inline(always)]
-    pub(super) fn next(&mut self) -> u64 {
+    fn next(&mut self) -> u64 {
         self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
         mix(self.0)
+    }
+
+    /// A draw for each of several rows, from one word.
+    #[inline(always)]
+    pub(super) fn lanes(&mut self) -> Lanes {
+        let word = self.next();
+        let mut draws = [0; LANES];
+        for (lane, draw) in (0_u32..).zip(&mut draws) {
+            let spread = (word as u32).wrapping_add(lane.wrapping_mul(0x9e37_79b9));
+            let mixed = (spread ^ (word >> 32) as u32).wrapping_mul(0x7feb_352d);
+            *draw = (mixed ^ (mixed >> 15)).wrapping_mul(0x846c_a68b) >> (32 - DRAW_BITS);
+        }
+        draws
     }
 
     /// Above 0, and at most 1.
@@ -29,8 +43,8 @@ impl Generator {
     }
 }
 
-/// Cheap further draws from one word of the generator, for the rows of one item.
-pub(super) struct Draws(pub(super) u64);
+/// Cheap further draws from one word of the generator.
+struct Draws(u64);
 
 impl Draws {
     #[inline(always)]
@@ -80,11 +94,11 @@ impl Decay {
         visitor.array(&mut self.thresholds);
     }
 
-    /// One trial.
+    /// A trial succeeds if its draw is below this.
     #[inline(always)]
-    pub(super) fn strikes(&self, count: u32, draws: &mut Draws) -> bool {
+    pub(super) fn threshold_at(&self, count: u32) -> u32 {
         let listed = self.thresholds.get(count.min(self.hopeless_from) as usize).copied();
-        draws.next() < listed.unwrap_or_else(|| self.far_threshold(count))
+        listed.unwrap_or_else(|| self.far_threshold(count))
     }
 
     #[cold]
@@ -154,7 +168,7 @@ mod tests {
             let mut stepwise = || {
                 let mut count = start;
                 let emptied = (1..=units).rev().find(|_| {
-                    count -= u32::from(decay.strikes(count, &mut Draws(generator.next())));
+                    count -= u32::from(generator.lanes()[0] < decay.threshold_at(count));
                     count == 0
                 });
                 score(emptied.map_or(Worn::DownTo(count), Worn::Emptied))

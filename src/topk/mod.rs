@@ -11,13 +11,13 @@ mod heap;
 use std::hint::select_unpredictable;
 
 use crate::buffer::{Budget, Bytes, clear, zeroed};
-use crate::cpu::{Kernel, with_kernel};
+use crate::cpu::{Kernel, LANES, with_kernel};
 use crate::error::{Result, require};
 use crate::hash::murmur::hash32;
 use crate::hash::rows::{Columns, Grid};
 use crate::lookahead::Lookahead;
 use crate::stored::{Layout, Stored};
-use decay::{Decay, Draws, Generator, Worn};
+use decay::{Decay, Generator, Worn};
 use heap::{Heap, MEMBER_BYTES, PLACE_BYTES};
 
 const FINGERPRINT_SEED: u32 = 1919;
@@ -176,11 +176,12 @@ impl TopK {
         mut each: impl FnMut(bool),
     ) {
         let mut batch = Lookahead::new(items);
-        while let Some((item, fingerprint)) =
-            batch.next(|item| (item, hash32(item, FINGERPRINT_SEED)))
-        {
+        with_kernel!(|_kernel| while let Some((item, fingerprint)) = batch.next(
+            #[inline(always)]
+            |item| (item, hash32(item, FINGERPRINT_SEED))
+        ) {
             each(self.heap.find(item, fingerprint).is_some());
-        }
+        });
     }
 
     /// Tells `each` the estimate for one item after another, listed or not.
@@ -231,29 +232,31 @@ impl TopK {
         self.heap.offer(located.item, located.fingerprint, estimate)
     }
 
-    /// Returns the item's estimate. Whose a cell is cannot be predicted, so nothing branches on it.
+    /// Returns the item's estimate.
     #[inline(always)]
     fn add_one(&mut self, kernel: impl Kernel, located: &Located<'_>) -> u32 {
-        let (cells, mut draws, mut best) =
-            (self.cells.as_chunks_mut().0, Draws(self.generator.next()), 0);
-        self.grid.each_cell(
+        let (cells, mut best) = (self.cells.as_chunks_mut().0, 0);
+        self.grid.each_pass(
             kernel,
             located.item,
             located.columns,
             #[inline(always)]
-            |at| {
-                let (owner, count) = unpack(cells[at]);
-                let is_own = owner == located.fingerprint;
-                let left =
-                    count.saturating_sub((self.decay.strikes(count, &mut draws) & !is_own).into());
-                let takes = is_own | (left == 0);
-                let raised = left.saturating_add(1);
-                cells[at] = select_unpredictable(
-                    takes,
-                    pack(located.fingerprint, raised),
-                    pack(owner, left),
-                );
-                best = best.max(select_unpredictable(takes, raised, 0));
+            |indexes| {
+                let (mut held, mut thresholds) = ([[0; 8]; LANES], [0; LANES]);
+                for (lane, &at) in indexes.iter().enumerate() {
+                    held[lane] = cells[at];
+                    thresholds[lane] = self.decay.threshold_at(unpack(cells[at]).1);
+                }
+                let strikes = (self.generator.lanes(), thresholds);
+                best = best.max(kernel.count_in_cells(
+                    &mut held,
+                    indexes.len(),
+                    located.fingerprint,
+                    strikes,
+                ));
+                for (&at, cell) in indexes.iter().zip(held) {
+                    cells[at] = cell;
+                }
             },
         );
         best

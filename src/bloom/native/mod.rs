@@ -98,8 +98,9 @@ impl Scheme for Blocked {
 
     #[inline(always)]
     fn contains(kernel: impl Kernel, layer: &Layer<Shape>, hash: ItemHash) -> bool {
-        if !layer.part_contains(kernel, 0, hash) {
-            return false;
+        let in_first = layer.part_contains(kernel, 0, hash);
+        if layer.shape.parts == 1 || !in_first {
+            return in_first;
         }
         for part in 1..layer.shape.parts {
             if !layer.part_contains(kernel, part, hash) {

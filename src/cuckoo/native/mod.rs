@@ -75,6 +75,17 @@ impl Nested {
         None
     }
 
+    /// In the newest table that has room.
+    #[inline(always)]
+    fn place(&mut self, address: &Address) -> bool {
+        for table in self.tables.iter_mut().rev() {
+            if table.place(&table.pairing.spot(address), self.settings.moves_max) {
+                return true;
+            }
+        }
+        false
+    }
+
     #[cold]
     fn add_repeat(&mut self, index: usize, spot: &Spot, budget: &dyn Budget) -> Result<()> {
         let repeats = self.tables[index].repeats.get(spot);
@@ -156,7 +167,10 @@ impl Tables for Nested {
 
     #[inline(always)]
     fn contains(&self, address: &Address) -> bool {
-        self.newest_match(address).is_some()
+        match &self.tables[..] {
+            [only] => only.holds(&only.pairing.spot(address)),
+            _ => self.newest_match(address).is_some(),
+        }
     }
 
     fn count(&self, address: &Address) -> u64 {
@@ -165,21 +179,13 @@ impl Tables for Nested {
 
     #[inline(always)]
     fn store(&mut self, address: &Address, budget: &dyn Budget) -> Result<bool> {
-        let mut stored = false;
-        if let Some((index, spot)) = self.newest_match(address) {
-            self.add_repeat(index, &spot, budget)?;
-            stored = true;
+        match self.newest_match(address) {
+            Some((index, spot)) => self.add_repeat(index, &spot, budget)?,
+            None if self.place(address) => {}
+            None => return Ok(false),
         }
-        for table in self.tables.iter_mut().rev() {
-            if stored {
-                break;
-            }
-            stored = table.place(&table.pairing.spot(address), self.settings.moves_max);
-        }
-        if stored {
-            self.history = next_history(self.history, address.hash.low);
-        }
-        Ok(stored)
+        self.history = next_history(self.history, address.hash.low);
+        Ok(true)
     }
 
     fn grow(&mut self, budget: &dyn Budget) -> Result<()> {

@@ -52,7 +52,7 @@ impl Table {
             return false;
         }
         let free = self.slots.find_in_either(spot.buckets, 0, 0);
-        match free.or_else(|| make_room(self, spot.buckets, moves_max)) {
+        match if free.is_some() { free } else { make_room(self, spot.buckets, moves_max) } {
             Some(place) => self.slots.set(place, spot.fingerprint),
             None if self.stash.len() < STASH_MAX => self.stash.push(stashed(spot)),
             None => return false,

@@ -118,10 +118,10 @@ fn add(call: &mut Call<'_>) -> Outcome {
     let Call { args, reply, .. } = *call;
     adding_items(call, (IfMissing::UseDefaults, Timing::default()), |bloom, moment, budget| {
         match bloom.insert(args[2].as_ref(), moment, budget) {
- Ok(is_new) => reply.flag(is_new),
- Err(Error::Full) => reply.refuse_as_expected(&insert_refusal(Error::Full)),
- Err(error) => return Err(insert_refusal(error)),
-}
+            Ok(is_new) => reply.flag(is_new),
+            Err(Error::Full) => reply.refuse_as_expected(&insert_refusal(Error::Full)),
+            Err(error) => return Err(insert_refusal(error)),
+        }
         Ok(&args[2..])
     })
 }
@@ -141,19 +141,28 @@ fn add_many(call: &mut Call<'_>, options: (IfMissing<Spec>, Timing), items_from:
         let may_end_early = bloom.may_fill(items.len());
         let (mut answered, mut accepted) = (0, items.len());
         let mut answer_all = || {
-            _ = bloom.insert_each(items.iter(), moment, budget, |outcome| {
-                answered += 1;
-                outcome.map(|is_new| reply.flag(is_new)).or_else(|error| {
-                    accepted = accepted.min(answered - 1);
-                    // As in RedisBloom, only a full filter ends the reply. It logs such commands whole.
-                    if error == Error::Full {
-                        reply.refuse_as_expected(&insert_refusal(error));
-                        return Err(error);
-                    }
-                    reply.refuse(&insert_refusal(error));
-                    Ok(())
-                })
-            });
+            _ = bloom.insert_each(
+                items.iter(),
+                moment,
+                budget,
+                #[inline(always)]
+                |outcome| {
+                    answered += 1;
+                    outcome.map(|is_new| reply.flag(is_new)).or_else(
+                        #[cold]
+                        |error| {
+                            accepted = accepted.min(answered - 1);
+                            // As in RedisBloom, only a full filter ends the reply. It logs such commands whole.
+                            if error == Error::Full {
+                                reply.refuse_as_expected(&insert_refusal(error));
+                                return Err(error);
+                            }
+                            reply.refuse(&insert_refusal(error));
+                            Ok(())
+                        },
+                    )
+                },
+            );
             answered
         };
         if may_end_early {

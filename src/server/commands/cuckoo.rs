@@ -122,18 +122,26 @@ fn insert(call: &mut Call<'_>, mode: Adding) -> Outcome {
         let as_flags = mode == Adding::Always;
         let (mut index, mut any_stored, mut refused) = (0, false, Vec::new());
         reply.array(items.len());
-        let Ok(()) = cuckoo.insert_each::<Infallible>(items.iter(), mode, budget, |outcome, _| {
-            match outcome {
-                Ok(stored) if as_flags => reply.flag(stored),
-                Ok(stored) => reply.integer(stored.into()),
-                Err(_) if as_flags && reply.is_resp3() => reply.flag(false),
-                Err(_) => reply.integer(-1),
-            }
-            any_stored |= outcome == Ok(true);
-            refused.extend(outcome.is_err().then_some(index));
-            index += 1;
-            Ok(())
-        });
+        let Ok(()) = cuckoo.insert_each::<Infallible>(
+            items.iter(),
+            mode,
+            budget,
+            #[inline(always)]
+            |outcome, _| {
+                match outcome {
+                    Ok(stored) if as_flags => reply.flag(stored),
+                    Ok(stored) => reply.integer(stored.into()),
+                    Err(_) if as_flags && reply.is_resp3() => reply.flag(false),
+                    Err(_) => reply.integer(-1),
+                }
+                any_stored |= outcome == Ok(true);
+                if outcome.is_err() {
+                    refused.push(index);
+                }
+                index += 1;
+                Ok(())
+            },
+        );
         let command = if mode == Adding::Always { c"CF.INSERT" } else { c"CF.INSERTNX" };
         if any_stored && refused.is_empty() {
             // Without its options, which a RedisBloom replica might not know.
