@@ -1,39 +1,42 @@
-//! Hides memory latency in a batch: items are prepared some way ahead of their turn.
+//! Hides latency in a batch: items are hashed, and their memory asked for, ahead of their turn.
 
-/// Enough items to cover a miss in both the TLB and the caches.
-const DISTANCE: usize = 16;
+/// Items are prepared this many in a row, so that the CPU can overlap their hashes.
+const BURST: usize = 8;
+
+/// At least one burst is always waiting. More would queue up behind the CPU's page walks.
+const RING: usize = 2 * BURST;
 
 pub(crate) struct Lookahead<I, P> {
     items: I,
-    ring: [P; DISTANCE],
+    ring: [P; RING],
     prepared: usize,
-    /// Once the items have run out: how many have been handed on.
-    taken: Option<usize>,
+    taken: usize,
 }
 
 impl<I: Iterator, P: Copy + Default> Lookahead<I, P> {
     #[inline(always)]
     pub(crate) fn new(items: I) -> Self {
-        Self { items, ring: [P::default(); DISTANCE], prepared: 0, taken: None }
+        Self { items, ring: [P::default(); RING], prepared: 0, taken: 0 }
     }
 
-    /// The next item in order. `prepare` hashes and prefetches, and must not depend on anything
-    /// that the items in between can change.
+    /// The next item in order. `prepare` must not depend on anything that the items in between can
+    /// change. The items must stay ended once they have ended.
     #[inline(always)]
     pub(crate) fn next(&mut self, prepare: impl Fn(I::Item) -> P) -> Option<P> {
-        while self.taken.is_none() {
-            let Some(item) = self.items.next() else {
-                self.taken = Some(self.prepared.saturating_sub(DISTANCE));
-                break;
-            };
-            let due = std::mem::replace(&mut self.ring[self.prepared % DISTANCE], prepare(item));
-            self.prepared += 1;
-            if self.prepared > DISTANCE {
-                return Some(due);
+        if self.taken.is_multiple_of(BURST) {
+            let mut prepared = self.prepared;
+            while prepared < self.taken + RING
+                && let Some(item) = self.items.next()
+            {
+                self.ring[prepared % RING] = prepare(item);
+                prepared += 1;
             }
+            self.prepared = prepared;
         }
-        let taken = self.taken.filter(|&taken| taken < self.prepared)?;
-        self.taken = Some(taken + 1);
-        Some(self.ring[taken % DISTANCE])
+        if self.taken == self.prepared {
+            return None;
+        }
+        self.taken += 1;
+        Some(self.ring[(self.taken - 1) % RING])
     }
 }

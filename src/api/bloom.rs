@@ -136,7 +136,7 @@ impl BloomFilter {
         items: impl IntoIterator<Item = &'a T>,
         mut each: impl FnMut(bool),
     ) -> Result<()> {
-        let items = items.into_iter().map(T::item_bytes);
+        let items = items.into_iter().fuse().map(T::item_bytes);
         self.0.insert_each(items, self.now(), &Unlimited, |answer| answer.map(&mut each))
     }
 
@@ -146,7 +146,7 @@ impl BloomFilter {
         items: impl IntoIterator<Item = &'a T>,
         each: impl FnMut(bool),
     ) {
-        self.0.contains_each(items.into_iter().map(T::item_bytes), self.now().now_ms, each);
+        self.0.contains_each(items.into_iter().fuse().map(T::item_bytes), self.now().now_ms, each);
     }
 
     /// A filter of the items of both. They must have the same parameters, no window and one layer.

@@ -41,7 +41,7 @@ impl CuckooFilter {
         &mut self,
         items: impl IntoIterator<Item = &'a T>,
     ) -> Result<()> {
-        let items = items.into_iter().map(T::item_bytes);
+        let items = items.into_iter().fuse().map(T::item_bytes);
         self.0.insert_each(items, Adding::Always, &Unlimited, |answer, _| answer.map(drop))
     }
 
@@ -56,7 +56,7 @@ impl CuckooFilter {
         items: impl IntoIterator<Item = &'a T>,
         each: impl FnMut(bool),
     ) {
-        self.0.contains_each(items.into_iter().map(T::item_bytes), each);
+        self.0.contains_each(items.into_iter().fuse().map(T::item_bytes), each);
     }
 
     /// The item's copies: never too few, and too many at about the error rate.

@@ -85,7 +85,7 @@ impl<T: Tables> Chain<T> {
         adding: Adding,
         budget: &dyn Budget,
     ) -> Result<bool> {
-        self.add(&self.tables.hash(item), adding, budget, &mut None)
+        with_kernel!(|_kernel| self.add(&self.tables.hash(item), adding, budget, &mut None))
     }
 
     /// `each` also hears how many tables there are.

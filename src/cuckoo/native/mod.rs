@@ -63,7 +63,7 @@ impl Nested {
         }
     }
 
-    /// The newest table that holds the item. Only there is it safe to take a copy away.
+    /// The newest table that holds the item.
     #[inline(always)]
     fn newest_match(&self, address: &Address) -> Option<(usize, Spot)> {
         for (index, table) in self.tables.iter().enumerate().rev() {
@@ -197,12 +197,15 @@ impl Tables for Nested {
         self.add_table(pairing, capacity << pairing.doublings, budget)
     }
 
+    /// Only in the newest table that holds the item is it safe to take a copy away.
     #[inline(always)]
     fn remove(&mut self, address: &Address) -> bool {
-        let Some((index, spot)) = self.newest_match(address) else { return false };
-        self.tables[index].remove_copy(&spot);
-        self.history = next_history(self.history, address.hash.high);
-        true
+        let mut newest_first = self.tables.iter_mut().rev();
+        let removed = newest_first.any(|table| table.remove_copy(&table.pairing.spot(address)));
+        if removed {
+            self.history = next_history(self.history, address.hash.high);
+        }
+        removed
     }
 
     /// Empties the later tables into as few of the first ones as can hold all entries.

@@ -61,12 +61,15 @@ impl Table {
         true
     }
 
-    /// Removes one copy of a spot that the table holds.
-    pub(super) fn remove_copy(&mut self, spot: &Spot) {
-        match self.repeats.get(spot) {
-            0 => self.remove_entry(spot),
-            repeats => self.repeats.set(spot, repeats - 1),
+    /// Says whether there was one.
+    #[inline(always)]
+    pub(super) fn remove_copy(&mut self, spot: &Spot) -> bool {
+        match self.copies(spot) {
+            0 => return false,
+            1 => self.remove_entry(spot),
+            copies => self.repeats.set(spot, (copies - 2) as u32),
         }
+        true
     }
 
     /// Removes the entry of a spot, and leaves its repeats to the caller.

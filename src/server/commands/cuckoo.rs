@@ -10,7 +10,7 @@ use crate::cuckoo::{Adding, COMPAT_HEADER_BYTES, Cuckoo, Settings, Spec};
 use crate::dump::{Filter, HEADER_ITERATOR, Held};
 use crate::error::{Error, Result};
 use crate::protocol::{Context, IfMissing, Outcome, Refusal, Word, cuckoo as syntax, worded};
-use crate::server::host::{Call, Command, Key};
+use crate::server::host::{Call, Command, Key, Stream, settings};
 use crate::stored::Layout;
 
 #[rustfmt::skip]
@@ -79,11 +79,9 @@ impl Creatable for Cuckoo {
     }
 
     /// As in RedisBloom this is asked once for each command, and even if there is room.
-    fn admits_items(filter: Option<&Self>, context: impl FnOnce() -> Context) -> Outcome {
-        match filter.map_or(1, Self::table_count) < tables_max(&context()) {
-            true => Ok(()),
-            false => Err(MAX_EXPANSIONS.into()),
-        }
+    fn admits_items(filter: Option<&Self>, stream: Stream<'_>) -> Outcome {
+        let is_below = filter.map_or(1, Self::table_count) < settings().cf_max_expansions;
+        if is_below || stream.context().replayed { Ok(()) } else { Err(MAX_EXPANSIONS.into()) }
     }
 }
 

@@ -63,7 +63,7 @@ pub(super) trait Creatable: Filter {
     fn spelt_out(spec: &Self::Spec) -> Vec<String>;
 
     /// May a command add to this filter, or to one that is yet to be made?
-    fn admits_items(_filter: Option<&Self>, _context: impl FnOnce() -> Context) -> Outcome {
+    fn admits_items(_filter: Option<&Self>, _stream: Stream<'_>) -> Outcome {
         Ok(())
     }
 }
@@ -119,15 +119,16 @@ pub(super) fn adding<F: Creatable>(
 where
     Held<F>: Value,
 {
-    let context = || call.stream.context();
     let mut key = call.keys.write::<Held<F>>()?;
     let creation = match (key.value(), if_missing) {
         (Some(_), _) => None,
         (None, IfMissing::Refuse) => return Err(NOT_FOUND.into()),
-        (None, IfMissing::UseDefaults) => Some(Creation::lasting(F::defaults(&context()))),
+        (None, IfMissing::UseDefaults) => {
+            Some(Creation::lasting(F::defaults(&call.stream.context())))
+        }
         (None, IfMissing::Create(creation)) => Some(creation),
     };
-    F::admits_items(ready(key.value())?, context)?;
+    F::admits_items(ready(key.value())?, call.stream)?;
     if let Some(creation) = &creation {
         create(&mut key, creation, &call.budget, call.stream)?;
     }
