@@ -49,9 +49,10 @@ def test_our_replica_follows_it_and_takes_over(start):
     peer, workload = start(*PLAIN, module=PEER, tcp=True), Workload(10, ours=False)
     peer.link.pipeline(workload.commands(3000))
     replica = start(*PLAIN).follow(peer)
-    for command in LOOSE:
-        peer("DEL", command.split()[1])
-        peer(*command.split())
+    for script in LOOSE:
+        peer("DEL", "a", "s")
+        for command in script.split("; "):
+            peer(*command.split())
         peer.link.pipeline(workload.commands(1000))
         replica.catch_up(peer)
         assert_same_values(replica, peer)

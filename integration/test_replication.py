@@ -140,13 +140,18 @@ LOOSE = {
     "CF.INSERT a COUNT 50 ice cream": "CF.INSERT a CAPACITY 50 ITEMS cream",
     "CF.ADD a x": "CF.ADD a x",
     "TOPK.RESERVE a 5": "TOPK.RESERVE a 5 8 7 0.9",
+    "TOPK.RESERVE a 5; TOPK.INCRBY a x 2 y bad": "TOPK.RESERVE a 5; TOPK.INCRBY a x 2",
+    "TDIGEST.CREATE s; TDIGEST.MERGE a 1 s x COMPRESSION 9": "TDIGEST.CREATE s; TDIGEST.CREATE a COMPRESSION 9",
 }
 
 
 @pytest.mark.parametrize(("logged", "meant"), LOOSE.items())
 def test_redisblooms_log_means_what_it_meant_there(start, logged, meant):
     reference, server = start(load=["layout", "redisbloom"]), start()
-    reference(*meant.split())
-    (server.folder / "appendonly.aof").write_bytes(frame(logged.split()))
+    for command in meant.split("; "):
+        reference(*command.split())
+    (server.folder / "appendonly.aof").write_bytes(
+        b"".join(frame(it.split()) for it in logged.split("; "))
+    )
     server.args += ["--appendonly", "yes"]
     assert digests(server.restart()) == digests(reference)

@@ -64,7 +64,10 @@ fn run(words: &[&[u8]], context: &Context) -> Outcome {
         }
         (b"TOPK.INCRBY", _) => {
             let mut topk = TopK::new(&crate::topk::Spec::defaults(2, Layout::RedisBloom), &Small)?;
-            topk.add_each(protocol::topk::increments(rest.as_chunks().0)?.into_iter(), drop);
+            topk.add_each(
+                protocol::topk::increments(rest.as_chunks().0, || context.replayed)?.into_iter(),
+                drop,
+            );
         }
         (b"CMS.INITBYDIM", [width, depth]) => {
             use_sketch(protocol::cms::by_dimensions(width, depth)?)?

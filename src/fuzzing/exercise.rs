@@ -3,7 +3,6 @@
 use std::iter::once;
 
 use super::Small;
-use super::fields::Fields;
 use crate::bloom::{Bloom, Merge, Moment};
 use crate::buffer::Unlimited;
 use crate::cms::CountMin;
@@ -29,7 +28,7 @@ pub(super) fn put_to_use<T: Stored + Exercise>(mut value: T) {
         let (mut saved, mut again) = (Vec::new(), Vec::new());
         value.save(&mut saved);
         let format = T::FORMATS.iter().find(|it| it.layout == value.layout()).unwrap();
-        T::load(format.layout, format.version, &mut Fields(Packed(&saved)), &Unlimited)
+        T::load(format.layout, format.version, &mut Packed(&saved), &Unlimited)
             .unwrap()
             .save(&mut again);
         assert!(saved == again, "a reload changed the value");

@@ -22,25 +22,31 @@ impl Sink for Vec<u8> {
     }
 }
 
-pub(super) struct Fields<'a>(pub(super) Packed<'a>);
-
-impl Source for Fields<'_> {
+impl Source for Packed<'_> {
     fn unsigned(&mut self) -> Result<u64> {
-        self.0.unsigned::<8>()
+        Packed::unsigned::<8>(self)
     }
 
     fn double(&mut self) -> Result<f64> {
-        self.0.double()
+        Packed::double(self)
     }
 
     fn bytes(&mut self) -> Result<Bytes> {
-        let len = self.0.unsigned::<4>()? as usize;
-        let mut bytes: Bytes = self.0.0.split_off(..len).ok_or(CUT_SHORT)?.into();
-        if is_header(&bytes) {
-            reseal(&mut bytes);
-        }
-        Ok(bytes)
+        let len = Packed::unsigned::<4>(self)? as usize;
+        Ok(self.0.split_off(..len).ok_or(CUT_SHORT)?.into())
     }
+}
+
+/// The fields, with the checksum mended if the first is a native header.
+pub(super) fn with_sound_header(fields: &[u8]) -> Vec<u8> {
+    let mut fields = fields.to_vec();
+    if let Some((len, rest)) = fields.split_first_chunk_mut()
+        && let Some(header) =
+            rest.get_mut(..u32::from_le_bytes(*len) as usize).filter(|it| is_header(it))
+    {
+        reseal(header);
+    }
+    fields
 }
 
 /// Mends the checksum at the end, as an attacker would, so that the checks behind it are reached.

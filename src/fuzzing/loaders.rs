@@ -2,7 +2,7 @@
 
 use super::Small;
 use super::exercise::{Exercise, put_to_use};
-use super::fields::{Fields, reseal};
+use super::fields::{reseal, with_sound_header};
 use crate::bloom::Bloom;
 use crate::cms::CountMin;
 use crate::codec::{Packed, Source};
@@ -18,7 +18,9 @@ pub fn rdb(input: &[u8]) -> bool {
     fn load<T: Stored + Exercise>(format: u8, version: u8, fields: &[u8]) -> bool {
         let format = &T::FORMATS[usize::from(format) % T::FORMATS.len()];
         let version = u32::from(version).min(format.version);
-        T::load(format.layout, version, &mut Fields(Packed(fields)), &Small).map(put_to_use).is_ok()
+        T::load(format.layout, version, &mut Packed(&with_sound_header(fields)), &Small)
+            .map(put_to_use)
+            .is_ok()
     }
     let &[family, format, version, ref fields @ ..] = input else { return false };
     let loaders = [
@@ -33,7 +35,7 @@ pub fn rdb(input: &[u8]) -> bool {
 
 /// A family, a header, and then iterators and chunks.
 pub fn chunks(input: &[u8]) -> bool {
-    fn load<F: Filter + Exercise>(fields: &mut Fields<'_>) -> Result<()> {
+    fn load<F: Filter + Exercise>(fields: &mut dyn Source) -> Result<()> {
         let mut held = Held::<F>::from_header(&fields.bytes()?, &Small)?;
         while let (Ok(iterator), Ok(mut chunk)) = (fields.unsigned(), fields.bytes()) {
             if held.layout() == Layout::Native {
@@ -45,7 +47,10 @@ pub fn chunks(input: &[u8]) -> bool {
         Ok(())
     }
     let Some((family, fields)) = input.split_first() else { return false };
-    [load::<Bloom>, load::<Cuckoo>][usize::from(family % 2)](&mut Fields(Packed(fields))).is_ok()
+    [load::<Bloom>, load::<Cuckoo>][usize::from(family % 2)](&mut Packed(&with_sound_header(
+        fields,
+    )))
+    .is_ok()
 }
 
 /// A filter file.

@@ -26,10 +26,18 @@ pub(crate) fn reserve(words: &[impl Word], context: &Context) -> Outcome<Spec> {
     })
 }
 
-pub(crate) fn increments<W: Word>(pairs: &[[W; 2]]) -> Outcome<Vec<(&[u8], u32)>> {
+/// RedisBloom applies the pairs before a bad one, so a replay must too.
+pub(crate) fn increments<W: Word>(
+    pairs: &[[W; 2]],
+    is_replayed: impl Fn() -> bool,
+) -> Outcome<Vec<(&[u8], u32)>> {
     let mut parsed = Vec::with_capacity(pairs.len());
     for [item, units] in pairs {
-        parsed.push((item.as_ref(), units.within(0..=INCREMENT_MAX).ok_or(BAD_INCREMENT)?));
+        match units.within(0..=INCREMENT_MAX) {
+            Some(units) => parsed.push((item.as_ref(), units)),
+            None if is_replayed() => break,
+            None => return Err(BAD_INCREMENT.into()),
+        }
     }
     Ok(parsed)
 }

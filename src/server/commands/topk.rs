@@ -47,7 +47,8 @@ fn add(call: &mut Call<'_>) -> Outcome {
 
 fn incrby(call: &mut Call<'_>) -> Outcome {
     let pairs = pairs(call.args)?;
-    counting(call, || syntax::increments(pairs))
+    let stream = call.stream;
+    counting(call, || syntax::increments(pairs, || stream.context().replayed))
 }
 
 fn counting<'a>(
