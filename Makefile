@@ -10,7 +10,7 @@ CORE := --locked --no-default-features --target-dir target/core
 
 export PEER
 
-.PHONY: build module tool run cluster test lint test-rust test-integration test-package test-full fuzz bench \
+.PHONY: build module tool run cli cluster test lint test-rust test-integration test-package test-full fuzz bench \
 	bench-core bench-server install package clean
 
 build: module tool
@@ -27,6 +27,9 @@ run: module
 	mkdir -p .data/run
 	server=$$(scripts/provide server) && exec "$$server" --bind 127.0.0.1 --port $(PORT) \
 		--dir .data/run --appendonly yes --loadmodule "$(CURDIR)/$(MODULE)"
+
+cli:
+	server=$$(scripts/provide server) && exec "$${server%-server}-cli" -p $(PORT)
 
 cluster: module
 	scripts/cluster $(MODULE) .data/cluster
@@ -62,7 +65,7 @@ fuzz:
 bench: bench-core bench-server
 
 bench-core:
-	cargo bench $(CORE) --bench core
+	cargo bench --locked --no-default-features --target-dir target/bench --bench core
 
 bench-server: build
 	PYTHONPATH=integration $(PYTHON) benches/server/run.py $(BENCH)

@@ -49,7 +49,6 @@ def test_cargo_install_from_git(tmp_path):
         "--locked",
         "--git",
         ROOT.as_uri(),
-        "rustbloom",
         *features,
         "--root",
         tmp_path,

@@ -9,7 +9,7 @@ use std::io::ErrorKind;
 use std::time::{Duration, SystemTime};
 
 use common::url;
-use rustbloom::{BloomFilter, BloomOptions, CuckooFilter, Filter};
+use rustbloom::{BloomFilter, BloomOptions, CuckooFilter, Error, Family, Filter};
 
 const ITEMS: u64 = 3000;
 
@@ -111,6 +111,16 @@ fn a_cut_altered_or_foreign_file_is_refused() {
         assert_eq!(refusal(foreign), "this is not a rustbloom filter file");
     }
     assert!(CuckooFilter::read_from(&sound[..]).unwrap_err().to_string().contains("Bloom"));
+}
+
+#[test]
+fn a_header_gets_no_memory_that_its_data_does_not_back() {
+    // RedisBloom's header of a cuckoo filter with one table of 2^55 buckets.
+    let header = [0, 1_u64 << 55, 0, 1].map(u64::to_le_bytes).concat();
+    let header = [&header[..], &[2, 0, 20, 0, 1, 0]].concat();
+    let chunks = [(1, header), (101, vec![7; 100])].map(Ok);
+    let error: Error = Filter::from_chunks(Family::Cuckoo, chunks).unwrap_err();
+    assert_eq!(error.to_string(), "the data is cut short");
 }
 
 #[test]

@@ -77,7 +77,8 @@ fn t_digest_quantiles_are_near_the_exact_ones() {
         values.iter().for_each(|&value| digest.add(value).unwrap());
         values.sort_by(f64::total_cmp);
         for q in [0.0, 0.0001, 0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999, 0.9999, 1.0] {
-            let slack = 0.2 * q * (1.0 - q) + if q % 1.0 == 0.0 { 0.0 } else { 5.0 / N as f64 };
+            // Half of the widest centroid that the folding rule allows here.
+            let slack = std::f64::consts::PI * (N as f64).ln() / 100.0 * q * (1.0 - q);
             let exact = |q: f64| values[((q * N as f64) as usize).min(N - 1)];
             let estimate = digest.quantile(q).unwrap();
             assert!((exact(q - slack)..=exact(q + slack)).contains(&estimate), "{name} at {q}");

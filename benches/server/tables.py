@@ -25,7 +25,6 @@ from meter import (
 from workloads import ADD, WORKLOADS, M, create, speed_ratio
 
 Rows = Iterator[list[Any]]
-ROUNDS = 3
 BULK = 10_000
 SEVEN = ["bf-1m", "bf-100m", "bf-grown", "cf-1m", "cf-100m", "topk-50", "topk-1000"]
 
@@ -34,19 +33,19 @@ def pair(first: float, second: float) -> str:
     return f"{first:.0f} / {second:.0f}"
 
 
-def median_round(name: str, *load: Word) -> list[tuple[str, list[Cost]]]:
+def median_round(name: str, count: int, load: Sequence[Word]) -> list[tuple[str, list[Cost]]]:
     rounds = []
-    for _ in range(ROUNDS):
+    for _ in range(count):
         with contenders(load=load) as servers:
             rounds.append(list(WORKLOADS[name](servers)))
-    return sorted(rounds, key=speed_ratio)[ROUNDS // 2]
+    return sorted(rounds, key=speed_ratio)[count // 2]
 
 
-def workload_rows(names: Sequence[str], *load: Word) -> Rows:
+def workload_rows(names: Sequence[str], *load: Word, rounds: int = 1) -> Rows:
     yield ["Workload", "Operation", f"Inside, ours / {PEER_NAME}", "Whole server", "Times faster"]
     ratios = {}
     for name in names:
-        results = median_round(name, *load)
+        results = median_round(name, rounds, load)
         ratios[name] = speed_ratio(results)
         for operation, (ours, peer) in results:
             costs = [pair(ours.inside, peer.inside), pair(ours.whole, peer.whole)]
@@ -58,7 +57,7 @@ def workload_rows(names: Sequence[str], *load: Word) -> Rows:
 
 
 def workloads() -> Rows:
-    return workload_rows(list(WORKLOADS))
+    return workload_rows(list(WORKLOADS), rounds=3)
 
 
 def huge_pages() -> Rows:

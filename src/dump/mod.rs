@@ -6,18 +6,20 @@
 mod compat;
 mod loading;
 pub(crate) mod native;
+mod whole;
 
 use std::borrow::Cow;
 use std::ffi::CStr;
 use std::ops::Range;
 
-use crate::buffer::{Allocations, Budget, Bytes, Unlimited};
-use crate::codec::{CUT_SHORT, Sink, Source};
-use crate::error::{Error, Result, verify};
+use crate::buffer::{Allocations, Budget, Bytes};
+use crate::codec::{Sink, Source};
+use crate::error::{Result, verify};
 use crate::payload;
 use crate::stored::{Emit, Format, Layout, Stored};
 pub(crate) use loading::Loading;
 use native::{Header, Stamp};
+pub(crate) use whole::from_chunks;
 
 pub(crate) use compat::{CHUNK_OUTSIDE, CHUNK_OVERHANGS};
 
@@ -98,27 +100,6 @@ pub(crate) fn chunks<F: Filter>(filter: &F) -> impl Iterator<Item = (i64, Cow<'_
         Some((offset as i64 + 1, chunk))
     });
     std::iter::once((HEADER_ITERATOR, filter.header().into())).chain(data)
-}
-
-/// The filter from a whole dump.
-pub(crate) fn from_chunks<F: Filter, E: From<Error>>(
-    mut chunks: impl Iterator<Item = Result<(i64, Vec<u8>), E>>,
-) -> Result<F, E> {
-    let (mut end, header) = chunks.next().ok_or(CUT_SHORT)??;
-    verify(end == HEADER_ITERATOR, "the dump does not begin with its header")?;
-    let mut held = Held::<F>::from_header(&header, &Unlimited)?;
-    for chunk in chunks {
-        let (iterator, chunk) = chunk?;
-        // RedisBloom's chunks would not notice a gap themselves.
-        let follows = end.checked_add(chunk.len() as i64) == Some(iterator);
-        verify(follows || held.layout() == Layout::Native, "a chunk is missing")?;
-        held.load_chunk(iterator, &chunk)?;
-        end = iterator;
-    }
-    match held {
-        Held::Ready(filter) if end as usize > total_len(&filter.arrays()) => Ok(filter),
-        _ => Err(CUT_SHORT.into()),
-    }
 }
 
 /// What a key or a file reader holds: a filter, or a native one whose chunks are still arriving.

@@ -25,8 +25,8 @@ pub(crate) const VERSION: u8 = 1;
 /// Under the lowest `proto-max-bulk-len`, and small enough to stay in cache while it is copied.
 pub(super) const CHUNK_BYTES: usize = 512 << 10;
 
-/// Bounds what decoding a body may allocate. The longest chain takes about half of it.
-const BODY_LIMIT: usize = 8 << 20;
+/// Bounds what decoding a body may allocate. The longest chain, with every stash full, takes 39 MB.
+const BODY_LIMIT: usize = 40 << 20;
 const BODY: Configuration<LittleEndian, Varint, Limit<BODY_LIMIT>> =
     bincode::config::standard().with_limit();
 
