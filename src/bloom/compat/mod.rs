@@ -27,8 +27,8 @@ const LN_2_ROUNDED: f64 = 0.693147180559945;
 /// Far more than memory holds, and low enough for sizing not to overflow.
 const LAYER_BITS_MAX: f64 = (1u64 << 62) as f64;
 
-/// Layers below this size stay in the core's own cache.
-const PREFETCH_FROM_BYTES: usize = 256 << 10;
+/// Smaller layers stay in cache, and working out their positions twice costs more than it saves.
+const PREFETCH_FROM_BYTES: usize = 2 << 20;
 
 /// Bits that are tested without a branch. In a full layer each is a coin toss.
 const PROBES_AT_ONCE: u32 = 4;
@@ -75,6 +75,13 @@ impl Shape {
 }
 
 impl Layer<Shape> {
+    /// In the lowest bit.
+    #[inline(always)]
+    fn bit(&self, hash: (u64, u64), probe: u32) -> u8 {
+        let position = self.shape.position(hash, probe);
+        self.bits[position / 8] >> (position % 8)
+    }
+
     #[inline(always)]
     fn prefetch_probes(&self, hash: (u64, u64), probes: u32) {
         for probe in 0..probes {
@@ -105,21 +112,21 @@ impl Scheme for Scattered {
             if layer.bits.len() < PREFETCH_FROM_BYTES {
                 break;
             }
+            // An add sets every bit in the newest layer. In the others a few nearly always settle it.
             layer.prefetch_probes(hash, if age == 0 { layer.shape.hashes } else { PROBES_AT_ONCE });
         }
     }
 
     #[inline(always)]
     fn contains(_kernel: impl Kernel, layer: &Layer<Shape>, hash: (u64, u64)) -> bool {
-        let mut all = 1;
-        for probe in 0..layer.shape.hashes {
-            let bit = layer.shape.position(hash, probe);
-            all &= layer.bits[bit / 8] >> (bit % 8);
-            if probe % PROBES_AT_ONCE == PROBES_AT_ONCE - 1 && all == 0 {
-                break;
+        let (mut all, mut probe) = (1, 0);
+        while all == 1 && probe + PROBES_AT_ONCE <= layer.shape.hashes {
+            for offset in 0..PROBES_AT_ONCE {
+                all &= layer.bit(hash, probe + offset);
             }
+            probe += PROBES_AT_ONCE;
         }
-        all == 1
+        all == 1 && (probe..layer.shape.hashes).all(|probe| layer.bit(hash, probe) & 1 == 1)
     }
 
     #[inline(always)]
