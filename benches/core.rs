@@ -110,7 +110,7 @@ fn topk(criterion: &mut Criterion) {
         it.iter(|| urls.iter().for_each(|url| _ = black_box(ours.add(url, 1))))
     });
     group.bench_function("add/heavykeeper", |it| {
-        it.iter(|| urls.iter().for_each(|url| _ = black_box(theirs.add(&url[..], 1))))
+        it.iter(|| urls.iter().for_each(|url| theirs.add(&url[..], 1)))
     });
 }
 
