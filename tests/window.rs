@@ -18,8 +18,8 @@ fn options(capacity: u64, rate: f64) -> BloomOptions {
 
 struct Model {
     filter: BloomFilter,
-    /// When each item was last added, and the latest time that the clock had shown by then.
-    added: HashMap<u64, (u64, u64)>,
+    /// For each item, the latest time that the clock had shown at its last add.
+    added: HashMap<u64, u64>,
     now_ms: u64,
     latest_ms: u64,
     next_item: u64,
@@ -44,7 +44,7 @@ impl Model {
             self.next_item += 1;
             let item = cycle.map_or(self.next_item, |cycle| self.next_item % cycle);
             self.filter.insert_at(item, self.time()).unwrap();
-            self.added.insert(item, (self.now_ms, self.latest_ms));
+            self.added.insert(item, self.latest_ms);
             if step % (per_window * 2 / 3).max(1) == 0 {
                 self.check();
             }
@@ -53,10 +53,13 @@ impl Model {
 
     fn check(&self) {
         let (mut expired, mut remembered) = (0, 0);
-        for (item, &(at_ms, latest_ms)) in &self.added {
+        for (item, &at_ms) in &self.added {
             let is_present = self.filter.contains_at(item, self.time());
-            assert!(is_present || self.now_ms > at_ms + WINDOW_MS, "{item} was forgotten early");
-            if self.now_ms >= latest_ms + WINDOW_MS * 5 / 4 {
+            assert!(
+                is_present || self.now_ms.max(self.latest_ms) > at_ms + WINDOW_MS,
+                "{item} was forgotten early"
+            );
+            if self.now_ms >= at_ms + WINDOW_MS * 5 / 4 {
                 (expired, remembered) = (expired + 1, remembered + u64::from(is_present));
             }
         }

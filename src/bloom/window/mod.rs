@@ -170,28 +170,24 @@ impl Window {
         refresh: bool,
         budget: &dyn Budget,
     ) -> Result<bool> {
-        let is_new = !self.holds(hash, now);
-        if !is_new && !refresh {
+        let entries = self.tables.iter().enumerate().filter_map(|(index, table)| {
+            table.find(&table.spot(hash), now).map(|(place, age)| (index, place, age))
+        });
+        let youngest = entries.min_by_key(|&(_, _, age)| age);
+        if youngest.is_some_and(|(_, _, age)| age == 0 || !refresh) {
             return Ok(false);
         }
-        let (elapsed, mut index) = (now - self.tick, 0);
-        let former_age = loop {
-            if index == self.tables.len() {
-                self.grow(budget)?;
+        let (is_new, elapsed) = (youngest.is_none(), now - self.tick);
+        let (index, former_age) = loop {
+            if let Some(written) = self.write_where_room(hash, now) {
+                break written;
             }
-            let table = &mut self.tables[index];
-            let spot = table.spot(hash);
-            match table.find(&spot, now) {
-                Some((_, 0)) => return Ok(is_new),
-                Some((place, age)) => {
-                    table.refresh(place, now);
-                    break Some(age);
-                }
-                None if table.live(elapsed) < table.entries_max() && table.place(&spot, now) => {
-                    break None;
-                }
-                None => index += 1,
+            // An item that is present never makes the filter grow.
+            if let Some((index, place, age)) = youngest {
+                self.tables[index].refresh(place, now);
+                break (index, Some(age));
             }
+            self.grow(budget)?;
         };
         if elapsed > 0 {
             self.tables.iter_mut().for_each(|table| table.age_by(elapsed));
@@ -210,6 +206,31 @@ impl Window {
         self.history = next_history(self.history, hash.low ^ now);
         self.writes += 1;
         Ok(is_new)
+    }
+
+    /// Writes to the oldest table that has room. Returns its index, and the age of the entry that
+    /// was refreshed, if one was.
+    ///
+    /// A full table is passed over even if it has a match. In a burst, the false positives of all
+    /// the items that it has no room for would otherwise keep its old ones alive.
+    fn write_where_room(&mut self, hash: ItemHash, now: u64) -> Option<(usize, Option<usize>)> {
+        let elapsed = now - self.tick;
+        let with_room = self
+            .tables
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, it)| it.live(elapsed) < it.entries_max());
+        for (index, table) in with_room {
+            let spot = table.spot(hash);
+            if let Some((place, age)) = table.find(&spot, now) {
+                table.refresh(place, now);
+                return Some((index, Some(age)));
+            }
+            if table.place(&spot, now) {
+                return Some((index, None));
+            }
+        }
+        None
     }
 
     fn drop_dead_tables(&mut self) {
