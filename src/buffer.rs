@@ -16,6 +16,11 @@ pub(crate) trait Budget {
         self.allow(held, more)
     }
 
+    /// Is there room to keep a result that could be worked out again?
+    fn allow_cache(&self, _bytes: u64) -> bool {
+        true
+    }
+
     /// False where refusing would lose data: on a replica, in a replay and at start-up.
     fn limits_apply(&self) -> bool {
         true

@@ -26,7 +26,7 @@ impl CuckooFilter {
         let settings = Settings { bucket_size: 2, moves_max: 20, expansion: 2 };
         let mut spec =
             Spec { layout: Layout::Native, capacity, settings, rate: Some(error_rate), seed: 0 };
-        spec.choose_bucket_size();
+        spec.choose_bucket_size()?;
         Cuckoo::new(&spec, &Unlimited).map(Self)
     }
 

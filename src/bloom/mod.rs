@@ -163,8 +163,7 @@ impl Bloom {
             window => window.insert(item, moment, budget))
     }
 
-    /// Acts as `insert` on one item after another, until `each` fails. After the first
-    /// refusal nothing changes any more.
+    /// Acts as `insert` on one item after another, until `each` fails.
     pub(crate) fn insert_each<E>(
         &mut self,
         items: impl Iterator<Item: AsRef<[u8]>>,
@@ -202,6 +201,16 @@ impl Bloom {
     #[inline]
     pub(crate) fn window(&self) -> Option<u32> {
         on_chain!(&self.0, _chain => None, window => Some(window.seconds))
+    }
+
+    /// With a window, its own time: the start of the quarter that had the latest write.
+    pub(crate) fn tick_start_ms(&self) -> Option<u64> {
+        on_chain!(&self.0, _chain => None, window => Some(window.tick_start_ms()))
+    }
+
+    /// With a window, the latest time that it is known to have been written at.
+    pub(crate) fn latest_ms(&self) -> u64 {
+        on_chain!(&self.0, _chain => 0, window => window.latest_ms())
     }
 
     pub(crate) fn promised_rate(&self) -> f64 {

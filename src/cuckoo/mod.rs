@@ -66,10 +66,23 @@ impl Spec {
     }
 
     /// Takes the bucket size that needs the least memory at the promised rate.
-    pub(crate) fn choose_bucket_size(&mut self) {
+    pub(crate) fn choose_bucket_size(&mut self) -> Result<()> {
+        self.validate()?;
         let can_grow = self.settings.expansion > 0;
         self.settings.bucket_size =
             leanest_bucket_size(self.capacity, self.promised_rate(), can_grow);
+        Ok(())
+    }
+
+    fn validate(&self) -> Result<()> {
+        require(
+            (1..=self.layout.capacity_max()).contains(&self.capacity),
+            "the capacity must be 1 to 2^40",
+        )?;
+        require(
+            self.rate.is_none_or(|rate| (RATE_MIN..1.0).contains(&rate)),
+            "the error rate must be at least 1e-12 and below 1",
+        )
     }
 }
 
@@ -100,15 +113,8 @@ macro_rules! on_chain {
 
 impl Cuckoo {
     pub(crate) fn new(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
+        spec.validate()?;
         let mut spec = *spec;
-        require(
-            (1..=spec.layout.capacity_max()).contains(&spec.capacity),
-            "the capacity must be 1 to 2^40",
-        )?;
-        require(
-            spec.rate.is_none_or(|rate| (RATE_MIN..1.0).contains(&rate)),
-            "the error rate must be at least 1e-12 and below 1",
-        )?;
         if spec.settings.expansion > 0 {
             spec.settings.expansion =
                 spec.settings.expansion.min(EXPANSION_MAX).next_power_of_two();

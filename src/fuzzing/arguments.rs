@@ -31,14 +31,18 @@ const REPLICA: Context = Context {
         ..Settings::DEFAULT
     },
     replayed: true,
+    in_verbatim_script: false,
 };
 
 /// The first byte picks the context. Says whether the command was accepted.
 pub fn arguments(input: &[u8]) -> bool {
     let Some((mode, text)) = input.split_first() else { return false };
     let layout = if mode & 1 == 0 { Layout::Native } else { Layout::RedisBloom };
-    let context =
-        Context { settings: Settings { layout, ..Settings::DEFAULT }, replayed: mode & 2 != 0 };
+    let context = Context {
+        settings: Settings { layout, ..Settings::DEFAULT },
+        replayed: mode & 2 != 0,
+        in_verbatim_script: mode & 4 != 0,
+    };
     run(&text.split(|&byte| byte == b' ').collect::<Vec<_>>(), &context).is_ok()
 }
 
@@ -57,7 +61,7 @@ fn run(words: &[&[u8]], context: &Context) -> Outcome {
                 use_cuckoo(&new.spec)?;
             }
         }
-        (b"BF.BULKADD", _) => use_blob(rest)?,
+        (b"BF.BULKADD", _) => use_blob(rest, context)?,
         (b"BF.MERGE", _) => assert!(protocol::bloom::merge(rest)?.0 < rest.len()),
         (b"TOPK.RESERVE", _) => {
             put_to_use(TopK::new(&protocol::topk::reserve(rest, context)?, &Small)?)
@@ -135,9 +139,10 @@ fn use_sketch((width, depth): (u64, u64)) -> Outcome {
 }
 
 /// Any number of a blob's first items must reach a replica as just those items.
-fn use_blob(words: &[&[u8]]) -> Outcome {
+fn use_blob(words: &[&[u8]], context: &Context) -> Outcome {
     let (blob, options) = Blob::parse(words)?;
-    protocol::bloom::bulk_timing(options)?;
+    _ = protocol::cuckoo::bulk_options(options, context);
+    protocol::bloom::bulk_options(options, context)?;
     let items: Vec<_> = blob.items().collect();
     assert_eq!(blob.reply(vec![b'1'; items.len()]).len(), blob.answers);
     for count in [items.len() / 2, items.len()] {

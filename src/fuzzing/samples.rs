@@ -24,7 +24,7 @@ const COMMANDS: &[&str] = &[
     "3CF.RESERVE k 20 x BUCKETSIZE 1 y",
     "0CF.INSERT k CAPACITY 10 ERROR 1e-12 EX 5 ITEMS a",
     "0BF.BULKADD k LINES \u{feff}a\r\n\nb\nc\r AT 5",
-    "0BF.BULKADD k WIDTH 2 aabbcc",
+    "0BF.BULKADD k WIDTH 2 aabbcc CAPACITY 9 ERROR 0.1 EX 5 NOCREATE",
     "0BF.MERGE d 2 a b INTERSECT",
     "0TOPK.RESERVE k 3 9 11 0.999",
     "0TOPK.INCRBY k a 100 b 100000 c 0",
@@ -38,7 +38,8 @@ const COMMANDS: &[&str] = &[
     "0loadmodule path layout redisbloom max-key-bytes 1gb ERROR_RATE 0.1 cf-bucket-size 4",
 ];
 
-const CLIENT: Context = Context { settings: Settings::DEFAULT, replayed: false };
+const CLIENT: Context =
+    Context { settings: Settings::DEFAULT, replayed: false, in_verbatim_script: false };
 
 fn used<T: Exercise>(mut value: T) -> T {
     value.exercise();

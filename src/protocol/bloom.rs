@@ -1,14 +1,18 @@
 //! The arguments of `BF.RESERVE` and `BF.INSERT`.
 
 use super::{
-    Context, Creation, Dialect, Insert, NATIVE_VERSIONED, Outcome, Refusal, UNKNOWN_ARGUMENT, Word,
-    layout, letter, native_only, position_of, seed, spell,
+    Context, Creation, Dialect, IfMissing, Insert, NATIVE_VERSIONED, Outcome, Refusal,
+    UNKNOWN_ARGUMENT, Word, layout, letter, native_only, position_of, seed, spell,
 };
 use crate::bloom::{EXPANSION_MAX, Merge, Moment, Spec};
 use crate::stored::Layout;
 
 const BAD_EXPANSION: &str = "ERR bad expansion";
 const NO_EXPANSION: &str = "ERR no expansion";
+
+/// How far a client's clock may be ahead of the server's.
+pub(crate) const CLOCK_SKEW_MAX_MS: u64 = 60_000;
+const CENTURY_MS: u64 = 36_525 * 86_400_000;
 
 /// What a command says about the time of its adds.
 #[derive(Clone, Copy, Default)]
@@ -19,6 +23,22 @@ pub(crate) struct Timing {
 }
 
 impl Timing {
+    /// Refuses a client's `AT` that would expire a window's items and stop its clock.
+    /// `may_jump` says that the filter has no items to lose, or runs ahead already.
+    pub(crate) fn check(self, now_ms: u64, may_jump: impl FnOnce() -> bool) -> Outcome {
+        let ahead_ms = self.at_ms.map_or(0, |at_ms| at_ms.saturating_sub(now_ms));
+        let amount = match ahead_ms {
+            CENTURY_MS.. => "a century",
+            _ if ahead_ms > CLOCK_SKEW_MAX_MS && !may_jump() => "a minute",
+            _ => return Ok(()),
+        };
+        Err(format!(
+            "ERR bad time: AT is more than {amount} ahead of the server's clock; \
+             it takes milliseconds, not microseconds, and the clocks must agree"
+        )
+        .into())
+    }
+
     /// Says whether the option was one of these.
     fn take<W: Word>(&mut self, option: &W, rest: &mut std::slice::Iter<'_, W>) -> Outcome<bool> {
         if option.is("AT") {
@@ -31,12 +51,15 @@ impl Timing {
 }
 
 /// The words after the blob of `BF.BULKADD`.
-pub(crate) fn bulk_timing(words: &[impl Word]) -> Outcome<Timing> {
-    let (mut timing, mut rest) = (Timing::default(), words.iter());
-    while let Some(option) = rest.next() {
-        timing.take(option, &mut rest)?.then_some(()).ok_or(UNKNOWN_ARGUMENT)?;
+pub(crate) fn bulk_options(
+    words: &[impl Word],
+    context: &Context,
+) -> Outcome<(IfMissing<Spec>, Timing)> {
+    let dialect = Dialect { loose: false, ..context.dialect(words)? };
+    match insert_options(words, dialect, context)? {
+        (if_missing, timing, None) => Ok((if_missing, timing)),
+        _ => Err(UNKNOWN_ARGUMENT.into()),
     }
-    Ok(timing)
 }
 
 pub(crate) fn spelt_timing(moment: Moment) -> Vec<String> {
@@ -85,7 +108,7 @@ pub(crate) fn spelt_out(spec: &Spec) -> Vec<String> {
 /// `BF.RESERVE key rate capacity [option...]`
 pub(crate) fn reserve(words: &[impl Word], context: &Context) -> Outcome<Creation<Spec>> {
     let [_, _, rate, capacity, options @ ..] = words else { return Err(Refusal::Arity) };
-    let Dialect { layout, loose } = context.dialect(options);
+    let Dialect { layout, loose } = context.dialect(options)?;
     let mut new = Creation::lasting(Spec { layout, ..defaults(context) });
 
     new.spec.rate = rate.number().ok_or("ERR bad error rate")?;
@@ -129,16 +152,25 @@ pub(crate) fn reserve(words: &[impl Word], context: &Context) -> Outcome<Creatio
 /// `BF.INSERT key [option...] ITEMS item...`
 pub(crate) fn insert(words: &[impl Word], context: &Context) -> Outcome<(Insert<Spec>, Timing)> {
     let options = words.get(2..).ok_or(Refusal::Arity)?;
-    let Dialect { layout, loose } = context.dialect(options);
+    let (if_missing, timing, items) = insert_options(options, context.dialect(options)?, context)?;
+    Ok((Insert::new(if_missing, words.len(), items)?, timing))
+}
+
+/// Also gives how many words follow `ITEMS`, if it is there.
+fn insert_options(
+    options: &[impl Word],
+    Dialect { layout, loose }: Dialect,
+    context: &Context,
+) -> Outcome<(IfMissing<Spec>, Timing, Option<usize>)> {
     let mut new = Creation::lasting(Spec { layout, ..defaults(context) });
     let (mut may_create, mut timing) = (true, Timing::default());
     let mut rest = options.iter();
-    loop {
-        let option = rest.next().ok_or(Refusal::Arity)?;
+    let items = loop {
+        let Some(option) = rest.next() else { break None };
         let is = |keyword| if loose { loosely(option) == keyword } else { option.is(keyword) };
         let mut value = || rest.next().ok_or(Refusal::Arity);
         if is("ITEMS") {
-            break;
+            break Some(rest.len());
         } else if is("CAPACITY") {
             new.spec.capacity = value()?.within(1..=layout.capacity_max()).ok_or("Bad capacity")?;
         } else if is("ERROR") {
@@ -153,8 +185,8 @@ pub(crate) fn insert(words: &[impl Word], context: &Context) -> Outcome<(Insert<
         } else if !timing.take(option, &mut rest)? {
             shared_option(&mut new, option, &mut rest)?;
         }
-    }
-    Ok((Insert::new(may_create.then_some(new), words.len(), rest.len())?, timing))
+    };
+    Ok((if may_create { IfMissing::Create(new) } else { IfMissing::Refuse }, timing, items))
 }
 
 /// An option that both commands take alike.

@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 
 use super::{
-    Context, Creation, Dialect, Insert, NATIVE_VERSIONED, Outcome, Refusal, UNKNOWN_ARGUMENT, Word,
-    layout, letter, native_only, position_of, seed, spell,
+    Context, Creation, Dialect, IfMissing, Insert, NATIVE_VERSIONED, Outcome, Refusal,
+    UNKNOWN_ARGUMENT, Word, layout, letter, native_only, position_of, seed, spell,
 };
 use crate::cuckoo::{EXPANSION_MAX, Settings, Spec};
 use crate::fingerprints::RATE_MIN;
@@ -47,7 +47,7 @@ pub(crate) fn spelt_out(spec: &Spec) -> Vec<String> {
 pub(crate) fn reserve<W: Word>(words: &[W], context: &Context) -> Outcome<Creation<Spec>> {
     let [_, _, capacity, options @ ..] = words else { return Err(Refusal::Arity) };
     let (pairs, []) = options.as_chunks::<2>() else { return Err(Refusal::Arity) };
-    let Dialect { layout, loose } = context.dialect(options);
+    let Dialect { layout, loose } = context.dialect(options)?;
     let mut new = Creation::lasting(defaults_for(layout, context));
     capacity.integer().ok_or(BAD_CAPACITY)?;
     let is_known = |word: &W| REDISBLOOMS_OPTIONS.iter().chain(&OUR_OPTIONS).any(|it| word.is(it));
@@ -79,7 +79,7 @@ pub(crate) fn reserve<W: Word>(words: &[W], context: &Context) -> Outcome<Creati
     }
     new.spec.capacity = capacity_for(&new.spec, capacity, "2 * BUCKETSIZE", loose)?;
     if new.spec.rate.is_some() && bucket_size.is_none() {
-        new.spec.choose_bucket_size();
+        new.spec.choose_bucket_size()?;
     }
     Ok(new)
 }
@@ -87,18 +87,35 @@ pub(crate) fn reserve<W: Word>(words: &[W], context: &Context) -> Outcome<Creati
 /// `CF.INSERT key [option...] ITEMS item...`, and the same for `CF.INSERTNX`
 pub(crate) fn insert(words: &[impl Word], context: &Context) -> Outcome<Insert<Spec>> {
     let options = words.get(2..).ok_or(Refusal::Arity)?;
-    let Dialect { layout, loose } = context.dialect(options);
+    let (if_missing, items) = insert_options(options, context.dialect(options)?, context)?;
+    Insert::new(if_missing, words.len(), items)
+}
+
+/// The words after the blob of `CF.BULKADD`.
+pub(crate) fn bulk_options(words: &[impl Word], context: &Context) -> Outcome<IfMissing<Spec>> {
+    match insert_options(words, Dialect { loose: false, ..context.dialect(words)? }, context)? {
+        (if_missing, None) => Ok(if_missing),
+        _ => Err(UNKNOWN_ARGUMENT.into()),
+    }
+}
+
+/// Also gives how many words follow `ITEMS`, if it is there.
+fn insert_options(
+    options: &[impl Word],
+    Dialect { layout, loose }: Dialect,
+    context: &Context,
+) -> Outcome<(IfMissing<Spec>, Option<usize>)> {
     let mut new = Creation::lasting(defaults_for(layout, context));
     let mut may_create = true;
     let mut rest = options.iter();
-    loop {
-        let option = rest.next().ok_or(Refusal::Arity)?;
+    let items = loop {
+        let Some(option) = rest.next() else { break None };
         let is = |keyword: &str| match loose {
             true => letter(option, 0) == keyword.bytes().next(),
             false => option.is(keyword),
         };
         if is("ITEMS") {
-            break;
+            break Some(rest.len());
         } else if is("NOCREATE") {
             may_create = false;
         } else if is("CAPACITY") {
@@ -109,11 +126,11 @@ pub(crate) fn insert(words: &[impl Word], context: &Context) -> Outcome<Insert<S
                 OUR_OPTIONS.into_iter().find(|name| option.is(name)).ok_or(UNKNOWN_ARGUMENT)?;
             our_option(&mut new, name, rest.next().ok_or(Refusal::Arity)?)?;
         }
-    }
+    };
     if new.spec.rate.is_some() {
-        new.spec.choose_bucket_size();
+        new.spec.choose_bucket_size()?;
     }
-    Insert::new(may_create.then_some(new), words.len(), rest.len())
+    Ok((if may_create { IfMissing::Create(new) } else { IfMissing::Refuse }, items))
 }
 
 fn our_option(new: &mut Creation<Spec>, option: &str, value: &impl Word) -> Outcome {

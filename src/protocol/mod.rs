@@ -4,6 +4,7 @@ pub(crate) mod bloom;
 pub(crate) mod bulk;
 pub(crate) mod cms;
 pub(crate) mod cuckoo;
+mod panic;
 pub(crate) mod settings;
 pub(crate) mod tdigest;
 pub(crate) mod topk;
@@ -12,6 +13,7 @@ use std::borrow::Cow;
 
 use crate::error::Error;
 use crate::stored::Layout;
+pub(crate) use panic::contain_panic;
 use settings::Settings;
 
 /// One argument of a command. What counts as a number is for the server to say.
@@ -46,6 +48,8 @@ pub(crate) const WRONG_TYPE: &str =
     "WRONGTYPE Operation against a key holding the wrong kind of value";
 pub(crate) const UNKNOWN_ARGUMENT: &str = "Unknown argument received";
 pub(crate) const NOT_FOUND: &str = "ERR not found";
+pub(crate) const TIMED_IN_VERBATIM_SCRIPT: &str =
+    "ERR windows and EX need 'lua-replicate-commands yes', or replicas would differ";
 
 impl From<&'static str> for Refusal {
     fn from(text: &'static str) -> Self {
@@ -83,25 +87,36 @@ pub(crate) struct Context {
     pub(crate) settings: Settings,
     /// The command comes from the primary or the AOF.
     pub(crate) replayed: bool,
+    /// The command will be replayed as it was typed, in a script, and must mean the same then.
+    pub(crate) in_verbatim_script: bool,
 }
 
 impl Context {
     /// The layout of a creation that names none. We always name ours when we propagate, so in a
     /// replay it came from RedisBloom.
     pub(crate) fn default_layout(&self) -> Layout {
-        if self.replayed { Layout::RedisBloom } else { self.settings.layout }
+        if self.replayed || self.in_verbatim_script {
+            Layout::RedisBloom
+        } else {
+            self.settings.layout
+        }
     }
 
     /// How to read `options`, which end at `ITEMS` if there is one.
-    fn dialect(&self, options: &[impl Word]) -> Dialect {
+    fn dialect(&self, options: &[impl Word]) -> Outcome<Dialect> {
         let ends =
             |word: &_| Word::is(word, "ITEMS") || (self.replayed && letter(word, 0) == Some(b'I'));
         let end = options.iter().position(ends).unwrap_or(options.len());
+        let is_timed =
+            |word| ["WINDOW", "AT", "NOREFRESH", "EX"].iter().any(|it| Word::is(word, it));
+        if self.in_verbatim_script && options[..end].iter().any(is_timed) {
+            return Err(TIMED_IN_VERBATIM_SCRIPT.into());
+        }
         let mut named = options[..end].windows(2).filter(|pair| pair[0].is("LAYOUT"));
-        match named.next_back().and_then(|pair| layout(&pair[1]).ok()) {
+        Ok(match named.next_back().and_then(|pair| layout(&pair[1]).ok()) {
             Some(layout) => Dialect { layout, loose: false },
             None => Dialect { layout: self.default_layout(), loose: self.replayed },
-        }
+        })
     }
 }
 
@@ -147,13 +162,10 @@ pub(crate) struct Insert<Spec> {
 }
 
 impl<Spec> Insert<Spec> {
-    fn new(creation: Option<Creation<Spec>>, words: usize, items: usize) -> Outcome<Self> {
-        let if_missing = creation.map_or(IfMissing::Refuse, IfMissing::Create);
-        if items == 0 {
-            Err(Refusal::Arity)
-        } else {
-            Ok(Self { if_missing, items_from: words - items })
-        }
+    /// `items` is what follows the options, and is `None` if `ITEMS` is missing.
+    fn new(if_missing: IfMissing<Spec>, words: usize, items: Option<usize>) -> Outcome<Self> {
+        let items = items.filter(|&count| count > 0).ok_or(Refusal::Arity)?;
+        Ok(Self { if_missing, items_from: words - items })
     }
 }
 

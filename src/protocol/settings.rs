@@ -90,12 +90,6 @@ impl Setting {
         self.name.starts_with("bf-") || self.name.starts_with("cf-")
     }
 
-    /// The text that brings the setting back to what it is in `settings`, unset included.
-    pub(crate) fn text(&self, settings: &Settings) -> String {
-        let unset = self.name == CF_EXPANSION && settings.cf_expansion.is_none();
-        if unset { String::new() } else { (self.show)(settings) }
-    }
-
     pub(crate) fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
         let name = self.name;
         (self.parse)(settings, &String::from_utf8_lossy(value)).map_err(|fault| match fault {
@@ -105,7 +99,17 @@ impl Setting {
     }
 }
 
-const CF_EXPANSION: &str = "cf-expansion-factor";
+/// An empty value unsets it.
+pub(crate) const CF_EXPANSION: Setting = Setting {
+    name: "cf-expansion-factor",
+    old_name: None,
+    show: |settings| settings.cf_expansion_for(settings.layout).to_string(),
+    parse: |settings, text| {
+        let value = (!text.is_empty()).then(|| integer(text, 0..=32_768));
+        settings.cf_expansion = value.transpose()?;
+        Ok(())
+    },
+};
 
 macro_rules! integer_setting {
     ($name:literal, $old_name:expr, $field:ident, $range:expr) => {
@@ -166,16 +170,7 @@ pub(crate) static SETTINGS: &[Setting] = &[
     integer_setting!("cf-initial-size", None, cf_initial_size, 2..=1 << 30),
     integer_setting!("cf-bucket-size", None, cf_bucket_size, 1..=255),
     integer_setting!("cf-max-iterations", None, cf_max_iterations, 1..=65_535),
-    Setting {
-        name: CF_EXPANSION,
-        old_name: None,
-        show: |settings| settings.cf_expansion_for(settings.layout).to_string(),
-        parse: |settings, text| {
-            let value = (!text.is_empty()).then(|| integer(text, 0..=32_768));
-            settings.cf_expansion = value.transpose()?;
-            Ok(())
-        },
-    },
+    CF_EXPANSION,
     integer_setting!("cf-max-expansions", Some("CF_MAX_EXPANSIONS"), cf_max_expansions, 1..=65_536),
 ];
 

@@ -47,6 +47,8 @@ fn load(module: &Module, load_arguments: &[Arg]) -> Result<(), String> {
     module.add_settings(load_arguments)?;
     add_families(module)?;
     module.add_info();
+    module.watch_memory();
+    module.watch_slot_migrations();
     Ok(())
 }
 

@@ -35,6 +35,8 @@ pub(super) struct Window {
     history: u32,
     /// Of the last write. It never goes back, whatever the clock does.
     tick: u64,
+    /// The latest time of an add since it was made or loaded. Only its tick is stored.
+    latest_ms: u64,
     /// Since it was made or loaded.
     pub(super) writes: u64,
 }
@@ -65,6 +67,7 @@ impl Window {
             expansion,
             history,
             tick: 0,
+            latest_ms: 0,
             writes: 0,
         };
         window.add_table(
@@ -94,8 +97,20 @@ impl Window {
         self.add_table(capacity, growth::later_rate(self.rate, spent), budget)
     }
 
+    fn tick_ms(&self) -> u64 {
+        1000 / TICKS_PER_WINDOW * u64::from(self.seconds)
+    }
+
     fn tick_at(&self, now_ms: u64) -> u64 {
-        self.tick.max(now_ms / (1000 / TICKS_PER_WINDOW * u64::from(self.seconds)))
+        self.tick.max(now_ms / self.tick_ms())
+    }
+
+    pub(super) fn tick_start_ms(&self) -> u64 {
+        self.tick.saturating_mul(self.tick_ms())
+    }
+
+    pub(super) fn latest_ms(&self) -> u64 {
+        self.latest_ms.max(self.tick_start_ms())
     }
 
     pub(super) fn contains(&self, item: &[u8], now_ms: u64) -> bool {
@@ -123,10 +138,10 @@ impl Window {
         moment: Moment,
         budget: &dyn Budget,
     ) -> Result<bool> {
-        self.add(ItemHash::of(item, self.seed), self.tick_at(moment.now_ms), moment.refresh, budget)
+        let (hash, now) = (ItemHash::of(item, self.seed), self.tick_at(moment.now_ms));
+        self.add(hash, now, moment, budget, &mut None)
     }
 
-    /// After one refusal every item is refused, so that what was accepted is a prefix.
     pub(super) fn insert_each<E>(
         &mut self,
         items: impl Iterator<Item: AsRef<[u8]>>,
@@ -135,10 +150,9 @@ impl Window {
         mut each: impl FnMut(Result<bool>) -> Result<(), E>,
     ) -> Result<(), E> {
         let (mut batch, now) = (Lookahead::new(items), self.tick_at(moment.now_ms));
-        let mut outcome = Ok(false);
+        let mut refusal = None;
         while let Some(hash) = batch.next(|item| self.prepare(item.as_ref())) {
-            outcome = outcome.and_then(|_| self.add(hash, now, moment.refresh, budget));
-            each(outcome)?;
+            each(self.add(hash, now, moment, budget, &mut refusal))?;
         }
         Ok(())
     }
@@ -163,18 +177,20 @@ impl Window {
     }
 
     /// Only a real write moves the filter's tick, since only that is propagated.
+    /// `refusal` remembers a failure to grow, so that a batch tries only once.
     fn add(
         &mut self,
         hash: ItemHash,
         now: u64,
-        refresh: bool,
+        moment: Moment,
         budget: &dyn Budget,
+        refusal: &mut Option<Error>,
     ) -> Result<bool> {
         let entries = self.tables.iter().enumerate().filter_map(|(index, table)| {
             table.find(&table.spot(hash), now).map(|(place, age)| (index, place, age))
         });
         let youngest = entries.min_by_key(|&(_, _, age)| age);
-        if youngest.is_some_and(|(_, _, age)| age == 0 || !refresh) {
+        if youngest.is_some_and(|(_, _, age)| age == 0 || !moment.refresh) {
             return Ok(false);
         }
         let (is_new, elapsed) = (youngest.is_none(), now - self.tick);
@@ -187,7 +203,8 @@ impl Window {
                 self.tables[index].refresh(place, now);
                 break (index, Some(age));
             }
-            self.grow(budget)?;
+            *refusal = refusal.or_else(|| self.grow(budget).err());
+            refusal.map_or(Ok(()), Err)?;
         };
         if elapsed > 0 {
             self.tables.iter_mut().for_each(|table| table.age_by(elapsed));
@@ -204,6 +221,7 @@ impl Window {
             self.drop_dead_tables();
         }
         self.history = next_history(self.history, hash.low ^ now);
+        self.latest_ms = self.latest_ms.max(moment.now_ms);
         self.writes += 1;
         Ok(is_new)
     }
@@ -243,7 +261,7 @@ impl Window {
         self.tables.truncate(1);
         self.tables.shrink_to_fit();
         self.tables[0].clear();
-        (self.tick, self.history) = (0, next_history(self.history, 0));
+        (self.tick, self.latest_ms, self.history) = (0, 0, next_history(self.history, 0));
     }
 
     pub(super) fn items(&self, now_ms: u64) -> u64 {
@@ -340,6 +358,7 @@ impl Window {
             expansion,
             history: header.stamp.history,
             tick,
+            latest_ms: 0,
             writes: 0,
         })
     }

@@ -1,5 +1,6 @@
 //! `BF.*`
 
+use std::borrow::Cow;
 use std::ffi::CStr;
 
 use super::filter::{self, Creatable, LoadFault, adding, existing, existing_mut, look_up, ready};
@@ -9,8 +10,10 @@ use crate::buffer::Budget;
 use crate::dump::{CHUNK_OUTSIDE, CHUNK_OVERHANGS, Filter, Held};
 use crate::error::{Error, Result};
 use crate::protocol::bloom::{self as syntax, Timing};
-use crate::protocol::{Context, IfMissing, NOT_FOUND, Outcome, Refusal, Word, worded};
-use crate::server::host::{Arg, Call, Command, now_ms};
+use crate::protocol::{
+    Context, IfMissing, NOT_FOUND, Outcome, Refusal, TIMED_IN_VERBATIM_SCRIPT, Word, worded,
+};
+use crate::server::host::{Arg, Call, Command, Stream, now_ms};
 
 #[rustfmt::skip]
 pub(crate) static COMMANDS: &[Command] = &[
@@ -26,24 +29,24 @@ pub(crate) static COMMANDS: &[Command] = &[
         .flags(FAST).doc("O(layers)", "Says whether an item is probably in the filter"),
     Command::read("BF.MEXISTS key item...", -3, mexists)
         .flags(FAST).doc("O(items * layers)", "Says of each item whether it is probably in the filter"),
-    Command::write("BF.BULKADD key (LINES|WIDTH width:int) blob [NOREFRESH] [AT milliseconds:int]", -4, bulk::bloom_add)
+    Command::write("BF.BULKADD key (LINES|WIDTH width:int) blob [CAPACITY capacity:int] [ERROR error_rate:num] [EXPANSION expansion:int] [NOCREATE] [NONSCALING] [WINDOW seconds:int] [NOREFRESH] [AT milliseconds:int] [EX ttl:int] [SEED seed:int] [LAYOUT layout]", -4, bulk::bloom_add)
         .doc("O(items * layers)", "Adds the items in one string, and answers with a byte for each"),
-    Command::read("BF.BULKEXISTS key (LINES|WIDTH width:int) blob", -4, bulk::bloom_exists)
+    Command::read("BF.BULKEXISTS key (LINES|WIDTH width:int) blob [NOCREATE]", -4, bulk::bloom_exists)
         .doc("O(items * layers)", "Looks up the items in one string, and answers with a byte for each"),
     Command::write("BF.MERGE destination numkeys:int source... [INTERSECT]", -4, merge)
         .with_sources().doc("O(sources * size)", "Stores the union or intersection of filters of one shape"),
     Command::write("BF.RESET key", 2, |call| reset(call, c"bloom.reset", |held| existing_mut(held).map(Bloom::reset)))
         .flags("write").doc("O(size)", "Empties a Bloom filter, keeping its parameters and expiry"),
     Command::read("BF.STATS key", 2, stats)
-        .flags(FAST).acl_fast().doc("O(layers)", "Gives a Bloom filter's promised and estimated error rate"),
+        .flags(FAST).acl_fast().dont_cache().doc("O(layers)", "Gives a Bloom filter's promised and estimated error rate"),
     Command::read("BF.CARD key", 2, card)
         .flags(FAST).acl_fast().doc("O(1)", "Counts the items that were new when added"),
     Command::read("BF.INFO key [CAPACITY|SIZE|FILTERS|ITEMS|EXPANSION|ERROR]", -2, info)
-        .flags(FAST).acl_fast().doc("O(layers)", "Describes a Bloom filter"),
+        .flags(FAST).acl_fast().dont_cache().doc("O(layers)", "Describes a Bloom filter"),
     Command::read("BF.DEBUG key", 2, debug)
-        .flags(FAST).doc("O(layers)", "Describes each layer of a Bloom filter"),
+        .flags(FAST).dont_cache().doc("O(layers)", "Describes each layer of a Bloom filter"),
     Command::read("BF.SCANDUMP key iterator:int", 3, scandump)
-        .flags(FAST).doc("O(chunk)", "Reads the next chunk of a Bloom filter's dump"),
+        .flags(FAST).dont_cache().doc("O(chunk)", "Reads the next chunk of a Bloom filter's dump"),
     Command::write("BF.LOADCHUNK key iterator:int chunk", 4, loadchunk)
         .doc("O(chunk)", "Loads one chunk of a Bloom filter's dump"),
 ];
@@ -65,6 +68,13 @@ impl Creatable for Bloom {
 
     fn spelt_out(spec: &Spec) -> Vec<String> {
         syntax::spelt_out(spec)
+    }
+
+    fn admits_items(filter: Option<&Self>, stream: Stream<'_>) -> Outcome {
+        if filter.and_then(Self::window).is_some() && stream.is_in_verbatim_script() {
+            return Err(TIMED_IN_VERBATIM_SCRIPT.into());
+        }
+        Ok(())
     }
 }
 
@@ -88,12 +98,33 @@ pub(super) fn moment(timing: Timing) -> Moment {
     Moment { now_ms: timing.at_ms.unwrap_or_else(|| now_ms() as u64), refresh: !timing.no_refresh }
 }
 
+/// Refuses an `AT` that would harm the window that the key has or is about to get.
+pub(super) fn check_timing(
+    call: &Call<'_>,
+    if_missing: &IfMissing<Spec>,
+    timing: Timing,
+) -> Outcome {
+    if timing.at_ms.is_none() || call.stream.is_replay() {
+        return Ok(());
+    }
+    let (key, now_ms) = (call.keys.read::<Held<Bloom>>(1)?, now_ms() as u64);
+    match (ready(key.value())?, if_missing) {
+        (Some(bloom), _) if bloom.window().is_some() => timing.check(now_ms, || {
+            bloom.items(now_ms) == 0 || bloom.latest_ms() > now_ms + syntax::CLOCK_SKEW_MAX_MS
+        }),
+        (None, IfMissing::Create(new)) if new.spec.window.is_some() => {
+            timing.check(now_ms, || true)
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Lets `write` add and answer, and propagates the items that it says were accepted.
 #[inline]
 fn adding_items<'a>(
     call: &mut Call<'_>,
     (if_missing, timing): (IfMissing<Spec>, Timing),
-    write: impl FnOnce(&mut Bloom, Moment, &dyn Budget) -> Outcome<&'a [Arg]>,
+    write: impl FnOnce(&mut Bloom, Moment, &dyn Budget) -> Outcome<Cow<'a, [Arg]>>,
 ) -> Outcome {
     let Call { args, stream, .. } = *call;
     adding(call, if_missing, |bloom: &mut Bloom, budget| {
@@ -104,11 +135,11 @@ fn adding_items<'a>(
         match moment {
             _ if !changed => {}
             Some(moment) => {
-                stream.send_with_items(c"BF.INSERT", syntax::spelt_insert(moment), accepted)
+                stream.send_with_items(c"BF.INSERT", syntax::spelt_insert(moment), &accepted)
             }
             // With no options, and nothing refused.
             None if accepted.len() + 2 == args.len() => stream.verbatim(),
-            None => stream.send_with_items(c"BF.MADD", NO_WORDS, accepted),
+            None => stream.send_with_items(c"BF.MADD", NO_WORDS, &accepted),
         }
         Ok(changed)
     })
@@ -122,7 +153,7 @@ fn add(call: &mut Call<'_>) -> Outcome {
             Err(Error::Full) => reply.refuse_as_expected(&insert_refusal(Error::Full)),
             Err(error) => return Err(insert_refusal(error)),
         }
-        Ok(&args[2..])
+        Ok(args[2..].into())
     })
 }
 
@@ -132,6 +163,7 @@ fn madd(call: &mut Call<'_>) -> Outcome {
 
 fn insert(call: &mut Call<'_>) -> Outcome {
     let (request, timing) = syntax::insert(call.args, &call.stream.context())?;
+    check_timing(call, &request.if_missing, timing)?;
     add_many(call, (request.if_missing, timing), request.items_from)
 }
 
@@ -139,7 +171,7 @@ fn add_many(call: &mut Call<'_>, options: (IfMissing<Spec>, Timing), items_from:
     let (items, reply) = (&call.args[items_from..], call.reply);
     adding_items(call, options, |bloom, moment, budget| {
         let may_end_early = bloom.may_fill(items.len());
-        let (mut answered, mut accepted) = (0, items.len());
+        let (mut answered, mut refused) = (0, Vec::new());
         let mut answer_all = || {
             _ = bloom.insert_each(
                 items.iter(),
@@ -151,7 +183,7 @@ fn add_many(call: &mut Call<'_>, options: (IfMissing<Spec>, Timing), items_from:
                     outcome.map(|is_new| reply.flag(is_new)).or_else(
                         #[cold]
                         |error| {
-                            accepted = accepted.min(answered - 1);
+                            refused.push(answered - 1);
                             // As in RedisBloom, only a full filter ends the reply. It logs such commands whole.
                             if error == Error::Full {
                                 reply.refuse_as_expected(&insert_refusal(error));
@@ -171,7 +203,11 @@ fn add_many(call: &mut Call<'_>, options: (IfMissing<Spec>, Timing), items_from:
             reply.array(items.len());
             answer_all();
         }
-        Ok(&items[..accepted])
+        if refused.is_empty() {
+            return Ok(items.into());
+        }
+        let accepted = (0..answered).filter(|at| refused.binary_search(at).is_err());
+        Ok(accepted.map(|at| items[at].clone()).collect())
     })
 }
 
@@ -200,7 +236,7 @@ fn merged(call: &Call<'_>) -> Outcome<Bloom> {
 fn stats(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<Held<Bloom>>(1)?;
     let bloom = existing(key.value())?;
-    filter::send_stats(call.reply, &bloom.stats(clock(bloom)))
+    filter::send_stats(call.reply, &bloom.stats(clock(bloom)), bloom.tick_start_ms())
 }
 
 fn exists(call: &mut Call<'_>) -> Outcome {

@@ -2,26 +2,21 @@
 
 use std::ffi::CStr;
 
-use super::filter::{Creatable, adding, look_up, ready};
+use super::filter::{Creatable, adding, existing, look_up, ready};
 use super::{NO_WORDS, bloom, cuckoo};
 use crate::bloom::Bloom;
 use crate::buffer::Budget;
 use crate::cuckoo::{Adding, Cuckoo};
 use crate::dump::{Filter, Held};
 use crate::protocol::bulk::Blob;
-use crate::protocol::{IfMissing, Outcome, Refusal, bloom as bloom_syntax};
+use crate::protocol::{
+    IfMissing, NOT_FOUND, Outcome, Refusal, Word, bloom as bloom_syntax, cuckoo as cuckoo_syntax,
+};
 use crate::server::host::{Call, Stream, Value};
 use crate::stored::Layout;
 
 /// How many items travel in one command where a bulk command cannot.
 const ITEMS_PER_COMMAND: usize = 1000;
-
-fn only_blob<'a>(call: &Call<'a>) -> Outcome<Blob<'a>> {
-    match Blob::parse(&call.args[2..])? {
-        (blob, []) => Ok(blob),
-        _ => Err(Refusal::Arity),
-    }
-}
 
 #[inline(always)]
 fn digit(flag: bool) -> u8 {
@@ -32,15 +27,22 @@ fn exists<F>(call: &Call<'_>, ask: impl FnOnce(&F, Blob<'_>, &mut Vec<u8>)) -> O
 where
     Held<F>: Value,
 {
-    let blob = only_blob(call)?;
-    look_up(call, |filter: Option<&F>| {
+    let (blob, options) = Blob::parse(&call.args[2..])?;
+    let answer = |filter: Option<&F>| {
         let mut flags = Vec::with_capacity(blob.answers);
         match filter {
             Some(filter) => ask(filter, blob, &mut flags),
             None => flags.resize(blob.answers, digit(false)),
         }
         call.reply.bytes(&blob.reply(flags));
-    })
+    };
+    match options {
+        [] => look_up(call, answer),
+        [option] if option.is("NOCREATE") => {
+            existing(call.keys.read::<Held<F>>(1)?.value()).map(Some).map(answer)
+        }
+        _ => Err(Refusal::Arity),
+    }
 }
 
 pub(super) fn bloom_exists(call: &mut Call<'_>) -> Outcome {
@@ -68,6 +70,7 @@ struct Added {
 fn add<F: Creatable>(
     call: &mut Call<'_>,
     blob: Blob<'_>,
+    if_missing: IfMissing<F::Spec>,
     write: impl FnOnce(&mut F, &dyn Budget, Vec<u8>) -> Added,
     send: impl FnOnce(&F, usize, bool),
 ) -> Outcome
@@ -76,11 +79,14 @@ where
 {
     let reply = call.reply;
     if blob.items().next().is_none() {
-        ready(call.keys.read::<Held<F>>(1)?.value())?;
+        let is_missing = ready(call.keys.read::<Held<F>>(1)?.value())?.is_none();
+        if is_missing && matches!(if_missing, IfMissing::Refuse) {
+            return Err(NOT_FOUND.into());
+        }
         reply.bytes(&blob.reply(Vec::new()));
         return Ok(());
     }
-    adding(call, IfMissing::UseDefaults, |filter, budget| {
+    adding(call, if_missing, |filter, budget| {
         let Added { flags, refusal, changed } =
             write(filter, budget, Vec::with_capacity(blob.answers));
         if changed {
@@ -98,7 +104,10 @@ where
 
 pub(super) fn bloom_add(call: &mut Call<'_>) -> Outcome {
     let (blob, options) = Blob::parse(&call.args[2..])?;
-    let (moment, stream) = (bloom::moment(bloom_syntax::bulk_timing(options)?), call.stream);
+    let (if_missing, timing) = bloom_syntax::bulk_options(options, &call.stream.context())?;
+    bloom::check_timing(call, &if_missing, timing)?;
+    let (moment, stream) = (bloom::moment(timing), call.stream);
+    let form = &call.args[2..call.args.len() - options.len()];
     let write = |filter: &mut Bloom, budget: &dyn Budget, mut flags: Vec<u8>| {
         let before = filter.version();
         let outcome = filter.insert_each(blob.items(), moment, budget, |answer| {
@@ -110,13 +119,13 @@ pub(super) fn bloom_add(call: &mut Call<'_>) -> Outcome {
             changed: filter.version() != before,
         }
     };
-    add(call, blob, write, |filter, items, is_whole| {
+    add(call, blob, if_missing, write, |filter, items, is_whole| {
         if filter.window().is_some() {
             send_prefix(stream, c"BF.BULKADD", blob, items, &bloom_syntax::spelt_timing(moment));
         } else if must_translate(stream, filter) {
             send_as_lists(stream, c"BF.MADD", &NO_WORDS, blob, items);
         } else if is_whole {
-            stream.verbatim();
+            stream.send_with_items(c"BF.BULKADD", NO_WORDS, form);
         } else {
             send_prefix(stream, c"BF.BULKADD", blob, items, &[]);
         }
@@ -124,8 +133,11 @@ pub(super) fn bloom_add(call: &mut Call<'_>) -> Outcome {
 }
 
 pub(super) fn cuckoo_add(call: &mut Call<'_>) -> Outcome {
-    let (blob, stream) = (only_blob(call)?, call.stream);
-    let tables_max = cuckoo::tables_max(&stream.context());
+    let ((blob, options), stream) = (Blob::parse(&call.args[2..])?, call.stream);
+    let context = stream.context();
+    let if_missing = cuckoo_syntax::bulk_options(options, &context)?;
+    let form = &call.args[2..call.args.len() - options.len()];
+    let tables_max = cuckoo::tables_max(&context);
     let write = |filter: &mut Cuckoo, budget: &dyn Budget, mut flags: Vec<u8>| {
         let outcome = filter.insert_each(blob.items(), Adding::Always, budget, |answer, tables| {
             flags.push(digit(answer.map_err(cuckoo::insert_refusal)?));
@@ -135,11 +147,11 @@ pub(super) fn cuckoo_add(call: &mut Call<'_>) -> Outcome {
         });
         Added { changed: !flags.is_empty(), flags, refusal: outcome.err() }
     };
-    add(call, blob, write, |filter, items, is_whole| {
+    add(call, blob, if_missing, write, |filter, items, is_whole| {
         if must_translate(stream, filter) {
             send_as_lists(stream, c"CF.INSERT", &["ITEMS"], blob, items);
         } else if is_whole {
-            stream.verbatim();
+            stream.send_with_items(c"CF.BULKADD", NO_WORDS, form);
         } else {
             send_prefix(stream, c"CF.BULKADD", blob, items, &[]);
         }

@@ -21,7 +21,7 @@ pub(crate) static COMMANDS: &[Command] = &[
     Command::write("CMS.RESET key", 2, |call| reset(call, c"cms.reset", |value| Ok(value.map(CountMin::reset).ok_or(MISSING)?)))
         .flags("write").doc("O(size)", "Empties a count-min sketch, keeping its sizes and expiry"),
     Command::read("CMS.INFO key", 2, info)
-        .acl_fast().doc("O(1)", "Describes a count-min sketch"),
+        .acl_fast().dont_cache().doc("O(1)", "Describes a count-min sketch"),
 ];
 
 const MISSING: &str = "CMS: key does not exist";

@@ -37,20 +37,20 @@ pub(crate) static COMMANDS: &[Command] = &[
         .flags("write").doc("O(items * tables)", "Removes one copy of each item"),
     Command::write("CF.COMPACT key", 2, compact)
         .flags("write").doc("O(size)", "Moves items to older tables and frees the emptied ones"),
-    Command::write("CF.BULKADD key (LINES|WIDTH width:int) blob", -4, bulk::cuckoo_add)
+    Command::write("CF.BULKADD key (LINES|WIDTH width:int) blob [CAPACITY capacity:int] [NOCREATE] [ERROR error_rate:num] [EX ttl:int] [SEED seed:int] [LAYOUT layout]", -4, bulk::cuckoo_add)
         .doc("O(items * tables)", "Adds the items in one string, and answers with a byte for each"),
-    Command::read("CF.BULKEXISTS key (LINES|WIDTH width:int) blob", -4, bulk::cuckoo_exists)
+    Command::read("CF.BULKEXISTS key (LINES|WIDTH width:int) blob [NOCREATE]", -4, bulk::cuckoo_exists)
         .doc("O(items * tables)", "Looks up the items in one string, and answers with a byte for each"),
     Command::write("CF.RESET key", 2, |call| reset(call, c"cuckoo.reset", |held| existing_mut(held).map(Cuckoo::reset)))
         .flags("write").doc("O(size)", "Empties a cuckoo filter, keeping its parameters and expiry"),
     Command::read("CF.STATS key", 2, stats)
-        .flags(FAST).acl_fast().doc("O(tables)", "Gives a cuckoo filter's promised and estimated error rate"),
+        .flags(FAST).acl_fast().dont_cache().doc("O(tables)", "Gives a cuckoo filter's promised and estimated error rate"),
     Command::read("CF.INFO key", 2, info)
-        .flags(FAST).acl_fast().doc("O(tables)", "Describes a cuckoo filter"),
+        .flags(FAST).acl_fast().dont_cache().doc("O(tables)", "Describes a cuckoo filter"),
     Command::read("CF.DEBUG key", 2, debug)
-        .flags(FAST).doc("O(1)", "Describes a cuckoo filter in one line"),
+        .flags(FAST).dont_cache().doc("O(1)", "Describes a cuckoo filter in one line"),
     Command::read("CF.SCANDUMP key iterator:int", 3, scandump)
-        .flags(FAST).doc("O(chunk)", "Reads the next chunk of a cuckoo filter's dump"),
+        .flags(FAST).dont_cache().doc("O(chunk)", "Reads the next chunk of a cuckoo filter's dump"),
     Command::write("CF.LOADCHUNK key iterator:int chunk", 4, loadchunk)
         .doc("O(chunk)", "Loads one chunk of a cuckoo filter's dump"),
 ];
@@ -81,7 +81,7 @@ impl Creatable for Cuckoo {
     /// As in RedisBloom this is asked once for each command, and even if there is room.
     fn admits_items(filter: Option<&Self>, stream: Stream<'_>) -> Outcome {
         let is_below = filter.map_or(1, Self::table_count) < settings().cf_max_expansions;
-        if is_below || stream.context().replayed { Ok(()) } else { Err(MAX_EXPANSIONS.into()) }
+        if is_below || stream.is_replay() { Ok(()) } else { Err(MAX_EXPANSIONS.into()) }
     }
 }
 
@@ -248,7 +248,7 @@ fn info(call: &mut Call<'_>) -> Outcome {
 
 fn stats(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<Held<Cuckoo>>(1)?;
-    filter::send_stats(call.reply, &existing(key.value())?.stats())
+    filter::send_stats(call.reply, &existing(key.value())?.stats(), None)
 }
 
 fn debug(call: &mut Call<'_>) -> Outcome {

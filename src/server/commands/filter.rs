@@ -212,8 +212,8 @@ where
     call.reply.ok()
 }
 
-pub(super) fn send_stats(reply: Reply<'_>, stats: &Stats) -> Outcome {
-    let fields = [
+pub(super) fn send_stats(reply: Reply<'_>, stats: &Stats, time_ms: Option<u64>) -> Outcome {
+    let mut fields = vec![
         (c"layout", Field::Text(stats.layout)),
         (c"error_rate", Field::Number(stats.error_rate)),
         (c"estimated_error_rate", Field::Number(stats.estimated_error_rate)),
@@ -223,5 +223,6 @@ pub(super) fn send_stats(reply: Reply<'_>, stats: &Stats) -> Outcome {
         (c"bytes", Field::Count(stats.bytes)),
         (c"window", stats.window.map_or(Field::Null, |window| Field::Count(window.as_secs()))),
     ];
+    fields.extend(time_ms.map(|time_ms| (c"time", Field::Count(time_ms))));
     send_fields(reply, &fields)
 }

@@ -39,7 +39,7 @@ pub(crate) static COMMANDS: &[Command] = &[
     Command::read("TDIGEST.TRIMMED_MEAN key low_cut:num high_cut:num", 4, trimmed_mean)
         .doc("O(compression)", "Estimates the mean of the observations between two quantiles"),
     Command::read("TDIGEST.INFO key", 2, info)
-        .acl_fast().doc("O(1)", "Describes a t-digest"),
+        .acl_fast().dont_cache().doc("O(1)", "Describes a t-digest"),
 ];
 
 const MISSING: &str = "ERR T-Digest: key does not exist";
@@ -94,7 +94,7 @@ fn merge(call: &mut Call<'_>) -> Outcome {
 
 fn merged(call: &Call<'_>) -> Outcome<TDigest> {
     let destination = call.keys.read::<TDigest>(1)?;
-    let request = syntax::merge(&call.args[2..], call.stream.context().replayed)?;
+    let request = syntax::merge(&call.args[2..], call.stream.is_replay())?;
     let keys =
         call.keys.sources::<TDigest>(FIRST_SOURCE..FIRST_SOURCE + request.sources, MISSING)?;
     let kept = destination.value().filter(|_| !request.overrides);

@@ -22,7 +22,7 @@ pub(crate) static COMMANDS: &[Command] = &[
     Command::write("TOPK.RESET key", 2, |call| reset(call, c"topk.reset", |value| Ok(value.map(TopK::reset).ok_or(MISSING)?)))
         .flags("write").doc("O(size)", "Empties a Top-K, keeping its sizes and expiry"),
     Command::read("TOPK.INFO key", 2, info)
-        .acl_fast().doc("O(1)", "Describes a Top-K"),
+        .acl_fast().dont_cache().doc("O(1)", "Describes a Top-K"),
 ];
 
 const MISSING: &str = "TopK: key does not exist";
@@ -48,7 +48,7 @@ fn add(call: &mut Call<'_>) -> Outcome {
 fn incrby(call: &mut Call<'_>) -> Outcome {
     let pairs = pairs(call.args)?;
     let stream = call.stream;
-    counting(call, || syntax::increments(pairs, || stream.context().replayed))
+    counting(call, || syntax::increments(pairs, || stream.is_replay()))
 }
 
 fn counting<'a>(

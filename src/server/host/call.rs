@@ -7,10 +7,14 @@ use redis_module::raw::RedisModuleCtx;
 
 use super::key::Keys;
 use super::limits::Limits;
+use super::origin::{self, Origin};
 use super::string::Strings;
 use super::{Arg, Reply, settings};
 use crate::protocol::Context;
 use crate::stored::Layout;
+
+/// A Redis 6.2 replica drops its primary at a command of more than 2^20 words.
+const ITEMS_PER_COMMAND_MAX: usize = 1_000_000;
 
 /// The parts are separate fields, so that a handler can reply while it holds a key.
 pub(crate) struct Call<'a> {
@@ -32,7 +36,7 @@ impl<'a> Call<'a> {
             args,
             keys: Keys { ctx, args, committed },
             reply: Reply { ctx, committed },
-            budget: Limits(ctx),
+            budget: Limits::new(Origin::Command(ctx)),
             stream: Stream { ctx, key: &args[1] },
         }
     }
@@ -46,9 +50,20 @@ pub(crate) struct Stream<'a> {
 }
 
 impl Stream<'_> {
-    /// The settings, and whether this call is itself part of a stream.
+    /// What decides the meaning of a creation.
     pub(crate) fn context(self) -> Context {
-        Context { settings: settings(), replayed: Limits(self.ctx).must_obey() }
+        let (replayed, in_verbatim_script) = (self.is_replay(), self.is_in_verbatim_script());
+        Context { settings: settings(), replayed, in_verbatim_script }
+    }
+
+    /// This call is itself part of a stream.
+    pub(crate) fn is_replay(self) -> bool {
+        Origin::Command(self.ctx).must_obey()
+    }
+
+    /// The server will send the running script, and nothing that we propagate.
+    pub(crate) fn is_in_verbatim_script(self) -> bool {
+        origin::is_in_verbatim_script(self.ctx)
     }
 
     /// A replica may be RedisBloom, so only what that understands may be sent.
@@ -71,7 +86,8 @@ impl Stream<'_> {
         self.send_with_items(command, words, &[]);
     }
 
-    /// Sends `command key words... items...`, sharing the items with the client's command.
+    /// Sends `command key words... items...`, sharing the items with the client's command. Very
+    /// many are spread over several commands.
     pub(crate) fn send_with_items(
         self,
         command: &CStr,
@@ -79,7 +95,12 @@ impl Stream<'_> {
         items: &[Arg],
     ) {
         let strings = Strings::new(words);
-        let words = strings.as_args();
+        let mut batches = items.chunks(ITEMS_PER_COMMAND_MAX);
+        self.replicate(command, strings.as_args(), batches.next().unwrap_or_default());
+        batches.for_each(|items| self.replicate(command, strings.as_args(), items));
+    }
+
+    fn replicate(self, command: &CStr, words: &[Arg], items: &[Arg]) {
         // SAFETY: `s` takes a string, and each `v` an array of strings and a `size_t`.
         unsafe {
             api!(RedisModule_Replicate)(

@@ -2,16 +2,17 @@
 
 use std::cell::Cell;
 use std::ffi::c_int;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::OnceLock;
 
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleString};
 
-use super::{Arg, Call, Module, OK, c_string, command_docs};
-use crate::protocol::{Outcome, Refusal, Word};
+use super::{Arg, Call, Module, OK, c_string, cluster, command_docs};
+use crate::protocol::{Outcome, Refusal, Word, contain_panic};
 
 pub(super) const READ_KEY: u32 = raw::REDISMODULE_CMD_KEY_RO | raw::REDISMODULE_CMD_KEY_ACCESS;
 pub(super) const WRITE_KEY: u32 = raw::REDISMODULE_CMD_KEY_RW | raw::REDISMODULE_CMD_KEY_UPDATE;
+
+const CROSS_SLOT: &str = "CROSSSLOT Keys in request don't hash to the same slot";
 
 type Handler = fn(&mut Call<'_>) -> Outcome;
 
@@ -27,6 +28,8 @@ pub(crate) struct Command {
     pub(super) writes: bool,
     /// The keys that argument 2 counts are read.
     pub(super) has_sources: bool,
+    /// Clients may keep its reply until the key changes.
+    pub(super) cacheable: bool,
     flags: &'static str,
     acl_fast: bool,
     handler: Handler,
@@ -35,8 +38,19 @@ pub(crate) struct Command {
 impl Command {
     pub(crate) const fn read(syntax: &'static str, arity: c_int, handler: Handler) -> Self {
         let (summary, complexity, flags) = ("", "", "readonly");
-        let (writes, has_sources, acl_fast) = (false, false, false);
-        Self { syntax, summary, complexity, arity, writes, has_sources, flags, acl_fast, handler }
+        let (writes, has_sources, cacheable, acl_fast) = (false, false, true, false);
+        Self {
+            syntax,
+            summary,
+            complexity,
+            arity,
+            writes,
+            has_sources,
+            cacheable,
+            flags,
+            acl_fast,
+            handler,
+        }
     }
 
     /// A write that may allocate.
@@ -50,6 +64,10 @@ impl Command {
 
     pub(crate) const fn acl_fast(self) -> Self {
         Self { acl_fast: true, ..self }
+    }
+
+    pub(crate) const fn dont_cache(self) -> Self {
+        Self { cacheable: false, ..self }
     }
 
     pub(crate) const fn with_sources(self) -> Self {
@@ -98,7 +116,8 @@ impl Module {
     fn add_command(&self, command: &'static Command, category: &str) -> Option<()> {
         let index = COMMANDS.iter().position(|slot| slot.set(command).is_ok())?;
         let (name, entry) = (c_string(&command.name()), Some(ENTRIES.as_flattened()[index]));
-        let keys_flag = if command.has_sources { " getkeys-api" } else { "" };
+        let keys_flag =
+            if command.has_sources && self.may_list_keys() { " getkeys-api" } else { "" };
         let flags = c_string(&format!("{}{keys_flag}", command.flags));
         let access = if command.writes { "write" } else { "read" };
         let speed = if command.acl_fast { " fast" } else { "" };
@@ -141,19 +160,24 @@ fn run(command: &Command, ctx: *mut RedisModuleCtx, args: &[Arg]) {
     if words < command.arity.abs() || (command.arity > 0 && words > command.arity) {
         return reply.refuse(&Refusal::Arity);
     }
-    let handle = || (command.handler)(&mut Call::new(ctx, args, &committed));
-    match catch_unwind(AssertUnwindSafe(handle)) {
-        Ok(Ok(())) => {}
-        Ok(Err(refusal)) => reply.refuse(&refusal),
-        // A half-changed value would part from the replicas, and half an array hang the client.
-        Err(_) if committed.get() => std::process::abort(),
-        Err(_) => reply.refuse(&"ERR internal error in rustbloom; see the server's output".into()),
+    if command.has_sources && cluster::crosses_slots(ctx, &args[1], sources(args)) {
+        return reply.refuse(&CROSS_SLOT.into());
     }
+    let handle = || (command.handler)(&mut Call::new(ctx, args, &committed));
+    if let Err(refusal) = contain_panic(&committed, handle) {
+        reply.refuse(&refusal);
+    }
+}
+
+/// The keys from argument 3 on that argument 2 counts, as far as there are any.
+fn sources(args: &[Arg]) -> &[Arg] {
+    let count = args.get(2).and_then(|count| count.within(0..=args.len())).unwrap_or(0);
+    args.get(3..args.len().min(3 + count)).unwrap_or_default()
 }
 
 /// Answers which arguments are keys. Redis 6.2 asks without having checked the arity.
 fn list_keys(ctx: *mut RedisModuleCtx, args: &[Arg]) {
-    let sources = args.get(2).and_then(|count| count.within(0..=args.len())).unwrap_or(0);
+    let sources = sources(args).len();
     let positions =
         std::iter::once((1, WRITE_KEY)).chain((3..3 + sources).map(|at| (at, READ_KEY)));
     for (at, flags) in positions.filter(|&(at, _)| at < args.len()) {

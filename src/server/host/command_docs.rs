@@ -4,7 +4,7 @@
 //! `source`, an integer as `name:int` and a number as `name:num`. `[ ]` marks what is optional,
 //! `( )` a group, `|` alternatives, and `...` what may be repeated.
 
-use std::ffi::{CString, c_char, c_int};
+use std::ffi::{CStr, CString, c_char, c_int};
 use std::iter::Peekable;
 use std::mem::zeroed;
 use std::ptr::{null, null_mut};
@@ -23,6 +23,9 @@ use redis_module::raw::{
 
 use super::command::{READ_KEY, WRITE_KEY};
 use super::{Command, c_string};
+
+/// One tip in two spellings: the proposal has the hyphen, and Redis's own modules the underscore.
+const DONT_CACHE: &CStr = c"dont-cache dont_cache";
 
 #[derive(Default)]
 struct Argument {
@@ -165,7 +168,7 @@ pub(super) unsafe fn describe(handle: *mut RedisModuleCommand, command: &Command
         complexity: storage.text(command.complexity),
         since: c"0.1.0".as_ptr(),
         history: null_mut(),
-        tips: null(),
+        tips: if command.cacheable { null() } else { DONT_CACHE.as_ptr() },
         arity: command.arity,
         key_specs: key_specs.as_mut_ptr(),
         args: storage.list(&arguments),

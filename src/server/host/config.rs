@@ -2,16 +2,17 @@
 
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 use std::sync::{PoisonError, RwLock};
 
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleString};
 
-use super::{Arg, ERR, Module, OK, c_string, string};
+use super::{Arg, ERR, Module, OK, c_string, is_redis_6, string};
 use crate::cpu;
-use crate::protocol::settings::{SETTINGS, Setting, Settings};
+use crate::protocol::settings::{CF_EXPANSION, SETTINGS, Setting, Settings};
 
 static IN_FORCE: RwLock<Settings> = RwLock::new(Settings::DEFAULT);
+static CF_EXPANSION_WAS_SET: AtomicBool = AtomicBool::new(false);
 
 pub(crate) fn settings() -> Settings {
     *IN_FORCE.read().unwrap_or_else(PoisonError::into_inner)
@@ -28,33 +29,60 @@ impl Module {
     pub(crate) fn add_settings(&self, load_arguments: &[Arg]) -> Result<(), String> {
         let defaults = Settings::from_load_arguments(load_arguments)?;
         put_in_force(defaults);
+        if is_redis_6() {
+            return Ok(());
+        }
+        for setting in SETTINGS.iter().filter(|setting| setting.name != CF_EXPANSION.name) {
+            self.register(setting, &defaults)?;
+        }
+        self.load_configs()?;
+        self.add_cf_expansion()?;
+        settings().check()
+    }
+
+    /// While it is unset, this setting shows a value that depends on the layout. That value must
+    /// be its registered default, or `CONFIG REWRITE` would write it down. So it comes last.
+    fn add_cf_expansion(&self) -> Result<(), String> {
+        let loaded = settings();
+        let shown = Some(loaded.cf_expansion_for(loaded.layout));
+        put_in_force(Settings { cf_expansion: shown, ..loaded });
+        self.register(&CF_EXPANSION, &loaded)?;
+        // The server always sets a default, but a value from its config only if that differs from
+        // the present one. So if it sets what is shown, the config has none.
+        CF_EXPANSION_WAS_SET.store(false, Ordering::Relaxed);
+        self.load_configs()?;
+        let now = settings().cf_expansion;
+        let is_default = now == shown && CF_EXPANSION_WAS_SET.load(Ordering::Relaxed);
+        // Loading again has put the other settings back to their defaults.
+        put_in_force(if is_default { loaded } else { Settings { cf_expansion: now, ..loaded } });
+        Ok(())
+    }
+
+    fn register(&self, setting: &'static Setting, defaults: &Settings) -> Result<(), String> {
+        let unprefixed = setting.is_redisblooms() && self.has_unprefixed_configs();
         // SAFETY: the module is loading. The server copies the strings, and hands the pointer to
         // the static row back to the callbacks.
-        unsafe {
-            let Some(register) = optional_api!(RedisModule_RegisterStringConfig) else {
-                return Ok(());
-            };
-            for setting in SETTINGS {
-                let unprefixed = setting.is_redisblooms() && self.has_unprefixed_configs();
-                let status = register(
-                    self.ctx,
-                    c_string(setting.name).as_ptr(),
-                    c_string(&setting.text(&defaults)).as_ptr(),
-                    if unprefixed { raw::REDISMODULE_CONFIG_UNPREFIXED } else { 0 },
-                    Some(get),
-                    Some(set),
-                    Some(apply),
-                    std::ptr::from_ref(setting).cast_mut().cast(),
-                );
-                if status != OK {
-                    return Err(format!("Cannot register the setting {}", setting.name));
-                }
-            }
-            if api!(RedisModule_LoadConfigs)(self.ctx) != OK {
-                return Err("A setting in the server's configuration is not valid".into());
-            }
+        let status = unsafe {
+            api!(RedisModule_RegisterStringConfig)(
+                self.ctx,
+                c_string(setting.name).as_ptr(),
+                c_string(&(setting.show)(defaults)).as_ptr(),
+                if unprefixed { raw::REDISMODULE_CONFIG_UNPREFIXED } else { 0 },
+                Some(get),
+                Some(set),
+                Some(apply),
+                std::ptr::from_ref(setting).cast_mut().cast(),
+            )
+        };
+        if status == OK { Ok(()) } else { Err(format!("Cannot register `{}`", setting.name)) }
+    }
+
+    fn load_configs(&self) -> Result<(), String> {
+        // SAFETY: the module is loading.
+        match unsafe { api!(RedisModule_LoadConfigs)(self.ctx) } {
+            OK => Ok(()),
+            _ => Err("A setting in the server's configuration is not valid".into()),
         }
-        settings().check()
     }
 
     /// Redis 7 refuses the flag, and Valkey accepts and ignores it.
@@ -87,8 +115,9 @@ unsafe extern "C" fn set(
     let mut changed = settings();
     // SAFETY: the pointer is the row that was registered, and the value outlives this call.
     unsafe {
-        let outcome =
-            (*setting.cast::<Setting>()).set(&mut changed, Arg::slice(&value, 1)[0].as_ref());
+        let setting = &*setting.cast::<Setting>();
+        CF_EXPANSION_WAS_SET.fetch_or(setting.name == CF_EXPANSION.name, Ordering::Relaxed);
+        let outcome = setting.set(&mut changed, Arg::slice(&value, 1)[0].as_ref());
         report(outcome.map(|()| put_in_force(changed)), error)
     }
 }

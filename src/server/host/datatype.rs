@@ -14,6 +14,8 @@ use redis_module::raw::{
 use super::alloc::is_the_servers;
 use super::io::{Digest, Rdb};
 use super::limits::Limits;
+use super::memory::{OUR_BYTES, OUR_KEYS, charged};
+use super::origin::Origin;
 use super::string::Strings;
 use super::{Module, c_string};
 use crate::buffer::{Allocations, Budget, zeroed};
@@ -75,6 +77,7 @@ impl<T: Value> Entry<T> {
     pub(super) fn into_raw(value: T) -> *mut Self {
         let mut entry = Box::new(Self { value, counted_bytes: 0 });
         entry.slot().keys.fetch_add(1, Relaxed);
+        OUR_KEYS.fetch_add(1, Relaxed);
         entry.recount();
         Box::into_raw(entry)
     }
@@ -83,6 +86,7 @@ impl<T: Value> Entry<T> {
         let bytes = self.value.bytes();
         if bytes != self.counted_bytes {
             self.slot().bytes.fetch_add(bytes.wrapping_sub(self.counted_bytes), Relaxed);
+            OUR_BYTES.fetch_add(charged(bytes).wrapping_sub(charged(self.counted_bytes)), Relaxed);
             self.counted_bytes = bytes;
         }
     }
@@ -103,6 +107,8 @@ impl<T: Value> Drop for Entry<T> {
     fn drop(&mut self) {
         self.slot().keys.fetch_sub(1, Relaxed);
         self.slot().bytes.fetch_sub(self.counted_bytes, Relaxed);
+        OUR_KEYS.fetch_sub(1, Relaxed);
+        OUR_BYTES.fetch_sub(charged(self.counted_bytes), Relaxed);
     }
 }
 
@@ -144,10 +150,12 @@ unsafe extern "C" fn rdb_load<T: Value, const FORMAT: usize>(
     io: *mut RedisModuleIO,
     version: c_int,
 ) -> *mut c_void {
+    // SAFETY: the stream is this callback's.
+    let key = unsafe { api!(RedisModule_GetKeyNameFromIO)(io) };
     let load = || {
         let (format, version) = (&T::FORMATS[FORMAT], version as u32);
         verify(version <= format.version, "the value is from a newer release")?;
-        T::load(format.layout, version, &mut Rdb(io), &Limits::OF_CALLBACK)
+        T::load(format.layout, version, &mut Rdb(io), &Limits::new(Origin::Callback(key)))
     };
     let panicked = Err(Error::Corrupt("the loader failed"));
     match catch_unwind(AssertUnwindSafe(load)).unwrap_or(panicked) {
@@ -214,14 +222,14 @@ unsafe extern "C" fn free_effort<T: Value>(
 
 unsafe extern "C" fn copy<T: Value>(
     _from: *mut RedisModuleString,
-    _to: *mut RedisModuleString,
+    to: *mut RedisModuleString,
     entry: *const c_void,
 ) -> *mut c_void {
     // SAFETY: the server passes a value of this type.
     let value = unsafe { Entry::<T>::value(entry) };
     // `clone` cannot fail gently, so first see that this much can be had.
-    let room =
-        Limits::OF_CALLBACK.allow(0, value.bytes()).and_then(|()| zeroed::<u8>(value.bytes()));
+    let budget = Limits::new(Origin::Callback(to));
+    let room = budget.allow(0, value.bytes()).and_then(|()| zeroed::<u8>(value.bytes()));
     match std::hint::black_box(room).map(drop) {
         Ok(()) => Entry::into_raw(value.clone()).cast(),
         Err(_) => null_mut(),

@@ -1,119 +1,136 @@
 //! The budget inside a server: `max-key-bytes` and `maxmemory`.
 
-use std::ffi::{CStr, c_int};
+use std::cell::Cell;
 use std::ptr::null_mut;
-use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
 
 use redis_module::raw::{
-    REDISMODULE_CTX_FLAGS_ASYNC_LOADING as ASYNC_LOADING, REDISMODULE_CTX_FLAGS_EVICT as EVICT,
-    REDISMODULE_CTX_FLAGS_LOADING as LOADING, REDISMODULE_CTX_FLAGS_MAXMEMORY as MAXMEMORY,
-    REDISMODULE_CTX_FLAGS_REPLICATED as REPLICATED, REDISMODULE_CTX_FLAGS_SLAVE as REPLICA,
-    RedisModuleCtx,
+    REDISMODULE_CTX_FLAGS_EVICT as EVICT, REDISMODULE_CTX_FLAGS_LUA as LUA,
+    REDISMODULE_CTX_FLAGS_MAXMEMORY as MAXMEMORY, REDISMODULE_CTX_FLAGS_MULTI as MULTI,
+    REDISMODULE_CTX_FLAGS_OOM as OOM,
 };
 
-use super::settings;
+use super::memory::{Memory, OVERSHOOT, charged};
+use super::origin::{Origin, flags};
+use super::{is_redis_6, settings};
 use crate::buffer::Budget;
 use crate::error::{Error, Result};
 
-/// Valkey's own test, which also covers a slot migration.
-pub(super) static MUST_OBEY_CLIENT: OnceLock<unsafe extern "C" fn(*mut RedisModuleCtx) -> c_int> =
-    OnceLock::new();
+/// A command that allocates again and again is granted this much at a time.
+const GRANT_BYTES: u64 = 16 << 10;
 
-/// Asking for `maxmemory` in bytes takes 30 µs. These sizes are safe without it: less than any
-/// command costs, and less than a twentieth of an empty server.
-const NEGLIGIBLE_BYTES: u64 = 128;
-const SMALL_BYTES: u64 = 32 << 10;
-const SMALL_FITS_BELOW_RATIO: f64 = 0.95;
+/// A larger request is worth a fresh look at `INFO`.
+const RECENT_INFO_UP_TO_BYTES: u64 = 1 << 20;
+
+/// Under eviction a healthy server sits at its limit, so every write passes it a little. One part
+/// in this many of `maxmemory` counts as that, and not as an overshoot.
+const SLACK_PARTS: u64 = 100;
 
 /// Redis 6.2 saves a longer string without complaint, and cannot load it again.
 const OLD_SERVER_STRING_MAX: u64 = u32::MAX as u64;
 
-pub(super) fn flags(ctx: *mut RedisModuleCtx) -> u32 {
-    // SAFETY: the context is the running command's, or null, which the server allows.
-    unsafe { api!(RedisModule_GetContextFlags)(ctx) as u32 }
+const ROOM_LEFT: &str = "the room left under maxmemory";
+
+/// The budget of one command or callback, which is about one value.
+pub(crate) struct Limits {
+    origin: Origin,
+    /// The size that the value may reach without a further check.
+    granted: Cell<u64>,
+    has_allowed: Cell<bool>,
+    has_read_info: Cell<bool>,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct Limits(pub(super) *mut RedisModuleCtx);
-
 impl Limits {
-    /// For `RESTORE`, `COPY` and loading, where the server does not say who is asking.
-    pub(super) const OF_CALLBACK: Self = Self(null_mut());
+    pub(super) fn new(origin: Origin) -> Self {
+        let (granted, has_allowed, has_read_info) = Default::default();
+        Self { origin, granted, has_allowed, has_read_info }
+    }
 
-    /// The work comes from the primary or from the server's own files.
-    pub(super) fn must_obey(&self) -> bool {
-        if self.0.is_null() {
-            return flags(self.0) & (LOADING | ASYNC_LOADING | REPLICA) != 0;
+    fn check(&self, held: u64, more: u64) -> Result<()> {
+        within(held.saturating_add(more), settings().max_key_bytes, "max-key-bytes")?;
+        let flags = flags(null_mut());
+        if flags & MAXMEMORY == 0 {
+            return Ok(());
         }
-        // SAFETY: the context is the running command's.
-        let by_valkey = MUST_OBEY_CLIENT.get().is_some_and(|test| unsafe { test(self.0) } != 0);
-        by_valkey || flags(self.0) & (REPLICATED | LOADING) != 0
+        // Only a fresh look may refuse, and a command takes at most one.
+        if more <= RECENT_INFO_UP_TO_BYTES || self.has_read_info.get() {
+            let verdict = self.check_maxmemory(&Memory::recent(), flags, held, more);
+            if verdict.is_ok() || self.has_read_info.get() {
+                return verdict;
+            }
+        }
+        self.has_read_info.set(true);
+        self.check_maxmemory(&Memory::read(), flags, held, more)
+    }
+
+    fn check_maxmemory(&self, memory: &Memory, flags: u32, held: u64, more: u64) -> Result<()> {
+        let (more, used) = (charged(more), memory.used());
+        let (free, over) = (memory.limit.saturating_sub(used), used.saturating_sub(memory.limit));
+        if flags & EVICT == 0 || !memory.has_victims() {
+            return within(more, free, ROOM_LEFT);
+        }
+        let slack = memory.limit / SLACK_PARTS;
+        if !self.has_allowed.get() {
+            // The server evicts before each command, but never inside a transaction or script.
+            if over == 0 || flags & (MULTI | LUA) == 0 {
+                OVERSHOOT.store(0, Relaxed);
+            } else if OVERSHOOT.load(Relaxed).min(over) > slack {
+                return within(more, 0, ROOM_LEFT);
+            }
+        }
+        let overshoot = OVERSHOOT.load(Relaxed).saturating_add(more.saturating_sub(free));
+        // The value must fit beside what cannot be evicted, or it would evict itself.
+        let pinned = if overshoot > slack { memory.pinned(used) } else { 0 };
+        let room = memory.limit.saturating_sub(memory.startup);
+        // Eviction takes time, so a large request queues behind an earlier overshoot.
+        let queued = if more > slack { over } else { 0 };
+        within(
+            charged(held).saturating_add(more).saturating_add(queued),
+            room.saturating_sub(pinned.saturating_sub(charged(held))),
+            "the room for keys under maxmemory",
+        )?;
+        OVERSHOOT.store(overshoot, Relaxed);
+        Ok(())
     }
 }
 
 impl Budget for Limits {
     fn allow(&self, held: u64, more: u64) -> Result<()> {
-        if self.must_obey() {
+        if held.saturating_add(more) <= self.granted.get() {
             return Ok(());
         }
-        let total = held.saturating_add(more);
-        within(total, settings().max_key_bytes, "max-key-bytes")?;
-        let flags = flags(self.0);
-        if flags & MAXMEMORY == 0 || more <= NEGLIGIBLE_BYTES {
-            return Ok(());
+        if self.origin.must_obey() {
+            self.granted.set(u64::MAX);
+        } else if self.has_allowed.get()
+            && more < GRANT_BYTES
+            && self.check(held, GRANT_BYTES).is_ok()
+        {
+            self.granted.set(held + GRANT_BYTES);
+        } else {
+            self.check(held, more)?;
+            self.has_allowed.set(true);
         }
-        if flags & EVICT != 0 {
-            // A healthy server sits at its limit here, so ask only that the key cannot evict itself.
-            if total <= SMALL_BYTES {
-                return Ok(());
-            }
-            let [limit, base] = memory_fields([c"maxmemory", c"used_memory_startup"]);
-            let wanted = charged(held) + charged(more);
-            return within(wanted, limit.saturating_sub(base), "the room for keys under maxmemory");
-        }
-        // SAFETY: takes no arguments.
-        let ratio = f64::from(unsafe { api!(RedisModule_GetUsedMemoryRatio)() });
-        if more <= SMALL_BYTES && ratio < SMALL_FITS_BELOW_RATIO {
-            return Ok(());
-        }
-        let [limit] = memory_fields([c"maxmemory"]);
-        within(
-            charged(more),
-            (limit as f64 * (1.0 - ratio)) as u64,
-            "the room left under maxmemory",
-        )
+        Ok(())
     }
 
     fn allow_string(&self, held: u64, more: u64) -> Result<()> {
         self.allow(held, more)?;
-        // SAFETY: only tests the pointer, which Redis 7.0 brought.
-        if unsafe { optional_api!(RedisModule_TryAlloc) }.is_none() && !self.must_obey() {
+        if is_redis_6() && self.limits_apply() {
             within(more, OLD_SERVER_STRING_MAX, "the longest array that Redis 6.2 can save")?;
         }
         Ok(())
     }
 
+    fn allow_cache(&self, bytes: u64) -> bool {
+        let flags = flags(null_mut());
+        flags & MAXMEMORY == 0 || (flags & OOM == 0 && self.check(0, bytes).is_ok())
+    }
+
     fn limits_apply(&self) -> bool {
-        !self.must_obey()
+        !self.origin.must_obey()
     }
 }
 
 fn within(wanted: u64, limit: u64, name: &'static str) -> Result<()> {
     if wanted <= limit { Ok(()) } else { Err(Error::OverLimit { wanted, limit, name }) }
-}
-
-/// What jemalloc charges for a block: it has four sizes for each doubling.
-fn charged(bytes: u64) -> u64 {
-    bytes.next_multiple_of(1 << bytes.max(4).ilog2().saturating_sub(2))
-}
-
-fn memory_fields<const N: usize>(names: [&CStr; N]) -> [u64; N] {
-    // SAFETY: the server allows a null context, and the data is freed after its last use.
-    unsafe {
-        let info = api!(RedisModule_GetServerInfo)(null_mut(), c"memory".as_ptr());
-        let field = api!(RedisModule_ServerInfoGetFieldUnsigned);
-        let values = names.map(|name| field(info, name.as_ptr(), null_mut()));
-        api!(RedisModule_FreeServerInfo)(null_mut(), info);
-        values
-    }
 }

@@ -3,6 +3,9 @@
 //! Unless a block says more, its safety rests on these facts. The server calls us on its main
 //! thread, with pointers that stay valid until the callback returns. It fills in the API's function
 //! pointers once, before anything else here runs.
+//!
+//! Three things may run elsewhere, and so touch only their own value and atomics: freeing, on a
+//! background thread; listing a command's keys, on an I/O thread; and saving, in a forked child.
 #![allow(unsafe_code)]
 
 /// A function that the server has, or `None`.
@@ -22,6 +25,7 @@ macro_rules! api {
 
 mod alloc;
 mod call;
+mod cluster;
 mod command;
 mod command_docs;
 mod config;
@@ -31,7 +35,9 @@ mod info;
 mod io;
 mod key;
 mod limits;
+mod memory;
 mod module;
+mod origin;
 mod reply;
 mod string;
 
@@ -52,6 +58,11 @@ const ERR: std::ffi::c_int = raw::REDISMODULE_ERR as _;
 /// Our own text for the server. It never holds a zero byte.
 fn c_string(text: &str) -> std::ffi::CString {
     std::ffi::CString::new(text).unwrap_or_default()
+}
+
+fn is_redis_6() -> bool {
+    // SAFETY: only tests the pointer, which Redis 7.0 brought.
+    unsafe { optional_api!(RedisModule_TryAlloc) }.is_none()
 }
 
 /// The server's clock, in milliseconds since 1970.

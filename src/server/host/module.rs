@@ -3,9 +3,9 @@
 use std::ffi::{CStr, c_int, c_void};
 use std::ptr::null_mut;
 
-use redis_module::raw::{self, RedisModuleCtx, RedisModuleString};
+use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent, RedisModuleString};
 
-use super::limits::MUST_OBEY_CLIENT;
+use super::origin::MUST_OBEY_CLIENT;
 use super::{Arg, ERR, OK, c_string};
 
 /// RedisBloom's name and version, which clients look for.
@@ -18,6 +18,8 @@ const VALKEY_ATOMIC_SLOT_MIGRATION: u32 = 1 << 5;
 const NAME_TAKEN: &CStr = c"rustbloom cannot load: the module name 'bf' is taken, by RedisBloom \
 (which Redis 8 bundles), valkey-bloom or rustbloom itself. Remove that module's loadmodule line, or \
 in the official Redis image replace redisbloom.so with librustbloom.so, and restart.";
+
+type EventCallback = unsafe extern "C" fn(*mut RedisModuleCtx, RedisModuleEvent, u64, *mut c_void);
 
 pub(crate) struct Module {
     pub(super) ctx: *mut RedisModuleCtx,
@@ -73,6 +75,13 @@ impl Module {
 
     pub(super) fn is_valkey(&self) -> bool {
         function_named(c"ValkeyModule_Alloc").is_some()
+    }
+
+    /// A server that lacks the event refuses, and then has nothing to tell.
+    pub(super) fn subscribe(&self, event: impl Into<u64>, callback: EventCallback) {
+        let event = RedisModuleEvent { id: event.into(), dataver: 1 };
+        // SAFETY: the module is loading, and is never unloaded.
+        unsafe { api!(RedisModule_SubscribeToServerEvent)(self.ctx, event, Some(callback)) };
     }
 
     fn warn(&self, text: &CStr) {

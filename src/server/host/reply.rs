@@ -6,7 +6,7 @@ use std::ffi::{CStr, c_long};
 use redis_module::raw::RedisModuleCtx;
 
 use super::c_string;
-use super::limits::{Limits, flags};
+use super::origin::{Origin, flags};
 use crate::protocol::{Outcome, Refusal};
 
 const POSTPONED_LEN: c_long = -1;
@@ -87,7 +87,7 @@ impl Reply<'_> {
     /// An error that the primary gave too. A replica would log it as a sign of divergence,
     /// or stop under `propagation-error-behavior`, so in a replay it is a null.
     pub(crate) fn refuse_as_expected(self, refusal: &Refusal) {
-        if Limits(self.ctx).must_obey() { self.null() } else { self.refuse(refusal) }
+        if Origin::Command(self.ctx).must_obey() { self.null() } else { self.refuse(refusal) }
     }
 
     /// Exactly `len` replies must follow.

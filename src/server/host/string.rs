@@ -8,7 +8,8 @@ use redis_module::raw::RedisModuleString;
 use super::OK;
 use crate::protocol::Word;
 
-/// A string that the server keeps alive for as long as a reference to this exists.
+/// A string that the server keeps alive for the whole call. A clone must not outlive that.
+#[derive(Clone)]
 #[repr(transparent)]
 pub(crate) struct Arg(*mut RedisModuleString);
 

@@ -1,0 +1,110 @@
+//! Cluster slots: which ones are being imported, and whether a command's keys share one.
+
+use std::ffi::{c_char, c_int, c_void};
+use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent, RedisModuleString};
+
+use super::origin::{Origin, flags};
+use super::{Arg, Module};
+
+const SLOTS: usize = 16_384;
+
+/// Valkey's event, its subevents and its data, which Redis's header lacks.
+const VALKEY_SLOT_MIGRATION: u32 = 19;
+const VALKEY_IMPORT_STARTED: u64 = 0;
+const VALKEY_IMPORT_ABORTED: u64 = 2;
+const VALKEY_IMPORT_COMPLETED: u64 = 4;
+
+#[repr(C)]
+struct ValkeyMigration {
+    version: u64,
+    job_name: [c_char; 41],
+    ranges: *const [c_int; 2],
+    range_count: u32,
+}
+
+/// No client can write to such a slot, so whatever does is the migration.
+static IMPORTING: [AtomicBool; SLOTS] = [const { AtomicBool::new(false) }; SLOTS];
+
+/// `None` on a server that cannot tell.
+fn slot_of(key: *const RedisModuleString) -> Option<usize> {
+    // SAFETY: the string is alive, and the server only reads it.
+    unsafe {
+        let key_slot = optional_api!(RedisModule_ClusterKeySlot).filter(|_| !key.is_null())?;
+        Some(key_slot(key.cast_mut()) as usize % SLOTS)
+    }
+}
+
+/// Is an atomic slot migration bringing this key?
+pub(super) fn is_importing(key: *const RedisModuleString) -> bool {
+    slot_of(key).is_some_and(|slot| IMPORTING[slot].load(Relaxed))
+}
+
+/// Does a client of a cluster name a key outside the slot of `first`?
+pub(super) fn crosses_slots(ctx: *mut RedisModuleCtx, first: &Arg, others: &[Arg]) -> bool {
+    flags(ctx) & raw::REDISMODULE_CTX_FLAGS_CLUSTER != 0
+        && others.iter().any(|key| slot_of(key.raw()) != slot_of(first.raw()))
+        && !Origin::Command(ctx).must_obey()
+}
+
+impl Module {
+    /// From Valkey 8, I/O threads ask a `getkeys-api` command for its keys, and the server's code
+    /// for that is not thread-safe. There the flag is left out, and [`crosses_slots`] stands in.
+    pub(super) fn may_list_keys(&self) -> bool {
+        // SAFETY: only tests the pointer, which Valkey 8 brought.
+        !self.is_valkey() || unsafe { optional_api!(RedisModule_ClusterKeySlot) }.is_none()
+    }
+
+    pub(crate) fn watch_slot_migrations(&self) {
+        if self.is_valkey() {
+            self.subscribe(VALKEY_SLOT_MIGRATION, on_valkey_migration);
+        } else {
+            self.subscribe(raw::REDISMODULE_EVENT_CLUSTER_SLOT_MIGRATION, on_redis_migration);
+        }
+    }
+}
+
+fn mark(slots: RangeInclusive<usize>, is_importing: bool) {
+    IMPORTING.get(slots).into_iter().flatten().for_each(|slot| slot.store(is_importing, Relaxed));
+}
+
+unsafe extern "C" fn on_redis_migration(
+    _ctx: *mut RedisModuleCtx,
+    _event: RedisModuleEvent,
+    subevent: u64,
+    data: *mut c_void,
+) {
+    let is_importing = match subevent {
+        raw::REDISMODULE_SUBEVENT_CLUSTER_SLOT_MIGRATION_IMPORT_STARTED => true,
+        raw::REDISMODULE_SUBEVENT_CLUSTER_SLOT_MIGRATION_IMPORT_FAILED
+        | raw::REDISMODULE_SUBEVENT_CLUSTER_SLOT_MIGRATION_IMPORT_COMPLETED => false,
+        _ => return,
+    };
+    // SAFETY: this event's data has that type, and its array as many ranges as it says.
+    let ranges = unsafe {
+        let slots = (*data.cast::<raw::RedisModuleClusterSlotMigrationInfo>()).slots;
+        (*slots).ranges.as_slice((*slots).num_ranges as usize)
+    };
+    ranges.iter().for_each(|range| mark(range.start.into()..=range.end.into(), is_importing));
+}
+
+unsafe extern "C" fn on_valkey_migration(
+    _ctx: *mut RedisModuleCtx,
+    _event: RedisModuleEvent,
+    subevent: u64,
+    data: *mut c_void,
+) {
+    let is_importing = match subevent {
+        VALKEY_IMPORT_STARTED => true,
+        VALKEY_IMPORT_ABORTED | VALKEY_IMPORT_COMPLETED => false,
+        _ => return,
+    };
+    // SAFETY: this event's data has that type, and its array as many ranges as it says.
+    let ranges = unsafe {
+        let migration = &*data.cast::<ValkeyMigration>();
+        std::slice::from_raw_parts(migration.ranges, migration.range_count as usize)
+    };
+    ranges.iter().for_each(|&[start, end]| mark(start as usize..=end as usize, is_importing));
+}
