@@ -2,6 +2,9 @@ PREFIX ?= /usr/local
 PORT ?= 6379
 FUZZ_SECONDS ?= 600
 
+# The commit whose stored data and streams every later one must take.
+RELEASED := 18f78cf
+
 MODULE := target/release/librustbloom.so
 TOOL := target/release/rustbloom
 PYTHON = $(or $(shell scripts/provide python),$(error no Python))
@@ -41,6 +44,7 @@ lint:
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
 	scripts/cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy $(CORE) -- -D warnings
+	RUSTFLAGS="--cfg fuzzing" cargo clippy --locked --manifest-path fuzz/Cargo.toml --examples -- -D warnings
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m mypy
@@ -49,6 +53,7 @@ test-rust:
 	cargo test $(CORE)
 
 test-integration: build
+	scripts/provide release $(RELEASED)
 	$(PYTHON) -m pytest -n 2 $(PYTEST)
 
 test-package:

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from harness import cluster
 from harness.server import PEER, ROOT, Server, api_version
 from harness.wire import Error
 
@@ -16,6 +17,19 @@ ABSENT = 10**9
 
 full_only = pytest.mark.skipif(not FULL, reason="takes long: make test-full")
 needs_peer = pytest.mark.skipif(PEER is None, reason="needs PEER=path/to/redisbloom.so")
+# Runs a test with each way of moving a slot.
+moves = pytest.mark.parametrize(
+    "move",
+    [
+        cluster.move_by_keys,
+        pytest.param(
+            cluster.move_atomically,
+            marks=pytest.mark.skipif(
+                not cluster.can_move_atomically(), reason="slots move key by key only"
+            ),
+        ),
+    ],
+)
 
 
 def needs(*version):
@@ -106,6 +120,15 @@ def assert_estimates_agree(one, other, key):
         deciles = one("TDIGEST.QUANTILE", key, 0.1, 0.5, 0.9)
         shares = [list(map(float, it("TDIGEST.CDF", key, *deciles))) for it in (one, other)]
         assert shares[0] == pytest.approx(shares[1], abs=0.2)
+
+
+def assert_agrees(copy, primary):
+    """A save folds t-digests early, so after one only their estimates can agree."""
+    ours, theirs = digests(primary), digests(copy)
+    assert ours.keys() == theirs.keys()
+    for key in (key for key in ours if ours[key] != theirs[key]):
+        assert primary("TYPE", key) == "TDIS-TYPE"
+        assert_estimates_agree(primary, copy, key)
 
 
 def assert_follows(replica, primary):

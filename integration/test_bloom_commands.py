@@ -82,6 +82,40 @@ def test_an_add_that_answers_0_refreshes_unless_told_not_to(start):
     assert fields(primary("BF.STATS", "w"))["window"] == 100
 
 
+@pytest.mark.parametrize("form", ["BF.INSERT {} AT {} ITEMS z", "BF.BULKADD {} LINES z AT {}"])
+def test_a_time_far_ahead_cannot_wipe_a_window(server, form):
+    def add(key, at_ms):
+        return server.ask(*form.format(key, at_ms).split())
+
+    now_ms, accepted = time.time_ns() // 10**6, ([1], [0], b"1", b"0")
+    for key in ("w", "empty"):
+        server("BF.RESERVE", key, 0.001, 1000, "WINDOW", 86400)
+    server("BF.ADD", "w", "a")
+    before = digests(server)
+    for key, at_ms in [("w", 1000 * now_ms), ("empty", 1000 * now_ms), ("w", now_ms + 120_000)]:
+        assert refused(add(key, at_ms), "milliseconds, not microseconds")
+    assert refused(add("new", f"{1000 * now_ms} WINDOW 5"), "century")
+    assert digests(server) == before
+    assert add("w", now_ms + 30_000) in accepted and server("BF.EXISTS", "w", "a") == 1
+    assert now_ms - 21_600_000 < fields(server("BF.STATS", "w"))["time"] <= now_ms + 30_000
+    # An empty filter may jump, and then go on from there.
+    for at_ms in (now_ms + 120_000, now_ms + 121_000, FUTURE_MS):
+        assert add("empty", at_ms) in accepted
+    assert fields(server("BF.STATS", "empty"))["time"] == FUTURE_MS - FUTURE_MS % 21_600_000
+
+
+def test_a_window_that_cannot_grow_refuses_only_new_items(start):
+    primary = start(load=["max-key-bytes", "2kb"], tcp=True)
+    replica = start().follow(primary)
+    primary("BF.RESERVE", "w", 1e-6, 10, "EXPANSION", 1000, "WINDOW", 1000)
+    primary("BF.INSERT", "w", "AT", FUTURE_MS, "ITEMS", "old")
+    *new, old = primary("BF.INSERT", "w", "AT", FUTURE_MS + 500_000, "ITEMS", *urls(60), "old")
+    assert (new[0], new[-1][:3], old) == (1, "OOM", 0)
+    assert_follows(replica, primary)
+    # That add has started its window again.
+    assert primary("BF.INSERT", "w", "AT", FUTURE_MS + 1_400_000, "ITEMS", "old") == [0]
+
+
 def test_a_union_answers_as_the_whole(laid_out):
     for key, items in {
         "even": range(0, 40_000, 2),

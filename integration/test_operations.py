@@ -56,7 +56,8 @@ def test_keyspace_events(laid_out, classes):
 
 def test_info_counts_keys_and_bytes(laid_out, layout):
     def usage():
-        return {name: int(value) for name, value in laid_out.info("bf").items() if value.isdigit()}
+        fields = laid_out.info("bf").items()
+        return {name: int(value) for name, value in fields if name.endswith(("_keys", "_bytes"))}
 
     assert laid_out.info("bf")["bf_rustbloom_version"] in (ROOT / "Cargo.toml").read_text()
     populate(laid_out)
@@ -203,6 +204,14 @@ def test_command_docs(server):
     weights = fields(arguments[-1])
     assert (weights[b"token"], weights[b"type"]) == (b"WEIGHTS", b"integer")
     assert sorted(weights[b"flags"]) == ["multiple", "optional"]
+
+
+@needs(7, 0)
+def test_clients_are_told_what_not_to_cache(server):
+    for name in our_commands(server):
+        tips = server("COMMAND", "INFO", name)[0][7]
+        is_internal = name.split(".")[1] in ("INFO", "DEBUG", "SCANDUMP", "STATS")
+        assert tips == [b"dont-cache", b"dont_cache"] * is_internal, name
 
 
 @needs(7, 4)

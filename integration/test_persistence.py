@@ -150,6 +150,8 @@ def test_a_filter_for_100_million_restarts_in_little_more_than_its_size(start, r
 def test_golden_data_of_format_1_opens_whole(route):
     """Never rewrite these files: a new format gets a new version and a new folder."""
     golden = json.loads((GOLDEN / "values.json").read_text())
+    # What the same commands give since t-digest compression and `TOPK.INCRBY` were corrected.
+    corrected = json.loads((GOLDEN.parent / "v1-corrected-replay.json").read_text())
     with Server(
         "--rdbcompression", "no", "--appendonly", "yes" if route.endswith("aof") else "no"
     ) as server:
@@ -167,6 +169,8 @@ def test_golden_data_of_format_1_opens_whole(route):
                 load_chunks(server, key[:2], key, pairs)
             elif "." not in route:
                 server("RESTORE", key, 0, value)
+            if route == "commands.aof" and key in corrected:
+                value = base64.b64decode(corrected[key])
             assert server("DUMP", key)[:-10] == value[:-10], key
 
 

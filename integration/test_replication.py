@@ -4,9 +4,10 @@ import random
 
 import pytest
 
+from harness.server import api_version
 from harness.wire import Error, frame
 from harness.workload import Workload
-from support import FULL, assert_estimates_agree, assert_follows, chunks, digests, load_chunks
+from support import FULL, assert_agrees, assert_follows, chunks, digests, load_chunks, refused
 
 OTHER_SETTINGS = [
     *("simd", "no", "max-key-bytes", 1, "bf-error-rate", 0.2, "bf-initial-size", 3),
@@ -28,15 +29,6 @@ def run(primary, workload, count, succeeded):
             ):
                 load_chunks(primary, family, f"{family}0", chunks(primary, family, "source"))
                 succeeded.add(f"{family}.loadchunk")
-
-
-def assert_agrees(copy, primary):
-    """A save folds t-digests early, so after one only their estimates can agree."""
-    ours, theirs = digests(primary), digests(copy)
-    assert ours.keys() == theirs.keys()
-    for key in (key for key in ours if ours[key] != theirs[key]):
-        assert primary("TYPE", key) == "TDIS-TYPE"
-        assert_estimates_agree(primary, copy, key)
 
 
 @pytest.mark.parametrize("seed", range(6 if FULL else 1))
@@ -127,6 +119,46 @@ def test_a_write_that_changes_nothing_is_not_propagated(laid_out):
     ]:
         laid_out(*command.split())
     assert laid_out.info("persistence")["rdb_changes_since_last_save"] == before
+
+
+def test_the_longest_command_to_a_window_reaches_a_replica(start):
+    primary = start(tcp=True)
+    replica = start().follow(primary)
+    primary("BF.RESERVE", "w", 0.01, 2**20, "WINDOW", 1000)
+    primary("BF.MADD", "w", *range(2**20 - 2))
+    assert_follows(replica, primary)
+    assert primary.info("stats")["sync_partial_ok"] == "0"
+
+
+@pytest.mark.skipif(api_version() >= (7, 0), reason="only Redis 6.2 sends scripts whole")
+def test_a_script_that_is_sent_whole_gives_the_same_filters_or_a_refusal(start):
+    primary = start("--appendonly", "yes", "--lua-replicate-commands", "no", tcp=True)
+    replica = start(load=["max-key-bytes", 1]).follow(primary)
+    primary("BF.RESERVE", "window", 0.01, 100, "WINDOW", 100)
+
+    def scripted(command):
+        return primary.ask("EVAL", "return redis.call(unpack(ARGV))", 0, *command.split())
+
+    for command in [
+        "BF.RESERVE w 0.01 100 WINDOW 100",
+        "BF.INSERT w LAYOUT native WINDOW 100 ITEMS a",
+        "BF.INSERT e EX 100000 ITEMS a",
+        "BF.ADD window a",
+        "BF.BULKADD window LINES a",
+    ]:
+        assert refused(scripted(command), "lua-replicate-commands"), command
+    for command in [
+        "BF.ADD b a",
+        "BF.INSERT n LAYOUT native SEED 1 ITEMS a",
+        "CF.ADD c a",
+        "TOPK.RESERVE t 5",
+    ]:
+        assert not isinstance(scripted(command), Error)
+    assert_follows(replica, primary)
+    expected = digests(primary)
+    assert digests(primary.restart()) == expected
+    primary("CONFIG", "SET", "lua-replicate-commands", "yes")
+    assert scripted("BF.ADD window a") == 1
 
 
 LOOSE = {

@@ -68,6 +68,40 @@ def test_lines_as_people_save_them(laid_out, family, blob, reply):
 
 
 @both_filters
+def test_nocreate_tells_a_lost_key_from_an_empty_one(server, family):
+    server("SET", "text", "x")
+    for command in (f"{family}.BULKADD", f"{family}.BULKEXISTS"):
+        for blob in ("a", ""):
+            assert server.ask(command, "k", "LINES", blob, "NOCREATE") == "ERR not found"
+            assert refused(server.ask(command, "text", "LINES", blob, "nocreate"), "WRONGTYPE")
+    assert server("DBSIZE") == 1
+    server(f"{family}.ADD", "k", "a")
+    assert server(f"{family}.BULKADD", "k", "WIDTH", 1, "b", "NOCREATE") == b"1"
+    assert server(f"{family}.BULKEXISTS", "k", "WIDTH", 1, "abc", "NOCREATE") == b"110"
+
+
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [
+        ("BF", "CAPACITY 5000 ERROR 0.0001 EXPANSION 4 EX 1000"),
+        ("BF", "NONSCALING LAYOUT redisbloom"),
+        ("BF", "WINDOW 100000000 SEED 3 NOREFRESH LAYOUT native"),
+        ("CF", "CAPACITY 5000 EX 1000"),
+        ("CF", "ERROR 0.0001 SEED 3 LAYOUT native"),
+    ],
+)
+def test_a_bulk_add_creates_as_insert_does(pair, family, options):
+    primary, replica = pair
+    assert primary(f"{family}.BULKADD", "bulk", "LINES", "a\nb", *options.split()) == b"11"
+    primary(f"{family}.INSERT", "list", *options.split(), "ITEMS", "a", "b")
+    assert digests(primary)[b"bulk"] == digests(primary)[b"list"]
+    assert_follows(replica, primary)
+    for bad in ("ITEMS", "CAP 5", "CAPACITY", "CAPACITY 0"):
+        assert refused(primary.ask(f"{family}.BULKADD", "bad", "LINES", "a", *bad.split()), "")
+    assert primary("DBSIZE") == 2
+
+
+@both_filters
 def test_a_blob_without_items_makes_no_key(server, family):
     assert server(f"{family}.BULKADD", "k", "LINES", "\n\r\n") == b"00"
     assert server(f"{family}.BULKADD", "k", "WIDTH", 3, "") == b""

@@ -4,8 +4,8 @@ import os
 import pty
 import re
 import subprocess
-import threading
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -172,12 +172,11 @@ def test_pull_brings_back_either_family_and_layout(laid_out, layout, family):
 def test_readers_never_see_half_a_push(server):
     tool("build", "-o", "f", "--capacity", "20M", stdin=LINES)
     tool("push", "f", "k", *remote(server))
-    pusher = threading.Thread(
-        target=lambda: [tool("push", "f", "k", *remote(server)) for _ in range(3)]
-    )
-    pusher.start()
-    while pusher.is_alive():
-        assert server("BF.MEXISTS", "k", *urls(200)) == [1] * 200
+    with ThreadPoolExecutor(1) as pool:
+        pushes = pool.submit(lambda: [tool("push", "f", "k", *remote(server)) for _ in range(3)])
+        while not pushes.done():
+            assert server("BF.MEXISTS", "k", *urls(200)) == [1] * 200
+        assert len(pushes.result()) == 3
     assert server("KEYS", "*") == [b"k"]
 
 

@@ -17,7 +17,7 @@ fn hits(filter: &BloomFilter, numbers: std::ops::Range<u64>, kind: Kind) -> u64 
 
 /// Fills filters that cannot grow until they refuse, which is the worst that they get.
 fn check_full_filters(capacities: &[u64], probes_max: u64) {
-    for (case, rate) in [1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6].into_iter().enumerate() {
+    for (case, rate) in [1e-1, 1e-2, 1e-3, 1e-4, 1e-5].into_iter().enumerate() {
         for (index, &capacity) in capacities.iter().enumerate() {
             let kinds = KINDS.iter().cycle().skip(case + index);
             for (name, kind) in kinds.take(if probes_max > 1 << 24 { 3 } else { 1 }) {
@@ -43,6 +43,23 @@ fn check_full_filters(capacities: &[u64], probes_max: u64) {
 #[test]
 fn a_full_filter_keeps_its_rate() {
     check_full_filters(&[1, 3, 10, 100, 1000, 200_000], 1 << 20);
+}
+
+/// A million probes cannot tell such a rate from six times it. These can tell it from 1.4 times.
+#[test]
+fn a_full_filter_keeps_a_rate_of_one_in_a_million() {
+    const PROBES: u64 = 100_000_000;
+    for (capacity, filters) in [(10, 200), (50_000, 1)] {
+        let mut false_positives = 0;
+        for start in (0..filters).map(|filter| filter << 28) {
+            let mut filter = BloomOptions::new(capacity, 1e-6).expansion(0).build().unwrap();
+            (start..).find(|number: &u64| filter.insert(number.to_le_bytes()).is_err());
+            let probes = ABSENT + start..ABSENT + start + PROBES / filters;
+            false_positives +=
+                probes.filter(|number| filter.contains(number.to_le_bytes())).count();
+        }
+        assert_rate(false_positives as u64, PROBES, 1e-6, "one in a million");
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 mod common;
 
 use common::{ABSENT, KINDS, assert_rate, found, in_batches};
-use rustbloom::CuckooFilter;
+use rustbloom::{CuckooFilter, Error};
 
 #[test]
 fn it_keeps_and_knows_its_rate_when_full_and_as_it_grows() {
@@ -41,4 +41,11 @@ fn churn_at_a_steady_size_stays_bounded_and_compaction_gives_back() {
     filter.compact();
     assert_eq!(filter.stats().capacity, 1000 + 2000 + 4000);
     assert!(live.iter().all(|item| filter.contains(item)));
+}
+
+#[test]
+fn bad_parameters_are_errors() {
+    for (capacity, rate) in [(0, 0.1), (u64::MAX, 0.01), (9, 0.0), (9, 1.0), (9, f64::NAN)] {
+        assert!(matches!(CuckooFilter::new(capacity, rate), Err(Error::Invalid(_))));
+    }
 }

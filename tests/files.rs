@@ -94,6 +94,21 @@ fn sizes_are_the_golden_ones() {
 }
 
 #[test]
+fn cuckoo_sizes_are_the_golden_ones() {
+    let mut table = String::new();
+    for capacity in [1, 7, 100, 12_345, 1_000_000, 500_000_000] {
+        for rate in [0.25, 0.0157, 0.01, 1e-4, 1e-9, 1e-12] {
+            let mut filter = CuckooFilter::new(capacity, rate).unwrap();
+            let reserved = filter.stats().bytes;
+            filter.insert_all(&(0..20_000).collect::<Vec<u32>>()).unwrap();
+            let grown = filter.stats();
+            table += &format!("{capacity} {rate:e} {:?}\n", [reserved, grown.layers, grown.bytes]);
+        }
+    }
+    assert_eq!(table, include_str!("golden/v1/cuckoo-sizes.txt"));
+}
+
+#[test]
 fn a_cut_altered_or_foreign_file_is_refused() {
     let sound = golden("bloom-grown");
     let refusal = |bytes: &[u8]| {

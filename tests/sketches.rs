@@ -1,8 +1,8 @@
-//! The sketches against exact counts and quantiles.
+//! Top-K and count-min against exact counts.
 
 use std::collections::HashMap;
 
-use rustbloom::{CountMinSketch, TDigest, TopK};
+use rustbloom::{CountMinSketch, TopK};
 
 fn zipf(skew: f64, draws: usize) -> (Vec<usize>, HashMap<usize, u32>) {
     let mut random = fastrand::Rng::with_seed(14);
@@ -60,39 +60,43 @@ fn count_min_keeps_its_bound() {
     }
 }
 
+/// A report of sums, in which the hottest items come last and find every cell taken.
 #[test]
-fn t_digest_quantiles_are_near_the_exact_ones() {
-    const N: usize = 200_000;
-    let mut random = fastrand::Rng::with_seed(15);
-    let inputs: [(&str, Vec<f64>); 6] = [
-        ("uniform", (0..N).map(|_| random.f64()).collect()),
-        ("skewed", (0..N).map(|_| (8.0 * random.f64().powi(3)).exp()).collect()),
-        ("rising", (0..N).map(|it| it as f64).collect()),
-        ("falling", (0..N).map(|it| -(it as f64)).collect()),
-        ("constant", vec![0.1; N]),
-        ("huge", (0..N).map(|_| (2.0 * random.f64() - 1.0) * f64::MAX).collect()),
-    ];
-    for (name, mut values) in inputs {
-        let mut digest = TDigest::new(100).unwrap();
-        values.iter().for_each(|&value| digest.add(value).unwrap());
-        values.sort_by(f64::total_cmp);
-        for q in [0.0, 0.0001, 0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999, 0.9999, 1.0] {
-            // Half of the widest centroid that the folding rule allows here.
-            let slack = std::f64::consts::PI * (N as f64).ln() / 100.0 * q * (1.0 - q);
-            let exact = |q: f64| values[((q * N as f64) as usize).min(N - 1)];
-            let estimate = digest.quantile(q).unwrap();
-            assert!((exact(q - slack)..=exact(q + slack)).contains(&estimate), "{name} at {q}");
-        }
+fn a_top_k_lists_hot_items_that_come_late_as_sums() {
+    let (_, counts) = zipf(1.0, 3_000_000);
+    let mut rising: Vec<_> = counts.into_iter().map(|(item, count)| (50 * count, item)).collect();
+    rising.sort_unstable();
+    for k in [10, 100] {
+        let mut top = TopK::new(k as u32).unwrap();
+        rising.iter().for_each(|&(count, item)| drop(top.add(item, count)));
+        let exact = rising.iter().rev().take(k).map(|&(count, _)| count);
+        assert!(top.list().into_iter().map(|(_, count)| count).eq(exact), "k {k}");
     }
 }
 
 #[test]
-fn reading_a_t_digest_does_not_change_its_later_answers() {
-    let (mut read, mut unread) = (TDigest::new(20).unwrap(), TDigest::new(20).unwrap());
-    for value in (0..5000).map(|it| f64::from(it * 7919 % 1000)) {
-        read.add(value).unwrap();
-        unread.add(value).unwrap();
-        assert!(read.cdf(value).is_some());
+fn a_top_k_adds_up_the_sums_of_a_late_item() {
+    let mut top = TopK::new(10).unwrap();
+    (0..5000).for_each(|item| drop(top.add(item, 500)));
+    let most = top.list()[0].1;
+    for sums in 1..=20 {
+        top.add("late", most + 1);
+        top.add("late", 1);
+        assert_eq!(top.list()[0], (&b"late"[..], sums * (most + 2)));
     }
-    assert_eq!(read.quantile(0.37), unread.quantile(0.37));
+}
+
+/// Single events, of which those of ten new items are a fifth in the second half.
+#[test]
+fn a_top_k_finds_items_that_turn_hot_late() {
+    let (mut stream, _) = zipf(0.8, 1_000_000);
+    for (index, item) in stream.iter_mut().enumerate().skip(500_000).step_by(5) {
+        *item = 1_000_000 + index / 5 % 10;
+    }
+    let mut top = TopK::new(20).unwrap();
+    stream.iter().for_each(|item| drop(top.add(item, 1)));
+    for item in (1_000_000..1_000_010).map(|item| item.to_string()) {
+        let listed = top.list().into_iter().find(|it| it.0 == item.as_bytes());
+        assert!(listed.is_some_and(|(_, count)| (9900..=10_000).contains(&count)), "{listed:?}");
+    }
 }

@@ -107,6 +107,16 @@ def measure(
     return costs
 
 
+def measure_frames(
+    servers: Sequence[Server], command: str, frames: Sequence[bytes], items: int
+) -> list[Cost]:
+    with metered(servers, command, items) as costs:
+        for start in range(0, len(frames), 1000):
+            for server in servers:
+                pour(server, b"".join(frames[start : start + 1000]))
+    return costs
+
+
 def members(count: int, stored: int) -> Ids:
     """Ids drawn from all over the first `stored`."""
     return np.random.default_rng(1).integers(0, stored, count, dtype=np.int64)

@@ -16,11 +16,13 @@ from meter import (
     commands,
     contenders,
     measure,
+    measure_frames,
     members,
     metered,
     pour,
     rows,
     strangers,
+    zipf,
 )
 from workloads import ADD, WORKLOADS, M, create, speed_ratio
 
@@ -68,6 +70,50 @@ def imported() -> Rows:
     return workload_rows(
         ["bf-1m", "bf-100m", "bf-grown", "cf-1m", "cf-100m"], "layout", "redisbloom"
     )
+
+
+def under_eviction() -> Rows:
+    yield ["Command", "Inside, `allkeys-lru` / no limit", "Ratio", "Whole server", "Ratio"]
+    limit: list[Word] = ["--maxmemory", "4gb", "--maxmemory-policy", "allkeys-lru"]
+    cases: list[tuple[str, list[Word], bytes]] = [
+        (f"BF.RESERVE k 0.01 {M}", ["BF.MADD", "k"], b""),
+        (f"CF.RESERVE k {M}", ["CF.INSERT", "k", "ITEMS"], b""),
+        ("TOPK.RESERVE k 100", ["TOPK.ADD", "k"], b""),
+        ("CMS.INITBYDIM k 8000 7", ["CMS.INCRBY", "k"], b"1"),
+        ("TDIGEST.CREATE k", ["TDIGEST.ADD", "k"], b""),
+    ]
+    with Server(*limit) as limited, Server() as free:
+        servers, ids = [limited.start(), free.start()], zipf(2 * M)
+        for setup, head, each in cases:
+            create(servers, setup)
+            if head[0] == "TDIGEST.ADD":
+                frames = [frame([*head, *row]) for row in ids.reshape(-1, 5).tolist()]
+                costs = measure_frames(servers, "TDIGEST.ADD", frames, len(ids))
+            else:
+                costs = measure(servers, head, ids, 5, each)
+            a, b = costs
+            inside = [pair(a.inside, b.inside), f"{a.inside / b.inside:.2f}"]
+            yield [f"`{head[0]}`", *inside, pair(a.whole, b.whole), f"{a.whole / b.whole:.2f}"]
+
+
+def cuckoo_repeats() -> Rows:
+    yield ["Items", "First time", "Second time", "Ratio", "Bytes for each repeated item"]
+    for count in (M, 5 * M):
+        with Server() as server:
+            create([server.start()], f"CF.RESERVE k {count}")
+            empty = server("MEMORY", "USAGE", "k")
+            first, second = (
+                measure([server], ["CF.BULKADD", "k", "LINES"], np.arange(count), BULK)[0].inside
+                for _ in range(2)
+            )
+            each = (server("MEMORY", "USAGE", "k") - empty) / count
+            yield [
+                f"{count // M}M",
+                f"{first:.0f}",
+                f"{second:.0f}",
+                f"{second / first:.1f}",
+                f"{each:.1f}",
+            ]
 
 
 def mixed(count: int, stored: int) -> Any:
@@ -337,6 +383,8 @@ TABLES: dict[str, Callable[[], Rows]] = {
         *([imported] if PEER else []),
         batches,
         singles,
+        under_eviction,
+        cuckoo_repeats,
         latency,
         memory,
         persistence,

@@ -8,7 +8,7 @@ import numpy as np
 
 from harness.server import Server
 from harness.wire import frame
-from meter import Cost, measure, members, metered, pour, strangers, zipf
+from meter import Cost, measure, measure_frames, members, strangers, zipf
 
 M = 1_000_000
 Operations = Iterator[tuple[str, list[Cost]]]
@@ -59,11 +59,7 @@ def tdigest(servers: Sequence[Server]) -> Operations:
         ),
     }
     for name, (command, items, frames) in runs.items():
-        with metered(servers, command, items) as costs:
-            for start in range(0, len(frames), 1000):
-                for server in servers:
-                    pour(server, b"".join(frames[start : start + 1000]))
-        yield name, costs
+        yield name, measure_frames(servers, command, frames, items)
 
 
 WORKLOADS: dict[str, Workload] = {

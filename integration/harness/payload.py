@@ -84,6 +84,13 @@ def outline(value: bytes) -> Json:
     return [*head[:4], weight]
 
 
+def centroids(value: bytes) -> list[tuple[float, int]]:
+    """The means and weights of a t-digest."""
+    nodes: list[Json] = [field for _, field in split_value(value)][10:]
+    means, weights = nodes[: len(nodes) // 2], nodes[len(nodes) // 2 :]
+    return list(zip(means, map(int, weights), strict=True))
+
+
 def first_difference(got: bytes, want: bytes) -> str:
     ours, theirs = ([field for _, field in split_value(value)] for value in (got, want))
     for index, (a, b) in enumerate(itertools.zip_longest(ours, theirs)):

@@ -45,6 +45,9 @@ def matches(want: Reply, got: Reply, protocol: int, layout: str) -> bool:
         return isinstance(got, dict) and kind in got and matches(items, got[kind], protocol, layout)
     if not isinstance(got, str):
         return False
+    if want[0] == "[":
+        low, high = json.loads(want)
+        return got[0] in ":,$" and low <= float(got[1:]) <= high
     if want[0] == "~":
         return got[0] == "-" and want[2:].lower() in got.lower()
     type_only = want[0] == "!" or (want[0] == "?" and layout == "native")

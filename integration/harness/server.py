@@ -42,10 +42,13 @@ def is_valkey() -> bool:
     return _banner().startswith("Valkey")
 
 
+def server_version() -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"v=(\d+)\.(\d+)", _banner())[0]))
+
+
 def api_version() -> tuple[int, ...]:
     """The Redis version whose module API the server offers."""
-    version = tuple(map(int, re.findall(r"v=(\d+)\.(\d+)", _banner())[0]))
-    return min(version, (7, 4)) if is_valkey() else version
+    return min(server_version(), (7, 4)) if is_valkey() else server_version()
 
 
 def wait_for(condition: Callable[[], Any], what: str) -> None:
@@ -72,10 +75,19 @@ class Server:
     link: Connection
 
     def __init__(
-        self, *args: Word, module: Path = MODULE, load: Sequence[Word] = (), tcp: bool = False
+        self,
+        *args: Word,
+        module: Path = MODULE,
+        load: Sequence[Word] = (),
+        tcp: bool = False,
+        config: str | None = None,
     ) -> None:
+        """`config` is the text of a config file."""
         self.folder = Path(tempfile.mkdtemp(prefix="rustbloom-"))
         self.socket = self.folder / "socket"
+        self.config = self.folder / "redis.conf"
+        if config is not None:
+            self.config.write_text(config + "\n")
         self.port = free_port() if tcp else 0
         self.args, self.module, self.load = list(args), module, list(load)
         self.process: subprocess.Popen[bytes] | None = None
@@ -93,20 +105,26 @@ class Server:
     def ask(self, *words: Word) -> Any:
         return self.link.ask(*words)
 
-    def connect(self) -> Connection:
-        return Connection(self.socket)
+    def connect(self, tcp: bool = False) -> Connection:
+        return Connection(self.port if tcp else self.socket)
 
-    def start(self) -> Self:
-        argv: list[Any] = [program(), "--port", self.port, "--bind", "127.0.0.1", "--save", ""]
+    def start(self, from_config: bool = False) -> Self:
+        """`from_config` leaves out all arguments but the file, which `CONFIG REWRITE` has filled."""
+        head = [program(), *([self.config] if self.config.exists() else [])]
+        argv: list[Any] = [*head, "--port", self.port, "--bind", "127.0.0.1", "--save", ""]
         argv += ["--unixsocket", self.socket, "--dir", self.folder]
-        argv += ["--repl-diskless-sync-delay", 0]
+        # Under `everysec` a busy disk puts off the write too, and `restart` would lose it.
+        argv += ["--repl-diskless-sync-delay", 0, "--appendfsync", "no"]
         if api_version() >= (7, 0):
             argv += ["--enable-debug-command", "local"]
         argv += [*self.args, "--loadmodule", self.module, *self.load]
         with (self.folder / "log").open("ab") as log:
             # In a group of its own, so that `kill` also ends a child that is saving.
             self.process = subprocess.Popen(
-                list(map(str, argv)), stdout=log, stderr=log, start_new_session=True
+                list(map(str, head if from_config else argv)),
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
             )
         wait_for(self._is_ready, "the server to start")
         self.link = self.connect()
@@ -128,9 +146,9 @@ class Server:
         if hasattr(self, "link"):
             self.link.close()
 
-    def restart(self) -> Self:
+    def restart(self, from_config: bool = False) -> Self:
         self.kill()
-        return self.start()
+        return self.start(from_config)
 
     def log(self) -> str:
         return (self.folder / "log").read_text(errors="replace")

@@ -12,9 +12,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from harness.payload import Json, first_difference, module_value, outline
+from harness.payload import Json, centroids, first_difference, module_value, outline
+from harness.quantiles import ESTIMATES, Truth
 from harness.server import Server
-from harness.wire import Error, Word
+from harness.wire import Error, Word, unframe
 
 Check = tuple[str, Callable[[], str | None]]  # a label, and a test that returns what is wrong
 
@@ -107,6 +108,26 @@ class Route:
         self.keys = [key for key in data_set["keys"] if name in key["routes"]]
         self.stored = json.loads(self.file.read_text()) if self.file.suffix == ".json" else {}
         self.dumped: dict[str, bytes] = {}
+        # By key, what each t-digest has seen.
+        self.observed: dict[str, list[float]] = {}
+        if "aof-commands" in data_set["files"]:
+            database = "0"
+            for command in unframe((folder / data_set["files"]["aof-commands"]).read_bytes()):
+                words = [word.decode("latin-1") for word in command]
+                database = words[1] if words[0].upper() == "SELECT" else database
+                self.follow(database, words)
+
+    def follow(self, database: str, words: list[str]) -> None:
+        """Does to the observations what a command does to the digests."""
+        name, seen = words[0].upper(), self.observed
+        if name == "TDIGEST.ADD":
+            seen.setdefault(f"{database}/{words[1]}", []).extend(map(float, words[2:]))
+        elif name == "TDIGEST.RESET":
+            seen[f"{database}/{words[1]}"] = []
+        elif name == "TDIGEST.MERGE":
+            inputs = words[3 : 3 + int(words[2])] + ([] if "OVERRIDE" in words else [words[1]])
+            merged = [value for key in inputs for value in seen.get(f"{database}/{key}", [])]
+            seen[f"{database}/{words[1]}"] = merged
 
     def checks(self) -> Iterator[Check]:
         yield "start", self.start
@@ -132,7 +153,7 @@ class Route:
             if not self.server.load and str(step["run"][1]).startswith("scratch:"):
                 continue  # A new key, which would not get RedisBloom's layout.
             label = f"{key_id(key)!r} {stage} step {number} {step['run'][0]}"
-            yield label, partial(self.step, key, step)
+            yield label, partial(self.step, key, stage, step)
 
     def start(self) -> None:
         if target := {".rdb": "dump.rdb", ".aof": "appendonly.aof"}.get(self.file.suffix):
@@ -160,6 +181,9 @@ class Route:
             before = self.dumped.get(key_id(key), value)
             return None if value == before else first_difference(value, before)
         self.dumped[key_id(key)] = value
+        if key["family"] == "tdigest" and key_id(key) not in self.observed:
+            # No commands were recorded, so the stored centroids are all that is known.
+            self.observed[key_id(key)] = [mean for mean, n in centroids(value) for _ in range(n)]
         if key["family"] == "tdigest" and (stage == "continued" or self.name == "aof-commands"):
             return compare(outline(value), key[stage]["outline"])
         digest = key[stage]["sha256"]
@@ -182,7 +206,7 @@ class Route:
         got = [self.on(key, key["family"] + ".SCANDUMP", i) for i in iterators]
         return compare(got, [*want, [0, "" if key["family"] == "bf" else None]])
 
-    def step(self, key: Json, step: Json) -> str | None:
+    def step(self, key: Json, stage: str, step: Json) -> str | None:
         form = next(form for form in ("reply", "tally", "hits") if form in step)
         ask(self.server, "SELECT", key["db"])
         got, bounds = observe(self.server, step, form), step.get("bounds")
@@ -190,7 +214,30 @@ class Route:
             return None
         if self.name == "aof-commands":
             bounds = step.get("rebuilt_bounds", bounds)
-        return compare(snap(got, step[form], bounds), step[form])
+        problem = compare(snap(got, step[form], bounds), step[form])
+        if key["family"] != "tdigest":
+            return problem
+        words = [word for part in step["run"] for group in expand(part) for word in group]
+        self.follow(str(key["db"]), words)
+        if problem and words[0].removeprefix("TDIGEST.") in ESTIMATES:
+            return self.estimate(key, stage, words, got, step[form])
+        return problem
+
+    def estimate(
+        self, key: Json, stage: str, words: list[str], got: Json, want: Json
+    ) -> str | None:
+        """We compress in another way, so an estimate is held against the true values."""
+        truth, command = Truth(self.observed[key_id(key)]), words[0].removeprefix("TDIGEST.")
+        ours, recorded = (
+            max(truth.errors(command, [*map(float, words[2:])], [*map(float, answers)]))
+            for answers in ([it] if command == "TRIMMED_MEAN" else it for it in (got, want))
+        )
+        widest = 1 / (2 * key[stage]["outline"][0])
+        if self.name == "aof-commands":
+            allowed = max(recorded, 2 * widest)
+        else:  # RedisBloom's centroids cannot be split again, and ours come on top.
+            allowed = recorded + (widest if stage == "continued" else 0)
+        return None if ours <= allowed else f"off by {ours} in rank, where {allowed} is allowed"
 
     def restart(self) -> None:
         if self.name == "rdb":

@@ -1,7 +1,8 @@
 """A RESP2 and RESP3 client that adds nothing of its own to what crosses the wire."""
 
+import io
 import socket
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +20,23 @@ def frame(words: Sequence[Word]) -> bytes:
     return b"*%d\r\n" % len(parts) + b"".join([b"$%d\r\n%b\r\n" % (len(p), p) for p in parts])
 
 
+def unframe(data: bytes) -> Iterator[list[bytes]]:
+    """The commands of an AOF."""
+    stream = io.BytesIO(data)
+    while line := stream.readline():
+        yield [stream.read(int(stream.readline()[1:]) + 2)[:-2] for _ in range(int(line[1:]))]
+
+
 class Connection:
-    def __init__(self, path: Path) -> None:
-        self.socket = socket.socket(socket.AF_UNIX)
+    def __init__(self, address: Path | int) -> None:
+        """To a Unix socket, or a port on loopback."""
+        self.socket = socket.socket(socket.AF_INET if isinstance(address, int) else socket.AF_UNIX)
         self.socket.settimeout(TIMEOUT_S)
         self.stream = self.socket.makefile("rb")
         try:
-            self.socket.connect(str(path))
+            self.socket.connect(
+                ("127.0.0.1", address) if isinstance(address, int) else str(address)
+            )
         except OSError:
             self.close()
             raise

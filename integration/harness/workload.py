@@ -8,14 +8,23 @@ from harness.wire import Word
 Command = list[Word]
 
 FAMILIES = ("bf", "cf", "topk", "cms", "td")
-KEYS = [f"{family}{number}" for family in FAMILIES for number in range(4)]
 
 
 class Workload:
     """With `ours` off it keeps to what RedisBloom has, and to what it gets right."""
 
-    def __init__(self, seed: int, *, ours: bool, layouts: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self,
+        seed: int,
+        *,
+        ours: bool,
+        layouts: tuple[str, ...] = (),
+        prefix: str = "",
+        windows: tuple[int, ...] = (1, 60),
+    ) -> None:
         self.random, self.ours, self.layouts = random.Random(seed), ours, layouts
+        self.prefix, self.windows = prefix, windows
+        self.keys = [f"{prefix}{family}{number}" for family in FAMILIES for number in range(4)]
         self.clock_ms = 4_000_000_000_000
 
     def pick(self, *choices: Word) -> Word:
@@ -26,7 +35,11 @@ class Workload:
 
     def key(self, family: str) -> str:
         is_mistake = self.random.random() < 0.02
-        return self.random.choice(KEYS) if is_mistake else f"{family}{self.random.randrange(4)}"
+        return (
+            self.random.choice(self.keys)
+            if is_mistake
+            else f"{self.prefix}{family}{self.random.randrange(4)}"
+        )
 
     def items(self, most: int = 30) -> Command:
         count = self.random.randint(1, most)
@@ -61,7 +74,7 @@ class Workload:
             self.pick(1, 20, 500, 500),
         )
         growth = self.maybe("NONSCALING") or self.maybe("EXPANSION", self.pick(0, 2, 3, 40_000))
-        options = growth + self.own_options(["WINDOW", self.pick(1, 60)])
+        options = growth + self.own_options(["WINDOW", self.pick(*self.windows)])
         self.clock_ms += self.random.choice([-500, 0, 100, 2000])
         timing = self.maybe("AT", self.clock_ms) + self.maybe("NOREFRESH") if self.ours else []
         commands: list[Command] = [
@@ -86,7 +99,14 @@ class Workload:
         ]
         if self.ours:
             commands += [
-                ["BF.BULKADD", key, *self.blob(), *timing],
+                [
+                    "BF.BULKADD",
+                    key,
+                    *self.blob(),
+                    *timing,
+                    *self.maybe("CAPACITY", capacity, *options),
+                    *self.maybe("NOCREATE"),
+                ],
                 ["BF.MERGE", key, *self.sources("bf"), *self.maybe("INTERSECT")],
                 [self.pick("BF.RESET", "BF.STATS", "BF.STATS"), key],
             ]
@@ -119,7 +139,13 @@ class Workload:
         if self.ours:
             commands += [
                 ["CF.MDEL", key, *self.items()],
-                ["CF.BULKADD", key, *self.blob()],
+                [
+                    "CF.BULKADD",
+                    key,
+                    *self.blob(),
+                    *self.maybe("CAPACITY", capacity, *options),
+                    *self.maybe("NOCREATE"),
+                ],
                 [self.pick("CF.RESET", "CF.STATS", "CF.STATS"), key],
             ]
         return commands
@@ -178,7 +204,7 @@ class Workload:
             self.tdigest,
         ]
         for _ in range(count):
-            key = self.random.choice(KEYS)
+            key = self.random.choice(self.keys)
             rare = self.maybe("DEL", key, chance=0.03) or self.maybe(
                 "EXPIRE", key, 100_000, chance=0.01
             )

@@ -126,12 +126,12 @@ impl TDigest {
     /// The value below which the share `q` of the observations lies. `None` if there are none, or
     /// `q` is not 0 to 1.
     pub fn quantile(&self, q: f64) -> Option<f64> {
-        self.0.curve().filter(|_| (0.0..=1.0).contains(&q)).map(|curve| curve.quantile(q))
+        self.0.curve(&Unlimited).filter(|_| (0.0..=1.0).contains(&q)).map(|curve| curve.quantile(q))
     }
 
     /// The share of the observations below `value`. `None` if there are none, or it is NaN.
     pub fn cdf(&self, value: f64) -> Option<f64> {
-        self.0.curve().filter(|_| !value.is_nan()).map(|curve| curve.cdf(value))
+        self.0.curve(&Unlimited).filter(|_| !value.is_nan()).map(|curve| curve.cdf(value))
     }
 
     /// Adds what another digest has seen.

@@ -1,6 +1,6 @@
 //! A chain of fixed-size layers, and when it grows. A [`Scheme`] says where an item's bits are.
 
-use crate::buffer::{Allocations, Budget, Bytes, clear, push_exact};
+use crate::buffer::{AlignedBytes, Allocations, Budget, clear, push_exact};
 use crate::cpu::{Kernel, with_kernel};
 use crate::dump::Array;
 use crate::error::{Error, Result};
@@ -15,7 +15,7 @@ pub(super) struct Layer<Shape> {
     pub(super) shape: Shape,
     pub(super) capacity: u64,
     pub(super) count: u64,
-    pub(super) bits: Bytes,
+    pub(super) bits: AlignedBytes,
 }
 
 /// What a layout decides for a whole chain.
@@ -120,7 +120,7 @@ impl<S: Scheme> Chain<S> {
 
     pub(super) fn allocations(&mut self, visitor: &mut impl Allocations) {
         visitor.list(&mut self.layers);
-        self.layers.iter_mut().for_each(|layer| visitor.array(&mut layer.bits));
+        self.layers.iter_mut().for_each(|layer| layer.bits.allocations(visitor));
     }
 
     pub(super) fn contains(&self, item: &[u8]) -> bool {

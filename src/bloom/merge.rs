@@ -2,7 +2,7 @@
 
 use super::chain::{Chain, Layer, Scheme};
 use super::native::offered;
-use crate::buffer::{Budget, zeroed};
+use crate::buffer::{AlignedBytes, Budget};
 use crate::cpu::with_kernel;
 use crate::error::Error;
 use crate::math::{exp, ln_1p};
@@ -62,7 +62,7 @@ pub(super) fn merge<S: Scheme>(
         shape: model.shape.clone(),
         capacity: model.capacity,
         count: 0,
-        bits: zeroed(model.bits.len() as u64)?,
+        bits: AlignedBytes::zeroed(model.bits.len() as u64)?,
     };
     let (ones, source_ones) = with_kernel!(|_kernel| combine(&mut merged.bits, &layers, how));
 

@@ -106,6 +106,17 @@ pub(crate) use with_kernel;
 mod tests {
     use super::*;
 
+    /// Without a vector kernel the tests below compare the portable one with itself. That fails
+    /// here, unless whoever runs them has agreed to it.
+    #[test]
+    fn there_is_a_vector_kernel_to_compare() {
+        let is_agreed = std::env::var_os("PORTABLE_ONLY").is_some();
+        assert!(
+            kernel_name() != Portable::NAME || is_agreed,
+            "this CPU has no vector kernel, so none is tested; set PORTABLE_ONLY=1 to go on"
+        );
+    }
+
     #[test]
     fn every_kernel_hashes_rows_as_one_seed_at_a_time_does() {
         let mut random = fastrand::Rng::with_seed(7);

@@ -21,6 +21,8 @@ pub(super) trait Tables: Clone {
     /// Stays valid when the filter grows.
     fn hash(&self, item: &[u8]) -> Self::Hash;
     fn prefetch(&self, hash: &Self::Hash);
+    /// What a write needs beyond that.
+    fn prefetch_counts(&self, _hash: &Self::Hash) {}
     fn contains(&self, hash: &Self::Hash) -> bool;
     fn count(&self, hash: &Self::Hash) -> u64;
 
@@ -101,7 +103,7 @@ impl<T: Tables> Chain<T> {
         with_kernel!(|_kernel| {
             while let Some(hash) = batch.next(
                 #[inline(always)]
-                |item| self.prepare(item.as_ref()),
+                |item| self.prepare_write(item.as_ref()),
             ) {
                 each(self.add(&hash, adding, budget, &mut refusal), self.tables.len())?;
             }
@@ -119,7 +121,7 @@ impl<T: Tables> Chain<T> {
         mut each: impl FnMut(bool),
     ) {
         let mut batch = Lookahead::new(items);
-        while let Some(hash) = batch.next(|item| self.prepare(item.as_ref())) {
+        while let Some(hash) = batch.next(|item| self.prepare_write(item.as_ref())) {
             each(self.take(&hash));
         }
     }
@@ -138,6 +140,13 @@ impl<T: Tables> Chain<T> {
     fn prepare(&self, item: &[u8]) -> T::Hash {
         let hash = self.tables.hash(item);
         self.tables.prefetch(&hash);
+        hash
+    }
+
+    #[inline(always)]
+    fn prepare_write(&self, item: &[u8]) -> T::Hash {
+        let hash = self.prepare(item);
+        self.tables.prefetch_counts(&hash);
         hash
     }
 

@@ -1,16 +1,43 @@
 //! A native filter between its header and its last byte.
 
 use super::native::{self, Chunk, Header, Stamp};
-use super::{Array, Filter};
-use crate::buffer::{Allocations, Budget, Bytes, copy_sparse, zeroed};
+use super::{Array, ArraySource, Filter};
+use crate::buffer::{AlignedBytes, Allocations, Budget, Bytes, copy_sparse, zeroed};
 use crate::codec::{CUT_SHORT, Sink, Source};
 use crate::error::{Result, verify};
+
+type Allocate = fn(u64) -> Result<AlignedBytes>;
+
+/// The dry run: it notes the length of each array, and how to allocate it.
+struct Plan(Vec<(u64, Allocate)>);
+
+impl ArraySource for Plan {
+    fn plain(&mut self, len: u64) -> Result<Bytes> {
+        self.0.push((len, |len| zeroed(len).map(AlignedBytes::from)));
+        Ok(Bytes::default())
+    }
+
+    fn aligned(&mut self, len: u64) -> Result<AlignedBytes> {
+        self.0.push((len, AlignedBytes::zeroed));
+        Ok(AlignedBytes::default())
+    }
+}
+
+impl ArraySource for std::vec::Drain<'_, AlignedBytes> {
+    fn plain(&mut self, len: u64) -> Result<Bytes> {
+        self.aligned(len).map(AlignedBytes::into_bytes)
+    }
+
+    fn aligned(&mut self, _len: u64) -> Result<AlignedBytes> {
+        self.next().ok_or(CUT_SHORT)
+    }
+}
 
 #[derive(Clone)]
 pub(crate) struct Loading {
     header: Bytes,
     stamp: Stamp,
-    arrays: Vec<Bytes>,
+    arrays: Vec<AlignedBytes>,
     total: usize,
     loaded: usize,
     /// The array, and the offset in it, that `loaded` has reached.
@@ -20,14 +47,12 @@ pub(crate) struct Loading {
 impl Loading {
     pub(super) fn start<F: Filter>(frame: Bytes, budget: &dyn Budget) -> Result<Self> {
         let header = Header::open(&frame)?;
-        let mut lengths = Vec::new();
-        let shell = F::from_native(&header, &mut |len| {
-            lengths.push(len);
-            Ok(Bytes::default())
-        })?;
-        let total = lengths.iter().fold(0, |sum: u64, &len| sum.saturating_add(len));
+        let mut plan = Plan(Vec::new());
+        let shell = F::from_native(&header, &mut plan)?;
+        let total = plan.0.iter().fold(0, |sum: u64, &(len, _)| sum.saturating_add(len));
         budget.allow(shell.bytes(), total)?;
-        let arrays = lengths.into_iter().map(zeroed).collect::<Result<_>>()?;
+        let arrays =
+            plan.0.into_iter().map(|(len, allocate)| allocate(len)).collect::<Result<_>>()?;
         let stamp = header.stamp;
         Ok(Self { header: frame, stamp, arrays, total: total as usize, loaded: 0, cursor: (0, 0) })
     }
@@ -83,8 +108,7 @@ impl Loading {
 
     /// Gives the arrays away. It cannot fail, since `start` has tried the same header.
     pub(super) fn assemble<F: Filter>(&mut self) -> Result<F> {
-        let mut arrays = self.arrays.drain(..);
-        F::from_native(&Header::open(&self.header)?, &mut |_| arrays.next().ok_or(CUT_SHORT))
+        F::from_native(&Header::open(&self.header)?, &mut self.arrays.drain(..))
     }
 
     pub(super) fn save(&self, sink: &mut dyn Sink) {
@@ -100,7 +124,7 @@ impl Loading {
         visitor.other(size_of::<Self>());
         visitor.array(&mut self.header);
         visitor.list(&mut self.arrays);
-        self.arrays.iter_mut().for_each(|array| visitor.array(array));
+        self.arrays.iter_mut().for_each(|array| array.allocations(visitor));
     }
 
     fn arrays(&self) -> Vec<&dyn Array> {

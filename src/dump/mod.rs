@@ -10,9 +10,9 @@ mod whole;
 
 use std::borrow::Cow;
 use std::ffi::CStr;
-use std::ops::Range;
+use std::ops::{Deref, Range};
 
-use crate::buffer::{Allocations, Budget, Bytes};
+use crate::buffer::{AlignedBytes, Allocations, Budget, Bytes, zeroed};
 use crate::codec::{Sink, Source};
 use crate::error::{Result, verify};
 use crate::payload;
@@ -31,7 +31,7 @@ pub(crate) trait Array {
     fn read(&self, range: Range<usize>) -> Cow<'_, [u8]>;
 }
 
-impl Array for Bytes {
+impl<T: Deref<Target = [u8]>> Array for T {
     fn byte_len(&self) -> usize {
         self.len()
     }
@@ -43,7 +43,25 @@ impl Array for Bytes {
 
 /// Supplies a native filter's arrays in order, by their length. A header is first checked in a
 /// dry run, in which the arrays are empty and the filter is dropped unused.
-pub(crate) type TakeArray<'a> = &'a mut dyn FnMut(u64) -> Result<Bytes>;
+pub(crate) trait ArraySource {
+    fn plain(&mut self, len: u64) -> Result<Bytes>;
+    fn aligned(&mut self, len: u64) -> Result<AlignedBytes>;
+}
+
+pub(crate) type TakeArray<'a> = &'a mut dyn ArraySource;
+
+/// The arrays of a new filter.
+pub(crate) struct Zeroed;
+
+impl ArraySource for Zeroed {
+    fn plain(&mut self, len: u64) -> Result<Bytes> {
+        zeroed(len)
+    }
+
+    fn aligned(&mut self, len: u64) -> Result<AlignedBytes> {
+        AlignedBytes::zeroed(len)
+    }
+}
 
 /// A family that has both layouts and travels in chunks.
 pub(crate) trait Filter: Clone + Send + 'static {

@@ -68,7 +68,7 @@ fn run(words: &[&[u8]], context: &Context) -> Outcome {
         }
         (b"TOPK.INCRBY", _) => {
             let mut topk = TopK::new(&crate::topk::Spec::defaults(2, Layout::RedisBloom), &Small)?;
-            topk.add_each(
+            topk.increment_each(
                 protocol::topk::increments(rest.as_chunks().0, || context.replayed)?.into_iter(),
                 drop,
             );
@@ -94,7 +94,9 @@ fn run(words: &[&[u8]], context: &Context) -> Outcome {
             let mut digest = TDigest::new(1, &Small)?;
             digest.add(&protocol::tdigest::numbers(values, "value", f64::is_finite, "")?)?;
             let (low, high) = protocol::tdigest::cuts(low, high)?;
-            assert!(digest.curve().is_none_or(|curve| !curve.trimmed_mean(low, high).is_nan()));
+            assert!(
+                digest.curve(&Small).is_none_or(|curve| !curve.trimmed_mean(low, high).is_nan())
+            );
             put_to_use(digest);
         }
         (b"loadmodule", _) => _ = Settings::from_load_arguments(rest)?,

@@ -100,7 +100,7 @@ impl Exercise for CountMin {
 impl Exercise for TDigest {
     fn exercise(&mut self) {
         for value in [0.0, 0.3, 1.0, -7.0, f64::MAX, f64::MIN] {
-            if let Some(curve) = self.curve_sorting_in_place() {
+            if let Some(curve) = self.curve(&Small) {
                 let estimates = [
                     curve.quantile(value.clamp(0.0, 1.0)),
                     curve.cdf(value),

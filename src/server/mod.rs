@@ -61,6 +61,7 @@ fn info_fields() -> Vec<(String, String)> {
         .map(|(name, value)| (name.into(), value.into()))
         .into_iter()
         .chain(usage_fields())
+        .chain([("memory_checks".into(), host::memory_reads().to_string())])
         .collect()
 }
 

@@ -1,23 +1,16 @@
 //! Estimates, read off a curve of value against position.
 //!
-//! The centroids lie side by side, each as wide as its weight. The curve is level across one of
-//! weight 1, passes through the mean at the middle of a heavier one, and is straight in between.
+//! The centroids lie side by side, each as wide as its weight. The curve is level across one that
+//! is a single observation or has a neighbour of the same mean. It passes through the mean at the
+//! middle of any other, and is straight in between.
 
 use super::fold::Node;
 
 #[derive(Clone, Copy)]
 pub(super) struct Point {
-    pub(super) node: Node,
-    /// The weight to its left.
-    before: u64,
-    /// From where to where the curve is at this centroid's mean.
-    level: (f64, f64),
-}
-
-impl Point {
-    fn after(&self) -> u64 {
-        self.before + self.node.weight
-    }
+    mean: f64,
+    /// The weight up to and including this centroid.
+    end: u64,
 }
 
 /// Never empty.
@@ -30,19 +23,18 @@ pub(crate) struct Curve {
 }
 
 impl Curve {
-    pub(super) fn new(centroids: impl Iterator<Item = Node>, min: f64, max: f64) -> Option<Self> {
-        let (mut points, mut total) = (Vec::with_capacity(64), 0);
-        for node in centroids {
-            let (start, weight) = (total as i64 as f64, node.weight as i64 as f64);
-            let level = if node.weight == 1 {
-                (start, start + 1.0)
-            } else {
-                (start + weight / 2.0, start + weight / 2.0)
-            };
-            points.push(Point { node, before: total, level });
+    pub(super) fn new(centroids: &[Node], min: f64, max: f64) -> Option<Self> {
+        let mut total = 0;
+        let point = |node: &Node| {
             total += node.weight;
-        }
+            Point { mean: node.mean, end: total }
+        };
+        let points = centroids.iter().map(point).collect();
         (total > 0).then_some(Self { points, min, max, total })
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        size_of_val(&self.points[..]) as u64
     }
 
     /// The value below which the share `q` of the observations lies.
@@ -93,12 +85,11 @@ impl Curve {
         let start = ((low * self.total as f64) as u64).min(self.total - 1);
         let end = ((high * self.total as f64).ceil() as u64).clamp(start + 1, self.total);
         let weighted = |scale: f64| {
-            let inside =
-                |point: &Point| point.after().min(end).saturating_sub(point.before.max(start));
-            self.points
-                .iter()
-                .map(|point| point.node.mean * (inside(point) as f64 / scale))
-                .sum::<f64>()
+            let inside = |index: usize| {
+                self.points[index].end.min(end).saturating_sub(self.start(index).max(start))
+            };
+            let terms = self.points.iter().enumerate();
+            terms.map(|(index, point)| point.mean * (inside(index) as f64 / scale)).sum::<f64>()
         };
         let weight = (end - start) as f64;
         Some(weighted(1.0) / weight)
@@ -110,36 +101,54 @@ impl Curve {
         (position as u64).min(self.total) as i64
     }
 
+    /// The weight to the left of a centroid.
+    fn start(&self, index: usize) -> u64 {
+        index.checked_sub(1).map_or(0, |previous| self.points[previous].end)
+    }
+
+    /// From where to where the curve is at a centroid's mean.
+    fn level(&self, index: usize) -> (f64, f64) {
+        let (Point { mean, end }, start) = (self.points[index], self.start(index));
+        let is_equal = |other: usize| self.points.get(other).is_some_and(|it| it.mean == mean);
+        if end - start == 1 || is_equal(index.wrapping_sub(1)) || is_equal(index + 1) {
+            return (start as f64, end as f64);
+        }
+        let middle = start as f64 + (end - start) as f64 / 2.0;
+        (middle, middle)
+    }
+
     /// At a vertical step it is the upper value.
     fn value_at(&self, position: f64) -> f64 {
-        let passed = self.points.partition_point(|point| point.level.0 <= position);
-        let left = &self.points[passed.saturating_sub(1)];
-        let from = left.level.1;
-        match self.points.get(passed) {
-            Some(right) if passed > 0 && position > from => {
-                let share = (position - from) / (right.level.0 - from);
-                let (low, high) = (left.node.mean, right.node.mean);
-                (low * (1.0 - share) + high * share).max(low).min(high)
-            }
-            _ => left.node.mean,
-        }
+        let last = self.points.len() - 1;
+        let index = self.points.partition_point(|it| it.end <= position as u64).min(last);
+        let (start, end) = self.level(index);
+        let (left, from, to) = if position < start && index > 0 {
+            (index - 1, self.level(index - 1).1, start)
+        } else if position > end && index < last {
+            (index, end, self.level(index + 1).0)
+        } else {
+            return self.points[index].mean;
+        };
+        let share = (position - from) / (to - from);
+        let (low, high) = (self.points[left].mean, self.points[left + 1].mean);
+        (low * (1.0 - share) + high * share).max(low).min(high)
     }
 
     fn weight_below(&self, value: f64) -> f64 {
         if value < self.min || value > self.max {
             return if value < self.min { 0.0 } else { self.total as f64 };
         }
-        let lower = self.points.partition_point(|point| point.node.mean < value);
-        let equal = self.points[lower..].partition_point(|point| point.node.mean == value);
+        let lower = self.points.partition_point(|point| point.mean < value);
+        let equal = self.points[lower..].partition_point(|point| point.mean == value);
         let Some(right) = self.points.get(lower) else { return self.total as f64 };
         if equal > 0 {
-            return (right.before + self.points[lower + equal - 1].after()) as f64 / 2.0;
+            return (self.start(lower) + self.points[lower + equal - 1].end) as f64 / 2.0;
         }
         let Some(left) = self.points[..lower].last() else { return 0.0 };
         // Halved where the differences would overflow.
-        let scale = if (right.node.mean - left.node.mean).is_finite() { 1.0 } else { 0.5 };
-        let [low, value, high] = [left.node.mean, value, right.node.mean].map(|it| it * scale);
-        let (from, to) = (left.level.1, right.level.0);
+        let scale = if (right.mean - left.mean).is_finite() { 1.0 } else { 0.5 };
+        let [low, value, high] = [left.mean, value, right.mean].map(|it| it * scale);
+        let (from, to) = (self.level(lower - 1).1, self.level(lower).0);
         from + (to - from) * ((value - low) / (high - low))
     }
 }

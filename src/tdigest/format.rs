@@ -53,7 +53,7 @@ impl Stored for TDigest {
     }
 
     fn digest(&mut self, sink: &mut dyn Sink) {
-        self.write(self.centroids(), sink);
+        self.write(self.centroids().iter().copied(), sink);
     }
 
     fn load(
@@ -103,7 +103,7 @@ impl Stored for TDigest {
 
     fn allocations(&mut self, visitor: &mut impl Allocations) {
         visitor.list(&mut self.nodes);
-        if let Some(Some(curve)) = self.curve.get_mut() {
+        if let Some(curve) = self.curve.get_mut() {
             visitor.list(&mut curve.points);
         }
     }

@@ -7,6 +7,7 @@ mod curve;
 mod fold;
 mod format;
 
+use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use crate::buffer::Budget;
@@ -18,15 +19,23 @@ pub(crate) const DEFAULT_COMPRESSION: u64 = 100;
 const WEIGHT_MAX: u64 = i64::MAX as u64;
 const OVERHEAD_BYTES: u64 = 136;
 
-#[derive(Clone)]
 pub(crate) struct TDigest {
     compression: u64,
     min: f64,
     max: f64,
-    /// The centroids of the last fold and what has come since, in no order that matters.
+    /// The centroids of the last fold, sorted, and then what has come since.
     nodes: Vec<Node>,
     counts: Counts,
-    curve: OnceLock<Option<Curve>>,
+    curve: OnceLock<Curve>,
+}
+
+/// By hand, so that a copy has the room for its buffer that it was charged for.
+impl Clone for TDigest {
+    fn clone(&self) -> Self {
+        let mut nodes = Vec::with_capacity(self.nodes.capacity());
+        nodes.extend_from_slice(&self.nodes);
+        Self { nodes, curve: OnceLock::new(), ..*self }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -62,10 +71,13 @@ impl TDigest {
     /// A new digest of all that `inputs` have seen.
     pub(crate) fn merged(inputs: &[&Self], compression: u64, budget: &dyn Budget) -> Result<Self> {
         let mut merged = Self::new(compression, budget)?;
+        let total = inputs.iter().fold(0, |sum, it| it.observations().saturating_add(sum));
         for input in inputs {
             merged.check_room(input.observations())?;
             merged.fold();
-            input.centroids().for_each(|centroid| merged.push(centroid));
+            for &centroid in fold::refined(&input.centroids(), total, compression).iter() {
+                merged.push(centroid);
+            }
         }
         Ok(merged)
     }
@@ -107,40 +119,26 @@ impl TDigest {
         (self.min, self.max, self.counts) = (f64::MAX, f64::MIN, Counts::default());
     }
 
-    /// `None` if the digest is empty.
-    pub(crate) fn curve(&self) -> Option<&Curve> {
-        let build = || {
-            let mut nodes = self.nodes.clone();
-            self.curve_of(&mut nodes)
-        };
-        self.curve.get_or_init(build).as_ref()
-    }
-
-    /// The same, but quicker after a few additions: it leaves the nodes sorted for the next time.
-    pub(crate) fn curve_sorting_in_place(&mut self) -> Option<&Curve> {
-        if self.curve.get().is_none() {
-            let mut nodes = std::mem::take(&mut self.nodes);
-            self.curve = self.curve_of(&mut nodes).into();
-            self.nodes = nodes;
+    /// `None` if the digest is empty. It is kept until the next write, if the budget has room.
+    pub(crate) fn curve(&self, budget: &dyn Budget) -> Option<Cow<'_, Curve>> {
+        if let Some(kept) = self.curve.get() {
+            return Some(Cow::Borrowed(kept));
         }
-        self.curve()
-    }
-
-    fn curve_of(&self, nodes: &mut [Node]) -> Option<Curve> {
-        if self.counts.unmerged_nodes == 0 {
-            return Curve::new(nodes.iter().copied(), self.min, self.max);
-        }
-        fold::sort(nodes);
-        Curve::new(
-            fold::centroids(nodes, self.observations(), self.compression),
-            self.min,
-            self.max,
-        )
+        let curve = Curve::new(&self.centroids(), self.min, self.max)?;
+        Some(match budget.allow_cache(curve.bytes()) {
+            true => Cow::Borrowed(self.curve.get_or_init(|| curve)),
+            false => Cow::Owned(curve),
+        })
     }
 
     /// The nodes as a fold would leave them.
-    fn centroids(&self) -> impl Iterator<Item = Node> + Clone {
-        self.curve().into_iter().flat_map(|curve| &curve.points).map(|point| point.node)
+    fn centroids(&self) -> Cow<'_, [Node]> {
+        match self.nodes.split_at(self.counts.merged_nodes as usize) {
+            (merged, []) => merged.into(),
+            (merged, unmerged) => {
+                fold::compress(merged, unmerged, self.observations(), self.compression).into()
+            }
+        }
     }
 
     fn check_room(&self, weight: u64) -> Result<()> {
@@ -163,7 +161,7 @@ impl TDigest {
         self.counts.unmerged_weight += node.weight;
     }
 
-    fn fold(&mut self) {
+    pub(crate) fn fold(&mut self) {
         if self.counts.unmerged_nodes > 0 {
             self.fold_now();
         }
@@ -171,9 +169,7 @@ impl TDigest {
 
     fn fold_now(&mut self) {
         let merged_weight = self.observations();
-        fold::sort(&mut self.nodes);
-        let centroids: Vec<Node> =
-            fold::centroids(&self.nodes, merged_weight, self.compression).collect();
+        let centroids = self.centroids().into_owned();
         self.nodes.clear();
         self.nodes.extend(centroids);
         let (merged_nodes, folds) = (self.nodes.len() as u64, self.counts.folds.saturating_add(1));

@@ -94,6 +94,11 @@ impl Decay {
         visitor.array(&mut self.thresholds);
     }
 
+    /// False where every trial succeeds, or none does.
+    pub(super) fn is_random(&self) -> bool {
+        self.base < 1.0 && self.hopeless_from > 1
+    }
+
     /// A trial succeeds if its draw is below this.
     #[inline(always)]
     pub(super) fn threshold_at(&self, count: u32) -> u32 {

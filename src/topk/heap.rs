@@ -105,6 +105,12 @@ impl Heap {
         found
     }
 
+    /// 0 if the item is not listed.
+    #[inline(always)]
+    pub(super) fn count_of(&self, item: &[u8], fingerprint: u32) -> u32 {
+        self.find(item, fingerprint).map_or(0, |place| self.places[place].count)
+    }
+
     /// Lists the item with this count, and returns whom that expelled.
     #[inline(always)]
     pub(super) fn offer(&mut self, item: &[u8], fingerprint: u32, count: u32) -> Option<Bytes> {

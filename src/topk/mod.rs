@@ -145,8 +145,23 @@ impl TopK {
             .or_else(|_| ask(&mut items.filter(|item| !self.contains(item)).map(bytes)))
     }
 
-    /// Counts each item so many times, and tells `each` whom that expelled from the list.
+    /// Counts each item once, and tells `each` whom that expelled from the list.
     pub(crate) fn add_each<'a>(
+        &mut self,
+        items: impl Iterator<Item = &'a [u8]>,
+        mut each: impl FnMut(Option<Bytes>),
+    ) {
+        let mut batch = Lookahead::new(items);
+        with_kernel!(|kernel| while let Some(located) = batch.next(
+            #[inline(always)]
+            |item| self.locate(kernel, item)
+        ) {
+            each(self.count_once(kernel, &located));
+        });
+    }
+
+    /// Raises each item's count, and tells `each` whom that expelled from the list.
+    pub(crate) fn increment_each<'a>(
         &mut self,
         items: impl Iterator<Item = (&'a [u8], u32)>,
         mut each: impl FnMut(Option<Bytes>),
@@ -156,12 +171,15 @@ impl TopK {
             #[inline(always)]
             |(item, units)| (self.locate(kernel, item), units)
         ) {
-            each(self.count(kernel, &located, units));
+            each(self.increment(kernel, &located, units));
         });
     }
 
     pub(crate) fn add(&mut self, item: &[u8], units: u32) -> Option<Bytes> {
-        with_kernel!(|kernel| self.count(kernel, &self.locate(kernel, item), units))
+        with_kernel!(|kernel| match units {
+            1 => self.count_once(kernel, &self.locate(kernel, item)),
+            _ => self.increment(kernel, &self.locate(kernel, item), units),
+        })
     }
 
     /// Is the item in the list?
@@ -220,16 +238,55 @@ impl TopK {
     }
 
     #[inline(always)]
-    fn count(&mut self, kernel: impl Kernel, located: &Located<'_>, units: u32) -> Option<Bytes> {
+    fn count_once(&mut self, kernel: impl Kernel, located: &Located<'_>) -> Option<Bytes> {
+        let estimate = self.add_one(kernel, located);
+        if estimate < self.heap.least_count() {
+            return None;
+        }
+        self.heap.offer(located.item, located.fingerprint, estimate)
+    }
+
+    /// Decay cannot wear down a cell that holds a few hundred, however large the increment. But the
+    /// increment itself is certain, so the item counts for at least that, above any listed count.
+    #[inline(always)]
+    fn increment(
+        &mut self,
+        kernel: impl Kernel,
+        located: &Located<'_>,
+        units: u32,
+    ) -> Option<Bytes> {
         let estimate = match units {
             0 => return None,
             1 => self.add_one(kernel, located),
             _ => self.add_many(kernel, located, units),
         };
-        if estimate < self.heap.least_count() {
+        // Where no chance is involved, results stay RedisBloom's to the byte.
+        let count = match self.decay.is_random() {
+            true => estimate
+                .max(self.heap.count_of(located.item, located.fingerprint).saturating_add(units)),
+            false => estimate,
+        };
+        if count < self.heap.least_count() {
             return None;
         }
-        self.heap.offer(located.item, located.fingerprint, estimate)
+        if count > estimate {
+            self.claim_cell(kernel, located, count);
+        }
+        self.heap.offer(located.item, located.fingerprint, count)
+    }
+
+    /// Writes `count` to the item's own cell, or else over the lightest of its cells if that is
+    /// lighter. Estimates and later single adds then go on from it.
+    #[inline(always)]
+    fn claim_cell(&mut self, kernel: impl Kernel, located: &Located<'_>, count: u32) {
+        let (cells, mut cheapest) = (self.cells.as_chunks_mut().0, (u32::MAX, 0));
+        self.grid.each_cell(kernel, located.item, located.columns, |at| {
+            let (owner, held) = unpack(cells[at]);
+            cheapest = cheapest.min((if owner == located.fingerprint { 0 } else { held }, at));
+        });
+        if cheapest.0 < count {
+            cells[cheapest.1] = pack(located.fingerprint, count);
+        }
     }
 
     /// Returns the item's estimate.

@@ -85,7 +85,7 @@ impl Chain<Scattered> {
             let array_bytes = array.len() as u64;
             let shape =
                 Fields { capacity, rate, hashes, bits_per_item, bits, log2 }.shape(array_bytes)?;
-            Ok(Layer { shape, capacity, bits: array, count: source.unsigned()? })
+            Ok(Layer { shape, capacity, bits: array.into(), count: source.unsigned()? })
         })
     }
 
@@ -137,7 +137,7 @@ impl Chain<Scattered> {
             let fields = Fields { capacity, rate, hashes, bits_per_item, bits, log2 };
             let shape = fields.shape(array_bytes)?;
             budget.allow_string(held, array_bytes)?;
-            Ok(Layer { shape, capacity, count, bits: zeroed(array_bytes)? })
+            Ok(Layer { shape, capacity, count, bits: zeroed(array_bytes)?.into() })
         })
     }
 }

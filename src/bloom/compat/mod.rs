@@ -211,7 +211,7 @@ impl Chain<Scattered> {
         let (hashes, modulus) =
             (hashes_for(bits_per_item) as u32, Modulus::new(bits_in_use(bits, log2)));
         let shape = Shape { rate, bits_per_item, hashes, bits, log2, modulus };
-        Ok(Layer { shape, capacity, count: 0, bits: zeroed(bits / 8)? })
+        Ok(Layer { shape, capacity, count: 0, bits: zeroed(bits / 8)?.into() })
     }
 
     pub(super) fn describe_layers(&self) -> Vec<LayerInfo> {

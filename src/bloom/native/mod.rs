@@ -13,7 +13,7 @@ use bincode::{Decode, Encode};
 
 use super::chain::{COUNT_MAX, Chain, Layer, Scheme};
 use super::{EXPANSION_MAX, Spec};
-use crate::buffer::{Budget, zeroed};
+use crate::buffer::{AlignedBytes, Budget};
 use crate::cpu::{BLOCK_PROBES_MAX, Kernel, prefetch, set_block_bits};
 use crate::dump::TakeArray;
 use crate::dump::native::{self, Header, Kind, Stamp, next_history};
@@ -131,7 +131,7 @@ impl Scheme for Blocked {
         }
         let shape = Shape::fit(capacity, rate);
         budget.allow(chain.bytes_before_next_layer(), shape.bytes())?;
-        Ok(Layer { shape, capacity, count: 0, bits: zeroed(shape.bytes())? })
+        Ok(Layer { shape, capacity, count: 0, bits: AlignedBytes::zeroed(shape.bytes())? })
     }
 
     fn note_first_item(&mut self, hash: ItemHash) {
@@ -231,7 +231,7 @@ impl Chain<Blocked> {
                 && shape.blocks_per_part > 0
                 && (0.0..=rate).contains(&shape.rate);
             verify(sound, "a layer's shape is out of range")?;
-            chain.layers.push(Layer { shape, capacity, count, bits: take(shape.bytes())? });
+            chain.layers.push(Layer { shape, capacity, count, bits: take.aligned(shape.bytes())? });
         }
         Ok(chain)
     }
@@ -247,5 +247,39 @@ impl Chain<Blocked> {
             rate: layer.shape.rate,
         };
         self.layers.iter().map(describe).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Bloom, Merge, Spec, Variant};
+    use crate::buffer::Unlimited;
+    use crate::dump::{self, Filter};
+    use crate::error::Error;
+    use crate::stored::Layout;
+
+    /// Tests run under the system's allocator, which starts a large block 16 bytes into a page.
+    #[test]
+    fn no_block_spans_two_cache_lines_however_the_filter_came_to_be() {
+        let (layout, rate, capacity) = (Layout::Native, 0.01, 30_000_000);
+        let spec = Spec {
+            layout,
+            rate,
+            capacity,
+            expansion: 2,
+            non_scaling: false,
+            seed: 0,
+            window: None,
+        };
+        let new = Bloom::new(&spec, &Unlimited).unwrap();
+        let chunks =
+            dump::chunks(&new).map(|(iterator, chunk)| Ok::<_, Error>((iterator, chunk.into())));
+        let loaded: Bloom = dump::from_chunks(chunks).unwrap();
+        let merged = Bloom::merged(&[&new], Merge::Union, &Unlimited).ok().unwrap();
+        for filter in [&new, &new.clone(), &loaded, &merged] {
+            let Variant::Native(chain) = &filter.0 else { unreachable!() };
+            assert_eq!(chain.layers[0].bits.as_ptr().addr() % 64, 0);
+            assert_eq!(filter.bytes(), new.bytes());
+        }
     }
 }

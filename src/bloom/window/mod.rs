@@ -9,10 +9,10 @@ use bincode::{Decode, Encode};
 
 use super::native::{FIRST_SHARE, LAYER_CAPACITY_MAX};
 use super::{EXPANSION_MAX, LayerInfo, Moment, Spec};
-use crate::buffer::{Allocations, Budget, push_exact, zeroed};
+use crate::buffer::{Allocations, Budget, push_exact};
 use crate::cpu::with_kernel;
 use crate::dump::native::{self, Header, Kind, Stamp, next_history};
-use crate::dump::{Array, TakeArray};
+use crate::dump::{Array, TakeArray, Zeroed};
 use crate::error::{Error, Result, require, verify};
 use crate::fingerprints::RATE_MIN;
 use crate::growth::{self, CHAIN_MAX, RATE_MAX};
@@ -82,7 +82,7 @@ impl Window {
         let width = table::width_for(capacity, rate)?;
         let bytes = table::array_bytes(&table::pairing_for(capacity, width)).iter().sum();
         budget.allow(self.bytes() + OVERHEAD_BYTES.1, bytes)?;
-        push_exact(&mut self.tables, Table::new(capacity, width, &mut zeroed)?);
+        push_exact(&mut self.tables, Table::new(capacity, width, &mut Zeroed)?);
         Ok(())
     }
 

@@ -67,8 +67,8 @@ impl Table {
     pub(super) fn new(capacity: u64, width: u8, take: TakeArray<'_>) -> Result<Self> {
         let pairing = pairing_for(capacity, width);
         let [slot_bytes, tick_bytes] = array_bytes(&pairing);
-        let slots = Slots::new(take(slot_bytes)?, BUCKET_SIZE, width + TAG_BITS);
-        let (swept, entries_max) = (take(tick_bytes)?, entries_for(capacity));
+        let slots = Slots::new(take.plain(slot_bytes)?, BUCKET_SIZE, width + TAG_BITS);
+        let (swept, entries_max) = (take.plain(tick_bytes)?, entries_for(capacity));
         Ok(Self { pairing, slots, swept, capacity, by_age: [0; LIVE_TICKS], entries_max })
     }
 

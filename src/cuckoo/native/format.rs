@@ -3,7 +3,7 @@
 use bincode::{Decode, Encode};
 
 use super::Nested;
-use super::repeats::{RECORD_BYTES, Repeats};
+use super::repeats::RECORD_BYTES;
 use super::sizing::{WIDTH_MIN, is_addressable};
 use super::table::STASH_MAX;
 use crate::cuckoo::Settings;
@@ -117,10 +117,11 @@ impl Chain<Nested> {
                 stash.len() <= STASH_MAX && stash.iter().all(is_entry),
                 "a stash is out of range",
             )?;
-            let slots = take(Slots::bytes_for(pairing.buckets(), bucket_size, pairing.width()))?;
+            let slots =
+                take.plain(Slots::bytes_for(pairing.buckets(), bucket_size, pairing.width()))?;
             let mut table = filter.empty_table(pairing, capacity, slots);
             (table.entries, table.stash) = (entries, stash);
-            table.repeats = Repeats::from_bytes(&take(repeated.saturating_mul(RECORD_BYTES))?);
+            table.repeats.load(&take.plain(repeated.saturating_mul(RECORD_BYTES))?);
             filter.tables.push(table);
             pairing.doublings += expansion.max(1).ilog2() as u8;
         }

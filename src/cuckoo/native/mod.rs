@@ -57,7 +57,7 @@ impl Nested {
             pairing,
             slots,
             stash: Vec::new(),
-            repeats: Repeats::default(),
+            repeats: Repeats::new(&pairing, self.settings.bucket_size),
             entries: 0,
             capacity,
         }
@@ -86,7 +86,7 @@ impl Nested {
         false
     }
 
-    #[cold]
+    #[inline(always)]
     fn add_repeat(&mut self, index: usize, spot: &Spot, budget: &dyn Budget) -> Result<()> {
         let repeats = self.tables[index].repeats.get(spot);
         if repeats == 0 {
@@ -162,6 +162,15 @@ impl Tables for Nested {
             let [first, second] = table.pairing.spot(address).buckets;
             table.slots.prefetch(first);
             table.slots.prefetch(second);
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch_counts(&self, address: &Address) {
+        for table in self.tables.iter().rev() {
+            if table.repeats.bytes() >= super::PREFETCH_FROM_BYTES as u64 {
+                table.repeats.prefetch(&table.pairing.spot(address));
+            }
         }
     }
 
@@ -248,7 +257,8 @@ impl Tables for Nested {
         self.tables.shrink_to_fit();
         let first = &mut self.tables[0];
         clear(&mut first.slots.bytes);
-        (first.stash, first.repeats, first.entries) = Default::default();
+        first.repeats.clear();
+        (first.stash, first.entries) = Default::default();
         self.history = next_history(self.history, 1);
     }
 

@@ -1,123 +1,226 @@
 //! How many further copies an entry stands for. Copies in slots of their own would jam eviction.
 //!
-//! Sorted runs of 16-byte records: small, in a fixed order for saving, and with no step that
-//! takes time in proportion to their number.
+//! A hash table for each range of buckets. So a count is one cache miss away, and growing or
+//! sorting touches only a bounded page. Stored, they are 16-byte records in rising order:
+//!
+//! ```text
+//! from the top: the lower bucket of the pair (40 bits) | fingerprint (56) | count (32)
+//! ```
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::buffer::Allocations;
+use crate::cpu::prefetch;
 use crate::dump::Array;
-use crate::fingerprints::Spot;
+use crate::fingerprints::{Pairing, Spot};
+use crate::hash::{mix, scale};
 
-pub(super) const RECORD_BYTES: u64 = size_of::<Record>() as u64;
+pub(super) const RECORD_BYTES: u64 = 16;
 pub(super) const BUCKET_BITS: u32 = 40;
+const FINGERPRINT_BITS: u32 = 56;
 
-const RUN_MAX: usize = 256;
-const RUN_STEP: usize = 8;
+/// A page covers about 2^13 slots of the cuckoo table.
+const PAGE_SLOTS_LOG2: u32 = 13;
 
-/// What a node of the directory costs, and how many runs it has on average.
-const NODE_BYTES: usize = 512;
-const RUNS_PER_NODE: usize = 7;
+/// The bucket within its page above the fingerprint, in two halves, and then the count. A count of
+/// 0 marks a free place.
+#[derive(Clone, Copy, Default)]
+struct Counter([u32; 3]);
 
-/// From the top: the lower bucket of the pair (40 bits), the fingerprint (56) and the count (32).
-/// Two words, because a `u128` asks for more alignment than the server's allocator promises.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Record([u64; 2]);
+impl Counter {
+    fn new(key: u64, count: u32) -> Self {
+        Self([key as u32, (key >> 32) as u32, count])
+    }
 
-impl Record {
-    /// With a count of 0, so it sorts just before the record of its spot.
-    fn key(spot: &Spot) -> Self {
-        let bucket = spot.buckets[0].min(spot.buckets[1]);
-        Self([bucket << 24 | spot.fingerprint >> 32, spot.fingerprint << 32])
+    fn key(self) -> u64 {
+        u64::from(self.0[0]) | u64::from(self.0[1]) << 32
     }
 
     fn count(self) -> u32 {
-        self.0[1] as u32
-    }
-
-    fn with_count(self, count: u32) -> Self {
-        Self([self.0[0], self.0[1] >> 32 << 32 | u64::from(count)])
+        self.0[2]
     }
 }
 
+/// Linear probing. Unless it has no places at all, it has a free one.
 #[derive(Clone, Default)]
-pub(super) struct Repeats {
-    /// What sorts before all `runs`. Most tables have nothing more, and so need no directory.
-    first: Vec<Record>,
-    /// Each run holds the records from its own key up to the next run's.
-    runs: BTreeMap<Record, Vec<Record>>,
+struct Page {
+    places: Box<[Counter]>,
     len: usize,
 }
 
-impl Repeats {
-    /// Reads records as [`Array::read`] gives them. Altered data may be in any order.
-    pub(super) fn from_bytes(bytes: &[u8]) -> Self {
-        let mut repeats = Self::default();
-        for &record in bytes.as_chunks().0 {
-            let number = u128::from_le_bytes(record);
-            let record = Record([(number >> 64) as u64, number as u64]);
-            repeats.store(record.with_count(0), record.count());
-        }
-        repeats
+impl Page {
+    #[inline(always)]
+    fn home(&self, key: u64) -> usize {
+        scale(mix(key), self.places.len() as u64) as usize
     }
 
+    #[inline(always)]
+    fn after(&self, at: usize) -> usize {
+        if at + 1 == self.places.len() { 0 } else { at + 1 }
+    }
+
+    /// The key's place, or else the free one that it would take.
+    #[inline(always)]
+    fn find(&self, key: u64) -> usize {
+        let mut at = self.home(key);
+        while self.places.get(at).is_some_and(|it| it.count() > 0 && it.key() != key) {
+            at = self.after(at);
+        }
+        at
+    }
+
+    #[inline(always)]
+    fn get(&self, key: u64) -> u32 {
+        self.places.get(self.find(key)).map_or(0, |counter| counter.count())
+    }
+
+    #[inline(always)]
+    fn set(&mut self, key: u64, count: u32) {
+        let mut at = self.find(key);
+        match (self.places.get(at).is_some_and(|counter| counter.count() > 0), count) {
+            (true, 0) => return self.remove(at),
+            (false, 0) => return,
+            (true, _) => {}
+            (false, _) => {
+                self.len += 1;
+                if self.len >= self.places.len() - self.places.len() / 7 {
+                    self.resize();
+                    at = self.find(key);
+                }
+            }
+        }
+        self.places[at] = Counter::new(key, count);
+    }
+
+    /// Closes the gap with each later counter whose search would otherwise end there.
+    fn remove(&mut self, mut gap: usize) {
+        let mut at = self.after(gap);
+        while self.places[at].count() > 0 {
+            let steps_from = |start: usize| (at + self.places.len() - start) % self.places.len();
+            if steps_from(self.home(self.places[at].key())) >= steps_from(gap) {
+                self.places[gap] = self.places[at];
+                gap = at;
+            }
+            at = self.after(at);
+        }
+        self.places[gap] = Counter::default();
+        self.len -= 1;
+        if self.len <= self.places.len() / 4 {
+            self.resize();
+        }
+    }
+
+    /// To a size with a quarter to spare, of which the allocator wastes nothing: a power of two of
+    /// bytes, or one and a half times that.
+    #[cold]
+    fn resize(&mut self) {
+        let needed = (self.len + self.len.div_ceil(4)) * size_of::<Counter>();
+        let bytes = needed.next_multiple_of(1 << needed.max(2).ilog2() >> 1);
+        let places = vec![Counter::default(); bytes / size_of::<Counter>()].into();
+        for counter in std::mem::replace(&mut self.places, places) {
+            if counter.count() > 0 {
+                self.places[self.find(counter.key())] = counter;
+            }
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Repeats {
+    /// None until there is a repeat.
+    pages: Box<[Page]>,
+    len: usize,
+    buckets: u64,
+    page_buckets_log2: u8,
+    width: u8,
+}
+
+impl Repeats {
+    pub(super) fn new(pairing: &Pairing, bucket_size: u8) -> Self {
+        let (buckets, width) = (pairing.buckets(), pairing.width());
+        let page_buckets_log2 = ((PAGE_SLOTS_LOG2 - bucket_size.ilog2()) as u8).min(64 - width);
+        Self { pages: Box::default(), len: 0, buckets, page_buckets_log2, width }
+    }
+
+    /// Takes records as [`Array::read`] gives them. Altered data may have them in any order, and
+    /// some that no entry could have.
+    pub(super) fn load(&mut self, records: &[u8]) {
+        for &record in records.as_chunks().0 {
+            let record = u128::from_le_bytes(record);
+            let bucket = (record >> (FINGERPRINT_BITS + u32::BITS)) as u64;
+            let fingerprint = (record >> u32::BITS) as u64 % (1 << FINGERPRINT_BITS);
+            if bucket < self.buckets && fingerprint >> self.width == 0 {
+                self.set(&Spot { buckets: [bucket; 2], fingerprint }, record as u32);
+            }
+        }
+    }
+
+    pub(super) fn clear(&mut self) {
+        (self.pages, self.len) = Default::default();
+    }
+
+    /// As stored.
     pub(super) fn bytes(&self) -> u64 {
         self.len as u64 * RECORD_BYTES
     }
 
-    pub(super) fn get(&self, spot: &Spot) -> u32 {
-        let key = Record::key(spot);
-        let run = self.runs.range(..=key).next_back().map_or(&self.first, |(_, run)| run);
-        position(run, key).map_or(0, |at| run[at].count())
+    /// The index of the page, and the key within it.
+    #[inline(always)]
+    fn locate(&self, spot: &Spot) -> (usize, u64) {
+        let bucket = spot.buckets[0].min(spot.buckets[1]);
+        let in_page = bucket % (1 << self.page_buckets_log2);
+        ((bucket >> self.page_buckets_log2) as usize, in_page << self.width | spot.fingerprint)
     }
 
-    pub(super) fn set(&mut self, spot: &Spot, count: u32) {
-        self.store(Record::key(spot), count);
-    }
-
-    fn store(&mut self, key: Record, count: u32) {
-        let (start, run) = match self.runs.range_mut(..=key).next_back() {
-            Some((&start, run)) => (Some(start), run),
-            None => (None, &mut self.first),
-        };
-        match (position(run, key), count) {
-            (Ok(at), 1..) => run[at] = key.with_count(count),
-            (Ok(at), 0) => {
-                run.remove(at);
-                self.len -= 1;
-                if run.capacity() > 2 * run.len() + RUN_STEP {
-                    run.shrink_to_fit();
-                }
-            }
-            (Err(at), 1..) => {
-                if run.len() == run.capacity() {
-                    run.reserve_exact(RUN_STEP.min(run.len() + 1));
-                }
-                run.insert(at, key.with_count(count));
-                self.len += 1;
-            }
-            (Err(_), 0) => {}
+    #[inline(always)]
+    pub(super) fn prefetch(&self, spot: &Spot) {
+        let (index, key) = self.locate(spot);
+        if let Some(page) = self.pages.get(index) {
+            prefetch(&page.places, page.home(key));
+            // A search often runs on into the next cache line.
+            prefetch(&page.places, page.home(key) + 5);
         }
-        if let Some(start) = start.filter(|_| run.is_empty()) {
-            self.runs.remove(&start);
-        } else if run.len() == RUN_MAX {
-            let upper = run.split_off(RUN_MAX / 2);
-            run.shrink_to_fit();
-            self.runs.insert(upper[0].with_count(0), upper);
+    }
+
+    #[inline(always)]
+    pub(super) fn get(&self, spot: &Spot) -> u32 {
+        let (index, key) = self.locate(spot);
+        self.pages.get(index).map_or(0, |page| page.get(key))
+    }
+
+    #[inline(always)]
+    pub(super) fn set(&mut self, spot: &Spot, count: u32) {
+        if self.pages.is_empty() && count > 0 {
+            let pages = self.buckets.div_ceil(1 << self.page_buckets_log2);
+            self.pages = vec![Page::default(); pages as usize].into();
+        }
+        let (index, key) = self.locate(spot);
+        if let Some(page) = self.pages.get_mut(index) {
+            let others = self.len - page.len;
+            page.set(key, count);
+            self.len = others + page.len;
         }
     }
 
     pub(super) fn allocations(&mut self, visitor: &mut impl Allocations) {
-        visitor.other(self.runs.len().div_ceil(RUNS_PER_NODE) * NODE_BYTES);
-        visitor.list(&mut self.first);
-        self.runs.values_mut().for_each(|run| visitor.list(run));
+        visitor.array(&mut self.pages);
+        self.pages.iter_mut().for_each(|page| visitor.array(&mut page.places));
     }
-}
 
-fn position(run: &[Record], key: Record) -> Result<usize, usize> {
-    run.binary_search_by_key(&key, |record| record.with_count(0))
+    /// One page as it is stored.
+    fn records(&self, index: usize) -> Vec<[u8; RECORD_BYTES as usize]> {
+        let mut counters = self.pages[index].places.to_vec();
+        counters.retain(|counter| counter.count() > 0);
+        counters.sort_unstable_by_key(|counter| counter.key());
+        let record = |counter: Counter| {
+            let bucket = (index as u64) << self.page_buckets_log2 | counter.key() >> self.width;
+            let fingerprint = counter.key() % (1 << self.width);
+            let entry = u128::from(bucket) << FINGERPRINT_BITS | u128::from(fingerprint);
+            (entry << u32::BITS | u128::from(counter.count())).to_le_bytes()
+        };
+        counters.into_iter().map(record).collect()
+    }
 }
 
 impl Array for Repeats {
@@ -126,40 +229,80 @@ impl Array for Repeats {
     }
 
     fn read(&self, range: Range<usize>) -> Cow<'_, [u8]> {
-        let record_bytes = RECORD_BYTES as usize;
-        let records =
-            self.first.iter().chain(self.runs.values().flatten()).skip(range.start / record_bytes);
-        let bytes = records.flat_map(|&Record([high, low])| {
-            (u128::from(high) << 64 | u128::from(low)).to_le_bytes()
-        });
-        bytes.skip(range.start % record_bytes).take(range.len()).collect()
+        let (mut bytes, mut start) = (Vec::with_capacity(range.len()), 0);
+        for (index, page) in self.pages.iter().enumerate() {
+            let len = page.len * RECORD_BYTES as usize;
+            let [from, to] = [range.start, range.end].map(|at| at.saturating_sub(start).min(len));
+            if from < to {
+                bytes.extend_from_slice(&self.records(index).as_flattened()[from..to]);
+            }
+            start += len;
+        }
+        bytes.into()
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
+
+    fn empty(buckets: u64, width: u8) -> Repeats {
+        let pairing =
+            Pairing { base_buckets: buckets, base_width: width, doublings: 0, extra_width: 0 };
+        Repeats::new(&pairing, 2)
+    }
+
+    fn spot((bucket, fingerprint): (u64, u64)) -> Spot {
+        Spot { buckets: [bucket + 1, bucket], fingerprint }
+    }
 
     #[test]
     fn acts_as_a_sorted_map_through_growth_and_decline() {
         let mut random = fastrand::Rng::with_seed(6);
-        let (mut repeats, mut model) = (Repeats::default(), BTreeMap::new());
-        let spot = |(bucket, fingerprint)| Spot { buckets: [bucket + 1, bucket], fingerprint };
-        for keep_percent in [90, 1, 60, 0] {
-            for _ in 0..60_000 {
-                let key = (random.u64(..50) << 30, random.u64(1..60) << 40 | 1);
-                assert_eq!(repeats.get(&spot(key)), model.get(&key).copied().unwrap_or(0));
-                let count = if random.u8(..100) < keep_percent { random.u32(1..) } else { 0 };
-                repeats.set(&spot(key), count);
-                model.insert(key, count);
+        for width in [8, 33, 56] {
+            let (mut repeats, mut model) = (empty(50 << 10, width), BTreeMap::new());
+            for keep_percent in [90, 1, 60, 0] {
+                for _ in 0..60_000 {
+                    let key = (random.u64(..50) << 10, random.u64(1..64) << (width - 6) | 1);
+                    assert_eq!(repeats.get(&spot(key)), model.get(&key).copied().unwrap_or(0));
+                    let count = if random.u8(..100) < keep_percent { random.u32(1..) } else { 0 };
+                    repeats.set(&spot(key), count);
+                    model.insert(key, count);
+                }
+                let record = |(&(bucket, fingerprint), &count): (&(u64, u64), &u32)| {
+                    let record = u128::from(bucket) << 88 | u128::from(fingerprint) << 32;
+                    (count > 0).then(|| (record | u128::from(count)).to_le_bytes())
+                };
+                let bytes: Vec<u8> = model.iter().filter_map(record).flatten().collect();
+                assert_eq!(repeats.read(0..repeats.byte_len()), bytes);
+                let middle = bytes.len() / 3..bytes.len() / 2;
+                assert_eq!(repeats.read(middle.clone()), &bytes[middle]);
+                let mut loaded = empty(50 << 10, width);
+                loaded.load(&bytes);
+                assert_eq!(loaded.read(0..bytes.len()), bytes);
             }
-            assert_eq!(repeats.len, model.values().filter(|&&count| count > 0).count());
-            let bytes = repeats.read(0..repeats.byte_len());
-            assert!(bytes.as_chunks().0.iter().map(|&it| u128::from_le_bytes(it)).is_sorted());
-            assert_eq!(Repeats::from_bytes(&bytes).read(0..bytes.len()), bytes);
-            let middle = bytes.len() / 3..bytes.len() / 2;
-            assert_eq!(repeats.read(middle.clone()), &bytes[middle]);
+            assert!(repeats.pages.iter().all(|page| page.places.is_empty()));
         }
-        assert!(repeats.runs.is_empty());
+    }
+
+    /// Stands for the time and memory that `make bench` measures.
+    #[test]
+    fn a_count_is_a_few_steps_from_where_it_is_prefetched() {
+        let mut random = fastrand::Rng::with_seed(17);
+        let mut repeats = empty(600_000, 8);
+        for _ in 0..1_000_000 {
+            let bucket = random.u64(..599_999).min(random.u64(..599_999));
+            repeats.set(&spot((bucket, random.u64(1..256))), 1);
+        }
+        let (mut steps, mut bytes) = (0, 0);
+        for page in &repeats.pages {
+            let used = page.places.iter().enumerate().filter(|(_, it)| it.count() > 0);
+            let size = page.places.len();
+            steps += used.map(|(at, it)| (at + size - page.home(it.key())) % size).sum::<usize>();
+            bytes += size_of_val(&*page.places);
+        }
+        assert!(steps < 2 * repeats.len && bytes < 18 * repeats.len, "{steps}, {bytes}");
     }
 }

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::ffi::CStr;
 
 use super::filter::{self, Creatable, LoadFault, adding, existing, existing_mut, look_up, ready};
-use super::{FAST, FIRST_SOURCE, Field, NO_WORDS, bulk, reset, send_fields, send_own_command};
+use super::{
+    FAST, FIRST_SOURCE, Field, NO_WORDS, bulk, reset, send_fields, send_own_command, send_value,
+};
 use crate::bloom::{Bloom, LayerInfo, MergeFault, Moment, Spec};
 use crate::buffer::Budget;
 use crate::dump::{CHUNK_OUTSIDE, CHUNK_OVERHANGS, Filter, Held};
@@ -215,7 +217,10 @@ fn merge(call: &mut Call<'_>) -> Outcome {
     let merged = merged(call)?;
     let mut key = call.keys.write()?;
     key.set(Held::Ready(merged));
-    send_own_command(call.stream, &mut key);
+    match call.stream.takes_merges() {
+        true => send_own_command(call.stream, &mut key),
+        false => send_value(call.stream, &mut key),
+    }
     key.changed(&[c"bloom.merge"]);
     call.reply.ok()
 }

@@ -1,6 +1,6 @@
 //! `CMS.*`
 
-use super::{FIRST_SOURCE, Field, pairs, reset, send_fields};
+use super::{FIRST_SOURCE, Field, pairs, reset, send_fields, send_value};
 use crate::cms::CountMin;
 use crate::error::Error;
 use crate::protocol::{Outcome, cms as syntax, spell, worded};
@@ -66,7 +66,10 @@ fn merge(call: &mut Call<'_>) -> Outcome {
     let merged = weighted_sum(call)?;
     let mut key = call.keys.write()?;
     key.set(merged);
-    call.stream.verbatim();
+    match call.stream.takes_merges() {
+        true => call.stream.verbatim(),
+        false => send_value(call.stream, &mut key),
+    }
     key.changed(&[c"cms.merge"]);
     call.reply.ok()
 }

@@ -59,10 +59,16 @@ fn send_fields(reply: Reply<'_>, fields: &[(&CStr, Field)]) -> Outcome {
 
 /// Propagates a command that RedisBloom lacks: as typed, or as the value that it left.
 fn send_own_command<T: Value>(stream: Stream<'_>, key: &mut Key<'_, T>) {
+    let is_translated = key
+        .value()
+        .is_some_and(|it| it.layout() == Layout::RedisBloom && stream.reaches_redisbloom());
+    if is_translated { send_value(stream, key) } else { stream.verbatim() }
+}
+
+/// Propagates the key's whole value, in place of the command that made it.
+fn send_value<T: Value>(stream: Stream<'_>, key: &mut Key<'_, T>) {
     let expiry = key.expires_at_ms();
-    let is_translated =
-        |value: &&mut T| value.layout() == Layout::RedisBloom && stream.reaches_redisbloom();
-    let Some(value) = key.value_mut().filter(is_translated) else { return stream.verbatim() };
+    let Some(value) = key.value_mut() else { return };
     stream.send(c"DEL", NO_WORDS);
     value.rewrite(&mut |command, words| stream.send(command, words));
     expiry.into_iter().for_each(|at_ms| stream.send_expiry(at_ms));

@@ -1,6 +1,6 @@
 //! `TDIGEST.*`
 
-use super::{FIRST_SOURCE, Field, send_fields};
+use super::{FIRST_SOURCE, Field, send_fields, send_value};
 use crate::error::Error;
 use crate::protocol::tdigest::{self as syntax, refusal};
 use crate::protocol::{Outcome, Refusal, worded};
@@ -82,11 +82,17 @@ fn reset(call: &mut Call<'_>) -> Outcome {
 fn merge(call: &mut Call<'_>) -> Outcome {
     let merged = merged(call)?;
     let mut key = call.keys.write()?;
-    key.set(merged);
-    call.stream.verbatim();
-    // RedisBloom's merge clears the expiry.
-    if let Some(at_ms) = key.expires_at_ms().filter(|_| call.stream.reaches_redisbloom()) {
-        call.stream.send_expiry(at_ms);
+    let digest = key.set(merged);
+    if call.stream.takes_merges() {
+        call.stream.verbatim();
+        // RedisBloom's merge clears the expiry.
+        if let Some(at_ms) = key.expires_at_ms().filter(|_| call.stream.reaches_redisbloom()) {
+            call.stream.send_expiry(at_ms);
+        }
+    } else {
+        // It travels folded, and must go on as its copies do.
+        digest.fold();
+        send_value(call.stream, &mut key);
     }
     key.changed(&[c"tdigest.merge"]);
     call.reply.ok()
@@ -144,25 +150,22 @@ fn estimate<Question, Answer: Estimate>(
     parse: fn(&[Arg]) -> Outcome<Vec<Question>>,
     answer: fn(&Curve, Question) -> Answer,
 ) -> Outcome {
-    let mut key = call.keys.read_alone::<TDigest>()?;
-    let digest = key.value_mut().ok_or(MISSING)?;
+    let key = call.keys.read::<TDigest>(1)?;
+    let digest = key.value().ok_or(MISSING)?;
     let questions = parse(&call.args[2..])?;
-    let curve = digest.curve_sorting_in_place();
+    let curve = digest.curve(&call.budget);
     call.reply.array(questions.len());
     for question in questions {
-        Answer::send(curve.map(|curve| answer(curve, question)), call.reply);
+        Answer::send(curve.as_ref().map(|curve| answer(curve, question)), call.reply);
     }
     Ok(())
 }
 
 fn trimmed_mean(call: &mut Call<'_>) -> Outcome {
-    let mut key = call.keys.read_alone::<TDigest>()?;
-    let digest = key.value_mut().ok_or(MISSING)?;
+    let key = call.keys.read::<TDigest>(1)?;
+    let digest = key.value().ok_or(MISSING)?;
     let (low, high) = syntax::cuts(&call.args[2], &call.args[3])?;
-    f64::send(
-        digest.curve_sorting_in_place().map(|curve| curve.trimmed_mean(low, high)),
-        call.reply,
-    );
+    f64::send(digest.curve(&call.budget).map(|curve| curve.trimmed_mean(low, high)), call.reply);
     Ok(())
 }
 

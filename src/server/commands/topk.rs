@@ -2,7 +2,7 @@
 
 use super::{Field, pairs, reset, send_fields};
 use crate::protocol::{Outcome, Refusal, Word, topk as syntax, worded};
-use crate::server::host::{Arg, Call, Command};
+use crate::server::host::{Arg, Call, Command, Reply};
 use crate::topk::TopK;
 
 #[rustfmt::skip]
@@ -41,29 +41,34 @@ fn reserve(call: &mut Call<'_>) -> Outcome {
 }
 
 fn add(call: &mut Call<'_>) -> Outcome {
-    let items = &call.args[2..];
-    counting(call, || Ok(items.iter().map(|item| (item.as_ref(), 1)).collect()))
+    let (items, reply): (Vec<_>, _) =
+        (call.args[2..].iter().map(Arg::as_ref).collect(), call.reply);
+    let mut key = call.keys.write::<TopK>()?;
+    let topk = key.value_mut().ok_or(MISSING)?;
+    topk.admit_items(items.iter().copied(), &call.budget)?;
+    reply.array(items.len());
+    topk.add_each(items.into_iter(), |expelled| send_expelled(reply, expelled));
+    call.stream.verbatim();
+    key.changed(&[c"topk.add"]);
+    Ok(())
+}
+
+#[inline(always)]
+fn send_expelled(reply: Reply<'_>, expelled: Option<Box<[u8]>>) {
+    match expelled {
+        Some(name) => reply.bytes(&name),
+        None => reply.null(),
+    }
 }
 
 fn incrby(call: &mut Call<'_>) -> Outcome {
-    let pairs = pairs(call.args)?;
-    let stream = call.stream;
-    counting(call, || syntax::increments(pairs, || stream.is_replay()))
-}
-
-fn counting<'a>(
-    call: &mut Call<'_>,
-    parse: impl FnOnce() -> Outcome<Vec<(&'a [u8], u32)>>,
-) -> Outcome {
+    let (pairs, reply) = (pairs(call.args)?, call.reply);
     let mut key = call.keys.write::<TopK>()?;
     let topk = key.value_mut().ok_or(MISSING)?;
-    let (items, reply) = (parse()?, call.reply);
+    let items = syntax::increments(pairs, || call.stream.is_replay())?;
     topk.admit_items(items.iter().map(|&(item, _)| item), &call.budget)?;
     reply.array(items.len());
-    topk.add_each(items.iter().copied(), |expelled| match expelled {
-        Some(name) => reply.bytes(&name),
-        None => reply.null(),
-    });
+    topk.increment_each(items.iter().copied(), |expelled| send_expelled(reply, expelled));
     // RedisBloom would list an item for an increment of 0.
     let counted = items.iter().filter(|&&(_, units)| units > 0);
     match counted.clone().count() {

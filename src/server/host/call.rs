@@ -9,7 +9,7 @@ use super::key::Keys;
 use super::limits::Limits;
 use super::origin::{self, Origin};
 use super::string::Strings;
-use super::{Arg, Reply, settings};
+use super::{Arg, Reply, cluster, settings};
 use crate::protocol::Context;
 use crate::stored::Layout;
 
@@ -69,6 +69,11 @@ impl Stream<'_> {
     /// A replica may be RedisBloom, so only what that understands may be sent.
     pub(crate) fn reaches_redisbloom(self) -> bool {
         settings().layout == Layout::RedisBloom
+    }
+
+    /// False while sending a `MERGE` would crash the server.
+    pub(crate) fn takes_merges(self) -> bool {
+        cluster::can_propagate_key_lists()
     }
 
     /// Sends the command as it was typed.

@@ -1,4 +1,4 @@
-//! Cluster slots: which ones are being imported, and whether a command's keys share one.
+//! Cluster slots: which ones are moving, and whether a command's keys share one.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::ops::RangeInclusive;
@@ -27,6 +27,15 @@ struct ValkeyMigration {
 
 /// No client can write to such a slot, so whatever does is the migration.
 static IMPORTING: [AtomicBool; SLOTS] = [const { AtomicBool::new(false) }; SLOTS];
+
+/// Redis runs one migration at a time.
+static EXPORTING: AtomicBool = AtomicBool::new(false);
+
+/// While Redis 8 exports a slot it lists the keys of every command that it propagates, in any slot.
+/// For a `getkeys-api` command that recurses until the stack overflows.
+pub(super) fn can_propagate_key_lists() -> bool {
+    !EXPORTING.load(Relaxed)
+}
 
 /// `None` on a server that cannot tell.
 fn slot_of(key: *const RedisModuleString) -> Option<usize> {
@@ -80,6 +89,13 @@ unsafe extern "C" fn on_redis_migration(
         raw::REDISMODULE_SUBEVENT_CLUSTER_SLOT_MIGRATION_IMPORT_STARTED => true,
         raw::REDISMODULE_SUBEVENT_CLUSTER_SLOT_MIGRATION_IMPORT_FAILED
         | raw::REDISMODULE_SUBEVENT_CLUSTER_SLOT_MIGRATION_IMPORT_COMPLETED => false,
+        raw::REDISMODULE_SUBEVENT_CLUSTER_SLOT_MIGRATION_MIGRATE_STARTED => {
+            return EXPORTING.store(true, Relaxed);
+        }
+        raw::REDISMODULE_SUBEVENT_CLUSTER_SLOT_MIGRATION_MIGRATE_FAILED
+        | raw::REDISMODULE_SUBEVENT_CLUSTER_SLOT_MIGRATION_MIGRATE_COMPLETED => {
+            return EXPORTING.store(false, Relaxed);
+        }
         _ => return,
     };
     // SAFETY: this event's data has that type, and its array as many ranges as it says.

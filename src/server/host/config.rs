@@ -12,7 +12,7 @@ use crate::cpu;
 use crate::protocol::settings::{CF_EXPANSION, SETTINGS, Setting, Settings};
 
 static IN_FORCE: RwLock<Settings> = RwLock::new(Settings::DEFAULT);
-static CF_EXPANSION_WAS_SET: AtomicBool = AtomicBool::new(false);
+static CF_EXPANSION_WAS_READ: AtomicBool = AtomicBool::new(false);
 
 pub(crate) fn settings() -> Settings {
     *IN_FORCE.read().unwrap_or_else(PoisonError::into_inner)
@@ -47,14 +47,13 @@ impl Module {
         let shown = Some(loaded.cf_expansion_for(loaded.layout));
         put_in_force(Settings { cf_expansion: shown, ..loaded });
         self.register(&CF_EXPANSION, &loaded)?;
-        // The server always sets a default, but a value from its config only if that differs from
-        // the present one. So if it sets what is shown, the config has none.
-        CF_EXPANSION_WAS_SET.store(false, Ordering::Relaxed);
+        // The server reads the present value only to compare it with one from its config.
+        CF_EXPANSION_WAS_READ.store(false, Ordering::Relaxed);
         self.load_configs()?;
-        let now = settings().cf_expansion;
-        let is_default = now == shown && CF_EXPANSION_WAS_SET.load(Ordering::Relaxed);
-        // Loading again has put the other settings back to their defaults.
-        put_in_force(if is_default { loaded } else { Settings { cf_expansion: now, ..loaded } });
+        let is_configured = CF_EXPANSION_WAS_READ.load(Ordering::Relaxed);
+        let cf_expansion = if is_configured { settings() } else { loaded }.cf_expansion;
+        // Loading again may have put the other settings back to their defaults.
+        put_in_force(Settings { cf_expansion, ..loaded });
         Ok(())
     }
 
@@ -97,7 +96,9 @@ unsafe extern "C" fn get(_name: *const c_char, setting: *mut c_void) -> *mut Red
     static LAST_ANSWER: AtomicPtr<RedisModuleString> = AtomicPtr::new(null_mut());
     // SAFETY: the pointer is the row that was registered. The last answer is no longer in use.
     unsafe {
-        let answer = string::create(((*setting.cast::<Setting>()).show)(&settings()).as_bytes());
+        let setting = &*setting.cast::<Setting>();
+        CF_EXPANSION_WAS_READ.fetch_or(setting.name == CF_EXPANSION.name, Ordering::Relaxed);
+        let answer = string::create((setting.show)(&settings()).as_bytes());
         let last = LAST_ANSWER.swap(answer, Ordering::Relaxed);
         if !last.is_null() {
             api!(RedisModule_FreeString)(null_mut(), last);
@@ -116,7 +117,6 @@ unsafe extern "C" fn set(
     // SAFETY: the pointer is the row that was registered, and the value outlives this call.
     unsafe {
         let setting = &*setting.cast::<Setting>();
-        CF_EXPANSION_WAS_SET.fetch_or(setting.name == CF_EXPANSION.name, Ordering::Relaxed);
         let outcome = setting.set(&mut changed, Arg::slice(&value, 1)[0].as_ref());
         report(outcome.map(|()| put_in_force(changed)), error)
     }

@@ -29,11 +29,6 @@ impl Keys<'_> {
         self.open(index, READ)
     }
 
-    /// The first key, for a read that keeps a cache in the value.
-    pub(crate) fn read_alone<T: Value>(&mut self) -> Outcome<Key<'_, T, Alone>> {
-        self.open(1, READ)
-    }
-
     /// The first key. Whoever changes it must call [`Key::changed`].
     pub(crate) fn write<T: Value>(&mut self) -> Outcome<Key<'_, T>> {
         self.committed.set(true);
@@ -78,7 +73,6 @@ impl Keys<'_> {
 }
 
 pub(crate) struct Shared;
-pub(crate) struct Alone;
 pub(crate) struct Writable;
 
 /// A key that is missing or holds a `T`.
@@ -94,13 +88,6 @@ impl<T: Value, Access> Key<'_, T, Access> {
     pub(crate) fn value(&self) -> Option<&T> {
         // SAFETY: the server keeps the value while the key is open.
         unsafe { self.entry.as_ref() }.map(|entry| &entry.value)
-    }
-}
-
-impl<T: Value> Key<'_, T, Alone> {
-    pub(crate) fn value_mut(&mut self) -> Option<&mut T> {
-        // SAFETY: as in `value`, and no other key is open.
-        unsafe { self.entry.as_mut() }.map(|entry| &mut entry.value)
     }
 }
 

@@ -19,7 +19,13 @@ pub(super) static OUR_BYTES: AtomicU64 = AtomicU64::new(0);
 /// What we have been allowed past `maxmemory` since the server last had a chance to evict.
 pub(super) static OVERSHOOT: AtomicU64 = AtomicU64::new(0);
 
+static READS: AtomicU64 = AtomicU64::new(0);
 static RECENT: Mutex<Option<Memory>> = Mutex::new(None);
+
+/// How often [`Memory`] has been read from `INFO`.
+pub(crate) fn memory_reads() -> u64 {
+    READS.load(Relaxed)
+}
 
 fn recent() -> MutexGuard<'static, Option<Memory>> {
     RECENT.lock().unwrap_or_else(PoisonError::into_inner)
@@ -50,6 +56,7 @@ impl Memory {
     }
 
     pub(super) fn read() -> Self {
+        READS.fetch_add(1, Relaxed);
         let info = Info::section(c"memory");
         let is_volatile = info.text(c"maxmemory_policy").starts_with("volatile");
         let memory = Self {

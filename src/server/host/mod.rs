@@ -46,6 +46,7 @@ pub(super) use command::Command;
 pub(super) use config::settings;
 pub(super) use datatype::{Registry, Value};
 pub(super) use key::Key;
+pub(super) use memory::memory_reads;
 pub(super) use module::Module;
 pub(super) use reply::Reply;
 pub(super) use string::Arg;
