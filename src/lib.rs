@@ -31,33 +31,25 @@
 #![cfg_attr(not(feature = "module"), allow(dead_code, unused_imports))]
 
 mod api;
+mod base;
 mod bloom;
-mod buffer;
 mod cms;
-mod codec;
 mod cpu;
 mod cuckoo;
-mod dump;
-mod error;
-mod fingerprints;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]
 pub mod fuzzing;
-mod growth;
 mod hash;
-mod lookahead;
-mod math;
-mod payload;
+mod parts;
 mod protocol;
 #[cfg(feature = "module")]
 mod server;
-mod stats;
-mod stored;
+mod storage;
 mod tdigest;
 mod topk;
 
 pub use api::{
     BloomFilter, BloomOptions, CountMinSketch, CuckooFilter, Family, Filter, Item, TDigest, TopK,
 };
-pub use error::Error;
-pub use stats::Stats;
+pub use base::error::Error;
+pub use base::stats::Stats;

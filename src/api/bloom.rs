@@ -2,11 +2,11 @@ use std::time::{Duration, SystemTime};
 use std::{fmt, io};
 
 use super::{Family, Item, file};
+use crate::base::budget::{Budget, Unlimited};
+use crate::base::error::{Error, Result};
+use crate::base::stats::Stats;
 use crate::bloom::{Bloom, Merge, Moment, Spec};
-use crate::buffer::{Budget, Unlimited};
-use crate::error::{Error, Result};
-use crate::stats::Stats;
-use crate::stored::Layout;
+use crate::storage::stored::Layout;
 
 /// A set that never misses an item it was given, and wrongly finds others at a rate you choose.
 ///

@@ -1,11 +1,11 @@
 use std::{fmt, io};
 
 use super::{Family, Item, file};
-use crate::buffer::Unlimited;
+use crate::base::budget::Unlimited;
+use crate::base::error::{Error, Result};
+use crate::base::stats::Stats;
 use crate::cuckoo::{Adding, Cuckoo, Settings, Spec};
-use crate::error::{Error, Result};
-use crate::stats::Stats;
-use crate::stored::Layout;
+use crate::storage::stored::Layout;
 
 /// A filter that can also count and remove items.
 ///

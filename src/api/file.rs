@@ -11,8 +11,8 @@ use std::io::{self, ErrorKind, Read, Write};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::{Family, Filter};
-use crate::dump;
-use crate::error::{Error, verify};
+use crate::base::error::{Error, verify};
+use crate::storage::dump;
 
 /// A transfer that rewrites line ends or drops the high bit spoils it at once.
 const MAGIC: [u8; 8] = *b"\x89RBF\r\n\x1a\n";

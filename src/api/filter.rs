@@ -2,9 +2,9 @@ use std::borrow::Cow;
 use std::io;
 
 use super::{BloomFilter, CuckooFilter, file};
-use crate::dump;
-use crate::error::Error;
-use crate::stats::Stats;
+use crate::base::error::Error;
+use crate::base::stats::Stats;
+use crate::storage::dump;
 
 /// Which commands a filter answers to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

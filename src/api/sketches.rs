@@ -1,9 +1,9 @@
 use std::iter::once;
 
 use super::Item;
-use crate::buffer::Unlimited;
-use crate::error::{Error, Result};
-use crate::stored::Layout;
+use crate::base::budget::Unlimited;
+use crate::base::error::{Error, Result};
+use crate::storage::stored::Layout;
 use crate::{cms, tdigest, topk};
 
 macro_rules! opaque_debug {

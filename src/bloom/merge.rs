@@ -1,11 +1,12 @@
 //! Union and intersection of single-layer filters, and how many items the result holds.
 
-use super::chain::{Chain, Layer, Scheme};
 use super::native::offered;
-use crate::buffer::{AlignedBytes, Budget};
+use super::scalable::{Chain, Layer, Scheme};
+use crate::base::array::AlignedBytes;
+use crate::base::budget::Budget;
+use crate::base::error::Error;
+use crate::base::math::{exp, ln_1p};
 use crate::cpu::with_kernel;
-use crate::error::Error;
-use crate::math::{exp, ln_1p};
 
 /// All sources are read this much at a time, so the result is written to memory only once.
 const STRIDE_BYTES: usize = 16 << 10;

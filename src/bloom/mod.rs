@@ -1,26 +1,27 @@
 //! Bloom filters: sets that can be added to and asked, and that grow by adding layers.
 
-mod chain;
-mod compat;
 mod merge;
 mod native;
+mod redisbloom;
+mod scalable;
 mod window;
 
 use std::ffi::CStr;
 use std::time::Duration;
 
-use crate::buffer::{Allocations, Budget};
-use crate::codec::{Sink, Source};
-use crate::dump::native::{Header, Kind, OTHER_KIND, Stamp, VERSION};
-use crate::dump::{Array, Filter, TakeArray};
-use crate::error::{Result, require};
-use crate::growth::RATE_MAX;
-use crate::stats::Stats;
-use crate::stored::{Format, Layout};
-use chain::{Chain, Scheme};
-use compat::Scattered;
+use crate::base::array::Allocations;
+use crate::base::budget::Budget;
+use crate::base::error::{Result, require};
+use crate::base::stats::Stats;
+use crate::parts::growth::RATE_MAX;
+use crate::storage::codec::{Sink, Source};
+use crate::storage::dump::native::{Header, Kind, OTHER_KIND, Stamp, VERSION};
+use crate::storage::dump::{Array, Filter, TakeArray};
+use crate::storage::stored::{Format, Layout};
 pub(crate) use merge::{Merge, MergeFault};
 use native::Blocked;
+use redisbloom::Scattered;
+use scalable::{Chain, Scheme};
 use window::Window;
 
 pub(crate) const EXPANSION_MAX: u32 = 32_768;

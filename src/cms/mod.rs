@@ -4,14 +4,15 @@
 //! width | depth | total | depth rows of width u32 counters
 //! ```
 
-use crate::buffer::{Allocations, Budget, Bytes, clear, is_zero, zeroed};
-use crate::codec::{Sink, Source};
+use crate::base::array::{Allocations, Bytes, clear, is_zero, zeroed};
+use crate::base::budget::Budget;
+use crate::base::error::{Error, Result, require};
+use crate::cpu::batch::Lookahead;
 use crate::cpu::with_kernel;
-use crate::error::{Error, Result, require};
-use crate::hash::rows::Grid;
-use crate::lookahead::Lookahead;
-use crate::payload::emit_restore;
-use crate::stored::{Emit, Format, Layout, Stored};
+use crate::parts::grid::Grid;
+use crate::storage::codec::{Sink, Source};
+use crate::storage::payload::emit_restore;
+use crate::storage::stored::{Emit, Format, Layout, Stored};
 
 const OVERHEAD_BYTES: u64 = 56;
 const TOTAL_MAX: u64 = i64::MAX as u64;

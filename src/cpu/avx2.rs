@@ -7,7 +7,7 @@ use bytemuck::cast;
 
 use super::{Block, Cells, Kernel, Lanes, SALTS};
 use crate::hash::murmur::{M32, each_scrambled, tail_value};
-use crate::hash::rows::Width;
+use crate::hash::range::Width;
 
 /// Proof that the CPU has the instructions: only `detect` makes one.
 #[derive(Clone, Copy)]

@@ -2,6 +2,7 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+pub(crate) mod batch;
 mod portable;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,7 +13,7 @@ pub(crate) use avx2::{Avx2 as Vector, line_length, prefetch};
 pub(crate) use portable::{Portable as Vector, line_length, prefetch};
 pub(crate) use portable::{Portable, set_block_bits};
 
-use crate::hash::rows::Width;
+use crate::hash::range::Width;
 
 pub(crate) const LANES: usize = 8;
 pub(crate) type Lanes = [u32; LANES];

@@ -3,7 +3,8 @@
 use std::hint::select_unpredictable;
 
 use super::{Block, Cells, Kernel, Lanes, SALTS};
-use crate::hash::rows::{self, Width};
+use crate::hash::murmur;
+use crate::hash::range::Width;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Portable;
@@ -27,7 +28,11 @@ impl Kernel for Portable {
 
     #[inline(always)]
     fn murmur_lanes(self, item: &[u8], seeds: Lanes) -> Lanes {
-        rows::murmur_lanes(item, seeds)
+        let mut hashes = seeds.map(|seed| seed ^ item.len() as u32);
+        let tail = murmur::each_scrambled(item, |word| {
+            hashes = hashes.map(|hash| hash.wrapping_mul(murmur::M32) ^ word)
+        });
+        hashes.map(|hash| murmur::finish32(hash, tail))
     }
 
     #[inline(always)]

@@ -1,27 +1,28 @@
 //! Cuckoo filters: multisets that can be added to, asked, counted and deleted from.
 
-mod chain;
-mod compat;
 #[cfg(test)]
 mod model_tests;
 mod native;
+mod redisbloom;
+mod scalable;
 
 use std::ffi::CStr;
 
-use crate::buffer::{Allocations, Budget};
-use crate::codec::{Sink, Source};
-use crate::dump::native::{Header, Kind, OTHER_KIND, Stamp, VERSION};
-use crate::dump::{Array, Filter, TakeArray};
-use crate::error::{Result, require, verify};
-use crate::fingerprints::RATE_MIN;
-use crate::growth::RATE_MAX;
-use crate::stats::Stats;
-use crate::stored::{Format, Layout};
-use chain::{Chain, Tables};
-use compat::Bytewide;
-pub(crate) use compat::HEADER_BYTES as COMPAT_HEADER_BYTES;
+use crate::base::array::Allocations;
+use crate::base::budget::Budget;
+use crate::base::error::{Result, require, verify};
+use crate::base::stats::Stats;
+use crate::parts::fingerprints::RATE_MIN;
+use crate::parts::growth::RATE_MAX;
+use crate::storage::codec::{Sink, Source};
+use crate::storage::dump::native::{Header, Kind, OTHER_KIND, Stamp, VERSION};
+use crate::storage::dump::{Array, Filter, TakeArray};
+use crate::storage::stored::{Format, Layout};
 use native::Nested;
 use native::sizing::{default_rate, leanest_bucket_size};
+use redisbloom::Bytewide;
+pub(crate) use redisbloom::HEADER_BYTES as COMPAT_HEADER_BYTES;
+use scalable::{Chain, Tables};
 
 pub(crate) const EXPANSION_MAX: u16 = 32_768;
 

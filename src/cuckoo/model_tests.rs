@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use super::*;
-use crate::buffer::Unlimited;
-use crate::dump::{self, Held};
-use crate::error::Error;
+use crate::base::budget::Unlimited;
+use crate::base::error::Error;
+use crate::storage::dump::{self, Held};
 
 fn new(layout: Layout, capacity: u64, [bucket_size, moves_max, expansion]: [u16; 3]) -> Cuckoo {
     let settings = Settings { bucket_size: bucket_size as u8, moves_max, expansion };

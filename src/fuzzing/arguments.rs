@@ -5,11 +5,11 @@ use super::exercise::put_to_use;
 use crate::bloom::{self, Bloom};
 use crate::cms::CountMin;
 use crate::cuckoo::{self, Cuckoo};
-use crate::dump::{Filter, Held};
 use crate::protocol::bulk::Blob;
 use crate::protocol::settings::Settings;
 use crate::protocol::{self, Context, IfMissing, Outcome, Refusal, Word};
-use crate::stored::Layout;
+use crate::storage::dump::{Filter, Held};
+use crate::storage::stored::Layout;
 use crate::tdigest::TDigest;
 use crate::topk::TopK;
 

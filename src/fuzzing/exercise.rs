@@ -3,13 +3,13 @@
 use std::iter::once;
 
 use super::Small;
+use crate::base::budget::Unlimited;
 use crate::bloom::{Bloom, Merge, Moment};
-use crate::buffer::Unlimited;
 use crate::cms::CountMin;
-use crate::codec::Packed;
 use crate::cuckoo::{Adding, Cuckoo};
-use crate::dump::{Filter, Held};
-use crate::stored::Stored;
+use crate::storage::codec::Packed;
+use crate::storage::dump::{Filter, Held};
+use crate::storage::stored::Stored;
 use crate::tdigest::TDigest;
 use crate::topk::TopK;
 

@@ -2,10 +2,10 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::buffer::Bytes;
-use crate::codec::{CUT_SHORT, Packed, Sink, Source};
-use crate::dump::native::is_header;
-use crate::error::Result;
+use crate::base::array::Bytes;
+use crate::base::error::Result;
+use crate::storage::codec::{CUT_SHORT, Packed, Sink, Source};
+use crate::storage::dump::native::is_header;
 
 impl Sink for Vec<u8> {
     fn unsigned(&mut self, value: u64) {

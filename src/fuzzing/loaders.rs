@@ -3,13 +3,13 @@
 use super::Small;
 use super::exercise::{Exercise, put_to_use};
 use super::fields::{reseal, with_sound_header};
+use crate::base::error::Result;
 use crate::bloom::Bloom;
 use crate::cms::CountMin;
-use crate::codec::{Packed, Source};
 use crate::cuckoo::Cuckoo;
-use crate::dump::{Filter, Held};
-use crate::error::Result;
-use crate::stored::{Layout, Stored};
+use crate::storage::codec::{Packed, Source};
+use crate::storage::dump::{Filter, Held};
+use crate::storage::stored::{Layout, Stored};
 use crate::tdigest::TDigest;
 use crate::topk::TopK;
 

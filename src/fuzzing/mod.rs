@@ -11,8 +11,8 @@ pub use arguments::arguments;
 pub use loaders::{chunks, file, rdb};
 pub use samples::samples;
 
-use crate::buffer::Budget;
-use crate::error::{Error, Result};
+use crate::base::budget::Budget;
+use crate::base::error::{Error, Result};
 
 /// Stands for `max-key-bytes`.
 struct Small;

@@ -1,7 +1,7 @@
 //! Item hashes. Every one of them decides stored bytes.
 
 pub(crate) mod murmur;
-pub(crate) mod rows;
+pub(crate) mod range;
 
 /// An item's XXH3 hash, from which the native layouts draw all they need.
 #[derive(Clone, Copy, Default)]
@@ -36,33 +36,6 @@ pub(crate) fn mix(mut word: u64) -> u64 {
     word ^ (word >> 31)
 }
 
-/// Maps a word to `0..range` by its high bits.
-#[inline(always)]
-pub(crate) fn scale(word: u64, range: u64) -> u64 {
-    ((u128::from(word) * u128::from(range)) >> 64) as u64
-}
-
-/// A divisor that is fixed in advance, so that a remainder takes two multiplications.
-#[derive(Clone, Copy)]
-pub(crate) struct Modulus {
-    divisor: u64,
-    reciprocal: u64,
-}
-
-impl Modulus {
-    /// `divisor` is 1 to 2^63.
-    pub(crate) fn new(divisor: u64) -> Self {
-        Self { divisor, reciprocal: u64::MAX / divisor }
-    }
-
-    #[inline(always)]
-    pub(crate) fn of(self, word: u64) -> u64 {
-        // The estimated quotient is exact or one too low.
-        let rest = word - scale(word, self.reciprocal) * self.divisor;
-        rest.min(rest.wrapping_sub(self.divisor))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -71,17 +44,5 @@ mod tests {
     fn xxh3_has_its_published_answer() {
         let hash = ItemHash::of(b"", 0);
         assert_eq!((hash.high, hash.low), (0x99aa_06d3_0147_98d8, 0x6001_c324_468d_497f));
-    }
-
-    #[test]
-    fn modulus_equals_the_remainder() {
-        let mut random = fastrand::Rng::with_seed(2);
-        for _ in 0..100_000 {
-            let shift = random.u32(0..64);
-            let divisor = if random.bool() { 1 << shift } else { random.u64(1..=1 << shift) };
-            for word in [0, divisor - 1, divisor, u64::MAX, random.u64(..)] {
-                assert_eq!(Modulus::new(divisor).of(word), word % divisor);
-            }
-        }
     }
 }

@@ -5,7 +5,7 @@ use super::{
     UNKNOWN_ARGUMENT, Word, layout, letter, native_only, position_of, seed, spell,
 };
 use crate::bloom::{EXPANSION_MAX, Merge, Moment, Spec};
-use crate::stored::Layout;
+use crate::storage::stored::Layout;
 
 const BAD_EXPANSION: &str = "ERR bad expansion";
 const NO_EXPANSION: &str = "ERR no expansion";

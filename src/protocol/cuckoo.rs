@@ -7,8 +7,8 @@ use super::{
     UNKNOWN_ARGUMENT, Word, layout, letter, native_only, position_of, seed, spell,
 };
 use crate::cuckoo::{EXPANSION_MAX, Settings, Spec};
-use crate::fingerprints::RATE_MIN;
-use crate::stored::Layout;
+use crate::parts::fingerprints::RATE_MIN;
+use crate::storage::stored::Layout;
 
 const BAD_CAPACITY: &str = "Bad capacity";
 const REDISBLOOMS_OPTIONS: [&str; 3] = ["MAXITERATIONS", "BUCKETSIZE", "EXPANSION"];

@@ -11,8 +11,8 @@ pub(crate) mod topk;
 
 use std::borrow::Cow;
 
-use crate::error::Error;
-use crate::stored::Layout;
+use crate::base::error::Error;
+use crate::storage::stored::Layout;
 pub(crate) use panic::contain_panic;
 use settings::Settings;
 

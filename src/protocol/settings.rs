@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use crate::growth::RATE_MAX;
-use crate::stored::Layout;
+use crate::parts::growth::RATE_MAX;
+use crate::storage::stored::Layout;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Settings {

@@ -4,7 +4,7 @@
 //! is a single observation or has a neighbour of the same mean. It passes through the mean at the
 //! middle of any other, and is straight in between.
 
-use super::fold::Node;
+use super::compress::Node;
 
 #[derive(Clone, Copy)]
 pub(super) struct Point {

@@ -3,17 +3,17 @@
 //! Reads are not replicated, so they must not fold the digest. They fold a copy, and keep it until
 //! the next write.
 
+mod compress;
 mod curve;
-mod fold;
-mod format;
+mod redisbloom;
 
 use std::borrow::Cow;
 use std::sync::OnceLock;
 
-use crate::buffer::Budget;
-use crate::error::{Error, Result, require};
+use crate::base::budget::Budget;
+use crate::base::error::{Error, Result, require};
+use compress::Node;
 pub(crate) use curve::Curve;
-use fold::Node;
 
 pub(crate) const DEFAULT_COMPRESSION: u64 = 100;
 const WEIGHT_MAX: u64 = i64::MAX as u64;
@@ -75,7 +75,7 @@ impl TDigest {
         for input in inputs {
             merged.check_room(input.observations())?;
             merged.fold();
-            for &centroid in fold::refined(&input.centroids(), total, compression).iter() {
+            for &centroid in compress::refined(&input.centroids(), total, compression).iter() {
                 merged.push(centroid);
             }
         }
@@ -136,7 +136,7 @@ impl TDigest {
         match self.nodes.split_at(self.counts.merged_nodes as usize) {
             (merged, []) => merged.into(),
             (merged, unmerged) => {
-                fold::compress(merged, unmerged, self.observations(), self.compression).into()
+                compress::compress(merged, unmerged, self.observations(), self.compression).into()
             }
         }
     }

@@ -1,10 +1,10 @@
 //! Chance in a Top-K: each unit of another item lowers a count by 1 with probability
 //! `decay^count`. The draws follow from state in the value, so every replica makes the same.
 
-use crate::buffer::Allocations;
+use crate::base::array::Allocations;
+use crate::base::math::{ln, ln_1p, power};
 use crate::cpu::{LANES, Lanes};
 use crate::hash::mix;
-use crate::math::{ln, ln_1p, power};
 
 /// A single trial compares a draw of this many bits with a threshold.
 const DRAW_BITS: u32 = 31;

@@ -4,9 +4,9 @@
 
 use bytemuck::Zeroable;
 
-use crate::buffer::{Allocations, Bytes, zeroed};
-use crate::error::Result;
-use crate::hash::scale;
+use crate::base::array::{Allocations, Bytes, zeroed};
+use crate::base::error::Result;
+use crate::hash::range::scale;
 
 /// A member's number counts from 1, so that zeroed memory is an empty list.
 const NOBODY: u32 = 0;

@@ -5,18 +5,19 @@
 //! ```
 
 mod decay;
-mod format;
 mod heap;
+mod redisbloom;
 
 use std::hint::select_unpredictable;
 
-use crate::buffer::{Budget, Bytes, clear, zeroed};
+use crate::base::array::{Bytes, clear, zeroed};
+use crate::base::budget::Budget;
+use crate::base::error::{Result, require};
+use crate::cpu::batch::Lookahead;
 use crate::cpu::{Kernel, LANES, with_kernel};
-use crate::error::{Result, require};
 use crate::hash::murmur::hash32;
-use crate::hash::rows::{Columns, Grid};
-use crate::lookahead::Lookahead;
-use crate::stored::{Layout, Stored};
+use crate::parts::grid::{Columns, Grid};
+use crate::storage::stored::{Layout, Stored};
 use decay::{Decay, Generator, Worn};
 use heap::{Heap, MEMBER_BYTES, PLACE_BYTES};
 

@@ -11,16 +11,18 @@ mod sizing;
 
 use bincode::{Decode, Encode};
 
-use super::chain::{COUNT_MAX, Chain, Layer, Scheme};
+use super::scalable::{COUNT_MAX, Chain, Layer, Scheme};
 use super::{EXPANSION_MAX, Spec};
-use crate::buffer::{AlignedBytes, Budget};
+use crate::base::array::AlignedBytes;
+use crate::base::budget::Budget;
+use crate::base::error::{Error, Result, verify};
+use crate::base::math::ln_1p;
 use crate::cpu::{BLOCK_PROBES_MAX, Kernel, prefetch, set_block_bits};
-use crate::dump::TakeArray;
-use crate::dump::native::{self, Header, Kind, Stamp, next_history};
-use crate::error::{Error, Result, verify};
-use crate::growth::{self, CHAIN_MAX, RATE_MAX};
-use crate::hash::{ItemHash, scale};
-use crate::math::ln_1p;
+use crate::hash::ItemHash;
+use crate::hash::range::scale;
+use crate::parts::growth::{self, CHAIN_MAX, RATE_MAX};
+use crate::storage::dump::TakeArray;
+use crate::storage::dump::native::{self, Header, Kind, Stamp, next_history};
 use sizing::{BLOCK_BYTES, PARTS_MAX};
 pub(super) use sizing::{Shape, offered};
 
@@ -253,10 +255,10 @@ impl Chain<Blocked> {
 #[cfg(test)]
 mod tests {
     use super::super::{Bloom, Merge, Spec, Variant};
-    use crate::buffer::Unlimited;
-    use crate::dump::{self, Filter};
-    use crate::error::Error;
-    use crate::stored::Layout;
+    use crate::base::budget::Unlimited;
+    use crate::base::error::Error;
+    use crate::storage::dump::{self, Filter};
+    use crate::storage::stored::Layout;
 
     /// Tests run under the system's allocator, which starts a large block 16 bytes into a page.
     #[test]

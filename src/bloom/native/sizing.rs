@@ -6,9 +6,9 @@ use std::f64::consts::LN_2;
 
 use bincode::{Decode, Encode};
 
+use crate::base::math::{exp, ln, ln_1p, power};
 use crate::bloom::merge::count_ones;
 use crate::cpu::{BLOCK_PROBES_MAX, Block};
-use crate::math::{exp, ln, ln_1p, power};
 
 pub(in crate::bloom) const BLOCK_BYTES: u64 = size_of::<Block>() as u64;
 const BLOCK_BITS: f64 = (8 * BLOCK_BYTES) as f64;

@@ -9,15 +9,16 @@ use bincode::{Decode, Encode};
 
 use super::native::{FIRST_SHARE, LAYER_CAPACITY_MAX};
 use super::{EXPANSION_MAX, LayerInfo, Moment, Spec};
-use crate::buffer::{Allocations, Budget, push_exact};
+use crate::base::array::{Allocations, push_exact};
+use crate::base::budget::Budget;
+use crate::base::error::{Error, Result, require, verify};
+use crate::cpu::batch::Lookahead;
 use crate::cpu::with_kernel;
-use crate::dump::native::{self, Header, Kind, Stamp, next_history};
-use crate::dump::{Array, TakeArray, Zeroed};
-use crate::error::{Error, Result, require, verify};
-use crate::fingerprints::RATE_MIN;
-use crate::growth::{self, CHAIN_MAX, RATE_MAX};
 use crate::hash::ItemHash;
-use crate::lookahead::Lookahead;
+use crate::parts::fingerprints::RATE_MIN;
+use crate::parts::growth::{self, CHAIN_MAX, RATE_MAX};
+use crate::storage::dump::native::{self, Header, Kind, Stamp, next_history};
+use crate::storage::dump::{Array, TakeArray, Zeroed};
 use table::{LIVE_TICKS, TICKS_PER_WINDOW, Table};
 
 /// What the filter and each table count for in the size, beside the arrays.

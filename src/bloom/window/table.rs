@@ -8,12 +8,12 @@
 //! A tag is read against its group's tick, so it never wraps, however long the filter is idle.
 //! The first write to a group in a tick sweeps it. No other sweeping is needed.
 
-use crate::buffer::{Allocations, Bytes, clear};
+use crate::base::array::{Allocations, Bytes, clear};
+use crate::base::error::{Error, Result};
 use crate::cpu::prefetch;
-use crate::dump::TakeArray;
-use crate::error::{Error, Result};
-use crate::fingerprints::{Buckets, Pairing, Place, Slots, Spot, WIDTH_MAX, make_room};
 use crate::hash::ItemHash;
+use crate::parts::fingerprints::{Buckets, Pairing, Place, Slots, Spot, WIDTH_MAX, make_room};
+use crate::storage::dump::TakeArray;
 
 /// A tick is a quarter of the window, and an entry lives through its own and four more.
 pub(super) const TICKS_PER_WINDOW: u64 = 4;

@@ -6,13 +6,13 @@ use super::Nested;
 use super::repeats::RECORD_BYTES;
 use super::sizing::{WIDTH_MIN, is_addressable};
 use super::table::STASH_MAX;
+use crate::base::error::{Result, verify};
 use crate::cuckoo::Settings;
-use crate::cuckoo::chain::Chain;
-use crate::dump::TakeArray;
-use crate::dump::native::{self, Header, Kind, Stamp};
-use crate::error::{Result, verify};
-use crate::fingerprints::{Pairing, RATE_MIN, Slots, WIDTH_MAX};
-use crate::growth::{CHAIN_MAX, RATE_MAX};
+use crate::cuckoo::scalable::Chain;
+use crate::parts::fingerprints::{Pairing, RATE_MIN, Slots, WIDTH_MAX};
+use crate::parts::growth::{CHAIN_MAX, RATE_MAX};
+use crate::storage::dump::TakeArray;
+use crate::storage::dump::native::{self, Header, Kind, Stamp};
 
 #[derive(Encode, Decode)]
 struct Body {

@@ -6,15 +6,16 @@ mod repeats;
 pub(super) mod sizing;
 mod table;
 
-use super::chain::Tables;
+use super::scalable::Tables;
 use super::{Settings, Spec};
-use crate::buffer::{Allocations, Budget, Bytes, clear, push_exact, zeroed};
-use crate::dump::Array;
-use crate::dump::native::next_history;
-use crate::error::{Error, Result};
-use crate::fingerprints::{Address, Pairing, Place, Slots, Spot};
-use crate::growth::{CHAIN_MAX, joint_rate};
+use crate::base::array::{Allocations, Bytes, clear, push_exact, zeroed};
+use crate::base::budget::Budget;
+use crate::base::error::{Error, Result};
 use crate::hash::ItemHash;
+use crate::parts::fingerprints::{Address, Pairing, Place, Slots, Spot};
+use crate::parts::growth::{CHAIN_MAX, joint_rate};
+use crate::storage::dump::Array;
+use crate::storage::dump::native::next_history;
 use repeats::{RECORD_BYTES, Repeats};
 use table::Table;
 

@@ -10,11 +10,12 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use crate::buffer::Allocations;
+use crate::base::array::Allocations;
 use crate::cpu::prefetch;
-use crate::dump::Array;
-use crate::fingerprints::{Pairing, Spot};
-use crate::hash::{mix, scale};
+use crate::hash::mix;
+use crate::hash::range::scale;
+use crate::parts::fingerprints::{Pairing, Spot};
+use crate::storage::dump::Array;
 
 pub(super) const RECORD_BYTES: u64 = 16;
 pub(super) const BUCKET_BITS: u32 = 40;

@@ -1,9 +1,9 @@
 //! The sizes of native tables. Replicas size their own, so this is part of format version 1.
 
 use super::repeats::BUCKET_BITS;
-use crate::error::{Error, Result};
-use crate::fingerprints::{Pairing, Slots, WIDTH_MAX};
-use crate::growth::{self, RATE_MAX};
+use crate::base::error::{Error, Result};
+use crate::parts::fingerprints::{Pairing, Slots, WIDTH_MAX};
+use crate::parts::growth::{self, RATE_MAX};
 
 /// Shorter fingerprints give a bucket too few partners for the table to fill.
 pub(super) const WIDTH_MIN: u8 = 8;

@@ -1,8 +1,8 @@
 //! One table of a native cuckoo filter. It holds each spot at most once.
 
 use super::repeats::Repeats;
-use crate::buffer::Allocations;
-use crate::fingerprints::{Buckets, Pairing, Place, Slots, Spot, make_room};
+use crate::base::array::Allocations;
+use crate::parts::fingerprints::{Buckets, Pairing, Place, Slots, Spot, make_room};
 
 /// Chance now and then crowds a few buckets, above all in small tables. What finds no slot waits
 /// here, so that a table holds all that it was sized for.

@@ -7,15 +7,15 @@ use super::filter::{self, Creatable, LoadFault, adding, existing, existing_mut, 
 use super::{
     FAST, FIRST_SOURCE, Field, NO_WORDS, bulk, reset, send_fields, send_own_command, send_value,
 };
+use crate::base::budget::Budget;
+use crate::base::error::{Error, Result};
 use crate::bloom::{Bloom, LayerInfo, MergeFault, Moment, Spec};
-use crate::buffer::Budget;
-use crate::dump::{CHUNK_OUTSIDE, CHUNK_OVERHANGS, Filter, Held};
-use crate::error::{Error, Result};
 use crate::protocol::bloom::{self as syntax, Timing};
 use crate::protocol::{
     Context, IfMissing, NOT_FOUND, Outcome, Refusal, TIMED_IN_VERBATIM_SCRIPT, Word, worded,
 };
 use crate::server::host::{Arg, Call, Command, Stream, now_ms};
+use crate::storage::dump::{CHUNK_OUTSIDE, CHUNK_OVERHANGS, Filter, Held};
 
 #[rustfmt::skip]
 pub(crate) static COMMANDS: &[Command] = &[

@@ -4,16 +4,16 @@ use std::ffi::CStr;
 
 use super::filter::{Creatable, adding, existing, look_up, ready};
 use super::{NO_WORDS, bloom, cuckoo};
+use crate::base::budget::Budget;
 use crate::bloom::Bloom;
-use crate::buffer::Budget;
 use crate::cuckoo::{Adding, Cuckoo};
-use crate::dump::{Filter, Held};
 use crate::protocol::bulk::Blob;
 use crate::protocol::{
     IfMissing, NOT_FOUND, Outcome, Refusal, Word, bloom as bloom_syntax, cuckoo as cuckoo_syntax,
 };
 use crate::server::host::{Call, Stream, Value};
-use crate::stored::Layout;
+use crate::storage::dump::{Filter, Held};
+use crate::storage::stored::Layout;
 
 /// How many items travel in one command where a bulk command cannot.
 const ITEMS_PER_COMMAND: usize = 1000;

@@ -1,8 +1,8 @@
 //! `CMS.*`
 
 use super::{FIRST_SOURCE, Field, pairs, reset, send_fields, send_value};
+use crate::base::error::Error;
 use crate::cms::CountMin;
-use crate::error::Error;
 use crate::protocol::{Outcome, cms as syntax, spell, worded};
 use crate::server::host::{Arg, Call, Command};
 

@@ -5,13 +5,13 @@ use std::ffi::CStr;
 
 use super::filter::{self, Creatable, LoadFault, adding, existing, existing_mut, look_up};
 use super::{FAST, Field, NO_WORDS, bulk, reset, send_fields};
-use crate::buffer::Budget;
+use crate::base::budget::Budget;
+use crate::base::error::{Error, Result};
 use crate::cuckoo::{Adding, COMPAT_HEADER_BYTES, Cuckoo, Settings, Spec};
-use crate::dump::{Filter, HEADER_ITERATOR, Held};
-use crate::error::{Error, Result};
 use crate::protocol::{Context, IfMissing, Outcome, Refusal, Word, cuckoo as syntax, worded};
 use crate::server::host::{Call, Command, Key, Stream, settings};
-use crate::stored::Layout;
+use crate::storage::dump::{Filter, HEADER_ITERATOR, Held};
+use crate::storage::stored::Layout;
 
 #[rustfmt::skip]
 pub(crate) static COMMANDS: &[Command] = &[

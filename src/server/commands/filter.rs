@@ -3,13 +3,13 @@
 use std::ffi::CStr;
 
 use super::{Field, send_fields};
-use crate::buffer::Budget;
-use crate::dump::{self, Filter, HEADER_ITERATOR, Held};
-use crate::error::{Error, Result};
+use crate::base::budget::Budget;
+use crate::base::error::{Error, Result};
+use crate::base::stats::Stats;
 use crate::protocol::{Context, Creation, IfMissing, NOT_FOUND, Outcome, Refusal, worded};
 use crate::server::host::{Call, Key, Reply, Stream, Value, now_ms};
-use crate::stats::Stats;
-use crate::stored::Layout;
+use crate::storage::dump::{self, Filter, HEADER_ITERATOR, Held};
+use crate::storage::stored::Layout;
 
 pub(super) const EXISTS: &str = "ERR item exists";
 
@@ -200,7 +200,7 @@ where
         None => return Err(NOT_FOUND.into()),
         Some(_) if iterator == HEADER_ITERATOR => return Err(wording(LoadFault::Exists, chunk)),
         Some(held) => {
-            let is_native = crate::stored::Stored::layout(held) == Layout::Native;
+            let is_native = crate::storage::stored::Stored::layout(held) == Layout::Native;
             held.load_chunk(iterator, chunk)
                 .map_err(|error| refusal(LoadFault::Data(error), is_native))?
         }

@@ -12,7 +12,7 @@ use std::ffi::CStr;
 
 use super::host::{Arg, Call, Key, Reply, Stream, Value};
 use crate::protocol::{Outcome, Refusal};
-use crate::stored::Layout;
+use crate::storage::stored::Layout;
 
 const FAST: &str = "readonly fast";
 const NO_WORDS: [&str; 0] = [];

@@ -1,11 +1,11 @@
 //! `TDIGEST.*`
 
 use super::{FIRST_SOURCE, Field, send_fields, send_value};
-use crate::error::Error;
+use crate::base::error::Error;
 use crate::protocol::tdigest::{self as syntax, refusal};
 use crate::protocol::{Outcome, Refusal, worded};
 use crate::server::host::{Arg, Call, Command, Reply};
-use crate::stored::Stored;
+use crate::storage::stored::Stored;
 use crate::tdigest::{Curve, TDigest};
 
 const READ_COST: &str = "O(arguments * log compression), and O(compression) once after a write";

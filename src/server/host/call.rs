@@ -11,7 +11,7 @@ use super::origin::{self, Origin};
 use super::string::Strings;
 use super::{Arg, Reply, cluster, settings};
 use crate::protocol::Context;
-use crate::stored::Layout;
+use crate::storage::stored::Layout;
 
 /// A Redis 6.2 replica drops its primary at a command of more than 2^20 words.
 const ITEMS_PER_COMMAND_MAX: usize = 1_000_000;

@@ -18,9 +18,10 @@ use super::memory::{OUR_BYTES, OUR_KEYS, charged};
 use super::origin::Origin;
 use super::string::Strings;
 use super::{Module, c_string};
-use crate::buffer::{Allocations, Budget, zeroed};
-use crate::error::{Error, Result, verify};
-use crate::stored::{Layout, Stored};
+use crate::base::array::{Allocations, zeroed};
+use crate::base::budget::Budget;
+use crate::base::error::{Error, Result, verify};
+use crate::storage::stored::{Layout, Stored};
 
 /// The server frees a value in the background when its effort is above 64: here, from 1 MiB.
 const BYTES_PER_EFFORT: u64 = 16 << 10;

@@ -2,9 +2,9 @@
 
 use redis_module::raw::{RedisModuleDigest, RedisModuleIO};
 
-use crate::buffer::Bytes;
-use crate::codec::{CUT_SHORT, Sink, Source};
-use crate::error::Result;
+use crate::base::array::Bytes;
+use crate::base::error::Result;
+use crate::storage::codec::{CUT_SHORT, Sink, Source};
 
 pub(super) struct Rdb(pub(super) *mut RedisModuleIO);
 

@@ -13,8 +13,8 @@ use redis_module::raw::{
 use super::memory::{Memory, OVERSHOOT, charged};
 use super::origin::{Origin, flags};
 use super::{is_redis_6, settings};
-use crate::buffer::Budget;
-use crate::error::{Error, Result};
+use crate::base::budget::Budget;
+use crate::base::error::{Error, Result};
 
 /// A command that allocates again and again is granted this much at a time.
 const GRANT_BYTES: u64 = 16 << 10;

@@ -3,25 +3,26 @@
 //! In both layouts the data is the filter's arrays laid end to end, and a chunk's iterator is one
 //! more than the offset at which it ends. The header has iterator 1.
 
-mod compat;
 mod loading;
 pub(crate) mod native;
+mod peer;
 mod whole;
 
 use std::borrow::Cow;
 use std::ffi::CStr;
 use std::ops::{Deref, Range};
 
-use crate::buffer::{AlignedBytes, Allocations, Budget, Bytes, zeroed};
-use crate::codec::{Sink, Source};
-use crate::error::{Result, verify};
-use crate::payload;
-use crate::stored::{Emit, Format, Layout, Stored};
+use crate::base::array::{AlignedBytes, Allocations, Bytes, zeroed};
+use crate::base::budget::Budget;
+use crate::base::error::{Result, verify};
+use crate::storage::codec::{Sink, Source};
+use crate::storage::payload;
+use crate::storage::stored::{Emit, Format, Layout, Stored};
 pub(crate) use loading::Loading;
 use native::{Header, Stamp};
 pub(crate) use whole::from_chunks;
 
-pub(crate) use compat::{CHUNK_OUTSIDE, CHUNK_OVERHANGS};
+pub(crate) use peer::{CHUNK_OUTSIDE, CHUNK_OVERHANGS};
 
 pub(crate) const HEADER_ITERATOR: i64 = 1;
 
@@ -101,7 +102,7 @@ pub(crate) fn next_chunk<F: Filter>(filter: &F, iterator: i64) -> Option<(i64, C
     let offset = usize::try_from(iterator).ok()? - 1;
     let (end, chunk) = match filter.stamp() {
         Some(stamp) => native::chunk_at(&filter.arrays(), offset..usize::MAX, stamp)?,
-        None => compat::chunk_at(&filter.arrays(), offset, compat::SCANDUMP_BYTES)?,
+        None => peer::chunk_at(&filter.arrays(), offset, peer::SCANDUMP_BYTES)?,
     };
     Some((end as i64 + 1, chunk))
 }
@@ -113,7 +114,7 @@ pub(crate) fn chunks<F: Filter>(filter: &F) -> impl Iterator<Item = (i64, Cow<'_
         let chunk;
         (offset, chunk) = match filter.stamp() {
             Some(stamp) => native::chunk_at(&arrays, offset..usize::MAX, stamp)?,
-            None => compat::chunk_at(&arrays, offset, native::CHUNK_BYTES)?,
+            None => peer::chunk_at(&arrays, offset, native::CHUNK_BYTES)?,
         };
         Some((offset as i64 + 1, chunk))
     });
@@ -145,7 +146,7 @@ impl<F: Filter> Held<F> {
                 Ok(changed)
             }
             Self::Ready(filter) => match filter.stamp() {
-                None => compat::load_chunk(filter.compat_arrays(), iterator, chunk).map(|()| true),
+                None => peer::load_chunk(filter.compat_arrays(), iterator, chunk).map(|()| true),
                 Some(stamp) => {
                     // A source that grew during the dump goes on to layers that only hold items
                     // from after its start.
@@ -228,7 +229,7 @@ impl<F: Filter> Stored for Held<F> {
                     Some(stamp) => {
                         native::each_chunk(&filter.arrays(), usize::MAX, stamp, &mut emit_chunk);
                     }
-                    None => compat::each_nonzero_chunk(&filter.arrays(), &mut emit_chunk),
+                    None => peer::each_nonzero_chunk(&filter.arrays(), &mut emit_chunk),
                 }
             }
         }

@@ -1,10 +1,10 @@
 //! A filter from a whole dump, outside a server and so with no `max-key-bytes`.
 
 use super::{Filter, HEADER_ITERATOR, Held, total_len};
-use crate::buffer::Budget;
-use crate::codec::CUT_SHORT;
-use crate::error::{Error, Result, verify};
-use crate::stored::{Layout, Stored};
+use crate::base::budget::Budget;
+use crate::base::error::{Error, Result, verify};
+use crate::storage::codec::CUT_SHORT;
+use crate::storage::stored::{Layout, Stored};
 
 /// A few bytes of header can ask for any amount of memory. So they get no more than this many
 /// times what has arrived.

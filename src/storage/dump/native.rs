@@ -14,9 +14,9 @@ use bincode::{Decode, Encode};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Array, pieces, total_len};
-use crate::codec::{CUT_SHORT, Packed, Sink};
-use crate::error::{Error, Result, verify};
+use crate::base::error::{Error, Result, verify};
 use crate::hash::mix;
+use crate::storage::codec::{CUT_SHORT, Packed, Sink};
 
 /// Read as RedisBloom's header, this has billions of layers, or buckets that are no power of two.
 const MAGIC: &[u8] = b"rustbloom\xff\xff\xff";

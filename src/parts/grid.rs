@@ -1,43 +1,10 @@
 //! An item's column in each row of a sketch: `MurmurHash2(item, seed = row) mod width`.
 
-use super::murmur;
 use crate::cpu::{Kernel, LANES, Lanes, prefetch};
+use crate::hash::range::Width;
 
 /// Smaller grids stay in the core's own cache.
 const PREFETCH_FROM_BYTES: usize = 256 << 10;
-
-/// A row's width, fixed in advance so that a remainder takes two multiplications.
-#[derive(Clone, Copy)]
-pub(crate) struct Width {
-    /// Both are 0 for a width that no 32-bit hash reaches.
-    pub(crate) divisor: u32,
-    pub(crate) reciprocal: u32,
-}
-
-impl Width {
-    pub(crate) fn new(columns: u64) -> Self {
-        let divisor = u32::try_from(columns).unwrap_or(0);
-        Self { divisor, reciprocal: u32::MAX.checked_div(divisor).unwrap_or(0) }
-    }
-
-    /// The estimated quotient is exact or one too low.
-    #[inline(always)]
-    pub(crate) fn column(self, hash: u32) -> u32 {
-        let quotient = ((u64::from(hash) * u64::from(self.reciprocal)) >> 32) as u32;
-        let rest = hash - quotient * self.divisor;
-        rest.min(rest.wrapping_sub(self.divisor))
-    }
-}
-
-/// [`murmur::hash32`] under each seed, in one pass over the item.
-#[inline(always)]
-pub(crate) fn murmur_lanes(item: &[u8], seeds: Lanes) -> Lanes {
-    let mut hashes = seeds.map(|seed| seed ^ item.len() as u32);
-    let tail = murmur::each_scrambled(item, |word| {
-        hashes = hashes.map(|hash| hash.wrapping_mul(murmur::M32) ^ word)
-    });
-    hashes.map(|hash| murmur::finish32(hash, tail))
-}
 
 /// Cells stored row after row.
 #[derive(Clone, Copy)]

@@ -1,12 +1,13 @@
 //! RedisBloom's two encodings of a Bloom filter: RDB fields, and the header of a dump.
 
 use super::{Scattered, Shape, bits_in_use, hashes_for};
-use crate::bloom::chain::{COUNT_MAX, Chain, Layer, Scheme};
-use crate::buffer::{Budget, Bytes, zeroed};
-use crate::codec::{Packed, Sink, Source, narrow};
-use crate::error::{Result, verify};
-use crate::growth::CHAIN_MAX;
-use crate::hash::Modulus;
+use crate::base::array::{Bytes, zeroed};
+use crate::base::budget::Budget;
+use crate::base::error::{Result, verify};
+use crate::bloom::scalable::{COUNT_MAX, Chain, Layer, Scheme};
+use crate::hash::range::Modulus;
+use crate::parts::growth::CHAIN_MAX;
+use crate::storage::codec::{Packed, Sink, Source, narrow};
 
 const HEADER_LAYER_BYTES: u64 = 53;
 const FLAGS_MAX: u64 = 15;

@@ -2,9 +2,10 @@
 
 use std::ffi::CStr;
 
-use crate::buffer::{Allocations, Budget};
-use crate::codec::{Sink, Source};
-use crate::error::Result;
+use crate::base::array::Allocations;
+use crate::base::budget::Budget;
+use crate::base::error::Result;
+use crate::storage::codec::{Sink, Source};
 
 /// Whose bytes a value is made of. It keeps its layout for life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,7 +72,7 @@ pub(crate) trait Stored: Clone + Send + 'static {
 
     /// Commands that rebuild the value under a key that does not exist.
     fn rewrite(&mut self, emit: Emit<'_>) {
-        crate::payload::emit_restore(self, emit);
+        crate::storage::payload::emit_restore(self, emit);
     }
 
     fn allocations(&mut self, visitor: &mut impl Allocations);

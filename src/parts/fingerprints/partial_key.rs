@@ -5,7 +5,8 @@
 //! earlier table, so items that one table cannot tell apart are alike in all earlier ones. That is
 //! what makes it safe to delete from the newest table that matches, and to compact.
 
-use crate::hash::{ItemHash, mix, scale};
+use crate::hash::range::scale;
+use crate::hash::{ItemHash, mix};
 
 /// Where an item belongs in one table.
 #[derive(Clone, Copy)]

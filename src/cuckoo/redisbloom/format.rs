@@ -1,12 +1,13 @@
 //! RedisBloom's two encodings of a cuckoo filter: RDB fields, and the header of a dump.
 
 use super::{BUCKETS_MAX, Bytewide, OVERHEAD_BYTES, Table};
-use crate::buffer::{Budget, Bytes, zeroed};
-use crate::codec::{Packed, Sink, Source, narrow};
+use crate::base::array::{Bytes, zeroed};
+use crate::base::budget::Budget;
+use crate::base::error::{Result, verify};
 use crate::cuckoo::Settings;
-use crate::cuckoo::chain::Chain;
-use crate::error::{Result, verify};
-use crate::growth::CHAIN_MAX;
+use crate::cuckoo::scalable::Chain;
+use crate::parts::growth::CHAIN_MAX;
+use crate::storage::codec::{Packed, Sink, Source, narrow};
 
 pub(crate) const HEADER_BYTES: usize = 38;
 

@@ -6,10 +6,11 @@
 //! ```
 
 use super::{Node, OVERHEAD_BYTES, TDigest, WEIGHT_MAX, bytes_for, capacity_for};
-use crate::buffer::{Allocations, Budget};
-use crate::codec::{Sink, Source};
-use crate::error::{Result, verify};
-use crate::stored::{Format, Layout, Stored};
+use crate::base::array::Allocations;
+use crate::base::budget::Budget;
+use crate::base::error::{Result, verify};
+use crate::storage::codec::{Sink, Source};
+use crate::storage::stored::{Format, Layout, Stored};
 
 /// Rounded down, so that weights near the limit do not add up to more when they are loaded.
 fn stored_weight(weight: u64) -> f64 {
@@ -93,7 +94,7 @@ impl Stored for TDigest {
             total = 1;
         }
         if !digest.nodes.is_sorted_by(|a, b| a.mean <= b.mean) {
-            super::fold::sort(&mut digest.nodes);
+            super::compress::sort(&mut digest.nodes);
         }
         (digest.min, digest.max) = (min, max);
         digest.counts.merged_nodes = digest.nodes.len() as u64;

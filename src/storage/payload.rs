@@ -4,8 +4,8 @@
 
 use crc::{CRC_64_REDIS, Crc, Table};
 
-use crate::codec::Sink;
-use crate::stored::{Emit, Format, Stored};
+use crate::storage::codec::Sink;
+use crate::storage::stored::{Emit, Format, Stored};
 
 const MODULE_VALUE: u8 = 7;
 const END: u8 = 0;

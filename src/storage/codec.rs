@@ -1,7 +1,7 @@
 //! The fields of a stored value, whichever way they travel.
 
-use crate::buffer::Bytes;
-use crate::error::{Error, Result, verify};
+use crate::base::array::Bytes;
+use crate::base::error::{Error, Result, verify};
 
 pub(crate) trait Sink {
     fn unsigned(&mut self, value: u64);

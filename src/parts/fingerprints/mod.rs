@@ -1,11 +1,11 @@
 //! Cuckoo hashing of fingerprints, on which native cuckoo filters and sliding windows are built.
 
 mod eviction;
-mod pairing;
+mod partial_key;
 mod slots;
 
 pub(crate) use eviction::{Buckets, Place, make_room};
-pub(crate) use pairing::{Address, Pairing, Spot};
+pub(crate) use partial_key::{Address, Pairing, Spot};
 pub(crate) use slots::{Slots, WIDTH_MAX};
 
 /// Lower rates would leave later tables no room for wider fingerprints.

@@ -9,11 +9,12 @@
 
 use super::heap::MEMBER_BYTES;
 use super::{OVERHEAD_BYTES, Spec, TopK};
-use crate::buffer::{Allocations, Budget, is_zero};
-use crate::codec::{Packed, Sink, Source, narrow};
-use crate::error::{Error, Result};
-use crate::payload::emit_restore;
-use crate::stored::{Emit, Format, Layout, Stored};
+use crate::base::array::{Allocations, is_zero};
+use crate::base::budget::Budget;
+use crate::base::error::{Error, Result};
+use crate::storage::codec::{Packed, Sink, Source, narrow};
+use crate::storage::payload::emit_restore;
+use crate::storage::stored::{Emit, Format, Layout, Stored};
 
 const RECORD_BYTES: usize = 24;
 

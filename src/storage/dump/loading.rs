@@ -2,9 +2,10 @@
 
 use super::native::{self, Chunk, Header, Stamp};
 use super::{Array, ArraySource, Filter};
-use crate::buffer::{AlignedBytes, Allocations, Budget, Bytes, copy_sparse, zeroed};
-use crate::codec::{CUT_SHORT, Sink, Source};
-use crate::error::{Result, verify};
+use crate::base::array::{AlignedBytes, Allocations, Bytes, copy_sparse, zeroed};
+use crate::base::budget::Budget;
+use crate::base::error::{Result, verify};
+use crate::storage::codec::{CUT_SHORT, Sink, Source};
 
 type Allocate = fn(u64) -> Result<AlignedBytes>;
 

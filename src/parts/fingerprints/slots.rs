@@ -2,7 +2,7 @@
 //! A free slot is 0.
 
 use super::Place;
-use crate::buffer::Bytes;
+use crate::base::array::Bytes;
 use crate::cpu::prefetch;
 
 /// A slot of this width fits one 8-byte load at any bit offset.

@@ -15,7 +15,7 @@ use std::f64::consts::PI;
 use std::ops::Range;
 
 use super::capacity_for;
-use crate::math::ln;
+use crate::base::math::ln;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Node {

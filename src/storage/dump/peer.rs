@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use super::native::CHUNK_BYTES;
 use super::{Array, pieces};
-use crate::buffer::is_zero;
-use crate::error::{Error, Result};
+use crate::base::array::is_zero;
+use crate::base::error::{Error, Result};
 
 /// What `SCANDUMP` must answer at a time to give RedisBloom's iterators.
 pub(super) const SCANDUMP_BYTES: usize = 16 << 20;

@@ -3,14 +3,15 @@
 
 mod format;
 
-use super::chain::{Chain, Layer, Scheme};
+use super::scalable::{Chain, Layer, Scheme};
 use super::{LayerInfo, Spec};
-use crate::buffer::{Budget, zeroed};
+use crate::base::array::zeroed;
+use crate::base::budget::Budget;
+use crate::base::error::{Error, Result};
+use crate::base::math::{exp, ln_1p, power};
 use crate::cpu::{Kernel, prefetch};
-use crate::error::{Error, Result};
-use crate::hash::Modulus;
 use crate::hash::murmur::{M64, hash32, hash64};
-use crate::math::{exp, ln_1p, power};
+use crate::hash::range::Modulus;
 
 /// Layers have the bits they need. Before RedisBloom 2.2 they had a power of two.
 const EXACT_SIZE: u32 = 1;

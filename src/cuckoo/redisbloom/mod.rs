@@ -6,15 +6,16 @@ mod format;
 
 pub(crate) use format::HEADER_BYTES;
 
-use super::chain::Tables;
+use super::scalable::Tables;
 use super::{PREFETCH_FROM_BYTES, Settings, Spec};
-use crate::buffer::{Allocations, Budget, Bytes, clear, is_zero, push_exact, zeroed};
+use crate::base::array::{Allocations, Bytes, clear, is_zero, push_exact, zeroed};
+use crate::base::budget::Budget;
+use crate::base::error::{Error, Result};
+use crate::base::math::power;
 use crate::cpu::prefetch;
-use crate::dump::Array;
-use crate::error::{Error, Result};
-use crate::growth::{CHAIN_MAX, joint_rate};
 use crate::hash::murmur::{M32, hash64};
-use crate::math::power;
+use crate::parts::growth::{CHAIN_MAX, joint_rate};
+use crate::storage::dump::Array;
 
 /// What the filter and each table count for in the size, beside the slots.
 const OVERHEAD_BYTES: (u64, u64) = (40, 16);

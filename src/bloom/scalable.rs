@@ -1,11 +1,12 @@
 //! A chain of fixed-size layers, and when it grows. A [`Scheme`] says where an item's bits are.
 
-use crate::buffer::{AlignedBytes, Allocations, Budget, clear, push_exact};
+use crate::base::array::{AlignedBytes, Allocations, clear, push_exact};
+use crate::base::budget::Budget;
+use crate::base::error::{Error, Result};
+use crate::cpu::batch::Lookahead;
 use crate::cpu::{Kernel, with_kernel};
-use crate::dump::Array;
-use crate::error::{Error, Result};
-use crate::growth::{CHAIN_MAX, joint_rate};
-use crate::lookahead::Lookahead;
+use crate::parts::growth::{CHAIN_MAX, joint_rate};
+use crate::storage::dump::Array;
 
 /// Counts are answered as signed 64-bit integers, and so are the sums over a chain.
 pub(super) const COUNT_MAX: u64 = i64::MAX as u64;

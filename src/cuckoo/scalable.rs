@@ -1,11 +1,12 @@
 //! What both layouts do alike: counting, batches and when to grow. [`Tables`] owns eviction.
 
 use super::{Adding, Settings};
-use crate::buffer::{Allocations, Budget};
+use crate::base::array::Allocations;
+use crate::base::budget::Budget;
+use crate::base::error::{Error, Result};
+use crate::cpu::batch::Lookahead;
 use crate::cpu::with_kernel;
-use crate::dump::Array;
-use crate::error::{Error, Result};
-use crate::lookahead::Lookahead;
+use crate::storage::dump::Array;
 
 /// A layout's tables, oldest first.
 pub(super) trait Tables: Clone {

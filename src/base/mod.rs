@@ -1,0 +1,7 @@
+//! What everything else builds on: errors, arrays and their budget, arithmetic and statistics.
+
+pub(crate) mod array;
+pub(crate) mod budget;
+pub(crate) mod error;
+pub(crate) mod math;
+pub(crate) mod stats;

@@ -1,0 +1,5 @@
+//! Building blocks that more than one family can use.
+
+pub(crate) mod fingerprints;
+pub(crate) mod grid;
+pub(crate) mod growth;
