@@ -5,7 +5,7 @@ use super::{Family, Item, file};
 use crate::base::budget::{Budget, Unlimited};
 use crate::base::error::{Error, Result};
 use crate::base::stats::Stats;
-use crate::bloom::{Bloom, Merge, Moment, Spec};
+use crate::bloom::{AddTime, Bloom, Merge, Spec};
 use crate::storage::stored::Layout;
 
 /// A set that never misses an item it was given, and wrongly finds others at a rate you choose.
@@ -92,9 +92,9 @@ impl BloomOptions {
     }
 }
 
-fn moment(time: SystemTime) -> Moment {
+fn add_time(time: SystemTime) -> AddTime {
     let since_1970 = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-    Moment { now_ms: since_1970.as_millis() as u64, refresh: true }
+    AddTime { now_ms: since_1970.as_millis() as u64, refresh: true }
 }
 
 impl BloomFilter {
@@ -105,8 +105,8 @@ impl BloomFilter {
 
     /// Only a filter with a window reads the clock.
     #[inline]
-    fn now(&self) -> Moment {
-        self.0.window().map_or(Moment::TIMELESS, |_| moment(SystemTime::now()))
+    fn now(&self) -> AddTime {
+        self.0.window().map_or(AddTime::TIMELESS, |_| add_time(SystemTime::now()))
     }
 
     /// Adds an item. `true` means that it was certainly new, and `false` that it probably was not.
@@ -121,12 +121,12 @@ impl BloomFilter {
 
     /// [`Self::insert`] by a clock of your own, for a filter with a window.
     pub fn insert_at(&mut self, item: impl Item, time: SystemTime) -> Result<bool> {
-        self.0.insert(item.item_bytes().as_ref(), moment(time), &Unlimited)
+        self.0.insert(item.item_bytes().as_ref(), add_time(time), &Unlimited)
     }
 
     /// [`Self::contains`] by a clock of your own, for a filter with a window.
     pub fn contains_at(&self, item: impl Item, time: SystemTime) -> bool {
-        self.0.contains(item.item_bytes().as_ref(), moment(time).now_ms)
+        self.0.contains(item.item_bytes().as_ref(), add_time(time).now_ms)
     }
 
     /// [`Self::insert`] for many items, and several times faster in a large filter. `each` hears

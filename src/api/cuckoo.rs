@@ -4,7 +4,7 @@ use super::{Family, Item, file};
 use crate::base::budget::Unlimited;
 use crate::base::error::{Error, Result};
 use crate::base::stats::Stats;
-use crate::cuckoo::{Adding, Cuckoo, Settings, Spec};
+use crate::cuckoo::{Cuckoo, InsertMode, Settings, Spec};
 use crate::storage::stored::Layout;
 
 /// A filter that can also count and remove items.
@@ -32,7 +32,7 @@ impl CuckooFilter {
 
     /// Adds one more copy of an item.
     pub fn insert(&mut self, item: impl Item) -> Result<()> {
-        self.0.insert(item.item_bytes().as_ref(), Adding::Always, &Unlimited).map(drop)
+        self.0.insert(item.item_bytes().as_ref(), InsertMode::Always, &Unlimited).map(drop)
     }
 
     /// [`Self::insert`] for many items, and faster. An error stops it, and the items before that
@@ -42,7 +42,7 @@ impl CuckooFilter {
         items: impl IntoIterator<Item = &'a T>,
     ) -> Result<()> {
         let items = items.into_iter().fuse().map(T::item_bytes);
-        self.0.insert_each(items, Adding::Always, &Unlimited, |answer, _| answer.map(drop))
+        self.0.insert_each(items, InsertMode::Always, &Unlimited, |answer, _| answer.map(drop))
     }
 
     /// `false` means that the item is certainly absent, and `true` that it is probably present.

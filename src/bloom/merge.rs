@@ -1,7 +1,7 @@
 //! Union and intersection of single-layer filters, and how many items the result holds.
 
-use super::native::offered;
-use super::scalable::{Chain, Layer, Scheme};
+use super::native::distinct_items;
+use super::scalable::{Layer, Scalable, Scheme};
 use crate::base::array::AlignedBytes;
 use crate::base::budget::Budget;
 use crate::base::error::Error;
@@ -37,10 +37,10 @@ impl From<Error> for MergeFault {
 
 /// The result has the first source's parameters.
 pub(super) fn merge<S: Scheme>(
-    sources: &[&Chain<S>],
+    sources: &[&Scalable<S>],
     how: Merge,
     budget: &dyn Budget,
-) -> Result<Chain<S>, MergeFault> {
+) -> Result<Scalable<S>, MergeFault> {
     let (first, model) = (sources[0], &sources[0].layers[0]);
     let mut layers = Vec::with_capacity(sources.len());
     for (index, source) in sources.iter().enumerate() {
@@ -87,21 +87,21 @@ pub(super) fn merge<S: Scheme>(
         merged.count.min(common_items(&sizes, ones as f64 / bits, untouched).round() as u64)
     };
     merged.count = merged.count.min(merged.capacity);
-    let mut chain = Chain {
+    let mut filter = Scalable {
         scheme: first.scheme.clone(),
         layers: vec![merged],
         items: 0,
         expansion: first.expansion,
     };
-    S::restart(&mut chain, items, ones);
-    Ok(chain)
+    S::restart(&mut filter, items, ones);
+    Ok(filter)
 }
 
 /// The most that a full layer's bits suggest: its capacity, the false positives that it never
 /// counted, and three standard deviations of the estimate.
 fn most_load<S: Scheme>(layer: &Layer<S::Shape>) -> f64 {
     let (capacity, (rate, probes)) = (layer.capacity as f64, S::rate_and_probes(layer));
-    offered(capacity, rate, probes) + 3.0 * (0.5 * capacity / probes).sqrt()
+    distinct_items(capacity, rate, probes) + 3.0 * (0.5 * capacity / probes).sqrt()
 }
 
 /// Returns the ones in the result, and for an intersection those in each source.

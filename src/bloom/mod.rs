@@ -20,8 +20,8 @@ use crate::storage::dump::{Array, Filter, TakeArray};
 use crate::storage::stored::{Format, Layout};
 pub(crate) use merge::{Merge, MergeFault};
 use native::Blocked;
-use redisbloom::Scattered;
-use scalable::{Chain, Scheme};
+use redisbloom::DoubleHashed;
+use scalable::{Scalable, Scheme};
 use window::Window;
 
 pub(crate) const EXPANSION_MAX: u32 = 32_768;
@@ -49,13 +49,13 @@ impl Spec {
 
 /// When an add happens. Only a filter with a window cares.
 #[derive(Clone, Copy)]
-pub(crate) struct Moment {
+pub(crate) struct AddTime {
     pub(crate) now_ms: u64,
     /// Whether an item that is present starts its window again.
     pub(crate) refresh: bool,
 }
 
-impl Moment {
+impl AddTime {
     pub(crate) const TIMELESS: Self = Self { now_ms: 0, refresh: true };
 }
 
@@ -74,20 +74,20 @@ pub(crate) struct Bloom(Variant);
 
 #[derive(Clone)]
 enum Variant {
-    Native(Chain<Blocked>),
-    Compat(Chain<Scattered>),
+    Native(Scalable<Blocked>),
+    RedisBloom(Scalable<DoubleHashed>),
     Window(Window),
 }
 
 /// Looks at the layout once for each call, never for each item.
-macro_rules! on_chain {
-    ($variant:expr, $chain:ident => $body:expr) => {
-        on_chain!($variant, $chain => $body, $chain => $body)
+macro_rules! on_layout {
+    ($variant:expr, $filter:ident => $body:expr) => {
+        on_layout!($variant, $filter => $body, $filter => $body)
     };
-    ($variant:expr, $chain:ident => $body:expr, $window:pat => $windowed:expr) => {
+    ($variant:expr, $filter:ident => $body:expr, $window:pat => $windowed:expr) => {
         match $variant {
-            Variant::Native($chain) => $body,
-            Variant::Compat($chain) => $body,
+            Variant::Native($filter) => $body,
+            Variant::RedisBloom($filter) => $body,
             Variant::Window($window) => $windowed,
         }
     };
@@ -104,8 +104,10 @@ impl Bloom {
         let spec = Spec { rate: spec.rate.min(RATE_MAX), ..*spec };
         Ok(Self(match (spec.window, spec.layout) {
             (Some(seconds), _) => Variant::Window(Window::new(&spec, seconds, budget)?),
-            (_, Layout::Native) => Variant::Native(Chain::<Blocked>::new(&spec, budget)?),
-            (_, Layout::RedisBloom) => Variant::Compat(Chain::<Scattered>::new(&spec, budget)?),
+            (_, Layout::Native) => Variant::Native(Scalable::<Blocked>::new(&spec, budget)?),
+            (_, Layout::RedisBloom) => {
+                Variant::RedisBloom(Scalable::<DoubleHashed>::new(&spec, budget)?)
+            }
         }))
     }
 
@@ -118,8 +120,8 @@ impl Bloom {
         let (mut native, mut compat) = (Vec::new(), Vec::new());
         for (index, source) in sources.iter().enumerate() {
             match &source.0 {
-                Variant::Native(chain) if compat.is_empty() => native.push(chain),
-                Variant::Compat(chain) if native.is_empty() => compat.push(chain),
+                Variant::Native(filter) if compat.is_empty() => native.push(filter),
+                Variant::RedisBloom(filter) if native.is_empty() => compat.push(filter),
                 Variant::Window(_) => return Err(MergeFault::of(index, "it has a window")),
                 _ => {
                     return Err(MergeFault::of(
@@ -131,13 +133,13 @@ impl Bloom {
         }
         Ok(Self(match compat.is_empty() {
             true => Variant::Native(merge::merge(&native, how, budget)?),
-            false => Variant::Compat(merge::merge(&compat, how, budget)?),
+            false => Variant::RedisBloom(merge::merge(&compat, how, budget)?),
         }))
     }
 
     #[inline]
     pub(crate) fn contains(&self, item: &[u8], now_ms: u64) -> bool {
-        on_chain!(&self.0, chain => chain.contains(item), window => window.contains(item, now_ms))
+        on_layout!(&self.0, filter => filter.contains(item), window => window.contains(item, now_ms))
     }
 
     pub(crate) fn contains_each(
@@ -146,8 +148,8 @@ impl Bloom {
         now_ms: u64,
         each: impl FnMut(bool),
     ) {
-        on_chain!(&self.0,
-            chain => chain.contains_each(items, each),
+        on_layout!(&self.0,
+            filter => filter.contains_each(items, each),
             window => window.contains_each(items, now_ms, each));
     }
 
@@ -156,85 +158,85 @@ impl Bloom {
     pub(crate) fn insert(
         &mut self,
         item: &[u8],
-        moment: Moment,
+        time: AddTime,
         budget: &dyn Budget,
     ) -> Result<bool> {
-        on_chain!(&mut self.0,
-            chain => chain.insert(item, budget),
-            window => window.insert(item, moment, budget))
+        on_layout!(&mut self.0,
+            filter => filter.insert(item, budget),
+            window => window.insert(item, time, budget))
     }
 
     /// Acts as `insert` on one item after another, until `each` fails.
     pub(crate) fn insert_each<E>(
         &mut self,
         items: impl Iterator<Item: AsRef<[u8]>>,
-        moment: Moment,
+        time: AddTime,
         budget: &dyn Budget,
         each: impl FnMut(Result<bool>) -> Result<(), E>,
     ) -> Result<(), E> {
-        on_chain!(&mut self.0,
-            chain => chain.insert_each(items, budget, each),
-            window => window.insert_each(items, moment, budget, each))
+        on_layout!(&mut self.0,
+            filter => filter.insert_each(items, budget, each),
+            window => window.insert_each(items, time, budget, each))
     }
 
     /// Back to the first layer, empty.
     pub(crate) fn reset(&mut self) {
-        on_chain!(&mut self.0, chain => chain.reset());
+        on_layout!(&mut self.0, filter => filter.reset());
     }
 
     /// Differs after an insert that changed anything.
     #[inline]
     pub(crate) fn version(&self) -> u64 {
-        on_chain!(&self.0, chain => chain.items, window => window.writes)
+        on_layout!(&self.0, filter => filter.items, window => window.writes)
     }
 
     /// Could this many more items meet [`crate::Error::Full`]?
     pub(crate) fn may_fill(&self, items: usize) -> bool {
-        on_chain!(&self.0, chain => chain.may_fill(items as u64), it => it.expansion().is_none())
+        on_layout!(&self.0, filter => filter.may_fill(items as u64), it => it.expansion().is_none())
     }
 
     /// How many additions were of new items, or with a window how many are alive.
     pub(crate) fn items(&self, now_ms: u64) -> u64 {
-        on_chain!(&self.0, chain => chain.items, window => window.items(now_ms))
+        on_layout!(&self.0, filter => filter.items, window => window.items(now_ms))
     }
 
     /// In seconds.
     #[inline]
     pub(crate) fn window(&self) -> Option<u32> {
-        on_chain!(&self.0, _chain => None, window => Some(window.seconds))
+        on_layout!(&self.0, _chain => None, window => Some(window.seconds))
     }
 
     /// With a window, its own time: the start of the quarter that had the latest write.
     pub(crate) fn tick_start_ms(&self) -> Option<u64> {
-        on_chain!(&self.0, _chain => None, window => Some(window.tick_start_ms()))
+        on_layout!(&self.0, _chain => None, window => Some(window.tick_start_ms()))
     }
 
     /// With a window, the latest time that it is known to have been written at.
     pub(crate) fn latest_ms(&self) -> u64 {
-        on_chain!(&self.0, _chain => 0, window => window.latest_ms())
+        on_layout!(&self.0, _chain => 0, window => window.latest_ms())
     }
 
-    pub(crate) fn promised_rate(&self) -> f64 {
-        on_chain!(&self.0, chain => Scheme::promised_rate(chain), window => window.rate)
+    pub(crate) fn target_rate(&self) -> f64 {
+        on_layout!(&self.0, filter => Scheme::target_rate(filter), window => window.rate)
     }
 
     pub(crate) fn capacity(&self) -> u64 {
-        on_chain!(&self.0, chain => chain.capacity())
+        on_layout!(&self.0, filter => filter.capacity())
     }
 
     pub(crate) fn expansion(&self) -> Option<u32> {
-        on_chain!(&self.0, chain => chain.expansion())
+        on_layout!(&self.0, filter => filter.expansion())
     }
 
     pub(crate) fn layer_count(&self) -> u64 {
-        on_chain!(&self.0, chain => chain.layer_count())
+        on_layout!(&self.0, filter => filter.layer_count())
     }
 
     pub(crate) fn stats(&self, now_ms: u64) -> Stats {
         Stats {
             layout: self.layout().name(),
-            error_rate: self.promised_rate(),
-            estimated_error_rate: on_chain!(&self.0, it => it.estimated_rate(), it => it.estimated_rate(now_ms)),
+            error_rate: self.target_rate(),
+            estimated_error_rate: on_layout!(&self.0, it => it.estimated_rate(), it => it.estimated_rate(now_ms)),
             items: self.items(now_ms),
             capacity: self.capacity(),
             layers: self.layer_count(),
@@ -244,7 +246,7 @@ impl Bloom {
     }
 
     pub(crate) fn describe_layers(&self) -> Vec<LayerInfo> {
-        on_chain!(&self.0, chain => chain.describe_layers())
+        on_layout!(&self.0, filter => filter.describe_layers())
     }
 }
 
@@ -257,36 +259,36 @@ impl Filter for Bloom {
     const LOAD_COMMAND: &'static CStr = c"BF.LOADCHUNK";
 
     fn layout(&self) -> Layout {
-        if matches!(self.0, Variant::Compat(_)) { Layout::RedisBloom } else { Layout::Native }
+        if matches!(self.0, Variant::RedisBloom(_)) { Layout::RedisBloom } else { Layout::Native }
     }
 
     fn bytes(&self) -> u64 {
-        on_chain!(&self.0, chain => chain.bytes())
+        on_layout!(&self.0, filter => filter.bytes())
     }
 
     fn allocations(&mut self, visitor: &mut impl Allocations) {
-        on_chain!(&mut self.0, chain => chain.allocations(visitor));
+        on_layout!(&mut self.0, filter => filter.allocations(visitor));
     }
 
     fn header(&self) -> Vec<u8> {
-        on_chain!(&self.0, chain => chain.header())
+        on_layout!(&self.0, filter => filter.header())
     }
 
     fn arrays(&self) -> Vec<&dyn Array> {
-        on_chain!(&self.0, chain => chain.arrays())
+        on_layout!(&self.0, filter => filter.arrays())
     }
 
     fn stamp(&self) -> Option<Stamp> {
         match &self.0 {
-            Variant::Native(chain) => Some(chain.stamp()),
+            Variant::Native(filter) => Some(filter.stamp()),
             Variant::Window(window) => Some(window.stamp()),
-            Variant::Compat(_) => None,
+            Variant::RedisBloom(_) => None,
         }
     }
 
     fn from_native(header: &Header<'_>, take: TakeArray<'_>) -> Result<Self> {
         match header.kind {
-            Kind::Bloom => Chain::<Blocked>::from_header(header, take).map(Variant::Native),
+            Kind::Bloom => Scalable::<Blocked>::from_header(header, take).map(Variant::Native),
             Kind::Window => Window::from_header(header, take).map(Variant::Window),
             Kind::Cuckoo => Err(OTHER_KIND),
         }
@@ -294,21 +296,21 @@ impl Filter for Bloom {
     }
 
     fn from_compat_header(header: &[u8], budget: &dyn Budget) -> Result<Self> {
-        Chain::<Scattered>::from_header(header, budget).map(Variant::Compat).map(Self)
+        Scalable::<DoubleHashed>::from_header(header, budget).map(Variant::RedisBloom).map(Self)
     }
 
     fn compat_arrays(&mut self) -> Vec<&mut [u8]> {
-        let Variant::Compat(chain) = &mut self.0 else { return Vec::new() };
-        chain.layers.iter_mut().map(|layer| &mut *layer.bits).collect()
+        let Variant::RedisBloom(filter) = &mut self.0 else { return Vec::new() };
+        filter.layers.iter_mut().map(|layer| &mut *layer.bits).collect()
     }
 
     fn save_compat(&self, sink: &mut dyn Sink) {
-        if let Variant::Compat(chain) = &self.0 {
-            chain.save(sink);
+        if let Variant::RedisBloom(filter) = &self.0 {
+            filter.save(sink);
         }
     }
 
     fn load_compat(version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
-        Chain::load(version, source, budget).map(Variant::Compat).map(Self)
+        Scalable::load(version, source, budget).map(Variant::RedisBloom).map(Self)
     }
 }

@@ -3,9 +3,9 @@
 use crate::base::array::{AlignedBytes, Allocations, clear, push_exact};
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
-use crate::cpu::batch::Lookahead;
+use crate::cpu::batch::PrefetchRing;
 use crate::cpu::{Kernel, with_kernel};
-use crate::parts::growth::{CHAIN_MAX, joint_rate};
+use crate::parts::growth::{LAYERS_MAX, joint_rate};
 use crate::storage::dump::Array;
 
 /// Counts are answered as signed 64-bit integers, and so are the sums over a chain.
@@ -38,7 +38,7 @@ pub(super) trait Scheme: Clone {
 
     /// The layer that follows the chain's last one, for at least `capacity` items.
     fn next_layer(
-        chain: &Chain<Self>,
+        filter: &Scalable<Self>,
         capacity: u64,
         budget: &dyn Budget,
     ) -> Result<Layer<Self::Shape>>;
@@ -46,7 +46,7 @@ pub(super) trait Scheme: Clone {
     fn note_first_item(&mut self, _hash: Self::Hash) {}
 
     /// The rate that the whole chain is to keep.
-    fn promised_rate(chain: &Chain<Self>) -> f64;
+    fn target_rate(filter: &Scalable<Self>) -> f64;
 
     /// The rate of the layer at `index` as it stands.
     fn estimated_rate(layer: &Layer<Self::Shape>, index: usize) -> f64;
@@ -61,11 +61,11 @@ pub(super) trait Scheme: Clone {
     fn rate_and_probes(layer: &Layer<Self::Shape>) -> (f64, f64);
 
     /// Called when a single layer has got new bits, which `detail` tells from others.
-    fn restart(chain: &mut Chain<Self>, items: u64, detail: u64);
+    fn restart(filter: &mut Scalable<Self>, items: u64, detail: u64);
 }
 
 #[derive(Clone)]
-pub(super) struct Chain<S: Scheme> {
+pub(super) struct Scalable<S: Scheme> {
     pub(super) scheme: S,
     /// Oldest first, and never empty. Only the newest takes items.
     pub(super) layers: Vec<Layer<S::Shape>>,
@@ -74,10 +74,10 @@ pub(super) struct Chain<S: Scheme> {
     pub(super) expansion: Option<u32>,
 }
 
-impl<S: Scheme> Chain<S> {
+impl<S: Scheme> Scalable<S> {
     pub(super) fn bytes(&self) -> u64 {
-        let (chain, layer) = S::OVERHEAD_BYTES;
-        self.layers.iter().fold(chain, |sum, each| sum + layer + each.bits.len() as u64)
+        let (filter, layer) = S::OVERHEAD_BYTES;
+        self.layers.iter().fold(filter, |sum, each| sum + layer + each.bits.len() as u64)
     }
 
     /// What the budget is told that the chain holds before the bits of one more layer.
@@ -133,7 +133,7 @@ impl<S: Scheme> Chain<S> {
         items: impl Iterator<Item: AsRef<[u8]>>,
         mut each: impl FnMut(bool),
     ) {
-        let mut batch = Lookahead::new(items);
+        let mut batch = PrefetchRing::new(items);
         with_kernel!(|kernel| while let Some(hash) = batch.next(
             #[inline(always)]
             |item| self.prepare(item.as_ref())
@@ -154,7 +154,7 @@ impl<S: Scheme> Chain<S> {
         budget: &dyn Budget,
         mut each: impl FnMut(Result<bool>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut batch = Lookahead::new(items);
+        let mut batch = PrefetchRing::new(items);
         let mut refusal = None;
         with_kernel!(|kernel| {
             while let Some(hash) = batch.next(
@@ -227,7 +227,7 @@ impl<S: Scheme> Chain<S> {
     fn grow(&mut self, budget: &dyn Budget) -> Result<()> {
         let expansion = self.expansion.ok_or(Error::Full)?;
         let capacity = self.newest().capacity.checked_mul(expansion.into());
-        let capacity = capacity.filter(|&next| next > 0 && self.layers.len() < CHAIN_MAX);
+        let capacity = capacity.filter(|&next| next > 0 && self.layers.len() < LAYERS_MAX);
         let layer = S::next_layer(self, capacity.ok_or(Error::CannotGrow)?, budget)?;
         push_exact(&mut self.layers, layer);
         Ok(())

@@ -7,7 +7,7 @@
 use crate::base::array::{Allocations, Bytes, clear, is_zero, zeroed};
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result, require};
-use crate::cpu::batch::Lookahead;
+use crate::cpu::batch::PrefetchRing;
 use crate::cpu::with_kernel;
 use crate::parts::grid::Grid;
 use crate::storage::codec::{Sink, Source};
@@ -78,7 +78,7 @@ impl CountMin {
         mut each: impl FnMut(u32),
     ) {
         let (grid, counters) = (self.grid, self.counters.as_chunks_mut().0);
-        let mut batch = Lookahead::new(items);
+        let mut batch = PrefetchRing::new(items);
         with_kernel!(|kernel| while let Some((item, columns, increment)) = batch.next(
             #[inline(always)]
             |(item, increment)| (item, grid.locate(kernel, item, 0, counters).0, increment)
@@ -100,7 +100,7 @@ impl CountMin {
         mut each: impl FnMut(u32),
     ) {
         let (grid, counters) = (self.grid, self.counters.as_chunks().0);
-        let mut batch = Lookahead::new(items);
+        let mut batch = PrefetchRing::new(items);
         with_kernel!(|kernel| while let Some((item, columns)) = batch.next(
             #[inline(always)]
             |item| (item, grid.locate(kernel, item, 0, counters).0)

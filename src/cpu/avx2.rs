@@ -117,8 +117,8 @@ impl Kernel for Avx2 {
             let (own, one) = (_mm256_set1_epi32(fingerprint as i32), _mm256_set1_epi32(1));
 
             let is_own = _mm256_cmpeq_epi32(owners, own);
-            let strikes = _mm256_andnot_si256(is_own, _mm256_permutevar8x32_epi32(below, order));
-            let left = _mm256_sub_epi32(counts, _mm256_min_epu32(counts, strikes));
+            let decays = _mm256_andnot_si256(is_own, _mm256_permutevar8x32_epi32(below, order));
+            let left = _mm256_sub_epi32(counts, _mm256_min_epu32(counts, decays));
             let takes = _mm256_or_si256(is_own, _mm256_cmpeq_epi32(left, _mm256_setzero_si256()));
             let counts =
                 _mm256_max_epu32(left, _mm256_add_epi32(left, _mm256_and_si256(takes, one)));

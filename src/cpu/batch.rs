@@ -6,14 +6,14 @@ const BURST: usize = 8;
 /// At least one burst is always waiting. More would queue up behind the CPU's page walks.
 const RING: usize = 2 * BURST;
 
-pub(crate) struct Lookahead<I, P> {
+pub(crate) struct PrefetchRing<I, P> {
     items: I,
     ring: [P; RING],
     prepared: usize,
     taken: usize,
 }
 
-impl<I: Iterator, P: Copy + Default> Lookahead<I, P> {
+impl<I: Iterator, P: Copy + Default> PrefetchRing<I, P> {
     #[inline(always)]
     pub(crate) fn new(items: I) -> Self {
         Self { items, ring: [P::default(); RING], prepared: 0, taken: 0 }

@@ -143,15 +143,15 @@ mod tests {
                 std::array::from_fn(|_| values[random.usize(..values.len())])
             };
             let (owners, counts) = (pick(&[0, 7, u32::MAX]), pick(&[0, 1, 2, 1 << 31, u32::MAX]));
-            let strikes = (pick(&[0, 5, (1 << 31) - 1]), pick(&[0, 5, 6, 1 << 31]));
+            let decays = (pick(&[0, 5, (1 << 31) - 1]), pick(&[0, 5, 6, 1 << 31]));
             let cell = |lane: usize| {
                 (u64::from(owners[lane]) | u64::from(counts[lane]) << 32).to_le_bytes()
             };
             let (mut plain, used): (Cells, _) =
                 (std::array::from_fn(cell), random.usize(1..=LANES));
             let mut best = plain;
-            let count = Portable.count_in_cells(&mut plain, used, 7, strikes);
-            assert_eq!(with_kernel!(|k| k.count_in_cells(&mut best, used, 7, strikes)), count);
+            let count = Portable.count_in_cells(&mut plain, used, 7, decays);
+            assert_eq!(with_kernel!(|k| k.count_in_cells(&mut best, used, 7, decays)), count);
             assert_eq!(best[..used], plain[..used]);
         }
     }

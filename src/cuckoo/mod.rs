@@ -18,11 +18,11 @@ use crate::storage::codec::{Sink, Source};
 use crate::storage::dump::native::{Header, Kind, OTHER_KIND, Stamp, VERSION};
 use crate::storage::dump::{Array, Filter, TakeArray};
 use crate::storage::stored::{Format, Layout};
-use native::Nested;
+use native::NativeTables;
 use native::sizing::{default_rate, leanest_bucket_size};
-use redisbloom::Bytewide;
-pub(crate) use redisbloom::HEADER_BYTES as COMPAT_HEADER_BYTES;
-use scalable::{Chain, Tables};
+pub(crate) use redisbloom::HEADER_BYTES as REDISBLOOM_HEADER_BYTES;
+use redisbloom::RedisBloomTables;
+use scalable::{Scalable, Tables};
 
 pub(crate) const EXPANSION_MAX: u16 = 32_768;
 
@@ -62,7 +62,7 @@ pub(crate) struct Spec {
 }
 
 impl Spec {
-    pub(crate) fn promised_rate(&self) -> f64 {
+    pub(crate) fn target_rate(&self) -> f64 {
         self.rate.map_or(default_rate(self.settings.bucket_size), |rate| rate.min(RATE_MAX))
     }
 
@@ -71,7 +71,7 @@ impl Spec {
         self.validate()?;
         let can_grow = self.settings.expansion > 0;
         self.settings.bucket_size =
-            leanest_bucket_size(self.capacity, self.promised_rate(), can_grow);
+            leanest_bucket_size(self.capacity, self.target_rate(), can_grow);
         Ok(())
     }
 
@@ -88,7 +88,7 @@ impl Spec {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Adding {
+pub(crate) enum InsertMode {
     Always,
     IfAbsent,
 }
@@ -98,16 +98,16 @@ pub(crate) struct Cuckoo(Variant);
 
 #[derive(Clone)]
 enum Variant {
-    Native(Chain<Nested>),
-    Compat(Chain<Bytewide>),
+    Native(Scalable<NativeTables>),
+    RedisBloom(Scalable<RedisBloomTables>),
 }
 
 /// Looks at the layout once for each call, never for each item.
-macro_rules! on_chain {
-    ($variant:expr, $chain:ident => $body:expr) => {
+macro_rules! on_layout {
+    ($variant:expr, $filter:ident => $body:expr) => {
         match $variant {
-            Variant::Native($chain) => $body,
-            Variant::Compat($chain) => $body,
+            Variant::Native($filter) => $body,
+            Variant::RedisBloom($filter) => $body,
         }
     };
 }
@@ -121,15 +121,19 @@ impl Cuckoo {
                 spec.settings.expansion.min(EXPANSION_MAX).next_power_of_two();
         }
         Ok(Self(match spec.layout {
-            Layout::Native => {
-                Variant::Native(Chain::new(Nested::new(&spec, spec.promised_rate(), budget)?))
+            Layout::Native => Variant::Native(Scalable::new(NativeTables::new(
+                &spec,
+                spec.target_rate(),
+                budget,
+            )?)),
+            Layout::RedisBloom => {
+                Variant::RedisBloom(Scalable::new(RedisBloomTables::new(&spec, budget)?))
             }
-            Layout::RedisBloom => Variant::Compat(Chain::new(Bytewide::new(&spec, budget)?)),
         }))
     }
 
     pub(crate) fn contains(&self, item: &[u8]) -> bool {
-        on_chain!(&self.0, chain => chain.contains(item))
+        on_layout!(&self.0, filter => filter.contains(item))
     }
 
     pub(crate) fn contains_each(
@@ -137,22 +141,22 @@ impl Cuckoo {
         items: impl Iterator<Item: AsRef<[u8]>>,
         each: impl FnMut(bool),
     ) {
-        on_chain!(&self.0, chain => chain.contains_each(items, each));
+        on_layout!(&self.0, filter => filter.contains_each(items, each));
     }
 
     /// Never fewer than the copies that are stored.
     pub(crate) fn count(&self, item: &[u8]) -> u64 {
-        on_chain!(&self.0, chain => chain.count(item))
+        on_layout!(&self.0, filter => filter.count(item))
     }
 
     /// Returns whether a copy was stored.
     pub(crate) fn insert(
         &mut self,
         item: &[u8],
-        adding: Adding,
+        mode: InsertMode,
         budget: &dyn Budget,
     ) -> Result<bool> {
-        on_chain!(&mut self.0, chain => chain.insert(item, adding, budget))
+        on_layout!(&mut self.0, filter => filter.insert(item, mode, budget))
     }
 
     /// Acts as `insert` on one item after another, until `each` fails. It also hears how
@@ -160,16 +164,16 @@ impl Cuckoo {
     pub(crate) fn insert_each<E>(
         &mut self,
         items: impl Iterator<Item: AsRef<[u8]>>,
-        adding: Adding,
+        mode: InsertMode,
         budget: &dyn Budget,
         each: impl FnMut(Result<bool>, usize) -> Result<(), E>,
     ) -> Result<(), E> {
-        on_chain!(&mut self.0, chain => chain.insert_each(items, adding, budget, each))
+        on_layout!(&mut self.0, filter => filter.insert_each(items, mode, budget, each))
     }
 
     /// Removes one copy, and says whether there was one.
     pub(crate) fn remove(&mut self, item: &[u8]) -> bool {
-        on_chain!(&mut self.0, chain => chain.remove(item))
+        on_layout!(&mut self.0, filter => filter.remove(item))
     }
 
     pub(crate) fn remove_each(
@@ -177,48 +181,48 @@ impl Cuckoo {
         items: impl Iterator<Item: AsRef<[u8]>>,
         each: impl FnMut(bool),
     ) {
-        on_chain!(&mut self.0, chain => chain.remove_each(items, each));
+        on_layout!(&mut self.0, filter => filter.remove_each(items, each));
     }
 
     pub(crate) fn compact(&mut self) {
-        on_chain!(&mut self.0, chain => chain.compact());
+        on_layout!(&mut self.0, filter => filter.compact());
     }
 
     pub(crate) fn reset(&mut self) {
-        on_chain!(&mut self.0, chain => chain.reset());
+        on_layout!(&mut self.0, filter => filter.reset());
     }
 
     pub(crate) fn stats(&self) -> Stats {
-        on_chain!(&self.0, chain => Stats {
+        on_layout!(&self.0, filter => Stats {
             layout: self.layout().name(),
-            error_rate: chain.tables.promised_rate(),
-            estimated_error_rate: chain.tables.estimated_rate(chain.items),
-            items: chain.items,
-            capacity: chain.tables.capacity(),
-            layers: chain.tables.len() as u64,
-            bytes: chain.tables.bytes(),
+            error_rate: filter.tables.target_rate(),
+            estimated_error_rate: filter.tables.estimated_rate(filter.items),
+            items: filter.items,
+            capacity: filter.tables.capacity(),
+            layers: filter.tables.len() as u64,
+            bytes: filter.tables.bytes(),
             window: None,
         })
     }
 
     pub(crate) fn items(&self) -> u64 {
-        on_chain!(&self.0, chain => chain.items)
+        on_layout!(&self.0, filter => filter.items)
     }
 
     pub(crate) fn deletes(&self) -> u64 {
-        on_chain!(&self.0, chain => chain.deletes)
+        on_layout!(&self.0, filter => filter.deletes)
     }
 
     pub(crate) fn settings(&self) -> Settings {
-        on_chain!(&self.0, chain => chain.tables.settings())
+        on_layout!(&self.0, filter => filter.tables.settings())
     }
 
     pub(crate) fn table_count(&self) -> usize {
-        on_chain!(&self.0, chain => chain.tables.len())
+        on_layout!(&self.0, filter => filter.tables.len())
     }
 
     pub(crate) fn first_buckets(&self) -> u64 {
-        on_chain!(&self.0, chain => chain.tables.first_buckets())
+        on_layout!(&self.0, filter => filter.tables.first_buckets())
     }
 }
 
@@ -231,33 +235,33 @@ impl Filter for Cuckoo {
     const LOAD_COMMAND: &'static CStr = c"CF.LOADCHUNK";
 
     fn layout(&self) -> Layout {
-        if matches!(self.0, Variant::Compat(_)) { Layout::RedisBloom } else { Layout::Native }
+        if matches!(self.0, Variant::RedisBloom(_)) { Layout::RedisBloom } else { Layout::Native }
     }
 
     fn bytes(&self) -> u64 {
-        on_chain!(&self.0, chain => chain.tables.bytes())
+        on_layout!(&self.0, filter => filter.tables.bytes())
     }
 
     fn allocations(&mut self, visitor: &mut impl Allocations) {
-        on_chain!(&mut self.0, chain => chain.tables.allocations(visitor));
+        on_layout!(&mut self.0, filter => filter.tables.allocations(visitor));
     }
 
     fn header(&self) -> Vec<u8> {
-        on_chain!(&self.0, chain => chain.header())
+        on_layout!(&self.0, filter => filter.header())
     }
 
     fn has_dump(&self) -> bool {
-        !matches!(&self.0, Variant::Compat(chain) if !chain.header_is_complete())
+        !matches!(&self.0, Variant::RedisBloom(filter) if !filter.header_is_complete())
     }
 
     fn arrays(&self) -> Vec<&dyn Array> {
-        on_chain!(&self.0, chain => chain.tables.arrays())
+        on_layout!(&self.0, filter => filter.tables.arrays())
     }
 
     fn stamp(&self) -> Option<Stamp> {
         match &self.0 {
-            Variant::Native(chain) => Some(chain.stamp()),
-            Variant::Compat(_) => None,
+            Variant::Native(filter) => Some(filter.stamp()),
+            Variant::RedisBloom(_) => None,
         }
     }
 
@@ -265,25 +269,25 @@ impl Filter for Cuckoo {
         if header.kind != Kind::Cuckoo {
             return Err(OTHER_KIND);
         }
-        Chain::<Nested>::from_header(header, take).map(Variant::Native).map(Self)
+        Scalable::<NativeTables>::from_header(header, take).map(Variant::Native).map(Self)
     }
 
     fn from_compat_header(header: &[u8], budget: &dyn Budget) -> Result<Self> {
-        Chain::<Bytewide>::from_header(header, budget).map(Variant::Compat).map(Self)
+        Scalable::<RedisBloomTables>::from_header(header, budget).map(Variant::RedisBloom).map(Self)
     }
 
     fn compat_arrays(&mut self) -> Vec<&mut [u8]> {
-        let Variant::Compat(chain) = &mut self.0 else { return Vec::new() };
-        chain.tables.slots_mut()
+        let Variant::RedisBloom(filter) = &mut self.0 else { return Vec::new() };
+        filter.tables.slots_mut()
     }
 
     fn save_compat(&self, sink: &mut dyn Sink) {
-        if let Variant::Compat(chain) = &self.0 {
-            chain.save(sink);
+        if let Variant::RedisBloom(filter) = &self.0 {
+            filter.save(sink);
         }
     }
 
     fn load_compat(version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
-        Chain::load(version, source, budget).map(Variant::Compat).map(Self)
+        Scalable::load(version, source, budget).map(Variant::RedisBloom).map(Self)
     }
 }

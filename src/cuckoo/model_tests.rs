@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::*;
 use crate::base::budget::Unlimited;
 use crate::base::error::Error;
-use crate::storage::dump::{self, Held};
+use crate::storage::dump::{self, Contents};
 
 fn new(layout: Layout, capacity: u64, [bucket_size, moves_max, expansion]: [u16; 3]) -> Cuckoo {
     let settings = Settings { bucket_size: bucket_size as u8, moves_max, expansion };
@@ -34,7 +34,7 @@ fn follow_a_multiset(mut filter: Cuckoo, random: &mut fastrand::Rng) -> (u32, us
             let repeats = !copies.is_empty() && random.u8(..4) == 0;
             let item = if repeats { copies[random.usize(..copies.len())] } else { random.u32(..) };
             let before = (step % 8 == 0).then(|| dumped(&filter));
-            if filter.insert(&item.to_le_bytes(), Adding::Always, &AtMost(9000)).is_ok() {
+            if filter.insert(&item.to_le_bytes(), InsertMode::Always, &AtMost(9000)).is_ok() {
                 copies.push(item);
                 *model.entry(item).or_default() += 1;
             } else {
@@ -90,8 +90,10 @@ fn a_native_table_holds_what_it_was_reserved_for() {
             for round in 0..filters {
                 let mut filter = new(Layout::Native, capacity, [bucket_size, 20, 0]);
                 let items = (0..capacity).map(|number| (number << 8 | round).to_le_bytes());
-                let added = filter
-                    .insert_each(items, Adding::Always, &Unlimited, |answer, _| answer.map(drop));
+                let added =
+                    filter.insert_each(items, InsertMode::Always, &Unlimited, |answer, _| {
+                        answer.map(drop)
+                    });
                 assert_eq!(added, Ok(()), "capacity {capacity}, bucket size {bucket_size}");
             }
         }
@@ -104,21 +106,23 @@ fn a_native_dump_under_writes_is_whole_or_refused() {
     let mut filter = new(Layout::Native, 1_200_000, [2, 20, 2]);
     let members = || (0..20_000_u32).map(u32::to_le_bytes);
     filter
-        .insert_each(members(), Adding::Always, &Unlimited, |answer, _| answer.map(drop))
+        .insert_each(members(), InsertMode::Always, &Unlimited, |answer, _| answer.map(drop))
         .unwrap();
     let mut outcomes = [0, 0];
     for _ in 0..40 {
-        let mut copy = Held::<Cuckoo>::from_header(&filter.header(), &Unlimited).unwrap();
+        let mut copy = Contents::<Cuckoo>::from_header(&filter.header(), &Unlimited).unwrap();
         let (mut iterator, mut refused) = (1, false);
         while let Some((next, chunk)) = dump::next_chunk(&filter, iterator).filter(|_| !refused) {
             (iterator, refused) = (next, copy.load_chunk(next, &chunk).is_err());
             if random.u8(..4) == 0 {
-                filter.insert(&random.u64(..).to_le_bytes(), Adding::Always, &Unlimited).unwrap();
+                filter
+                    .insert(&random.u64(..).to_le_bytes(), InsertMode::Always, &Unlimited)
+                    .unwrap();
             }
         }
         match copy {
-            Held::Ready(copy) => assert!(members().all(|item| copy.contains(&item))),
-            Held::Loading(_) => assert!(refused),
+            Contents::Ready(copy) => assert!(members().all(|item| copy.contains(&item))),
+            Contents::Loading(_) => assert!(refused),
         }
         outcomes[usize::from(refused)] += 1;
     }

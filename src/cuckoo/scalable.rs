@@ -1,10 +1,10 @@
 //! What both layouts do alike: counting, batches and when to grow. [`Tables`] owns eviction.
 
-use super::{Adding, Settings};
+use super::{InsertMode, Settings};
 use crate::base::array::Allocations;
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
-use crate::cpu::batch::Lookahead;
+use crate::cpu::batch::PrefetchRing;
 use crate::cpu::with_kernel;
 use crate::storage::dump::Array;
 
@@ -36,18 +36,18 @@ pub(super) trait Tables: Clone {
     /// Back to the first table, empty.
     fn reset(&mut self);
 
-    fn promised_rate(&self) -> f64;
+    fn target_rate(&self) -> f64;
     fn estimated_rate(&self, items: u64) -> f64;
     fn capacity(&self) -> u64;
 
     /// Lets the layout compact after a delete, and says whether it did.
-    fn tidy(&mut self, _items: u64, _deletes: u64) -> bool {
+    fn compact_if_due(&mut self, _items: u64, _deletes: u64) -> bool {
         false
     }
 }
 
 #[derive(Clone)]
-pub(super) struct Chain<T> {
+pub(super) struct Scalable<T> {
     pub(super) tables: T,
     /// Copies held. RedisBloom's data need not have this agree with its slots.
     pub(super) items: u64,
@@ -55,7 +55,7 @@ pub(super) struct Chain<T> {
     pub(super) deletes: u64,
 }
 
-impl<T: Tables> Chain<T> {
+impl<T: Tables> Scalable<T> {
     pub(super) fn new(tables: T) -> Self {
         Self { tables, items: 0, deletes: 0 }
     }
@@ -73,7 +73,7 @@ impl<T: Tables> Chain<T> {
         items: impl Iterator<Item: AsRef<[u8]>>,
         mut each: impl FnMut(bool),
     ) {
-        let mut batch = Lookahead::new(items);
+        let mut batch = PrefetchRing::new(items);
         with_kernel!(|_kernel| while let Some(hash) = batch.next(
             #[inline(always)]
             |item| self.prepare(item.as_ref())
@@ -85,28 +85,28 @@ impl<T: Tables> Chain<T> {
     pub(super) fn insert(
         &mut self,
         item: &[u8],
-        adding: Adding,
+        mode: InsertMode,
         budget: &dyn Budget,
     ) -> Result<bool> {
-        with_kernel!(|_kernel| self.add(&self.tables.hash(item), adding, budget, &mut None))
+        with_kernel!(|_kernel| self.add(&self.tables.hash(item), mode, budget, &mut None))
     }
 
     /// `each` also hears how many tables there are.
     pub(super) fn insert_each<E>(
         &mut self,
         items: impl Iterator<Item: AsRef<[u8]>>,
-        adding: Adding,
+        mode: InsertMode,
         budget: &dyn Budget,
         mut each: impl FnMut(Result<bool>, usize) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut batch = Lookahead::new(items);
+        let mut batch = PrefetchRing::new(items);
         let mut refusal = None;
         with_kernel!(|_kernel| {
             while let Some(hash) = batch.next(
                 #[inline(always)]
                 |item| self.prepare_write(item.as_ref()),
             ) {
-                each(self.add(&hash, adding, budget, &mut refusal), self.tables.len())?;
+                each(self.add(&hash, mode, budget, &mut refusal), self.tables.len())?;
             }
             Ok(())
         })
@@ -121,7 +121,7 @@ impl<T: Tables> Chain<T> {
         items: impl Iterator<Item: AsRef<[u8]>>,
         mut each: impl FnMut(bool),
     ) {
-        let mut batch = Lookahead::new(items);
+        let mut batch = PrefetchRing::new(items);
         while let Some(hash) = batch.next(|item| self.prepare_write(item.as_ref())) {
             each(self.take(&hash));
         }
@@ -156,11 +156,11 @@ impl<T: Tables> Chain<T> {
     fn add(
         &mut self,
         hash: &T::Hash,
-        adding: Adding,
+        mode: InsertMode,
         budget: &dyn Budget,
         refusal: &mut Option<Error>,
     ) -> Result<bool> {
-        if adding == Adding::IfAbsent && self.tables.contains(hash) {
+        if mode == InsertMode::IfAbsent && self.tables.contains(hash) {
             return Ok(false);
         }
         // An empty table takes any item, so this repeats at most once.
@@ -186,7 +186,7 @@ impl<T: Tables> Chain<T> {
         if found {
             self.items = self.items.saturating_sub(1);
             self.deletes = self.deletes.saturating_add(1);
-            if self.tables.tidy(self.items, self.deletes) {
+            if self.tables.compact_if_due(self.items, self.deletes) {
                 self.deletes = 0;
             }
         }

@@ -7,13 +7,13 @@ use crate::cms::CountMin;
 use crate::cuckoo::{self, Cuckoo};
 use crate::protocol::bulk::Blob;
 use crate::protocol::settings::Settings;
-use crate::protocol::{self, Context, IfMissing, Outcome, Refusal, Word};
-use crate::storage::dump::{Filter, Held};
+use crate::protocol::{self, Argument, Context, ErrorReply, IfMissing, Outcome};
+use crate::storage::dump::{Contents, Filter};
 use crate::storage::stored::Layout;
 use crate::tdigest::TDigest;
 use crate::topk::TopK;
 
-impl Word for &[u8] {
+impl Argument for &[u8] {
     fn integer(&self) -> Option<i64> {
         str::from_utf8(self).ok()?.parse().ok()
     }
@@ -47,7 +47,7 @@ pub fn arguments(input: &[u8]) -> bool {
 }
 
 fn run(words: &[&[u8]], context: &Context) -> Outcome {
-    let rest = words.get(2..).ok_or(Refusal::Arity)?;
+    let rest = words.get(2..).ok_or(ErrorReply::Arity)?;
     match (words[0], rest) {
         (b"BF.RESERVE", _) => use_bloom(&protocol::bloom::reserve(words, context)?.spec)?,
         (b"CF.RESERVE", _) => use_cuckoo(&protocol::cuckoo::reserve(words, context)?.spec)?,
@@ -100,16 +100,16 @@ fn run(words: &[&[u8]], context: &Context) -> Outcome {
             put_to_use(digest);
         }
         (b"loadmodule", _) => _ = Settings::from_load_arguments(rest)?,
-        _ => return Err(Refusal::Arity),
+        _ => return Err(ErrorReply::Arity),
     }
     Ok(())
 }
 
 /// `RESERVE key` and the words that were propagated.
-fn replayed(spelt_out: &[String]) -> Vec<&[u8]> {
+fn replayed(replication_args: &[String]) -> Vec<&[u8]> {
     ["RESERVE", "key"]
         .into_iter()
-        .chain(spelt_out.iter().map(String::as_str))
+        .chain(replication_args.iter().map(String::as_str))
         .map(str::as_bytes)
         .collect()
 }
@@ -117,21 +117,24 @@ fn replayed(spelt_out: &[String]) -> Vec<&[u8]> {
 fn use_bloom(spec: &bloom::Spec) -> Outcome {
     let bloom = Bloom::new(spec, &Small)?;
     if spec.layout == Layout::Native {
-        let copy = protocol::bloom::reserve(&replayed(&protocol::bloom::spelt_out(spec)), &REPLICA);
+        let copy =
+            protocol::bloom::reserve(&replayed(&protocol::bloom::replication_args(spec)), &REPLICA);
         assert_eq!(Bloom::new(&copy.unwrap().spec, &Small).unwrap().header(), bloom.header());
     }
-    put_to_use(Held::Ready(bloom));
+    put_to_use(Contents::Ready(bloom));
     Ok(())
 }
 
 fn use_cuckoo(spec: &cuckoo::Spec) -> Outcome {
     let cuckoo = Cuckoo::new(spec, &Small)?;
     if spec.layout == Layout::Native {
-        let copy =
-            protocol::cuckoo::reserve(&replayed(&protocol::cuckoo::spelt_out(spec)), &REPLICA);
+        let copy = protocol::cuckoo::reserve(
+            &replayed(&protocol::cuckoo::replication_args(spec)),
+            &REPLICA,
+        );
         assert_eq!(Cuckoo::new(&copy.unwrap().spec, &Small).unwrap().header(), cuckoo.header());
     }
-    put_to_use(Held::Ready(cuckoo));
+    put_to_use(Contents::Ready(cuckoo));
     Ok(())
 }
 
@@ -148,7 +151,7 @@ fn use_blob(words: &[&[u8]], context: &Context) -> Outcome {
     let items: Vec<_> = blob.items().collect();
     assert_eq!(blob.reply(vec![b'1'; items.len()]).len(), blob.answers);
     for count in [items.len() / 2, items.len()] {
-        let (form, bytes) = blob.spelt_out(count);
+        let (form, bytes) = blob.replication_args(count);
         let words: Vec<_> = form.iter().map(String::as_bytes).chain([bytes]).collect();
         assert!(Blob::parse(&words).unwrap().0.items().eq(items[..count].iter().copied()));
     }

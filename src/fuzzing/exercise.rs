@@ -4,11 +4,11 @@ use std::iter::once;
 
 use super::Small;
 use crate::base::budget::Unlimited;
-use crate::bloom::{Bloom, Merge, Moment};
+use crate::bloom::{AddTime, Bloom, Merge};
 use crate::cms::CountMin;
-use crate::cuckoo::{Adding, Cuckoo};
+use crate::cuckoo::{Cuckoo, InsertMode};
 use crate::storage::codec::Packed;
-use crate::storage::dump::{Filter, Held};
+use crate::storage::dump::{Contents, Filter};
 use crate::storage::stored::Stored;
 use crate::tdigest::TDigest;
 use crate::topk::TopK;
@@ -37,7 +37,7 @@ pub(super) fn put_to_use<T: Stored + Exercise>(mut value: T) {
     }
 }
 
-impl<F: Filter + Exercise> Exercise for Held<F> {
+impl<F: Filter + Exercise> Exercise for Contents<F> {
     fn exercise(&mut self) {
         if let Self::Ready(filter) = self {
             filter.exercise();
@@ -53,9 +53,9 @@ impl Exercise for Bloom {
             }
         }
         for item in items() {
-            let moment = Moment { now_ms: 300 * u64::from(item[1]), refresh: true };
-            if self.insert(&item, moment, &Small).is_ok() && self.window().is_none() {
-                assert!(self.contains(&item, moment.now_ms), "a false negative");
+            let time = AddTime { now_ms: 300 * u64::from(item[1]), refresh: true };
+            if self.insert(&item, time, &Small).is_ok() && self.window().is_none() {
+                assert!(self.contains(&item, time.now_ms), "a false negative");
             }
         }
         self.contains_each(items(), 9000, |_| {});
@@ -68,7 +68,7 @@ impl Exercise for Bloom {
 impl Exercise for Cuckoo {
     fn exercise(&mut self) {
         for item in items().chain(items().take(5)) {
-            if self.insert(&item, Adding::Always, &Small).is_ok() {
+            if self.insert(&item, InsertMode::Always, &Small).is_ok() {
                 assert!(self.contains(&item) && self.count(&item) > 0, "a false negative");
             }
         }

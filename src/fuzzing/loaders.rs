@@ -8,7 +8,7 @@ use crate::bloom::Bloom;
 use crate::cms::CountMin;
 use crate::cuckoo::Cuckoo;
 use crate::storage::codec::{Packed, Source};
-use crate::storage::dump::{Filter, Held};
+use crate::storage::dump::{Contents, Filter};
 use crate::storage::stored::{Layout, Stored};
 use crate::tdigest::TDigest;
 use crate::topk::TopK;
@@ -24,8 +24,8 @@ pub fn rdb(input: &[u8]) -> bool {
     }
     let &[family, format, version, ref fields @ ..] = input else { return false };
     let loaders = [
-        load::<Held<Bloom>>,
-        load::<Held<Cuckoo>>,
+        load::<Contents<Bloom>>,
+        load::<Contents<Cuckoo>>,
         load::<TopK>,
         load::<CountMin>,
         load::<TDigest>,
@@ -36,7 +36,7 @@ pub fn rdb(input: &[u8]) -> bool {
 /// A family, a header, and then iterators and chunks.
 pub fn chunks(input: &[u8]) -> bool {
     fn load<F: Filter + Exercise>(fields: &mut dyn Source) -> Result<()> {
-        let mut held = Held::<F>::from_header(&fields.bytes()?, &Small)?;
+        let mut held = Contents::<F>::from_header(&fields.bytes()?, &Small)?;
         while let (Ok(iterator), Ok(mut chunk)) = (fields.unsigned(), fields.bytes()) {
             if held.layout() == Layout::Native {
                 reseal(&mut chunk);

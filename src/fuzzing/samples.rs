@@ -8,7 +8,7 @@ use crate::cuckoo::Cuckoo;
 use crate::protocol::settings::Settings;
 use crate::protocol::{self, Context};
 use crate::storage::codec::Sink;
-use crate::storage::dump::{self, Filter, Held};
+use crate::storage::dump::{self, Contents, Filter};
 use crate::storage::stored::Stored;
 use crate::tdigest::TDigest;
 use crate::topk::{self, TopK};
@@ -103,8 +103,11 @@ pub fn samples(target: &str) -> Vec<Vec<u8>> {
                 as_fields(3, used(CountMin::new(4, 2, &Small).unwrap())),
                 as_fields(4, used(TDigest::new(3, &Small).unwrap())),
             ];
-            let blooms = blooms.map(|it| as_fields(0, Held::Ready(it)));
-            blooms.chain(cuckoos.map(|it| as_fields(1, Held::Ready(it)))).chain(sketches).collect()
+            let blooms = blooms.map(|it| as_fields(0, Contents::Ready(it)));
+            blooms
+                .chain(cuckoos.map(|it| as_fields(1, Contents::Ready(it))))
+                .chain(sketches)
+                .collect()
         }
         "chunks" => {
             blooms.map(|it| as_chunks(0, &it)).chain(cuckoos.map(|it| as_chunks(1, &it))).collect()

@@ -2,7 +2,7 @@
 
 /// Maps a word to `0..range` by its high bits.
 #[inline(always)]
-pub(crate) fn scale(word: u64, range: u64) -> u64 {
+pub(crate) fn reduce(word: u64, range: u64) -> u64 {
     ((u128::from(word) * u128::from(range)) >> 64) as u64
 }
 
@@ -22,7 +22,7 @@ impl Modulus {
     #[inline(always)]
     pub(crate) fn of(self, word: u64) -> u64 {
         // The estimated quotient is exact or one too low.
-        let rest = word - scale(word, self.reciprocal) * self.divisor;
+        let rest = word - reduce(word, self.reciprocal) * self.divisor;
         rest.min(rest.wrapping_sub(self.divisor))
     }
 }

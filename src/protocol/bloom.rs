@@ -1,10 +1,10 @@
 //! The arguments of `BF.RESERVE` and `BF.INSERT`.
 
 use super::{
-    Context, Creation, Dialect, IfMissing, Insert, NATIVE_VERSIONED, Outcome, Refusal,
-    UNKNOWN_ARGUMENT, Word, layout, letter, native_only, position_of, seed, spell,
+    Argument, Context, Creation, Dialect, ErrorReply, IfMissing, Insert, NATIVE_VERSIONED, Outcome,
+    UNKNOWN_ARGUMENT, layout, letter, native_only, position_of, seed, to_args,
 };
-use crate::bloom::{EXPANSION_MAX, Merge, Moment, Spec};
+use crate::bloom::{AddTime, EXPANSION_MAX, Merge, Spec};
 use crate::storage::stored::Layout;
 
 const BAD_EXPANSION: &str = "ERR bad expansion";
@@ -40,9 +40,13 @@ impl Timing {
     }
 
     /// Says whether the option was one of these.
-    fn take<W: Word>(&mut self, option: &W, rest: &mut std::slice::Iter<'_, W>) -> Outcome<bool> {
+    fn take<W: Argument>(
+        &mut self,
+        option: &W,
+        rest: &mut std::slice::Iter<'_, W>,
+    ) -> Outcome<bool> {
         if option.is("AT") {
-            let at_ms = rest.next().ok_or(Refusal::Arity)?.within(0..=u64::MAX);
+            let at_ms = rest.next().ok_or(ErrorReply::Arity)?.within(0..=u64::MAX);
             self.at_ms = Some(at_ms.ok_or("ERR bad time: use milliseconds since 1970")?);
         }
         self.no_refresh |= option.is("NOREFRESH");
@@ -52,32 +56,32 @@ impl Timing {
 
 /// The words after the blob of `BF.BULKADD`.
 pub(crate) fn bulk_options(
-    words: &[impl Word],
+    words: &[impl Argument],
     context: &Context,
 ) -> Outcome<(IfMissing<Spec>, Timing)> {
-    let dialect = Dialect { loose: false, ..context.dialect(words)? };
+    let dialect = Dialect { lenient: false, ..context.dialect(words)? };
     match insert_options(words, dialect, context)? {
         (if_missing, timing, None) => Ok((if_missing, timing)),
         _ => Err(UNKNOWN_ARGUMENT.into()),
     }
 }
 
-pub(crate) fn spelt_timing(moment: Moment) -> Vec<String> {
-    let mut words = spell([&"AT", &moment.now_ms]);
-    words.extend((!moment.refresh).then(|| "NOREFRESH".into()));
+pub(crate) fn timing_args(time: AddTime) -> Vec<String> {
+    let mut words = to_args([&"AT", &time.now_ms]);
+    words.extend((!time.refresh).then(|| "NOREFRESH".into()));
     words
 }
 
 /// The words between `BF.INSERT key` and the items that repeat an add to a windowed filter.
-pub(crate) fn spelt_insert(moment: Moment) -> Vec<String> {
-    [spelt_timing(moment), spell([&"NOCREATE", &"LAYOUT", &NATIVE_VERSIONED, &"ITEMS"])].concat()
+pub(crate) fn windowed_insert_args(time: AddTime) -> Vec<String> {
+    [timing_args(time), to_args([&"NOCREATE", &"LAYOUT", &NATIVE_VERSIONED, &"ITEMS"])].concat()
 }
 
 /// `numkeys source... [INTERSECT]`. Gives the number of sources.
-pub(crate) fn merge(words: &[impl Word]) -> Outcome<(usize, Merge)> {
-    let [count, rest @ ..] = words else { return Err(Refusal::Arity) };
+pub(crate) fn merge(words: &[impl Argument]) -> Outcome<(usize, Merge)> {
+    let [count, rest @ ..] = words else { return Err(ErrorReply::Arity) };
     let count = count.within(1..=usize::MAX).ok_or("ERR numkeys must be a positive integer")?;
-    match rest.get(count..).ok_or(Refusal::Arity)? {
+    match rest.get(count..).ok_or(ErrorReply::Arity)? {
         [] => Ok((count, Merge::Union)),
         [option] if option.is("INTERSECT") => Ok((count, Merge::Intersection)),
         _ => Err(UNKNOWN_ARGUMENT.into()),
@@ -97,18 +101,18 @@ pub(crate) fn defaults(context: &Context) -> Spec {
 }
 
 /// The words after `BF.RESERVE key` that make this native filter under any settings.
-pub(crate) fn spelt_out(spec: &Spec) -> Vec<String> {
+pub(crate) fn replication_args(spec: &Spec) -> Vec<String> {
     let (rate, expansion) = (format!("{:?}", spec.rate), spec.growth().unwrap_or(0));
-    let mut words = spell([&rate, &spec.capacity, &"EXPANSION", &expansion, &"SEED", &spec.seed]);
-    words.extend(spec.window.iter().flat_map(|seconds| spell([&"WINDOW", seconds])));
-    words.extend(spell([&"LAYOUT", &NATIVE_VERSIONED]));
+    let mut words = to_args([&rate, &spec.capacity, &"EXPANSION", &expansion, &"SEED", &spec.seed]);
+    words.extend(spec.window.iter().flat_map(|seconds| to_args([&"WINDOW", seconds])));
+    words.extend(to_args([&"LAYOUT", &NATIVE_VERSIONED]));
     words
 }
 
 /// `BF.RESERVE key rate capacity [option...]`
-pub(crate) fn reserve(words: &[impl Word], context: &Context) -> Outcome<Creation<Spec>> {
-    let [_, _, rate, capacity, options @ ..] = words else { return Err(Refusal::Arity) };
-    let Dialect { layout, loose } = context.dialect(options)?;
+pub(crate) fn reserve(words: &[impl Argument], context: &Context) -> Outcome<Creation<Spec>> {
+    let [_, _, rate, capacity, options @ ..] = words else { return Err(ErrorReply::Arity) };
+    let Dialect { layout, lenient } = context.dialect(options)?;
     let mut new = Creation::lasting(Spec { layout, ..defaults(context) });
 
     new.spec.rate = rate.number().ok_or("ERR bad error rate")?;
@@ -122,7 +126,7 @@ pub(crate) fn reserve(words: &[impl Word], context: &Context) -> Outcome<Creatio
         .ok_or_else(|| format!("ERR capacity must be in the range [1, {most}]"))?;
 
     let mut expansion = None;
-    if loose {
+    if lenient {
         new.spec.non_scaling = position_of(words, "NONSCALING").is_some();
         if let Some(at) = position_of(words, "EXPANSION") {
             expansion =
@@ -150,16 +154,19 @@ pub(crate) fn reserve(words: &[impl Word], context: &Context) -> Outcome<Creatio
 }
 
 /// `BF.INSERT key [option...] ITEMS item...`
-pub(crate) fn insert(words: &[impl Word], context: &Context) -> Outcome<(Insert<Spec>, Timing)> {
-    let options = words.get(2..).ok_or(Refusal::Arity)?;
+pub(crate) fn insert(
+    words: &[impl Argument],
+    context: &Context,
+) -> Outcome<(Insert<Spec>, Timing)> {
+    let options = words.get(2..).ok_or(ErrorReply::Arity)?;
     let (if_missing, timing, items) = insert_options(options, context.dialect(options)?, context)?;
     Ok((Insert::new(if_missing, words.len(), items)?, timing))
 }
 
 /// Also gives how many words follow `ITEMS`, if it is there.
 fn insert_options(
-    options: &[impl Word],
-    Dialect { layout, loose }: Dialect,
+    options: &[impl Argument],
+    Dialect { layout, lenient }: Dialect,
     context: &Context,
 ) -> Outcome<(IfMissing<Spec>, Timing, Option<usize>)> {
     let mut new = Creation::lasting(Spec { layout, ..defaults(context) });
@@ -167,8 +174,9 @@ fn insert_options(
     let mut rest = options.iter();
     let items = loop {
         let Some(option) = rest.next() else { break None };
-        let is = |keyword| if loose { loosely(option) == keyword } else { option.is(keyword) };
-        let mut value = || rest.next().ok_or(Refusal::Arity);
+        let is =
+            |keyword| if lenient { abbreviated(option) == keyword } else { option.is(keyword) };
+        let mut value = || rest.next().ok_or(ErrorReply::Arity);
         if is("ITEMS") {
             break Some(rest.len());
         } else if is("CAPACITY") {
@@ -190,12 +198,12 @@ fn insert_options(
 }
 
 /// An option that both commands take alike.
-fn shared_option<W: Word>(
+fn shared_option<W: Argument>(
     new: &mut Creation<Spec>,
     option: &W,
     rest: &mut std::slice::Iter<'_, W>,
 ) -> Outcome {
-    let mut value = || rest.next().ok_or(Refusal::Arity);
+    let mut value = || rest.next().ok_or(ErrorReply::Arity);
     if option.is("NONSCALING") {
         new.spec.non_scaling = true;
     } else if option.is("LAYOUT") {
@@ -221,7 +229,7 @@ fn is_rate(rate: f64) -> bool {
 }
 
 /// The keyword that RedisBloom's `BF.INSERT` takes a word for.
-fn loosely(word: &impl Word) -> &'static str {
+fn abbreviated(word: &impl Argument) -> &'static str {
     match letter(word, 0) {
         Some(b'I') => "ITEMS",
         Some(b'C') => "CAPACITY",

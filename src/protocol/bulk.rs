@@ -1,6 +1,6 @@
 //! Many items in one string: `LINES blob` or `WIDTH n blob`.
 
-use super::{Outcome, Refusal, Word};
+use super::{Argument, ErrorReply, Outcome};
 
 const ITEMS_MAX: usize = 10_000_000;
 const UTF8_BOM: &[u8] = b"\xef\xbb\xbf";
@@ -27,7 +27,7 @@ fn is_utf16(bytes: &[u8]) -> bool {
 
 impl<'a> Blob<'a> {
     /// Reads the words after the key. Returns those that follow the blob too.
-    pub(crate) fn parse<W: Word>(words: &'a [W]) -> Outcome<(Self, &'a [W])> {
+    pub(crate) fn parse<W: Argument>(words: &'a [W]) -> Outcome<(Self, &'a [W])> {
         let (blob, rest) = match words {
             [form, blob, rest @ ..] if form.is("LINES") => (Self::of_lines(blob.as_ref())?, rest),
             [form, width, blob, rest @ ..] if form.is("WIDTH") => {
@@ -45,7 +45,7 @@ impl<'a> Blob<'a> {
             [form, ..] if !form.is("WIDTH") && !form.is("LINES") => {
                 return Err("ERR LINES or WIDTH expected".into());
             }
-            _ => return Err(Refusal::Arity),
+            _ => return Err(ErrorReply::Arity),
         };
         if blob.answers > ITEMS_MAX {
             return Err(format!(
@@ -91,7 +91,7 @@ impl<'a> Blob<'a> {
     }
 
     /// The words that give the first `items` items again.
-    pub(crate) fn spelt_out(&self, items: usize) -> (Vec<String>, &'a [u8]) {
+    pub(crate) fn replication_args(&self, items: usize) -> (Vec<String>, &'a [u8]) {
         let mut taken = Items(self.pieces());
         taken.by_ref().take(items).for_each(drop);
         let form = self

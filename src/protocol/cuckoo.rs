@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 
 use super::{
-    Context, Creation, Dialect, IfMissing, Insert, NATIVE_VERSIONED, Outcome, Refusal,
-    UNKNOWN_ARGUMENT, Word, layout, letter, native_only, position_of, seed, spell,
+    Argument, Context, Creation, Dialect, ErrorReply, IfMissing, Insert, NATIVE_VERSIONED, Outcome,
+    UNKNOWN_ARGUMENT, layout, letter, native_only, position_of, seed, to_args,
 };
 use crate::cuckoo::{EXPANSION_MAX, Settings, Spec};
 use crate::parts::fingerprints::RATE_MIN;
@@ -33,28 +33,28 @@ fn defaults_for(layout: Layout, Context { settings, .. }: &Context) -> Spec {
 }
 
 /// The words after `CF.RESERVE key` that make this native filter under any settings.
-pub(crate) fn spelt_out(spec: &Spec) -> Vec<String> {
+pub(crate) fn replication_args(spec: &Spec) -> Vec<String> {
     let Settings { bucket_size, moves_max, expansion } = spec.settings;
-    let rate = format!("{:?}", spec.promised_rate());
+    let rate = format!("{:?}", spec.target_rate());
     let mut words =
-        spell([&spec.capacity, &"BUCKETSIZE", &bucket_size, &"MAXITERATIONS", &moves_max]);
-    words.extend(spell([&"EXPANSION", &expansion, &"ERROR", &rate, &"SEED", &spec.seed]));
-    words.extend(spell([&"LAYOUT", &NATIVE_VERSIONED]));
+        to_args([&spec.capacity, &"BUCKETSIZE", &bucket_size, &"MAXITERATIONS", &moves_max]);
+    words.extend(to_args([&"EXPANSION", &expansion, &"ERROR", &rate, &"SEED", &spec.seed]));
+    words.extend(to_args([&"LAYOUT", &NATIVE_VERSIONED]));
     words
 }
 
 /// `CF.RESERVE key capacity [option value]...`
-pub(crate) fn reserve<W: Word>(words: &[W], context: &Context) -> Outcome<Creation<Spec>> {
-    let [_, _, capacity, options @ ..] = words else { return Err(Refusal::Arity) };
-    let (pairs, []) = options.as_chunks::<2>() else { return Err(Refusal::Arity) };
-    let Dialect { layout, loose } = context.dialect(options)?;
+pub(crate) fn reserve<W: Argument>(words: &[W], context: &Context) -> Outcome<Creation<Spec>> {
+    let [_, _, capacity, options @ ..] = words else { return Err(ErrorReply::Arity) };
+    let (pairs, []) = options.as_chunks::<2>() else { return Err(ErrorReply::Arity) };
+    let Dialect { layout, lenient } = context.dialect(options)?;
     let mut new = Creation::lasting(defaults_for(layout, context));
     capacity.integer().ok_or(BAD_CAPACITY)?;
     let is_known = |word: &W| REDISBLOOMS_OPTIONS.iter().chain(&OUR_OPTIONS).any(|it| word.is(it));
-    if !loose && !pairs.iter().all(|[option, _]| is_known(option)) {
+    if !lenient && !pairs.iter().all(|[option, _]| is_known(option)) {
         return Err(UNKNOWN_ARGUMENT.into());
     }
-    let value_of = |option: &str| match loose {
+    let value_of = |option: &str| match lenient {
         true => words.get(position_of(words, option)? + 1),
         false => pairs.iter().find(|[word, _]| word.is(option)).map(|[_, value]| value),
     };
@@ -74,10 +74,10 @@ pub(crate) fn reserve<W: Word>(words: &[W], context: &Context) -> Outcome<Creati
     let bucket_size = setting("BUCKETSIZE", 1..=255)?.map(|size| size as u8);
     settings.bucket_size = bucket_size.unwrap_or(settings.bucket_size);
     settings.expansion = setting("EXPANSION", 0..=EXPANSION_MAX)?.unwrap_or(settings.expansion);
-    for option in OUR_OPTIONS.into_iter().filter(|_| !loose) {
+    for option in OUR_OPTIONS.into_iter().filter(|_| !lenient) {
         value_of(option).map(|value| our_option(&mut new, option, value)).transpose()?;
     }
-    new.spec.capacity = capacity_for(&new.spec, capacity, "2 * BUCKETSIZE", loose)?;
+    new.spec.capacity = capacity_for(&new.spec, capacity, "2 * BUCKETSIZE", lenient)?;
     if new.spec.rate.is_some() && bucket_size.is_none() {
         new.spec.choose_bucket_size()?;
     }
@@ -85,15 +85,15 @@ pub(crate) fn reserve<W: Word>(words: &[W], context: &Context) -> Outcome<Creati
 }
 
 /// `CF.INSERT key [option...] ITEMS item...`, and the same for `CF.INSERTNX`
-pub(crate) fn insert(words: &[impl Word], context: &Context) -> Outcome<Insert<Spec>> {
-    let options = words.get(2..).ok_or(Refusal::Arity)?;
+pub(crate) fn insert(words: &[impl Argument], context: &Context) -> Outcome<Insert<Spec>> {
+    let options = words.get(2..).ok_or(ErrorReply::Arity)?;
     let (if_missing, items) = insert_options(options, context.dialect(options)?, context)?;
     Insert::new(if_missing, words.len(), items)
 }
 
 /// The words after the blob of `CF.BULKADD`.
-pub(crate) fn bulk_options(words: &[impl Word], context: &Context) -> Outcome<IfMissing<Spec>> {
-    match insert_options(words, Dialect { loose: false, ..context.dialect(words)? }, context)? {
+pub(crate) fn bulk_options(words: &[impl Argument], context: &Context) -> Outcome<IfMissing<Spec>> {
+    match insert_options(words, Dialect { lenient: false, ..context.dialect(words)? }, context)? {
         (if_missing, None) => Ok(if_missing),
         _ => Err(UNKNOWN_ARGUMENT.into()),
     }
@@ -101,8 +101,8 @@ pub(crate) fn bulk_options(words: &[impl Word], context: &Context) -> Outcome<If
 
 /// Also gives how many words follow `ITEMS`, if it is there.
 fn insert_options(
-    options: &[impl Word],
-    Dialect { layout, loose }: Dialect,
+    options: &[impl Argument],
+    Dialect { layout, lenient }: Dialect,
     context: &Context,
 ) -> Outcome<(IfMissing<Spec>, Option<usize>)> {
     let mut new = Creation::lasting(defaults_for(layout, context));
@@ -110,7 +110,7 @@ fn insert_options(
     let mut rest = options.iter();
     let items = loop {
         let Some(option) = rest.next() else { break None };
-        let is = |keyword: &str| match loose {
+        let is = |keyword: &str| match lenient {
             true => letter(option, 0) == keyword.bytes().next(),
             false => option.is(keyword),
         };
@@ -119,12 +119,12 @@ fn insert_options(
         } else if is("NOCREATE") {
             may_create = false;
         } else if is("CAPACITY") {
-            let capacity = rest.next().ok_or(Refusal::Arity)?;
-            new.spec.capacity = capacity_for(&new.spec, capacity, "cf-bucket-size * 2", loose)?;
+            let capacity = rest.next().ok_or(ErrorReply::Arity)?;
+            new.spec.capacity = capacity_for(&new.spec, capacity, "cf-bucket-size * 2", lenient)?;
         } else {
             let name =
                 OUR_OPTIONS.into_iter().find(|name| option.is(name)).ok_or(UNKNOWN_ARGUMENT)?;
-            our_option(&mut new, name, rest.next().ok_or(Refusal::Arity)?)?;
+            our_option(&mut new, name, rest.next().ok_or(ErrorReply::Arity)?)?;
         }
     };
     if new.spec.rate.is_some() {
@@ -133,7 +133,7 @@ fn insert_options(
     Ok((if may_create { IfMissing::Create(new) } else { IfMissing::Refuse }, items))
 }
 
-fn our_option(new: &mut Creation<Spec>, option: &str, value: &impl Word) -> Outcome {
+fn our_option(new: &mut Creation<Spec>, option: &str, value: &impl Argument) -> Outcome {
     match option {
         "LAYOUT" => return layout(value).map(drop),
         "EX" => return new.expire_in(value),
@@ -149,10 +149,15 @@ fn our_option(new: &mut Creation<Spec>, option: &str, value: &impl Word) -> Outc
     native_only(new.spec.layout, option)
 }
 
-fn capacity_for(spec: &Spec, word: &impl Word, least_named: &str, loose: bool) -> Outcome<u64> {
+fn capacity_for(
+    spec: &Spec,
+    word: &impl Argument,
+    least_named: &str,
+    lenient: bool,
+) -> Outcome<u64> {
     word.integer().ok_or(BAD_CAPACITY)?;
     // In a replay the bucket size may be this server's own, which is no reason to drop data.
-    let least = if loose { 1 } else { 2 * u64::from(spec.settings.bucket_size) };
+    let least = if lenient { 1 } else { 2 * u64::from(spec.settings.bucket_size) };
     let most = spec.layout.capacity_max();
     let refusal = || format!("Capacity must be in the range [{least_named}, {most}]").into();
     word.within(least..=most).ok_or_else(refusal)

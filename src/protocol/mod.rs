@@ -17,7 +17,7 @@ pub(crate) use panic::contain_panic;
 use settings::Settings;
 
 /// One argument of a command. What counts as a number is for the server to say.
-pub(crate) trait Word: AsRef<[u8]> {
+pub(crate) trait Argument: AsRef<[u8]> {
     fn integer(&self) -> Option<i64>;
     fn number(&self) -> Option<f64>;
 
@@ -36,13 +36,13 @@ pub(crate) trait Word: AsRef<[u8]> {
 
 /// An error reply. Its text never quotes the client, whose bytes could break the protocol.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Refusal {
+pub(crate) enum ErrorReply {
     /// Worded by the server.
     Arity,
     Text(Cow<'static, str>),
 }
 
-pub(crate) type Outcome<T = ()> = Result<T, Refusal>;
+pub(crate) type Outcome<T = ()> = Result<T, ErrorReply>;
 
 pub(crate) const WRONG_TYPE: &str =
     "WRONGTYPE Operation against a key holding the wrong kind of value";
@@ -51,19 +51,19 @@ pub(crate) const NOT_FOUND: &str = "ERR not found";
 pub(crate) const TIMED_IN_VERBATIM_SCRIPT: &str =
     "ERR windows and EX need 'lua-replicate-commands yes', or replicas would differ";
 
-impl From<&'static str> for Refusal {
+impl From<&'static str> for ErrorReply {
     fn from(text: &'static str) -> Self {
         Self::Text(text.into())
     }
 }
 
-impl From<String> for Refusal {
+impl From<String> for ErrorReply {
     fn from(text: String) -> Self {
         Self::Text(text.into())
     }
 }
 
-impl From<Error> for Refusal {
+impl From<Error> for ErrorReply {
     fn from(error: Error) -> Self {
         let code = match error {
             Error::OverLimit { .. } | Error::OutOfMemory(_) => "OOM",
@@ -74,7 +74,7 @@ impl From<Error> for Refusal {
 }
 
 /// RedisBloom's `text` for a failure, unless it comes from a limit that only we have.
-pub(crate) fn worded(error: Error, text: &'static str) -> Refusal {
+pub(crate) fn redisbloom_error(error: Error, text: &'static str) -> ErrorReply {
     match error {
         Error::OverLimit { .. } | Error::Invalid(_) => error.into(),
         _ => text.into(),
@@ -103,19 +103,20 @@ impl Context {
     }
 
     /// How to read `options`, which end at `ITEMS` if there is one.
-    fn dialect(&self, options: &[impl Word]) -> Outcome<Dialect> {
-        let ends =
-            |word: &_| Word::is(word, "ITEMS") || (self.replayed && letter(word, 0) == Some(b'I'));
+    fn dialect(&self, options: &[impl Argument]) -> Outcome<Dialect> {
+        let ends = |word: &_| {
+            Argument::is(word, "ITEMS") || (self.replayed && letter(word, 0) == Some(b'I'))
+        };
         let end = options.iter().position(ends).unwrap_or(options.len());
         let is_timed =
-            |word| ["WINDOW", "AT", "NOREFRESH", "EX"].iter().any(|it| Word::is(word, it));
+            |word| ["WINDOW", "AT", "NOREFRESH", "EX"].iter().any(|it| Argument::is(word, it));
         if self.in_verbatim_script && options[..end].iter().any(is_timed) {
             return Err(TIMED_IN_VERBATIM_SCRIPT.into());
         }
         let mut named = options[..end].windows(2).filter(|pair| pair[0].is("LAYOUT"));
         Ok(match named.next_back().and_then(|pair| layout(&pair[1]).ok()) {
-            Some(layout) => Dialect { layout, loose: false },
-            None => Dialect { layout: self.default_layout(), loose: self.replayed },
+            Some(layout) => Dialect { layout, lenient: false },
+            None => Dialect { layout: self.default_layout(), lenient: self.replayed },
         })
     }
 }
@@ -125,7 +126,7 @@ struct Dialect {
     layout: Layout,
     /// RedisBloom logs commands as they were typed, and accepts much that we refuse from a
     /// client. Refusing it in a replay would silently drop data.
-    loose: bool,
+    lenient: bool,
 }
 
 /// A new filter and its key.
@@ -140,7 +141,7 @@ impl<Spec> Creation<Spec> {
     }
 
     /// Takes the value of `EX`. Its bound leaves room to add the time of day.
-    fn expire_in(&mut self, seconds: &impl Word) -> Outcome {
+    fn expire_in(&mut self, seconds: &impl Argument) -> Outcome {
         let seconds = seconds.within(1..=i64::MAX / 2000).ok_or("ERR invalid expire time")?;
         self.expires_in_ms = Some(1000 * seconds);
         Ok(())
@@ -164,7 +165,7 @@ pub(crate) struct Insert<Spec> {
 impl<Spec> Insert<Spec> {
     /// `items` is what follows the options, and is `None` if `ITEMS` is missing.
     fn new(if_missing: IfMissing<Spec>, words: usize, items: Option<usize>) -> Outcome<Self> {
-        let items = items.filter(|&count| count > 0).ok_or(Refusal::Arity)?;
+        let items = items.filter(|&count| count > 0).ok_or(ErrorReply::Arity)?;
         Ok(Self { if_missing, items_from: words - items })
     }
 }
@@ -172,12 +173,12 @@ impl<Spec> Insert<Spec> {
 /// The name under which the newest native layout is propagated.
 pub(crate) const NATIVE_VERSIONED: &str = "native1";
 
-fn layout(word: &impl Word) -> Outcome<Layout> {
+fn layout(word: &impl Argument) -> Outcome<Layout> {
     settings::layout_named(word.as_ref())
         .ok_or_else(|| "ERR bad layout: use native, native1 or redisbloom".into())
 }
 
-fn seed(word: &impl Word) -> Outcome<u64> {
+fn seed(word: &impl Argument) -> Outcome<u64> {
     word.within(0..=u64::MAX).ok_or_else(|| "ERR bad seed: use an integer from 0".into())
 }
 
@@ -192,16 +193,16 @@ fn native_only(layout: Layout, option: &str) -> Outcome {
 }
 
 /// Where `keyword` first stands. RedisBloom looks for options among all words, the key included.
-fn position_of(words: &[impl Word], keyword: &str) -> Option<usize> {
+fn position_of(words: &[impl Argument], keyword: &str) -> Option<usize> {
     words.iter().position(|word| word.is(keyword))
 }
 
 /// A word's letter at `index`, in upper case, by which RedisBloom tells keywords apart.
-fn letter(word: &impl Word, index: usize) -> Option<u8> {
+fn letter(word: &impl Argument, index: usize) -> Option<u8> {
     word.as_ref().get(index).map(u8::to_ascii_uppercase)
 }
 
 /// The words of a command that we propagate.
-pub(crate) fn spell<const N: usize>(words: [&dyn ToString; N]) -> Vec<String> {
+pub(crate) fn to_args<const N: usize>(words: [&dyn ToString; N]) -> Vec<String> {
     words.iter().map(|word| word.to_string()).collect()
 }

@@ -1,22 +1,22 @@
 //! The arguments of `TDIGEST.*`, after the key.
 
-use super::{Outcome, Refusal, Word, position_of};
+use super::{Argument, ErrorReply, Outcome, position_of};
 use crate::tdigest::DEFAULT_COMPRESSION;
 
 const WRONG_KEYWORD: &str = "wrong keyword";
 
-pub(crate) fn refusal(text: &str) -> Refusal {
+pub(crate) fn refusal(text: &str) -> ErrorReply {
     format!("ERR T-Digest: {text}").into()
 }
 
-fn compression(word: &impl Word) -> Outcome<u64> {
+fn compression(word: &impl Argument) -> Outcome<u64> {
     word.integer().ok_or_else(|| refusal("error parsing compression parameter"))?;
     word.within(1..=u64::MAX)
         .ok_or_else(|| refusal("compression parameter needs to be a positive integer"))
 }
 
 /// `[COMPRESSION n]`
-pub(crate) fn create(words: &[impl Word]) -> Outcome<u64> {
+pub(crate) fn create(words: &[impl Argument]) -> Outcome<u64> {
     match words {
         [] => Ok(DEFAULT_COMPRESSION),
         [keyword, value] if keyword.is("COMPRESSION") => compression(value),
@@ -26,7 +26,7 @@ pub(crate) fn create(words: &[impl Word]) -> Outcome<u64> {
 
 /// Numbers that are called `name` when they do not parse, and break `rule` unless they are `valid`.
 pub(crate) fn numbers(
-    words: &[impl Word],
+    words: &[impl Argument],
     name: &str,
     valid: impl Fn(f64) -> bool,
     rule: &str,
@@ -39,15 +39,15 @@ pub(crate) fn numbers(
     Ok(numbers)
 }
 
-pub(crate) fn ranks(words: &[impl Word]) -> Outcome<Vec<u64>> {
+pub(crate) fn ranks(words: &[impl Argument]) -> Outcome<Vec<u64>> {
     let rank = |word: &_| {
-        let rank = Word::integer(word).ok_or_else(|| refusal("error parsing rank"))?;
+        let rank = Argument::integer(word).ok_or_else(|| refusal("error parsing rank"))?;
         rank.try_into().map_err(|_| refusal("rank needs to be non negative"))
     };
     words.iter().map(rank).collect()
 }
 
-pub(crate) fn cuts<W: Word>(low: &W, high: &W) -> Outcome<(f64, f64)> {
+pub(crate) fn cuts<W: Argument>(low: &W, high: &W) -> Outcome<(f64, f64)> {
     let low = low.number().ok_or_else(|| refusal("error parsing low_cut_percentile"))?;
     let high = high.number().ok_or_else(|| refusal("error parsing high_cut_percentile"))?;
     if ![low, high].iter().all(|cut| (0.0..=1.0).contains(cut)) {
@@ -67,15 +67,15 @@ pub(crate) struct Merge {
 
 /// `numkeys source... [COMPRESSION n] [OVERRIDE]`. RedisBloom passes over other words beside
 /// these, so a replay must too.
-pub(crate) fn merge(words: &[impl Word], replayed: bool) -> Outcome<Merge> {
-    let [count, rest @ ..] = words else { return Err(Refusal::Arity) };
+pub(crate) fn merge(words: &[impl Argument], replayed: bool) -> Outcome<Merge> {
+    let [count, rest @ ..] = words else { return Err(ErrorReply::Arity) };
     count.integer().ok_or_else(|| refusal("error parsing numkeys"))?;
     let sources = count
         .within(1..=usize::MAX)
         .ok_or_else(|| refusal("numkeys needs to be a positive integer"))?;
-    let options = rest.get(sources..).ok_or(Refusal::Arity)?;
+    let options = rest.get(sources..).ok_or(ErrorReply::Arity)?;
     let value =
-        position_of(options, "COMPRESSION").map(|at| options.get(at + 1).ok_or(Refusal::Arity));
+        position_of(options, "COMPRESSION").map(|at| options.get(at + 1).ok_or(ErrorReply::Arity));
     let compression = value.map(|value| compression(value?)).transpose()?;
     let overrides = position_of(options, "OVERRIDE").is_some();
     if !replayed && options.len() != 2 * usize::from(compression.is_some()) + usize::from(overrides)

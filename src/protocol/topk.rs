@@ -1,6 +1,6 @@
 //! The arguments of `TOPK.RESERVE` and `TOPK.INCRBY`.
 
-use super::{Context, Outcome, Refusal, Word};
+use super::{Argument, Context, ErrorReply, Outcome};
 use crate::topk::Spec;
 
 const INCREMENT_MAX: u32 = 100_000;
@@ -9,8 +9,8 @@ const INCREMENT_MAX: u32 = 100_000;
 const BAD_INCREMENT: &str = "TopK: increment must be an integer greater or equal to 0                            and smaller or equal to 100,000";
 
 /// `k [width depth decay]`
-pub(crate) fn reserve(words: &[impl Word], context: &Context) -> Outcome<Spec> {
-    let [k, sizes @ ..] = words else { return Err(Refusal::Arity) };
+pub(crate) fn reserve(words: &[impl Argument], context: &Context) -> Outcome<Spec> {
+    let [k, sizes @ ..] = words else { return Err(ErrorReply::Arity) };
     let k = k.within(1..=u32::MAX).ok_or("TopK: invalid k")?;
     let [width, depth, decay] = sizes else {
         return Ok(Spec::defaults(k, context.default_layout()));
@@ -27,7 +27,7 @@ pub(crate) fn reserve(words: &[impl Word], context: &Context) -> Outcome<Spec> {
 }
 
 /// RedisBloom applies the pairs before a bad one, so a replay must too.
-pub(crate) fn increments<W: Word>(
+pub(crate) fn increments<W: Argument>(
     pairs: &[[W; 2]],
     is_replayed: impl Fn() -> bool,
 ) -> Outcome<Vec<(&[u8], u32)>> {

@@ -6,7 +6,7 @@ mod host;
 use crate::bloom::Bloom;
 use crate::cms::CountMin;
 use crate::cuckoo::Cuckoo;
-use crate::storage::dump::Held;
+use crate::storage::dump::Contents;
 use crate::storage::stored::Stored;
 use crate::tdigest::TDigest;
 use crate::topk::TopK;
@@ -36,8 +36,8 @@ macro_rules! families {
 }
 
 families! {
-    Held<Bloom> => commands::bloom::COMMANDS,
-    Held<Cuckoo> => commands::cuckoo::COMMANDS,
+    Contents<Bloom> => commands::bloom::COMMANDS,
+    Contents<Cuckoo> => commands::cuckoo::COMMANDS,
     TopK => commands::topk::COMMANDS,
     CountMin => commands::cms::COMMANDS,
     TDigest => commands::tdigest::COMMANDS,

@@ -18,7 +18,7 @@ use super::capacity_for;
 use crate::base::math::ln;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Node {
+pub(super) struct Centroid {
     /// Finite.
     pub(super) mean: f64,
     /// At least 1.
@@ -26,7 +26,7 @@ pub(super) struct Node {
 }
 
 /// A total order, so the result does not depend on the sorting algorithm.
-pub(super) fn sort(nodes: &mut [Node]) {
+pub(super) fn sort(nodes: &mut [Centroid]) {
     nodes.sort_unstable_by(|a, b| a.mean.total_cmp(&b.mean).then(a.weight.cmp(&b.weight)));
 }
 
@@ -35,7 +35,7 @@ fn flip_negative(bits: i64) -> i64 {
     bits ^ ((bits >> 63) as u64 >> 1) as i64
 }
 
-fn sorted(nodes: &[Node]) -> Vec<Node> {
+fn sorted(nodes: &[Centroid]) -> Vec<Centroid> {
     if nodes.iter().any(|node| node.weight > 1) {
         let mut nodes = nodes.to_vec();
         sort(&mut nodes);
@@ -45,11 +45,11 @@ fn sorted(nodes: &[Node]) -> Vec<Node> {
     let mut keys: Vec<i64> =
         nodes.iter().map(|it| flip_negative(it.mean.to_bits() as i64)).collect();
     keys.sort_unstable();
-    let node = |key| Node { mean: f64::from_bits(flip_negative(key) as u64), weight: 1 };
+    let node = |key| Centroid { mean: f64::from_bits(flip_negative(key) as u64), weight: 1 };
     keys.into_iter().map(node).collect()
 }
 
-fn interleaved(a: &[Node], b: &[Node]) -> Vec<Node> {
+fn interleaved(a: &[Centroid], b: &[Centroid]) -> Vec<Centroid> {
     let (mut nodes, mut in_a, mut in_b) = (Vec::with_capacity(a.len() + b.len()), 0, 0);
     while let (Some(from_a), Some(from_b)) = (a.get(in_a), b.get(in_b)) {
         let takes_a = from_a.mean <= from_b.mean;
@@ -64,14 +64,15 @@ fn interleaved(a: &[Node], b: &[Node]) -> Vec<Node> {
 /// Spreads each centroid that is far too heavy for a digest of `total` over the values that the
 /// curve gives it, in pieces of the same joint mean. RedisBloom's are that heavy, and those of a
 /// lower compression. Left whole, later values from within their range would pile up beside them.
-pub(super) fn refined(centroids: &[Node], total: u64, compression: u64) -> Cow<'_, [Node]> {
+pub(super) fn refined(centroids: &[Centroid], total: u64, compression: u64) -> Cow<'_, [Centroid]> {
     let piece_max = (total / (2 * compression)).max(1);
     // How far to either side of its mean a centroid is to be spread, if at all.
     let spread = |index: usize| {
-        let Node { mean, weight } =
+        let Centroid { mean, weight } =
             Some(centroids[index]).filter(|it| it.weight / 2 > piece_max)?;
-        let reach =
-            |other: &Node| (mean - other.mean).abs() * (real(weight) / real(weight + other.weight));
+        let reach = |other: &Centroid| {
+            (mean - other.mean).abs() * (real(weight) / real(weight + other.weight))
+        };
         let spread =
             reach(centroids.get(index.checked_sub(1)?)?).min(reach(centroids.get(index + 1)?));
         spread.is_normal().then_some(spread)
@@ -90,7 +91,7 @@ pub(super) fn refined(centroids: &[Node], total: u64, compression: u64) -> Cow<'
             let weight = piece_max.min(centroid.weight - done);
             let offset = (2.0 * real(done) + real(weight)) / real(centroid.weight) - 1.0;
             let mean = centroid.mean + spread * offset;
-            refined.push(Node {
+            refined.push(Centroid {
                 mean: mean.max(centroids[index - 1].mean).min(centroids[index + 1].mean),
                 weight,
             });
@@ -104,11 +105,11 @@ pub(super) fn refined(centroids: &[Node], total: u64, compression: u64) -> Cow<'
 
 /// The centroids of `merged`, which is sorted, and `unmerged`. Their weights add up to `total`.
 pub(super) fn compress(
-    merged: &[Node],
-    unmerged: &[Node],
+    merged: &[Centroid],
+    unmerged: &[Centroid],
     total: u64,
     compression: u64,
-) -> Vec<Node> {
+) -> Vec<Centroid> {
     let nodes = interleaved(&refined(merged, total, compression), &sorted(unmerged));
     // A third of the capacity must stay free. Where it would not, the two extra rules give way.
     let centroids_max = capacity_for(compression) / 3 * 2;
@@ -136,7 +137,7 @@ struct Pass {
     runs_max: usize,
     /// So many equal nodes are a run whatever their weight, which catches a value that comes late.
     run_nodes_min: usize,
-    centroids: Vec<Node>,
+    centroids: Vec<Centroid>,
     /// The weight of those centroids.
     before: u64,
 }
@@ -155,13 +156,14 @@ impl Pass {
         }
     }
 
-    fn over(mut self, nodes: &[Node]) -> Vec<Node> {
+    fn over(mut self, nodes: &[Centroid]) -> Vec<Centroid> {
         self.centroids.reserve_exact(nodes.len());
         let mut done = 0;
         for (run, weight) in self.runs(nodes) {
             self.absorb(&nodes[done..run.start]);
             let mean = nodes[run.end - 1].mean;
-            self.centroids.extend([Node { mean, weight: 1 }, Node { mean, weight: weight - 1 }]);
+            self.centroids
+                .extend([Centroid { mean, weight: 1 }, Centroid { mean, weight: weight - 1 }]);
             (done, self.before) = (run.end, self.before + weight);
         }
         self.absorb(&nodes[done..]);
@@ -169,7 +171,7 @@ impl Pass {
     }
 
     /// The place and weight of each run, from the left.
-    fn runs(&self, nodes: &[Node]) -> Vec<(Range<usize>, u64)> {
+    fn runs(&self, nodes: &[Centroid]) -> Vec<(Range<usize>, u64)> {
         let (mut runs, mut end) = (Vec::new(), 0);
         for equal in nodes.chunk_by(|a, b| a.mean == b.mean) {
             end += equal.len();
@@ -191,7 +193,7 @@ impl Pass {
     }
 
     /// Makes centroids of the nodes between two runs.
-    fn absorb(&mut self, mut nodes: &[Node]) {
+    fn absorb(&mut self, mut nodes: &[Centroid]) {
         let total = self.total;
         let room = |position: u64| real(position) * real(total - position);
         while let Some((first, others)) = nodes.split_first() {
@@ -217,7 +219,7 @@ impl Pass {
                     group.iter().map(|node| node.mean * (real(node.weight) / real(weight))).sum();
             }
             self.centroids
-                .push(Node { mean: mean.max(first.mean).min(group[len - 1].mean), weight });
+                .push(Centroid { mean: mean.max(first.mean).min(group[len - 1].mean), weight });
             self.before += weight;
         }
     }

@@ -4,7 +4,7 @@
 //! is a single observation or has a neighbour of the same mean. It passes through the mean at the
 //! middle of any other, and is straight in between.
 
-use super::compress::Node;
+use super::compress::Centroid;
 
 #[derive(Clone, Copy)]
 pub(super) struct Point {
@@ -23,9 +23,9 @@ pub(crate) struct Curve {
 }
 
 impl Curve {
-    pub(super) fn new(centroids: &[Node], min: f64, max: f64) -> Option<Self> {
+    pub(super) fn new(centroids: &[Centroid], min: f64, max: f64) -> Option<Self> {
         let mut total = 0;
-        let point = |node: &Node| {
+        let point = |node: &Centroid| {
             total += node.weight;
             Point { mean: node.mean, end: total }
         };

@@ -12,7 +12,7 @@ use std::sync::OnceLock;
 
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result, require};
-use compress::Node;
+use compress::Centroid;
 pub(crate) use curve::Curve;
 
 pub(crate) const DEFAULT_COMPRESSION: u64 = 100;
@@ -24,7 +24,7 @@ pub(crate) struct TDigest {
     min: f64,
     max: f64,
     /// The centroids of the last fold, sorted, and then what has come since.
-    nodes: Vec<Node>,
+    nodes: Vec<Centroid>,
     counts: Counts,
     curve: OnceLock<Curve>,
 }
@@ -44,7 +44,7 @@ pub(crate) struct Counts {
     pub(crate) unmerged_nodes: u64,
     pub(crate) merged_weight: u64,
     pub(crate) unmerged_weight: u64,
-    pub(crate) folds: u64,
+    pub(crate) compressions: u64,
 }
 
 fn capacity_for(compression: u64) -> u64 {
@@ -52,7 +52,7 @@ fn capacity_for(compression: u64) -> u64 {
 }
 
 fn bytes_for(compression: u64) -> u64 {
-    capacity_for(compression).saturating_mul(size_of::<Node>() as u64)
+    capacity_for(compression).saturating_mul(size_of::<Centroid>() as u64)
 }
 
 impl TDigest {
@@ -74,7 +74,7 @@ impl TDigest {
         let total = inputs.iter().fold(0, |sum, it| it.observations().saturating_add(sum));
         for input in inputs {
             merged.check_room(input.observations())?;
-            merged.fold();
+            merged.compress();
             for &centroid in compress::refined(&input.centroids(), total, compression).iter() {
                 merged.push(centroid);
             }
@@ -109,7 +109,7 @@ impl TDigest {
         require(values.iter().all(|value| value.is_finite()), "a value must be finite")?;
         self.check_room(values.len() as u64)?;
         self.curve.take();
-        values.iter().for_each(|&mean| self.push(Node { mean, weight: 1 }));
+        values.iter().for_each(|&mean| self.push(Centroid { mean, weight: 1 }));
         Ok(())
     }
 
@@ -132,7 +132,7 @@ impl TDigest {
     }
 
     /// The nodes as a fold would leave them.
-    fn centroids(&self) -> Cow<'_, [Node]> {
+    fn centroids(&self) -> Cow<'_, [Centroid]> {
         match self.nodes.split_at(self.counts.merged_nodes as usize) {
             (merged, []) => merged.into(),
             (merged, unmerged) => {
@@ -146,9 +146,9 @@ impl TDigest {
     }
 
     #[inline]
-    fn push(&mut self, node: Node) {
+    fn push(&mut self, node: Centroid) {
         if self.nodes.len() as u64 >= self.capacity() - 1 {
-            self.fold_now();
+            self.compress_now();
         }
         if node.mean < self.min {
             self.min = node.mean;
@@ -161,18 +161,19 @@ impl TDigest {
         self.counts.unmerged_weight += node.weight;
     }
 
-    pub(crate) fn fold(&mut self) {
+    pub(crate) fn compress(&mut self) {
         if self.counts.unmerged_nodes > 0 {
-            self.fold_now();
+            self.compress_now();
         }
     }
 
-    fn fold_now(&mut self) {
+    fn compress_now(&mut self) {
         let merged_weight = self.observations();
         let centroids = self.centroids().into_owned();
         self.nodes.clear();
         self.nodes.extend(centroids);
-        let (merged_nodes, folds) = (self.nodes.len() as u64, self.counts.folds.saturating_add(1));
-        self.counts = Counts { merged_nodes, merged_weight, folds, ..Counts::default() };
+        let (merged_nodes, compressions) =
+            (self.nodes.len() as u64, self.counts.compressions.saturating_add(1));
+        self.counts = Counts { merged_nodes, merged_weight, compressions, ..Counts::default() };
     }
 }

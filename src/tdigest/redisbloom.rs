@@ -5,7 +5,7 @@
 //! the means | the weights
 //! ```
 
-use super::{Node, OVERHEAD_BYTES, TDigest, WEIGHT_MAX, bytes_for, capacity_for};
+use super::{Centroid, OVERHEAD_BYTES, TDigest, WEIGHT_MAX, bytes_for, capacity_for};
 use crate::base::array::Allocations;
 use crate::base::budget::Budget;
 use crate::base::error::{Result, verify};
@@ -26,11 +26,12 @@ fn loaded_weight(source: &mut dyn Source) -> Result<u64> {
 }
 
 impl TDigest {
-    fn write(&self, centroids: impl Iterator<Item = Node> + Clone, sink: &mut dyn Sink) {
-        let folds = self.counts.folds.saturating_add((self.counts.unmerged_nodes > 0).into());
+    fn write(&self, centroids: impl Iterator<Item = Centroid> + Clone, sink: &mut dyn Sink) {
+        let compressions =
+            self.counts.compressions.saturating_add((self.counts.unmerged_nodes > 0).into());
         [self.compression as f64, self.min, self.max].into_iter().for_each(|it| sink.double(it));
         let merged = centroids.clone().count() as u64;
-        [self.capacity(), merged, 0, folds].into_iter().for_each(|it| sink.unsigned(it));
+        [self.capacity(), merged, 0, compressions].into_iter().for_each(|it| sink.unsigned(it));
         let weights = centroids.clone().map(|node| stored_weight(node.weight));
         sink.double(stored_weight(weights.clone().map(|weight| weight as u64).sum()));
         sink.double(0.0);
@@ -49,7 +50,7 @@ impl Stored for TDigest {
 
     /// Folds for good, as clients can see RedisBloom do.
     fn save(&mut self, sink: &mut dyn Sink) {
-        self.fold();
+        self.compress();
         self.write(self.nodes.iter().copied(), sink);
     }
 
@@ -65,7 +66,7 @@ impl Stored for TDigest {
     ) -> Result<Self> {
         let (compression, min, max) = (source.double()?, source.double()?, source.double()?);
         let (capacity, merged) = (source.unsigned()?, source.unsigned()?);
-        let (unmerged, folds) = (source.unsigned()?, source.unsigned()?);
+        let (unmerged, compressions) = (source.unsigned()?, source.unsigned()?);
         let claimed_weight = loaded_weight(source)? + loaded_weight(source)?;
         verify(
             compression >= 1.0
@@ -79,7 +80,7 @@ impl Stored for TDigest {
         // RedisBloom can store a mean that is not a number. Any finite one will do in its place.
         let finite = |mean: f64| if mean.is_nan() { min } else { mean }.clamp(f64::MIN, f64::MAX);
         for _ in 0..merged {
-            digest.nodes.push(Node { mean: finite(source.double()?), weight: 0 });
+            digest.nodes.push(Centroid { mean: finite(source.double()?), weight: 0 });
         }
         let mut total: u64 = 0;
         for node in &mut digest.nodes {
@@ -90,7 +91,7 @@ impl Stored for TDigest {
         digest.nodes.retain(|node| node.weight > 0);
         // It saves a lone observation without its node, but the value survives as the minimum.
         if (merged, unmerged) == (0, 1) {
-            digest.nodes.push(Node { mean: finite(min), weight: 1 });
+            digest.nodes.push(Centroid { mean: finite(min), weight: 1 });
             total = 1;
         }
         if !digest.nodes.is_sorted_by(|a, b| a.mean <= b.mean) {
@@ -98,7 +99,7 @@ impl Stored for TDigest {
         }
         (digest.min, digest.max) = (min, max);
         digest.counts.merged_nodes = digest.nodes.len() as u64;
-        (digest.counts.merged_weight, digest.counts.folds) = (total, folds);
+        (digest.counts.merged_weight, digest.counts.compressions) = (total, compressions);
         Ok(digest)
     }
 

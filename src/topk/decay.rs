@@ -60,12 +60,12 @@ pub(super) struct Decay {
     /// By count. It ends with the first 0, unless that lies far out.
     thresholds: Box<[u32]>,
     /// The last count in the table if that is 0, and else none that a cell can have.
-    hopeless_from: u32,
+    zero_from: u32,
 }
 
 /// What many trials left of another item's count.
 #[derive(Debug, PartialEq)]
-pub(super) enum Worn {
+pub(super) enum Decayed {
     DownTo(u32),
     /// With this many units left, the one that emptied the cell included.
     Emptied(u32),
@@ -81,9 +81,8 @@ impl Decay {
             (threshold(chance) > 0).then_some(chance * base)
         });
         let thresholds: Box<[u32]> = chances.take(THRESHOLDS_MAX).map(threshold).collect();
-        let hopeless_from =
-            thresholds.iter().position(|&it| it == 0).map_or(u32::MAX, |at| at as u32);
-        Self { base, thresholds, hopeless_from }
+        let zero_from = thresholds.iter().position(|&it| it == 0).map_or(u32::MAX, |at| at as u32);
+        Self { base, thresholds, zero_from }
     }
 
     pub(super) fn bytes(&self) -> u64 {
@@ -96,13 +95,13 @@ impl Decay {
 
     /// False where every trial succeeds, or none does.
     pub(super) fn is_random(&self) -> bool {
-        self.base < 1.0 && self.hopeless_from > 1
+        self.base < 1.0 && self.zero_from > 1
     }
 
     /// A trial succeeds if its draw is below this.
     #[inline(always)]
     pub(super) fn threshold_at(&self, count: u32) -> u32 {
-        let listed = self.thresholds.get(count.min(self.hopeless_from) as usize).copied();
+        let listed = self.thresholds.get(count.min(self.zero_from) as usize).copied();
         listed.unwrap_or_else(|| self.far_threshold(count))
     }
 
@@ -112,12 +111,17 @@ impl Decay {
     }
 
     /// The outcome of `units` trials on a count above 0, distributed as if made one by one.
-    pub(super) fn wear(&self, mut count: u32, mut units: u32, generator: &mut Generator) -> Worn {
+    pub(super) fn apply(
+        &self,
+        mut count: u32,
+        mut units: u32,
+        generator: &mut Generator,
+    ) -> Decayed {
         if self.base == 1.0 {
             return if units < count {
-                Worn::DownTo(count - units)
+                Decayed::DownTo(count - units)
             } else {
-                Worn::Emptied(units - count + 1)
+                Decayed::Emptied(units - count + 1)
             };
         }
         let (mut chance, rise) = (power(self.base, count.into()), 1.0 / self.base);
@@ -125,23 +129,23 @@ impl Decay {
         while chance < SKIP_BELOW {
             let failures = ln(generator.fraction()) / ln_1p(-chance);
             if chance == 0.0 || failures.is_nan() || failures >= f64::from(units) {
-                return Worn::DownTo(count);
+                return Decayed::DownTo(count);
             }
             (count, units, chance) = (count - 1, units - failures as u32 - 1, chance * rise);
             if count == 0 {
-                return Worn::Emptied(units + 1);
+                return Decayed::Emptied(units + 1);
             }
         }
         let mut draws = Draws(generator.next());
         for left in (1..=units).rev() {
-            let strikes = draws.next() < threshold(chance);
-            count -= u32::from(strikes);
-            chance *= [1.0, rise][usize::from(strikes)];
+            let decays = draws.next() < threshold(chance);
+            count -= u32::from(decays);
+            chance *= [1.0, rise][usize::from(decays)];
             if count == 0 {
-                return Worn::Emptied(left);
+                return Decayed::Emptied(left);
             }
         }
-        Worn::DownTo(count)
+        Decayed::DownTo(count)
     }
 }
 
@@ -150,15 +154,15 @@ mod tests {
     use super::*;
 
     /// One number for an outcome, rising with the wear.
-    fn score(worn: Worn) -> f64 {
+    fn score(worn: Decayed) -> f64 {
         match worn {
-            Worn::DownTo(count) => -f64::from(count),
-            Worn::Emptied(left) => f64::from(left),
+            Decayed::DownTo(count) => -f64::from(count),
+            Decayed::Emptied(left) => f64::from(left),
         }
     }
 
     #[test]
-    fn a_large_increment_wears_a_count_as_unit_steps_do() {
+    fn a_large_increment_decays_a_count_as_unit_steps_do() {
         const RUNS: usize = 4000;
         let cases = [
             (0.9, 40, 700),
@@ -176,11 +180,11 @@ mod tests {
                     count -= u32::from(generator.lanes()[0] < decay.threshold_at(count));
                     count == 0
                 });
-                score(emptied.map_or(Worn::DownTo(count), Worn::Emptied))
+                score(emptied.map_or(Decayed::DownTo(count), Decayed::Emptied))
             };
             let slow: Vec<f64> = (0..RUNS).map(|_| stepwise()).collect();
             let fast: Vec<f64> =
-                (0..RUNS).map(|_| score(decay.wear(start, units, &mut generator))).collect();
+                (0..RUNS).map(|_| score(decay.apply(start, units, &mut generator))).collect();
             // Kolmogorov and Smirnov's test, at a level of 1 in 10,000.
             let share =
                 |runs: &[f64], x| runs.iter().filter(|&&it| it <= x).count() as f64 / RUNS as f64;

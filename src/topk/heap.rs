@@ -6,7 +6,7 @@ use bytemuck::Zeroable;
 
 use crate::base::array::{Allocations, Bytes, zeroed};
 use crate::base::error::Result;
-use crate::hash::range::scale;
+use crate::hash::range::reduce;
 
 /// A member's number counts from 1, so that zeroed memory is an empty list.
 const NOBODY: u32 = 0;
@@ -199,6 +199,6 @@ impl Heap {
 
     #[inline(always)]
     fn chain(&self, fingerprint: u32) -> usize {
-        scale(u64::from(fingerprint) << 32, self.index.len() as u64) as usize
+        reduce(u64::from(fingerprint) << 32, self.index.len() as u64) as usize
     }
 }

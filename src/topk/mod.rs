@@ -13,12 +13,12 @@ use std::hint::select_unpredictable;
 use crate::base::array::{Bytes, clear, zeroed};
 use crate::base::budget::Budget;
 use crate::base::error::{Result, require};
-use crate::cpu::batch::Lookahead;
+use crate::cpu::batch::PrefetchRing;
 use crate::cpu::{Kernel, LANES, with_kernel};
 use crate::hash::murmur::hash32;
 use crate::parts::grid::{Columns, Grid};
 use crate::storage::stored::{Layout, Stored};
-use decay::{Decay, Generator, Worn};
+use decay::{Decay, Decayed, Generator};
 use heap::{Heap, MEMBER_BYTES, PLACE_BYTES};
 
 const FINGERPRINT_SEED: u32 = 1919;
@@ -152,7 +152,7 @@ impl TopK {
         items: impl Iterator<Item = &'a [u8]>,
         mut each: impl FnMut(Option<Bytes>),
     ) {
-        let mut batch = Lookahead::new(items);
+        let mut batch = PrefetchRing::new(items);
         with_kernel!(|kernel| while let Some(located) = batch.next(
             #[inline(always)]
             |item| self.locate(kernel, item)
@@ -167,7 +167,7 @@ impl TopK {
         items: impl Iterator<Item = (&'a [u8], u32)>,
         mut each: impl FnMut(Option<Bytes>),
     ) {
-        let mut batch = Lookahead::new(items);
+        let mut batch = PrefetchRing::new(items);
         with_kernel!(|kernel| while let Some((located, units)) = batch.next(
             #[inline(always)]
             |(item, units)| (self.locate(kernel, item), units)
@@ -194,7 +194,7 @@ impl TopK {
         items: impl Iterator<Item = &'a [u8]>,
         mut each: impl FnMut(bool),
     ) {
-        let mut batch = Lookahead::new(items);
+        let mut batch = PrefetchRing::new(items);
         with_kernel!(|_kernel| while let Some((item, fingerprint)) = batch.next(
             #[inline(always)]
             |item| (item, hash32(item, FINGERPRINT_SEED))
@@ -209,7 +209,7 @@ impl TopK {
         items: impl Iterator<Item = &'a [u8]>,
         mut each: impl FnMut(u32),
     ) {
-        let mut batch = Lookahead::new(items);
+        let mut batch = PrefetchRing::new(items);
         with_kernel!(|kernel| while let Some(located) = batch.next(
             #[inline(always)]
             |item| self.locate(kernel, item)
@@ -305,12 +305,12 @@ impl TopK {
                     held[lane] = cells[at];
                     thresholds[lane] = self.decay.threshold_at(unpack(cells[at]).1);
                 }
-                let strikes = (self.generator.lanes(), thresholds);
+                let decays = (self.generator.lanes(), thresholds);
                 best = best.max(kernel.count_in_cells(
                     &mut held,
                     indexes.len(),
                     located.fingerprint,
-                    strikes,
+                    decays,
                 ));
                 for (&at, cell) in indexes.iter().zip(held) {
                     cells[at] = cell;
@@ -328,9 +328,9 @@ impl TopK {
             let own_count = if owner == located.fingerprint || count == 0 {
                 count.saturating_add(units)
             } else {
-                match self.decay.wear(count, units, &mut self.generator) {
-                    Worn::DownTo(left) => return cells[at] = pack(owner, left),
-                    Worn::Emptied(units_left) => units_left,
+                match self.decay.apply(count, units, &mut self.generator) {
+                    Decayed::DownTo(left) => return cells[at] = pack(owner, left),
+                    Decayed::Emptied(units_left) => units_left,
                 }
             };
             cells[at] = pack(located.fingerprint, own_count);

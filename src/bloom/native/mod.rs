@@ -11,7 +11,7 @@ mod sizing;
 
 use bincode::{Decode, Encode};
 
-use super::scalable::{COUNT_MAX, Chain, Layer, Scheme};
+use super::scalable::{COUNT_MAX, Layer, Scalable, Scheme};
 use super::{EXPANSION_MAX, Spec};
 use crate::base::array::AlignedBytes;
 use crate::base::budget::Budget;
@@ -19,12 +19,12 @@ use crate::base::error::{Error, Result, verify};
 use crate::base::math::ln_1p;
 use crate::cpu::{BLOCK_PROBES_MAX, Kernel, prefetch, set_block_bits};
 use crate::hash::ItemHash;
-use crate::hash::range::scale;
-use crate::parts::growth::{self, CHAIN_MAX, RATE_MAX};
+use crate::hash::range::reduce;
+use crate::parts::growth::{self, LAYERS_MAX, RATE_MAX};
 use crate::storage::dump::TakeArray;
 use crate::storage::dump::native::{self, Header, Kind, Stamp, next_history};
 use sizing::{BLOCK_BYTES, PARTS_MAX};
-pub(super) use sizing::{Shape, offered};
+pub(super) use sizing::{Shape, distinct_items};
 
 /// Most filters that may grow never do, so the first layer gets most of the promised rate.
 pub(super) const FIRST_SHARE: f64 = 0.75;
@@ -51,7 +51,7 @@ pub(super) struct Blocked {
 impl Shape {
     #[inline(always)]
     fn block_index(&self, part: u16, word: u64) -> usize {
-        (u64::from(part) * self.blocks_per_part + scale(word, self.blocks_per_part)) as usize
+        (u64::from(part) * self.blocks_per_part + reduce(word, self.blocks_per_part)) as usize
     }
 }
 
@@ -121,18 +121,22 @@ impl Scheme for Blocked {
         }
     }
 
-    fn next_layer(chain: &Chain<Self>, capacity: u64, budget: &dyn Budget) -> Result<Layer<Shape>> {
-        let spent = chain.layers.iter().map(|layer| layer.shape.rate);
-        let rate = match (spent.len(), chain.expansion) {
-            (0, None) => chain.scheme.rate,
-            (0, Some(_)) => chain.scheme.rate * FIRST_SHARE,
-            _ => growth::later_rate(chain.scheme.rate, spent),
+    fn next_layer(
+        filter: &Scalable<Self>,
+        capacity: u64,
+        budget: &dyn Budget,
+    ) -> Result<Layer<Shape>> {
+        let spent = filter.layers.iter().map(|layer| layer.shape.rate);
+        let rate = match (spent.len(), filter.expansion) {
+            (0, None) => filter.scheme.rate,
+            (0, Some(_)) => filter.scheme.rate * FIRST_SHARE,
+            _ => growth::later_rate(filter.scheme.rate, spent),
         };
         if rate / 2.0 <= 0.0 || capacity > LAYER_CAPACITY_MAX {
             return Err(Error::CannotGrow);
         }
         let shape = Shape::fit(capacity, rate);
-        budget.allow(chain.bytes_before_next_layer(), shape.bytes())?;
+        budget.allow(filter.bytes_before_next_layer(), shape.bytes())?;
         Ok(Layer { shape, capacity, count: 0, bits: AlignedBytes::zeroed(shape.bytes())? })
     }
 
@@ -140,8 +144,8 @@ impl Scheme for Blocked {
         self.first_item = hash.high as u32;
     }
 
-    fn promised_rate(chain: &Chain<Self>) -> f64 {
-        chain.scheme.rate
+    fn target_rate(filter: &Scalable<Self>) -> f64 {
+        filter.scheme.rate
     }
 
     fn estimated_rate(layer: &Layer<Shape>, index: usize) -> f64 {
@@ -167,9 +171,9 @@ impl Scheme for Blocked {
     }
 
     /// An intersection counts its common items here, and in its layer as many as its bits are worth.
-    fn restart(chain: &mut Chain<Self>, items: u64, detail: u64) {
-        chain.items = items;
-        chain.scheme.history = next_history(chain.scheme.history, detail);
+    fn restart(filter: &mut Scalable<Self>, items: u64, detail: u64) {
+        filter.items = items;
+        filter.scheme.history = next_history(filter.scheme.history, detail);
     }
 }
 
@@ -183,16 +187,16 @@ struct Body {
     layers: Vec<(u64, u64, Shape)>,
 }
 
-impl Chain<Blocked> {
+impl Scalable<Blocked> {
     pub(super) fn new(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
         let expansion = spec.growth();
         let parameters =
             [spec.seed, spec.rate.to_bits(), spec.capacity, expansion.unwrap_or(0).into()];
         let history = parameters.into_iter().fold(0, next_history);
         let scheme = Blocked { seed: spec.seed, rate: spec.rate, history, first_item: 0 };
-        let mut chain = Self { scheme, layers: Vec::new(), items: 0, expansion };
-        chain.layers = vec![Blocked::next_layer(&chain, spec.capacity, budget)?];
-        Ok(chain)
+        let mut filter = Self { scheme, layers: Vec::new(), items: 0, expansion };
+        filter.layers = vec![Blocked::next_layer(&filter, spec.capacity, budget)?];
+        Ok(filter)
     }
 
     pub(super) fn stamp(&self) -> Stamp {
@@ -214,12 +218,12 @@ impl Chain<Blocked> {
     pub(super) fn from_header(header: &Header<'_>, take: TakeArray<'_>) -> Result<Self> {
         let Body { seed, rate, expansion, layers } = header.body()?;
         let Stamp { history, first_item, items } = header.stamp;
-        let layers_max = if expansion == 0 { 1 } else { CHAIN_MAX };
+        let layers_max = if expansion == 0 { 1 } else { LAYERS_MAX };
         verify(rate > 0.0 && rate <= RATE_MAX, "the error rate is out of range")?;
         verify(expansion <= EXPANSION_MAX, "the expansion is out of range")?;
         verify((1..=layers_max).contains(&layers.len()), "the number of layers is out of range")?;
         verify(items <= COUNT_MAX, "the number of items is out of range")?;
-        let mut chain = Self {
+        let mut filter = Self {
             scheme: Blocked { seed, rate, history, first_item },
             layers: Vec::with_capacity(layers.len()),
             items,
@@ -233,9 +237,14 @@ impl Chain<Blocked> {
                 && shape.blocks_per_part > 0
                 && (0.0..=rate).contains(&shape.rate);
             verify(sound, "a layer's shape is out of range")?;
-            chain.layers.push(Layer { shape, capacity, count, bits: take.aligned(shape.bytes())? });
+            filter.layers.push(Layer {
+                shape,
+                capacity,
+                count,
+                bits: take.aligned(shape.bytes())?,
+            });
         }
-        Ok(chain)
+        Ok(filter)
     }
 
     pub(super) fn describe_layers(&self) -> Vec<super::LayerInfo> {
@@ -279,8 +288,8 @@ mod tests {
         let loaded: Bloom = dump::from_chunks(chunks).unwrap();
         let merged = Bloom::merged(&[&new], Merge::Union, &Unlimited).ok().unwrap();
         for filter in [&new, &new.clone(), &loaded, &merged] {
-            let Variant::Native(chain) = &filter.0 else { unreachable!() };
-            assert_eq!(chain.layers[0].bits.as_ptr().addr() % 64, 0);
+            let Variant::Native(filter) = &filter.0 else { unreachable!() };
+            assert_eq!(filter.layers[0].bits.as_ptr().addr() % 64, 0);
             assert_eq!(filter.bytes(), new.bytes());
         }
     }

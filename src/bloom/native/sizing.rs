@@ -15,7 +15,7 @@ const BLOCK_BITS: f64 = (8 * BLOCK_BYTES) as f64;
 
 /// The most halvings of the rate that one block is asked for. Blocks fill unevenly, which costs 4%
 /// more memory at this point and rises fast; each further part costs a cache line for each item.
-const HALVINGS_PER_PART: f64 = 7.25;
+const RATE_BITS_PER_PART: f64 = 7.25;
 
 /// More than the lowest rate needs.
 pub(super) const PARTS_MAX: u16 = 256;
@@ -38,18 +38,18 @@ pub(in crate::bloom) struct Shape {
 impl Shape {
     /// The smallest shape that keeps `rate` at `capacity` items.
     pub(in crate::bloom) fn fit(capacity: u64, rate: f64) -> Self {
-        let halvings = -ln(rate) / LN_2;
-        let parts = (halvings / HALVINGS_PER_PART).ceil();
+        let rate_bits = -ln(rate) / LN_2;
+        let parts = (rate_bits / RATE_BITS_PER_PART).ceil();
         // A little under the classic optimum, as is best for uneven blocks.
-        let probes = (0.96 * halvings / parts).round().max(1.0);
-        let draws = offered(capacity as f64, rate, parts * probes);
-        let classic_blocks = capacity as f64 * halvings / LN_2 / BLOCK_BITS / parts;
+        let probes = (0.96 * rate_bits / parts).round().max(1.0);
+        let draws = distinct_items(capacity as f64, rate, parts * probes);
+        let classic_blocks = capacity as f64 * rate_bits / LN_2 / BLOCK_BITS / parts;
         let shape = |parts: u16, blocks_per_part, probes| {
             let mut shape = Self { parts, blocks_per_part, probes, rate: 0.0 };
             shape.rate = shape.rate_after(draws);
             shape
         };
-        let keeps_rate = |shape: &Self| shape.rate * shape.luck_margin() <= rate;
+        let keeps_rate = |shape: &Self| shape.rate * shape.variance_margin() <= rate;
 
         // A few items fit one block for each part, and then need fewer parts.
         if classic_blocks < 1.0
@@ -75,7 +75,7 @@ impl Shape {
     /// The expected error rate when the layer has counted `count` items.
     pub(super) fn rate_at(&self, count: u64) -> f64 {
         let rough = self.rate_after(count as f64);
-        self.rate_after(offered(count as f64, rough, self.hashes() as f64))
+        self.rate_after(distinct_items(count as f64, rough, self.hashes() as f64))
     }
 
     /// The chance that one item sets a given bit.
@@ -98,7 +98,7 @@ impl Shape {
 
     /// The model gives a mean over all sets of items. One small layer strays from it, and this
     /// factor covers about three standard deviations.
-    fn luck_margin(&self) -> f64 {
+    fn variance_margin(&self) -> f64 {
         let spread = power(f64::from(self.probes) / 7.0, 2);
         1.0 + spread * (f64::from(self.parts) / self.blocks_per_part as f64).sqrt()
     }
@@ -106,7 +106,7 @@ impl Shape {
 
 /// How many distinct items a layer has been offered when it has counted `count` and its rate is
 /// `rate`. False positives go uncounted, but the bits are as if they had been added.
-pub(in crate::bloom) fn offered(count: f64, rate: f64, probes: f64) -> f64 {
+pub(in crate::bloom) fn distinct_items(count: f64, rate: f64, probes: f64) -> f64 {
     count * (1.0 + 1.4 * rate / (probes + 1.0))
 }
 

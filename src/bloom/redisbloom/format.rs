@@ -1,12 +1,12 @@
 //! RedisBloom's two encodings of a Bloom filter: RDB fields, and the header of a dump.
 
-use super::{Scattered, Shape, bits_in_use, hashes_for};
+use super::{DoubleHashed, Shape, bits_in_use, hashes_for};
 use crate::base::array::{Bytes, zeroed};
 use crate::base::budget::Budget;
 use crate::base::error::{Result, verify};
-use crate::bloom::scalable::{COUNT_MAX, Chain, Layer, Scheme};
+use crate::bloom::scalable::{COUNT_MAX, Layer, Scalable, Scheme};
 use crate::hash::range::Modulus;
-use crate::parts::growth::CHAIN_MAX;
+use crate::parts::growth::LAYERS_MAX;
 use crate::storage::codec::{Packed, Sink, Source, narrow};
 
 const HEADER_LAYER_BYTES: u64 = 53;
@@ -44,26 +44,26 @@ impl Fields {
     }
 }
 
-impl Chain<Scattered> {
+impl Scalable<DoubleHashed> {
     /// The one way in for stored data. `read_layer` asks the budget with the bytes held so far.
     fn validated(
         [items, layers, flags, expansion]: [u64; 4],
         mut read_layer: impl FnMut(u64) -> Result<Layer<Shape>>,
     ) -> Result<Self> {
-        verify((1..=CHAIN_MAX as u64).contains(&layers), "the number of layers is out of range")?;
+        verify((1..=LAYERS_MAX as u64).contains(&layers), "the number of layers is out of range")?;
         verify(flags <= FLAGS_MAX, "the flags are unknown")?;
-        let mut chain = Self::without_layers(flags as u32, narrow(expansion)?);
-        let mut held = chain.bytes();
+        let mut filter = Self::without_layers(flags as u32, narrow(expansion)?);
+        let mut held = filter.bytes();
         for _ in 0..layers {
-            held += Scattered::OVERHEAD_BYTES.1;
+            held += DoubleHashed::OVERHEAD_BYTES.1;
             let layer = read_layer(held)?;
             held += layer.bits.len() as u64;
-            chain.items = chain.items.saturating_add(layer.count);
-            chain.layers.push(layer);
+            filter.items = filter.items.saturating_add(layer.count);
+            filter.layers.push(layer);
         }
-        chain.layers.shrink_to_fit();
-        verify(chain.items == items && items <= COUNT_MAX, "the counts do not add up")?;
-        Ok(chain)
+        filter.layers.shrink_to_fit();
+        verify(filter.items == items && items <= COUNT_MAX, "the counts do not add up")?;
+        Ok(filter)
     }
 
     pub(in crate::bloom) fn load(

@@ -3,7 +3,7 @@
 
 mod format;
 
-use super::scalable::{Chain, Layer, Scheme};
+use super::scalable::{Layer, Scalable, Scheme};
 use super::{LayerInfo, Spec};
 use crate::base::array::zeroed;
 use crate::base::budget::Budget;
@@ -35,7 +35,7 @@ const PREFETCH_FROM_BYTES: usize = 2 << 20;
 const PROBES_AT_ONCE: u32 = 4;
 
 #[derive(Clone)]
-pub(super) struct Scattered {
+pub(super) struct DoubleHashed {
     flags: u32,
     /// Stored even for a chain that does not scale.
     expansion: u32,
@@ -91,7 +91,7 @@ impl Layer<Shape> {
     }
 }
 
-impl Scheme for Scattered {
+impl Scheme for DoubleHashed {
     type Hash = (u64, u64);
     type Shape = Shape;
 
@@ -138,13 +138,17 @@ impl Scheme for Scattered {
         }
     }
 
-    fn next_layer(chain: &Chain<Self>, capacity: u64, budget: &dyn Budget) -> Result<Layer<Shape>> {
-        let newest = chain.layers.last().ok_or(Error::CannotGrow)?;
-        chain.layer(capacity, newest.shape.rate * 0.5, budget)
+    fn next_layer(
+        filter: &Scalable<Self>,
+        capacity: u64,
+        budget: &dyn Budget,
+    ) -> Result<Layer<Shape>> {
+        let newest = filter.layers.last().ok_or(Error::CannotGrow)?;
+        filter.layer(capacity, newest.shape.rate * 0.5, budget)
     }
 
-    fn promised_rate(chain: &Chain<Self>) -> f64 {
-        chain.layers[0].shape.rate * if chain.expansion.is_some() { 2.0 } else { 1.0 }
+    fn target_rate(filter: &Scalable<Self>) -> f64 {
+        filter.layers[0].shape.rate * if filter.expansion.is_some() { 2.0 } else { 1.0 }
     }
 
     /// As if the bits were independent, which in a small layer they are not.
@@ -167,25 +171,25 @@ impl Scheme for Scattered {
     }
 
     /// The format has one count, and that must be the one that decides when the layer is full.
-    fn restart(chain: &mut Chain<Self>, _items: u64, _detail: u64) {
-        chain.items = chain.layers[0].count;
+    fn restart(filter: &mut Scalable<Self>, _items: u64, _detail: u64) {
+        filter.items = filter.layers[0].count;
     }
 }
 
-impl Chain<Scattered> {
+impl Scalable<DoubleHashed> {
     pub(super) fn new(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
         let (flags, rate) = match spec.growth() {
             Some(_) => (EXACT_SIZE | WIDE_HASH, spec.rate * 0.5),
             None => (EXACT_SIZE | WIDE_HASH | NON_SCALING, spec.rate),
         };
-        let mut chain = Self::without_layers(flags, spec.expansion);
-        chain.layers = vec![chain.layer(spec.capacity, rate, budget)?];
-        Ok(chain)
+        let mut filter = Self::without_layers(flags, spec.expansion);
+        filter.layers = vec![filter.layer(spec.capacity, rate, budget)?];
+        Ok(filter)
     }
 
     fn without_layers(flags: u32, expansion: u32) -> Self {
         Self {
-            scheme: Scattered { flags, expansion },
+            scheme: DoubleHashed { flags, expansion },
             layers: Vec::new(),
             items: 0,
             expansion: (flags & NON_SCALING == 0).then_some(expansion),

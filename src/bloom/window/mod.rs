@@ -8,15 +8,15 @@ mod table;
 use bincode::{Decode, Encode};
 
 use super::native::{FIRST_SHARE, LAYER_CAPACITY_MAX};
-use super::{EXPANSION_MAX, LayerInfo, Moment, Spec};
+use super::{AddTime, EXPANSION_MAX, LayerInfo, Spec};
 use crate::base::array::{Allocations, push_exact};
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result, require, verify};
-use crate::cpu::batch::Lookahead;
+use crate::cpu::batch::PrefetchRing;
 use crate::cpu::with_kernel;
 use crate::hash::ItemHash;
 use crate::parts::fingerprints::RATE_MIN;
-use crate::parts::growth::{self, CHAIN_MAX, RATE_MAX};
+use crate::parts::growth::{self, LAYERS_MAX, RATE_MAX};
 use crate::storage::dump::native::{self, Header, Kind, Stamp, next_history};
 use crate::storage::dump::{Array, TakeArray, Zeroed};
 use table::{LIVE_TICKS, TICKS_PER_WINDOW, Table};
@@ -81,7 +81,7 @@ impl Window {
 
     fn add_table(&mut self, capacity: u64, rate: f64, budget: &dyn Budget) -> Result<()> {
         let width = table::width_for(capacity, rate)?;
-        let bytes = table::array_bytes(&table::pairing_for(capacity, width)).iter().sum();
+        let bytes = table::array_bytes(&table::hashing_for(capacity, width)).iter().sum();
         budget.allow(self.bytes() + OVERHEAD_BYTES.1, bytes)?;
         push_exact(&mut self.tables, Table::new(capacity, width, &mut Zeroed)?);
         Ok(())
@@ -91,10 +91,10 @@ impl Window {
     fn grow(&mut self, budget: &dyn Budget) -> Result<()> {
         let last = self.tables.last().map_or(0, |table| table.capacity);
         let capacity = last.saturating_mul(self.expansion().ok_or(Error::Full)?.into());
-        if capacity > LAYER_CAPACITY_MAX || self.tables.len() == CHAIN_MAX {
+        if capacity > LAYER_CAPACITY_MAX || self.tables.len() == LAYERS_MAX {
             return Err(Error::CannotGrow);
         }
-        let spent = self.tables.iter().map(|table| table.pairing.error_rate(table.entries_max()));
+        let spent = self.tables.iter().map(|table| table.hashing.error_rate(table.entries_max()));
         self.add_table(capacity, growth::later_rate(self.rate, spent), budget)
     }
 
@@ -124,7 +124,7 @@ impl Window {
         now_ms: u64,
         mut each: impl FnMut(bool),
     ) {
-        let (mut batch, now) = (Lookahead::new(items), self.tick_at(now_ms));
+        let (mut batch, now) = (PrefetchRing::new(items), self.tick_at(now_ms));
         with_kernel!(|_kernel| while let Some(hash) = batch.next(
             #[inline(always)]
             |item| self.prepare(item.as_ref())
@@ -136,24 +136,24 @@ impl Window {
     pub(super) fn insert(
         &mut self,
         item: &[u8],
-        moment: Moment,
+        time: AddTime,
         budget: &dyn Budget,
     ) -> Result<bool> {
-        let (hash, now) = (ItemHash::of(item, self.seed), self.tick_at(moment.now_ms));
-        self.add(hash, now, moment, budget, &mut None)
+        let (hash, now) = (ItemHash::of(item, self.seed), self.tick_at(time.now_ms));
+        self.add(hash, now, time, budget, &mut None)
     }
 
     pub(super) fn insert_each<E>(
         &mut self,
         items: impl Iterator<Item: AsRef<[u8]>>,
-        moment: Moment,
+        time: AddTime,
         budget: &dyn Budget,
         mut each: impl FnMut(Result<bool>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (mut batch, now) = (Lookahead::new(items), self.tick_at(moment.now_ms));
+        let (mut batch, now) = (PrefetchRing::new(items), self.tick_at(time.now_ms));
         let mut refusal = None;
         while let Some(hash) = batch.next(|item| self.prepare(item.as_ref())) {
-            each(self.add(hash, now, moment, budget, &mut refusal))?;
+            each(self.add(hash, now, time, budget, &mut refusal))?;
         }
         Ok(())
     }
@@ -162,7 +162,7 @@ impl Window {
     fn prepare(&self, item: &[u8]) -> ItemHash {
         let hash = ItemHash::of(item, self.seed);
         for table in &self.tables {
-            table.prefetch(&table.spot(hash));
+            table.prefetch(&table.candidates(hash));
         }
         hash
     }
@@ -170,7 +170,7 @@ impl Window {
     #[inline(always)]
     fn holds(&self, hash: ItemHash, now: u64) -> bool {
         for table in &self.tables {
-            if table.find(&table.spot(hash), now).is_some() {
+            if table.find(&table.candidates(hash), now).is_some() {
                 return true;
             }
         }
@@ -183,15 +183,15 @@ impl Window {
         &mut self,
         hash: ItemHash,
         now: u64,
-        moment: Moment,
+        time: AddTime,
         budget: &dyn Budget,
         refusal: &mut Option<Error>,
     ) -> Result<bool> {
         let entries = self.tables.iter().enumerate().filter_map(|(index, table)| {
-            table.find(&table.spot(hash), now).map(|(place, age)| (index, place, age))
+            table.find(&table.candidates(hash), now).map(|(place, age)| (index, place, age))
         });
         let youngest = entries.min_by_key(|&(_, _, age)| age);
-        if youngest.is_some_and(|(_, _, age)| age == 0 || !moment.refresh) {
+        if youngest.is_some_and(|(_, _, age)| age == 0 || !time.refresh) {
             return Ok(false);
         }
         let (is_new, elapsed) = (youngest.is_none(), now - self.tick);
@@ -222,7 +222,7 @@ impl Window {
             self.drop_dead_tables();
         }
         self.history = next_history(self.history, hash.low ^ now);
-        self.latest_ms = self.latest_ms.max(moment.now_ms);
+        self.latest_ms = self.latest_ms.max(time.now_ms);
         self.writes += 1;
         Ok(is_new)
     }
@@ -240,12 +240,12 @@ impl Window {
             .enumerate()
             .filter(|(_, it)| it.live(elapsed) < it.entries_max());
         for (index, table) in with_room {
-            let spot = table.spot(hash);
-            if let Some((place, age)) = table.find(&spot, now) {
+            let candidates = table.candidates(hash);
+            if let Some((place, age)) = table.find(&candidates, now) {
                 table.refresh(place, now);
                 return Some((index, Some(age)));
             }
-            if table.place(&spot, now) {
+            if table.place(&candidates, now) {
                 return Some((index, None));
             }
         }
@@ -273,7 +273,7 @@ impl Window {
     pub(super) fn estimated_rate(&self, now_ms: u64) -> f64 {
         let elapsed = self.tick_at(now_ms) - self.tick;
         growth::joint_rate(
-            self.tables.iter().map(|table| table.pairing.error_rate(table.live(elapsed))),
+            self.tables.iter().map(|table| table.hashing.error_rate(table.live(elapsed))),
         )
     }
 
@@ -297,7 +297,7 @@ impl Window {
             hash_width: 128,
             capacity: table.capacity,
             count: table.live(0),
-            rate: table.pairing.error_rate(table.entries_max()),
+            rate: table.hashing.error_rate(table.entries_max()),
         };
         self.tables.iter().map(describe).collect()
     }
@@ -322,7 +322,7 @@ impl Window {
     pub(super) fn header(&self) -> Vec<u8> {
         let Self { seed, rate, expansion, seconds, tick, .. } = *self;
         let tables =
-            self.tables.iter().map(|it| (it.capacity, it.pairing.width(), it.by_age)).collect();
+            self.tables.iter().map(|it| (it.capacity, it.hashing.width(), it.by_age)).collect();
         native::header(
             Kind::Window,
             self.stamp(),
@@ -333,7 +333,7 @@ impl Window {
     /// The one way in for stored data.
     pub(super) fn from_header(header: &Header<'_>, take: TakeArray<'_>) -> Result<Self> {
         let Body { seed, rate, expansion, seconds, tick, tables: stored } = header.body()?;
-        let tables_max = if expansion == 0 { 1 } else { CHAIN_MAX };
+        let tables_max = if expansion == 0 { 1 } else { LAYERS_MAX };
         verify((RATE_MIN..=RATE_MAX).contains(&rate), "the error rate is out of range")?;
         verify(
             expansion <= EXPANSION_MAX && seconds > 0,

@@ -12,7 +12,9 @@ use crate::base::array::{Allocations, Bytes, clear};
 use crate::base::error::{Error, Result};
 use crate::cpu::prefetch;
 use crate::hash::ItemHash;
-use crate::parts::fingerprints::{Buckets, Pairing, Place, Slots, Spot, WIDTH_MAX, make_room};
+use crate::parts::fingerprints::{
+    Buckets, Candidates, PartialKey, SlotIndex, Slots, WIDTH_MAX, make_room,
+};
 use crate::storage::dump::TakeArray;
 
 /// A tick is a quarter of the window, and an entry lives through its own and four more.
@@ -30,7 +32,7 @@ const MOVES_MAX: u16 = 20;
 
 #[derive(Clone)]
 pub(super) struct Table {
-    pub(super) pairing: Pairing,
+    pub(super) hashing: PartialKey,
     pub(super) slots: Slots,
     pub(super) swept: Bytes,
     /// Distinct items for each window.
@@ -45,31 +47,31 @@ fn entries_for(capacity: u64) -> u64 {
     capacity + capacity.div_ceil(TICKS_PER_WINDOW) + 4 * capacity.isqrt()
 }
 
-pub(super) fn pairing_for(capacity: u64, base_width: u8) -> Pairing {
-    let base_buckets = Pairing::base_buckets_for(entries_for(capacity), BUCKET_SIZE, LOAD);
-    Pairing { base_buckets, base_width, doublings: 0, extra_width: 0 }
+pub(super) fn hashing_for(capacity: u64, base_width: u8) -> PartialKey {
+    let base_buckets = PartialKey::base_buckets_for(entries_for(capacity), BUCKET_SIZE, LOAD);
+    PartialKey { base_buckets, base_width, doublings: 0, extra_width: 0 }
 }
 
 /// The narrowest fingerprints that keep `rate` in a full table.
 pub(super) fn width_for(capacity: u64, rate: f64) -> Result<u8> {
     let keeps_rate =
-        |&width: &u8| pairing_for(capacity, width).error_rate(entries_for(capacity)) <= rate;
+        |&width: &u8| hashing_for(capacity, width).error_rate(entries_for(capacity)) <= rate;
     WIDTHS.into_iter().find(keeps_rate).ok_or(Error::CannotGrow)
 }
 
 /// The lengths of the slots and of the groups' ticks.
-pub(super) fn array_bytes(pairing: &Pairing) -> [u64; 2] {
-    let slots = Slots::bytes_for(pairing.buckets(), BUCKET_SIZE, pairing.width() + TAG_BITS);
-    [slots, 4 * pairing.buckets().div_ceil(GROUP_BUCKETS)]
+pub(super) fn array_bytes(hashing: &PartialKey) -> [u64; 2] {
+    let slots = Slots::bytes_for(hashing.buckets(), BUCKET_SIZE, hashing.width() + TAG_BITS);
+    [slots, 4 * hashing.buckets().div_ceil(GROUP_BUCKETS)]
 }
 
 impl Table {
     pub(super) fn new(capacity: u64, width: u8, take: TakeArray<'_>) -> Result<Self> {
-        let pairing = pairing_for(capacity, width);
-        let [slot_bytes, tick_bytes] = array_bytes(&pairing);
+        let hashing = hashing_for(capacity, width);
+        let [slot_bytes, tick_bytes] = array_bytes(&hashing);
         let slots = Slots::new(take.plain(slot_bytes)?, BUCKET_SIZE, width + TAG_BITS);
         let (swept, entries_max) = (take.plain(tick_bytes)?, entries_for(capacity));
-        Ok(Self { pairing, slots, swept, capacity, by_age: [0; LIVE_TICKS], entries_max })
+        Ok(Self { hashing, slots, swept, capacity, by_age: [0; LIVE_TICKS], entries_max })
     }
 
     pub(super) fn bytes(&self) -> u64 {
@@ -104,13 +106,13 @@ impl Table {
     }
 
     #[inline(always)]
-    pub(super) fn spot(&self, hash: ItemHash) -> Spot {
-        self.pairing.spot(&self.pairing.address(hash))
+    pub(super) fn candidates(&self, hash: ItemHash) -> Candidates {
+        self.hashing.candidates(&self.hashing.base_hash(hash))
     }
 
     #[inline(always)]
-    pub(super) fn prefetch(&self, spot: &Spot) {
-        for bucket in spot.buckets {
+    pub(super) fn prefetch(&self, candidates: &Candidates) {
+        for bucket in candidates.buckets {
             self.slots.prefetch(bucket);
             prefetch(&self.swept, 4 * (bucket / GROUP_BUCKETS) as usize);
         }
@@ -118,33 +120,36 @@ impl Table {
 
     /// The place and age of the spot's entry, if it is alive.
     #[inline(always)]
-    pub(super) fn find(&self, spot: &Spot, now: u64) -> Option<(Place, usize)> {
-        let place =
-            self.slots.find_in_either(spot.buckets, spot.fingerprint << TAG_BITS, TAG_MASK)?;
+    pub(super) fn find(&self, candidates: &Candidates, now: u64) -> Option<(SlotIndex, usize)> {
+        let place = self.slots.find_in_either(
+            candidates.buckets,
+            candidates.fingerprint << TAG_BITS,
+            TAG_MASK,
+        )?;
         Some((place, self.age(place, now)?))
     }
 
-    pub(super) fn refresh(&mut self, place: Place, now: u64) {
+    pub(super) fn refresh(&mut self, place: SlotIndex, now: u64) {
         self.sweep(place.bucket, now);
         self.slots.set(place, self.slots.get(place) & !TAG_MASK | now & TAG_MASK);
     }
 
     /// Stores a spot that has no live entry. If there is no slot, nothing changes.
-    pub(super) fn place(&mut self, spot: &Spot, now: u64) -> bool {
+    pub(super) fn place(&mut self, candidates: &Candidates, now: u64) -> bool {
         let mut at = AtTick { table: self, now };
-        let free = spot.buckets.iter().find_map(|&bucket| at.free_place(bucket));
-        let Some(place) = free.or_else(|| make_room(&mut at, spot.buckets, MOVES_MAX)) else {
+        let free = candidates.buckets.iter().find_map(|&bucket| at.free_place(bucket));
+        let Some(place) = free.or_else(|| make_room(&mut at, candidates.buckets, MOVES_MAX)) else {
             return false;
         };
         // Both buckets, so that a dead entry of the same spot cannot hide the new one.
-        spot.buckets.into_iter().for_each(|bucket| self.sweep(bucket, now));
-        self.slots.set(place, spot.fingerprint << TAG_BITS | now & TAG_MASK);
+        candidates.buckets.into_iter().for_each(|bucket| self.sweep(bucket, now));
+        self.slots.set(place, candidates.fingerprint << TAG_BITS | now & TAG_MASK);
         true
     }
 
     /// `None` once the entry has expired.
     #[inline(always)]
-    fn age(&self, place: Place, now: u64) -> Option<usize> {
+    fn age(&self, place: SlotIndex, now: u64) -> Option<usize> {
         let swept = self.swept_at(place.bucket);
         let age_then = u64::from(swept).wrapping_sub(self.slots.get(place)) & TAG_MASK;
         let age = age_then + u64::from((now as u32).wrapping_sub(swept));
@@ -164,9 +169,9 @@ impl Table {
     }
 
     fn sweep_group(&mut self, group: u64, now: u64) {
-        for bucket in group * GROUP_BUCKETS..self.pairing.buckets().min((group + 1) * GROUP_BUCKETS)
+        for bucket in group * GROUP_BUCKETS..self.hashing.buckets().min((group + 1) * GROUP_BUCKETS)
         {
-            for place in (0..BUCKET_SIZE).map(|slot| Place { bucket, slot }) {
+            for place in (0..BUCKET_SIZE).map(|slot| SlotIndex { bucket, slot }) {
                 if self.age(place, now).is_none() {
                     self.slots.set(place, 0);
                 }
@@ -188,18 +193,20 @@ impl Buckets for AtTick<'_> {
     }
 
     #[inline(always)]
-    fn free_place(&self, bucket: u64) -> Option<Place> {
+    fn free_place(&self, bucket: u64) -> Option<SlotIndex> {
         let (table, now) = (&*self.table, self.now);
         let empty = table.slots.find(bucket, 0, 0);
         if empty.is_some() || table.swept_at(bucket) == now as u32 {
             return empty;
         }
-        (0..BUCKET_SIZE).map(|slot| Place { bucket, slot }).find(|&it| table.age(it, now).is_none())
+        (0..BUCKET_SIZE)
+            .map(|slot| SlotIndex { bucket, slot })
+            .find(|&it| table.age(it, now).is_none())
     }
 
     #[inline(always)]
-    fn partner_of(&self, place: Place) -> u64 {
-        self.table.pairing.partner(place.bucket, self.table.slots.get(place) >> TAG_BITS)
+    fn alternate_of(&self, place: SlotIndex) -> u64 {
+        self.table.hashing.alternate(place.bucket, self.table.slots.get(place) >> TAG_BITS)
     }
 
     #[inline(always)]
@@ -207,7 +214,7 @@ impl Buckets for AtTick<'_> {
         self.table.slots.prefetch(bucket);
     }
 
-    fn relocate(&mut self, from: Place, to: Place) {
+    fn relocate(&mut self, from: SlotIndex, to: SlotIndex) {
         self.table.sweep(to.bucket, self.now);
         self.table.slots.set(to, self.table.slots.get(from));
     }

@@ -2,15 +2,15 @@
 
 use bincode::{Decode, Encode};
 
-use super::Nested;
+use super::NativeTables;
 use super::repeats::RECORD_BYTES;
 use super::sizing::{WIDTH_MIN, is_addressable};
 use super::table::STASH_MAX;
 use crate::base::error::{Result, verify};
 use crate::cuckoo::Settings;
-use crate::cuckoo::scalable::Chain;
-use crate::parts::fingerprints::{Pairing, RATE_MIN, Slots, WIDTH_MAX};
-use crate::parts::growth::{CHAIN_MAX, RATE_MAX};
+use crate::cuckoo::scalable::Scalable;
+use crate::parts::fingerprints::{PartialKey, RATE_MIN, Slots, WIDTH_MAX};
+use crate::parts::growth::{LAYERS_MAX, RATE_MAX};
 use crate::storage::dump::TakeArray;
 use crate::storage::dump::native::{self, Header, Kind, Stamp};
 
@@ -37,18 +37,18 @@ struct TableBody {
     stash: Vec<(u64, u64)>,
 }
 
-impl Chain<Nested> {
+impl Scalable<NativeTables> {
     pub(in crate::cuckoo) fn stamp(&self) -> Stamp {
         Stamp { history: self.tables.history, first_item: 0, items: self.items }
     }
 
     pub(in crate::cuckoo) fn header(&self) -> Vec<u8> {
-        let Nested { ref tables, settings, rate, seed, .. } = self.tables;
+        let NativeTables { ref tables, settings, rate, seed, .. } = self.tables;
         let Settings { bucket_size, moves_max, expansion } = settings;
-        let (capacity, Pairing { base_buckets: buckets, base_width: width, .. }) =
-            (tables[0].capacity, tables[0].pairing);
+        let (capacity, PartialKey { base_buckets: buckets, base_width: width, .. }) =
+            (tables[0].capacity, tables[0].hashing);
         let tables = tables.iter().map(|table| TableBody {
-            extra_width: table.pairing.extra_width,
+            extra_width: table.hashing.extra_width,
             entries: table.entries,
             repeated: table.repeats.bytes() / RECORD_BYTES,
             stash: table.stash.clone(),
@@ -74,7 +74,7 @@ impl Chain<Nested> {
         let body: Body = header.body()?;
         let Body { seed, rate, bucket_size, moves_max, expansion, deletes, .. } = body;
         let settings = Settings { bucket_size, moves_max, expansion }.validated()?;
-        let tables_max = if expansion == 0 { 1 } else { CHAIN_MAX };
+        let tables_max = if expansion == 0 { 1 } else { LAYERS_MAX };
         verify((RATE_MIN..=RATE_MAX).contains(&rate), "the error rate is out of range")?;
         verify(
             (1..=tables_max).contains(&body.tables.len()),
@@ -87,30 +87,35 @@ impl Chain<Nested> {
             "the first table is out of range",
         )?;
         let history = header.stamp.history;
-        let mut filter =
-            Nested { tables: Vec::with_capacity(body.tables.len()), settings, rate, seed, history };
-        let mut pairing = Pairing {
+        let mut filter = NativeTables {
+            tables: Vec::with_capacity(body.tables.len()),
+            settings,
+            rate,
+            seed,
+            history,
+        };
+        let mut hashing = PartialKey {
             base_buckets: body.buckets,
             base_width: body.width,
             doublings: 0,
             extra_width: 0,
         };
         for TableBody { extra_width, entries, repeated, stash } in body.tables {
-            let widths = pairing.extra_width..=if filter.tables.is_empty() {
+            let widths = hashing.extra_width..=if filter.tables.is_empty() {
                 0
             } else {
                 WIDTH_MAX - body.width
             };
             verify(
-                widths.contains(&extra_width) && is_addressable(&pairing),
+                widths.contains(&extra_width) && is_addressable(&hashing),
                 "a table is out of range",
             )?;
-            pairing.extra_width = extra_width;
-            let capacity = body.capacity << pairing.doublings;
+            hashing.extra_width = extra_width;
+            let capacity = body.capacity << hashing.doublings;
             let is_entry = |&(bucket, fingerprint): &(u64, u64)| {
-                bucket < pairing.buckets()
-                    && pairing.is_fingerprint(fingerprint)
-                    && bucket < pairing.partner(bucket, fingerprint)
+                bucket < hashing.buckets()
+                    && hashing.is_fingerprint(fingerprint)
+                    && bucket < hashing.alternate(bucket, fingerprint)
             };
             verify(entries <= capacity, "a table has too many entries")?;
             verify(
@@ -118,12 +123,12 @@ impl Chain<Nested> {
                 "a stash is out of range",
             )?;
             let slots =
-                take.plain(Slots::bytes_for(pairing.buckets(), bucket_size, pairing.width()))?;
-            let mut table = filter.empty_table(pairing, capacity, slots);
+                take.plain(Slots::bytes_for(hashing.buckets(), bucket_size, hashing.width()))?;
+            let mut table = filter.empty_table(hashing, capacity, slots);
             (table.entries, table.stash) = (entries, stash);
             table.repeats.load(&take.plain(repeated.saturating_mul(RECORD_BYTES))?);
             filter.tables.push(table);
-            pairing.doublings += expansion.max(1).ilog2() as u8;
+            hashing.doublings += expansion.max(1).ilog2() as u8;
         }
         Ok(Self { tables: filter, items: header.stamp.items, deletes })
     }

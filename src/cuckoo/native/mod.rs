@@ -12,8 +12,8 @@ use crate::base::array::{Allocations, Bytes, clear, push_exact, zeroed};
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
 use crate::hash::ItemHash;
-use crate::parts::fingerprints::{Address, Pairing, Place, Slots, Spot};
-use crate::parts::growth::{CHAIN_MAX, joint_rate};
+use crate::parts::fingerprints::{BaseHash, Candidates, PartialKey, SlotIndex, Slots};
+use crate::parts::growth::{LAYERS_MAX, joint_rate};
 use crate::storage::dump::Array;
 use crate::storage::dump::native::next_history;
 use repeats::{RECORD_BYTES, Repeats};
@@ -23,7 +23,7 @@ use table::Table;
 const OVERHEAD_BYTES: (u64, u64) = (80, 144);
 
 #[derive(Clone)]
-pub(super) struct Nested {
+pub(super) struct NativeTables {
     /// Oldest first, and never empty.
     tables: Vec<Table>,
     settings: Settings,
@@ -32,33 +32,33 @@ pub(super) struct Nested {
     history: u32,
 }
 
-impl Nested {
+impl NativeTables {
     pub(super) fn new(spec: &Spec, rate: f64, budget: &dyn Budget) -> Result<Self> {
         let (settings, capacity) = (spec.settings, spec.capacity);
-        let pairing =
+        let hashing =
             sizing::first_table(capacity, settings.bucket_size, rate, settings.expansion > 0)?;
         let history = [spec.seed, rate.to_bits(), capacity, settings.bucket_size.into()];
         let history = history.into_iter().fold(0, next_history);
         let mut filter = Self { tables: Vec::new(), settings, rate, seed: spec.seed, history };
-        filter.add_table(pairing, capacity, budget)?;
+        filter.add_table(hashing, capacity, budget)?;
         Ok(filter)
     }
 
-    fn add_table(&mut self, pairing: Pairing, capacity: u64, budget: &dyn Budget) -> Result<()> {
-        let bytes = Slots::bytes_for(pairing.buckets(), self.settings.bucket_size, pairing.width());
+    fn add_table(&mut self, hashing: PartialKey, capacity: u64, budget: &dyn Budget) -> Result<()> {
+        let bytes = Slots::bytes_for(hashing.buckets(), self.settings.bucket_size, hashing.width());
         budget.allow(self.bytes() + OVERHEAD_BYTES.1, bytes)?;
-        let table = self.empty_table(pairing, capacity, zeroed(bytes)?);
+        let table = self.empty_table(hashing, capacity, zeroed(bytes)?);
         push_exact(&mut self.tables, table);
         Ok(())
     }
 
-    fn empty_table(&self, pairing: Pairing, capacity: u64, bytes: Bytes) -> Table {
-        let slots = Slots::new(bytes, self.settings.bucket_size, pairing.width());
+    fn empty_table(&self, hashing: PartialKey, capacity: u64, bytes: Bytes) -> Table {
+        let slots = Slots::new(bytes, self.settings.bucket_size, hashing.width());
         Table {
-            pairing,
+            hashing,
             slots,
             stash: Vec::new(),
-            repeats: Repeats::new(&pairing, self.settings.bucket_size),
+            repeats: Repeats::new(&hashing, self.settings.bucket_size),
             entries: 0,
             capacity,
         }
@@ -66,11 +66,11 @@ impl Nested {
 
     /// The newest table that holds the item.
     #[inline(always)]
-    fn newest_match(&self, address: &Address) -> Option<(usize, Spot)> {
+    fn newest_match(&self, hash: &BaseHash) -> Option<(usize, Candidates)> {
         for (index, table) in self.tables.iter().enumerate().rev() {
-            let spot = table.pairing.spot(address);
-            if table.holds(&spot) {
-                return Some((index, spot));
+            let candidates = table.hashing.candidates(hash);
+            if table.holds(&candidates) {
+                return Some((index, candidates));
             }
         }
         None
@@ -78,9 +78,9 @@ impl Nested {
 
     /// In the newest table that has room.
     #[inline(always)]
-    fn place(&mut self, address: &Address) -> bool {
+    fn place(&mut self, hash: &BaseHash) -> bool {
         for table in self.tables.iter_mut().rev() {
-            if table.place(&table.pairing.spot(address), self.settings.moves_max) {
+            if table.place(&table.hashing.candidates(hash), self.settings.moves_max) {
                 return true;
             }
         }
@@ -88,41 +88,46 @@ impl Nested {
     }
 
     #[inline(always)]
-    fn add_repeat(&mut self, index: usize, spot: &Spot, budget: &dyn Budget) -> Result<()> {
-        let repeats = self.tables[index].repeats.get(spot);
+    fn add_repeat(
+        &mut self,
+        index: usize,
+        candidates: &Candidates,
+        budget: &dyn Budget,
+    ) -> Result<()> {
+        let repeats = self.tables[index].repeats.get(candidates);
         if repeats == 0 {
             budget.allow(self.bytes(), RECORD_BYTES)?;
         }
-        self.tables[index].repeats.set(spot, repeats.checked_add(1).ok_or(Error::Full)?);
+        self.tables[index].repeats.set(candidates, repeats.checked_add(1).ok_or(Error::Full)?);
         Ok(())
     }
 
     /// Moves an entry and its repeats into the first `kept` tables, if they have room.
-    fn move_back(&mut self, from: usize, spot: &Spot, kept: usize) {
+    fn move_to_older(&mut self, from: usize, candidates: &Candidates, kept: usize) {
         let (targets, later) = self.tables.split_at_mut(kept);
         let source = &mut later[from - kept];
-        let repeats = source.repeats.get(spot);
+        let repeats = source.repeats.get(candidates);
         let coarsened = |table: &Table| {
-            table.pairing.coarsened(&source.pairing, spot.buckets[0], spot.fingerprint)
+            table.hashing.coarsened(&source.hashing, candidates.buckets[0], candidates.fingerprint)
         };
         let moved = targets.iter_mut().rev().any(|target| {
-            let spot = coarsened(target);
-            let total = if target.holds(&spot) {
-                u32::try_from(target.copies(&spot) + u64::from(repeats)).ok()
+            let candidates = coarsened(target);
+            let total = if target.holds(&candidates) {
+                u32::try_from(target.copies(&candidates) + u64::from(repeats)).ok()
             } else {
-                target.place(&spot, self.settings.moves_max).then_some(repeats)
+                target.place(&candidates, self.settings.moves_max).then_some(repeats)
             };
-            total.inspect(|&total| target.repeats.set(&spot, total)).is_some()
+            total.inspect(|&total| target.repeats.set(&candidates, total)).is_some()
         });
         if moved {
-            source.repeats.set(spot, 0);
-            source.remove_entry(spot);
+            source.repeats.set(candidates, 0);
+            source.remove_entry(candidates);
         }
     }
 }
 
-impl Tables for Nested {
-    type Hash = Address;
+impl Tables for NativeTables {
+    type Hash = BaseHash;
 
     fn settings(&self) -> Settings {
         self.settings
@@ -133,7 +138,7 @@ impl Tables for Nested {
     }
 
     fn first_buckets(&self) -> u64 {
-        self.tables[0].pairing.buckets()
+        self.tables[0].hashing.buckets()
     }
 
     fn bytes(&self) -> u64 {
@@ -150,70 +155,70 @@ impl Tables for Nested {
     }
 
     #[inline(always)]
-    fn hash(&self, item: &[u8]) -> Address {
-        self.tables[0].pairing.address(ItemHash::of(item, self.seed))
+    fn hash(&self, item: &[u8]) -> BaseHash {
+        self.tables[0].hashing.base_hash(ItemHash::of(item, self.seed))
     }
 
     #[inline(always)]
-    fn prefetch(&self, address: &Address) {
+    fn prefetch(&self, hash: &BaseHash) {
         for table in self.tables.iter().rev() {
             if table.slots.bytes.len() < super::PREFETCH_FROM_BYTES {
                 break;
             }
-            let [first, second] = table.pairing.spot(address).buckets;
+            let [first, second] = table.hashing.candidates(hash).buckets;
             table.slots.prefetch(first);
             table.slots.prefetch(second);
         }
     }
 
     #[inline(always)]
-    fn prefetch_counts(&self, address: &Address) {
+    fn prefetch_counts(&self, hash: &BaseHash) {
         for table in self.tables.iter().rev() {
             if table.repeats.bytes() >= super::PREFETCH_FROM_BYTES as u64 {
-                table.repeats.prefetch(&table.pairing.spot(address));
+                table.repeats.prefetch(&table.hashing.candidates(hash));
             }
         }
     }
 
     #[inline(always)]
-    fn contains(&self, address: &Address) -> bool {
+    fn contains(&self, hash: &BaseHash) -> bool {
         match &self.tables[..] {
-            [only] => only.holds(&only.pairing.spot(address)),
-            _ => self.newest_match(address).is_some(),
+            [only] => only.holds(&only.hashing.candidates(hash)),
+            _ => self.newest_match(hash).is_some(),
         }
     }
 
-    fn count(&self, address: &Address) -> u64 {
-        self.tables.iter().map(|table| table.copies(&table.pairing.spot(address))).sum()
+    fn count(&self, hash: &BaseHash) -> u64 {
+        self.tables.iter().map(|table| table.copies(&table.hashing.candidates(hash))).sum()
     }
 
     #[inline(always)]
-    fn store(&mut self, address: &Address, budget: &dyn Budget) -> Result<bool> {
-        match self.newest_match(address) {
-            Some((index, spot)) => self.add_repeat(index, &spot, budget)?,
-            None if self.place(address) => {}
+    fn store(&mut self, hash: &BaseHash, budget: &dyn Budget) -> Result<bool> {
+        match self.newest_match(hash) {
+            Some((index, candidates)) => self.add_repeat(index, &candidates, budget)?,
+            None if self.place(hash) => {}
             None => return Ok(false),
         }
-        self.history = next_history(self.history, address.hash.low);
+        self.history = next_history(self.history, hash.hash.low);
         Ok(true)
     }
 
     fn grow(&mut self, budget: &dyn Budget) -> Result<()> {
         let last =
-            self.tables.last().filter(|_| self.len() < CHAIN_MAX).ok_or(Error::CannotGrow)?;
-        let spent = self.tables.iter().map(|table| table.pairing.error_rate(table.capacity));
+            self.tables.last().filter(|_| self.len() < LAYERS_MAX).ok_or(Error::CannotGrow)?;
+        let spent = self.tables.iter().map(|table| table.hashing.error_rate(table.capacity));
         let (capacity, expansion) = (self.tables[0].capacity, self.settings.expansion);
-        let pairing = sizing::next_table(&last.pairing, capacity, expansion, self.rate, spent)?;
-        self.add_table(pairing, capacity << pairing.doublings, budget)
+        let hashing = sizing::next_table(&last.hashing, capacity, expansion, self.rate, spent)?;
+        self.add_table(hashing, capacity << hashing.doublings, budget)
     }
 
     /// Only in the newest table that holds the item is it safe to take a copy away.
     #[inline(always)]
-    fn remove(&mut self, address: &Address) -> bool {
+    fn remove(&mut self, hash: &BaseHash) -> bool {
         let mut newest_first = self.tables.iter_mut().rev();
-        let removed = newest_first.any(|table| table.remove_copy(&table.pairing.spot(address)));
+        let removed = newest_first.any(|table| table.remove_copy(&table.hashing.candidates(hash)));
         if removed {
-            self.history = next_history(self.history, address.hash.high);
+            self.history = next_history(self.history, hash.hash.high);
         }
         removed
     }
@@ -231,15 +236,19 @@ impl Tables for Nested {
         while self.tables.len() > kept {
             let from = self.tables.len() - 1;
             for (bucket, fingerprint) in self.tables[from].stash.clone() {
-                self.move_back(from, &self.tables[from].spot_of(bucket, fingerprint), kept);
+                self.move_to_older(
+                    from,
+                    &self.tables[from].candidates_of(bucket, fingerprint),
+                    kept,
+                );
             }
             let mut bucket = 0;
-            while self.tables[from].entries > 0 && bucket < self.tables[from].pairing.buckets() {
+            while self.tables[from].entries > 0 && bucket < self.tables[from].hashing.buckets() {
                 for slot in 0..self.settings.bucket_size {
                     let table = &self.tables[from];
-                    let fingerprint = table.slots.get(Place { bucket, slot });
-                    if table.pairing.is_fingerprint(fingerprint) {
-                        self.move_back(from, &table.spot_of(bucket, fingerprint), kept);
+                    let fingerprint = table.slots.get(SlotIndex { bucket, slot });
+                    if table.hashing.is_fingerprint(fingerprint) {
+                        self.move_to_older(from, &table.candidates_of(bucket, fingerprint), kept);
                     }
                 }
                 bucket += 1;
@@ -263,12 +272,12 @@ impl Tables for Nested {
         self.history = next_history(self.history, 1);
     }
 
-    fn promised_rate(&self) -> f64 {
+    fn target_rate(&self) -> f64 {
         self.rate
     }
 
     fn estimated_rate(&self, _items: u64) -> f64 {
-        joint_rate(self.tables.iter().map(|table| table.pairing.error_rate(table.entries)))
+        joint_rate(self.tables.iter().map(|table| table.hashing.error_rate(table.entries)))
     }
 
     fn capacity(&self) -> u64 {

@@ -13,8 +13,8 @@ use std::ops::Range;
 use crate::base::array::Allocations;
 use crate::cpu::prefetch;
 use crate::hash::mix;
-use crate::hash::range::scale;
-use crate::parts::fingerprints::{Pairing, Spot};
+use crate::hash::range::reduce;
+use crate::parts::fingerprints::{Candidates, PartialKey};
 use crate::storage::dump::Array;
 
 pub(super) const RECORD_BYTES: u64 = 16;
@@ -53,7 +53,7 @@ struct Page {
 impl Page {
     #[inline(always)]
     fn home(&self, key: u64) -> usize {
-        scale(mix(key), self.places.len() as u64) as usize
+        reduce(mix(key), self.places.len() as u64) as usize
     }
 
     #[inline(always)]
@@ -138,8 +138,8 @@ pub(super) struct Repeats {
 }
 
 impl Repeats {
-    pub(super) fn new(pairing: &Pairing, bucket_size: u8) -> Self {
-        let (buckets, width) = (pairing.buckets(), pairing.width());
+    pub(super) fn new(hashing: &PartialKey, bucket_size: u8) -> Self {
+        let (buckets, width) = (hashing.buckets(), hashing.width());
         let page_buckets_log2 = ((PAGE_SLOTS_LOG2 - bucket_size.ilog2()) as u8).min(64 - width);
         Self { pages: Box::default(), len: 0, buckets, page_buckets_log2, width }
     }
@@ -152,7 +152,7 @@ impl Repeats {
             let bucket = (record >> (FINGERPRINT_BITS + u32::BITS)) as u64;
             let fingerprint = (record >> u32::BITS) as u64 % (1 << FINGERPRINT_BITS);
             if bucket < self.buckets && fingerprint >> self.width == 0 {
-                self.set(&Spot { buckets: [bucket; 2], fingerprint }, record as u32);
+                self.set(&Candidates { buckets: [bucket; 2], fingerprint }, record as u32);
             }
         }
     }
@@ -168,15 +168,18 @@ impl Repeats {
 
     /// The index of the page, and the key within it.
     #[inline(always)]
-    fn locate(&self, spot: &Spot) -> (usize, u64) {
-        let bucket = spot.buckets[0].min(spot.buckets[1]);
+    fn locate(&self, candidates: &Candidates) -> (usize, u64) {
+        let bucket = candidates.buckets[0].min(candidates.buckets[1]);
         let in_page = bucket % (1 << self.page_buckets_log2);
-        ((bucket >> self.page_buckets_log2) as usize, in_page << self.width | spot.fingerprint)
+        (
+            (bucket >> self.page_buckets_log2) as usize,
+            in_page << self.width | candidates.fingerprint,
+        )
     }
 
     #[inline(always)]
-    pub(super) fn prefetch(&self, spot: &Spot) {
-        let (index, key) = self.locate(spot);
+    pub(super) fn prefetch(&self, candidates: &Candidates) {
+        let (index, key) = self.locate(candidates);
         if let Some(page) = self.pages.get(index) {
             prefetch(&page.places, page.home(key));
             // A search often runs on into the next cache line.
@@ -185,18 +188,18 @@ impl Repeats {
     }
 
     #[inline(always)]
-    pub(super) fn get(&self, spot: &Spot) -> u32 {
-        let (index, key) = self.locate(spot);
+    pub(super) fn get(&self, candidates: &Candidates) -> u32 {
+        let (index, key) = self.locate(candidates);
         self.pages.get(index).map_or(0, |page| page.get(key))
     }
 
     #[inline(always)]
-    pub(super) fn set(&mut self, spot: &Spot, count: u32) {
+    pub(super) fn set(&mut self, candidates: &Candidates, count: u32) {
         if self.pages.is_empty() && count > 0 {
             let pages = self.buckets.div_ceil(1 << self.page_buckets_log2);
             self.pages = vec![Page::default(); pages as usize].into();
         }
-        let (index, key) = self.locate(spot);
+        let (index, key) = self.locate(candidates);
         if let Some(page) = self.pages.get_mut(index) {
             let others = self.len - page.len;
             page.set(key, count);
@@ -250,13 +253,13 @@ mod tests {
     use super::*;
 
     fn empty(buckets: u64, width: u8) -> Repeats {
-        let pairing =
-            Pairing { base_buckets: buckets, base_width: width, doublings: 0, extra_width: 0 };
-        Repeats::new(&pairing, 2)
+        let hashing =
+            PartialKey { base_buckets: buckets, base_width: width, doublings: 0, extra_width: 0 };
+        Repeats::new(&hashing, 2)
     }
 
-    fn spot((bucket, fingerprint): (u64, u64)) -> Spot {
-        Spot { buckets: [bucket + 1, bucket], fingerprint }
+    fn candidates((bucket, fingerprint): (u64, u64)) -> Candidates {
+        Candidates { buckets: [bucket + 1, bucket], fingerprint }
     }
 
     #[test]
@@ -267,9 +270,12 @@ mod tests {
             for keep_percent in [90, 1, 60, 0] {
                 for _ in 0..60_000 {
                     let key = (random.u64(..50) << 10, random.u64(1..64) << (width - 6) | 1);
-                    assert_eq!(repeats.get(&spot(key)), model.get(&key).copied().unwrap_or(0));
+                    assert_eq!(
+                        repeats.get(&candidates(key)),
+                        model.get(&key).copied().unwrap_or(0)
+                    );
                     let count = if random.u8(..100) < keep_percent { random.u32(1..) } else { 0 };
-                    repeats.set(&spot(key), count);
+                    repeats.set(&candidates(key), count);
                     model.insert(key, count);
                 }
                 let record = |(&(bucket, fingerprint), &count): (&(u64, u64), &u32)| {
@@ -295,7 +301,7 @@ mod tests {
         let mut repeats = empty(600_000, 8);
         for _ in 0..1_000_000 {
             let bucket = random.u64(..599_999).min(random.u64(..599_999));
-            repeats.set(&spot((bucket, random.u64(1..256))), 1);
+            repeats.set(&candidates((bucket, random.u64(1..256))), 1);
         }
         let (mut steps, mut bytes) = (0, 0);
         for page in &repeats.pages {

@@ -2,7 +2,7 @@
 
 use super::repeats::BUCKET_BITS;
 use crate::base::error::{Error, Result};
-use crate::parts::fingerprints::{Pairing, Slots, WIDTH_MAX};
+use crate::parts::fingerprints::{PartialKey, Slots, WIDTH_MAX};
 use crate::parts::growth::{self, RATE_MAX};
 
 /// Shorter fingerprints give a bucket too few partners for the table to fill.
@@ -33,34 +33,34 @@ pub(super) fn first_table(
     bucket_size: u8,
     rate: f64,
     can_grow: bool,
-) -> Result<Pairing> {
-    let base_buckets = Pairing::base_buckets_for(capacity, bucket_size, load(bucket_size));
+) -> Result<PartialKey> {
+    let base_buckets = PartialKey::base_buckets_for(capacity, bucket_size, load(bucket_size));
     let share = if can_grow { rate * FIRST_SHARE } else { rate };
     (WIDTH_MIN..=WIDTH_MAX)
-        .map(|base_width| Pairing { base_buckets, base_width, doublings: 0, extra_width: 0 })
-        .find(|pairing| is_addressable(pairing) && pairing.error_rate(capacity) <= share)
+        .map(|base_width| PartialKey { base_buckets, base_width, doublings: 0, extra_width: 0 })
+        .find(|hashing| is_addressable(hashing) && hashing.error_rate(capacity) <= share)
         .ok_or(Error::OutOfMemory(Slots::bytes_for(base_buckets, bucket_size, WIDTH_MIN)))
 }
 
 /// The table after `last`, given the rates of all tables so far when full.
 pub(super) fn next_table(
-    last: &Pairing,
+    last: &PartialKey,
     first_capacity: u64,
     expansion: u16,
-    promised: f64,
+    target: f64,
     spent: impl ExactSizeIterator<Item = f64>,
-) -> Result<Pairing> {
-    let grown = Pairing { doublings: last.doublings + expansion.ilog2() as u8, ..*last };
-    let share = growth::later_rate(promised, spent);
+) -> Result<PartialKey> {
+    let grown = PartialKey { doublings: last.doublings + expansion.ilog2() as u8, ..*last };
+    let share = growth::later_rate(target, spent);
     (last.extra_width..=WIDTH_MAX - last.base_width)
-        .map(|extra_width| Pairing { extra_width, ..grown })
+        .map(|extra_width| PartialKey { extra_width, ..grown })
         .find(|it| is_addressable(it) && it.error_rate(first_capacity << it.doublings) <= share)
         .ok_or(Error::CannotGrow)
 }
 
-pub(super) fn is_addressable(pairing: &Pairing) -> bool {
-    u32::from(pairing.doublings) < BUCKET_BITS
-        && pairing.base_buckets <= 1 << (BUCKET_BITS - u32::from(pairing.doublings))
+pub(super) fn is_addressable(hashing: &PartialKey) -> bool {
+    u32::from(hashing.doublings) < BUCKET_BITS
+        && hashing.base_buckets <= 1 << (BUCKET_BITS - u32::from(hashing.doublings))
 }
 
 /// The bucket size that takes the least memory. Above 8 the load gains less than the rate loses.

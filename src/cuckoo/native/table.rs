@@ -2,7 +2,7 @@
 
 use super::repeats::Repeats;
 use crate::base::array::Allocations;
-use crate::parts::fingerprints::{Buckets, Pairing, Place, Slots, Spot, make_room};
+use crate::parts::fingerprints::{Buckets, Candidates, PartialKey, SlotIndex, Slots, make_room};
 
 /// Chance now and then crowds a few buckets, above all in small tables. What finds no slot waits
 /// here, so that a table holds all that it was sized for.
@@ -10,7 +10,7 @@ pub(super) const STASH_MAX: usize = 32;
 
 #[derive(Clone)]
 pub(super) struct Table {
-    pub(super) pairing: Pairing,
+    pub(super) hashing: PartialKey,
     pub(super) slots: Slots,
     /// The lower bucket of the pair, and the fingerprint.
     pub(super) stash: Vec<(u64, u64)>,
@@ -20,8 +20,8 @@ pub(super) struct Table {
     pub(super) capacity: u64,
 }
 
-fn stashed(spot: &Spot) -> (u64, u64) {
-    (spot.buckets[0].min(spot.buckets[1]), spot.fingerprint)
+fn stashed(candidates: &Candidates) -> (u64, u64) {
+    (candidates.buckets[0].min(candidates.buckets[1]), candidates.fingerprint)
 }
 
 impl Table {
@@ -36,25 +36,25 @@ impl Table {
     }
 
     #[inline(always)]
-    pub(super) fn holds(&self, spot: &Spot) -> bool {
-        self.slots.either_holds(spot.buckets, spot.fingerprint)
-            | (!self.stash.is_empty() && self.stash.contains(&stashed(spot)))
+    pub(super) fn holds(&self, candidates: &Candidates) -> bool {
+        self.slots.either_holds(candidates.buckets, candidates.fingerprint)
+            | (!self.stash.is_empty() && self.stash.contains(&stashed(candidates)))
     }
 
-    pub(super) fn copies(&self, spot: &Spot) -> u64 {
-        if self.holds(spot) { 1 + u64::from(self.repeats.get(spot)) } else { 0 }
+    pub(super) fn copies(&self, candidates: &Candidates) -> u64 {
+        if self.holds(candidates) { 1 + u64::from(self.repeats.get(candidates)) } else { 0 }
     }
 
     /// Adds an entry for a spot that the table does not hold, if there is room.
     #[inline(always)]
-    pub(super) fn place(&mut self, spot: &Spot, moves_max: u16) -> bool {
+    pub(super) fn place(&mut self, candidates: &Candidates, moves_max: u16) -> bool {
         if self.entries >= self.capacity {
             return false;
         }
-        let free = self.slots.find_in_either(spot.buckets, 0, 0);
-        match if free.is_some() { free } else { make_room(self, spot.buckets, moves_max) } {
-            Some(place) => self.slots.set(place, spot.fingerprint),
-            None if self.stash.len() < STASH_MAX => self.stash.push(stashed(spot)),
+        let free = self.slots.find_in_either(candidates.buckets, 0, 0);
+        match if free.is_some() { free } else { make_room(self, candidates.buckets, moves_max) } {
+            Some(place) => self.slots.set(place, candidates.fingerprint),
+            None if self.stash.len() < STASH_MAX => self.stash.push(stashed(candidates)),
             None => return false,
         }
         self.entries += 1;
@@ -63,27 +63,27 @@ impl Table {
 
     /// Says whether there was one.
     #[inline(always)]
-    pub(super) fn remove_copy(&mut self, spot: &Spot) -> bool {
-        match self.copies(spot) {
+    pub(super) fn remove_copy(&mut self, candidates: &Candidates) -> bool {
+        match self.copies(candidates) {
             0 => return false,
-            1 => self.remove_entry(spot),
-            copies => self.repeats.set(spot, (copies - 2) as u32),
+            1 => self.remove_entry(candidates),
+            copies => self.repeats.set(candidates, (copies - 2) as u32),
         }
         true
     }
 
     /// Removes the entry of a spot, and leaves its repeats to the caller.
-    pub(super) fn remove_entry(&mut self, spot: &Spot) {
-        match self.slots.find_in_either(spot.buckets, spot.fingerprint, 0) {
+    pub(super) fn remove_entry(&mut self, candidates: &Candidates) {
+        match self.slots.find_in_either(candidates.buckets, candidates.fingerprint, 0) {
             Some(place) => self.slots.set(place, 0),
-            None => self.stash.retain(|&entry| entry != stashed(spot)),
+            None => self.stash.retain(|&entry| entry != stashed(candidates)),
         }
         // Altered data may count fewer entries than it has.
         self.entries = self.entries.saturating_sub(1);
     }
 
-    pub(super) fn spot_of(&self, bucket: u64, fingerprint: u64) -> Spot {
-        Spot { buckets: [bucket, self.pairing.partner(bucket, fingerprint)], fingerprint }
+    pub(super) fn candidates_of(&self, bucket: u64, fingerprint: u64) -> Candidates {
+        Candidates { buckets: [bucket, self.hashing.alternate(bucket, fingerprint)], fingerprint }
     }
 }
 
@@ -94,13 +94,13 @@ impl Buckets for Table {
     }
 
     #[inline(always)]
-    fn free_place(&self, bucket: u64) -> Option<Place> {
+    fn free_place(&self, bucket: u64) -> Option<SlotIndex> {
         self.slots.find(bucket, 0, 0)
     }
 
     #[inline(always)]
-    fn partner_of(&self, place: Place) -> u64 {
-        self.pairing.partner(place.bucket, self.slots.get(place))
+    fn alternate_of(&self, place: SlotIndex) -> u64 {
+        self.hashing.alternate(place.bucket, self.slots.get(place))
     }
 
     #[inline(always)]
@@ -109,7 +109,7 @@ impl Buckets for Table {
     }
 
     #[inline(always)]
-    fn relocate(&mut self, from: Place, to: Place) {
+    fn relocate(&mut self, from: SlotIndex, to: SlotIndex) {
         self.slots.set(to, self.slots.get(from));
     }
 }

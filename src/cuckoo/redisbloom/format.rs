@@ -1,12 +1,12 @@
 //! RedisBloom's two encodings of a cuckoo filter: RDB fields, and the header of a dump.
 
-use super::{BUCKETS_MAX, Bytewide, OVERHEAD_BYTES, Table};
+use super::{BUCKETS_MAX, OVERHEAD_BYTES, RedisBloomTables, Table};
 use crate::base::array::{Bytes, zeroed};
 use crate::base::budget::Budget;
 use crate::base::error::{Result, verify};
 use crate::cuckoo::Settings;
-use crate::cuckoo::scalable::Chain;
-use crate::parts::growth::CHAIN_MAX;
+use crate::cuckoo::scalable::Scalable;
+use crate::parts::growth::LAYERS_MAX;
 use crate::storage::codec::{Packed, Sink, Source, narrow};
 
 pub(crate) const HEADER_BYTES: usize = 38;
@@ -20,7 +20,7 @@ enum Input<'a> {
     Rdb { source: &'a mut dyn Source, stores_buckets: bool },
 }
 
-impl Chain<Bytewide> {
+impl Scalable<RedisBloomTables> {
     /// The one way in for stored data.
     fn validated(
         [tables, buckets, items, deletes]: [u64; 4],
@@ -31,9 +31,9 @@ impl Chain<Bytewide> {
         let (bucket_size, moves_max) = (narrow(bucket_size)?, narrow(moves_max)?);
         let settings =
             Settings { bucket_size, moves_max, expansion: narrow(expansion)? }.validated()?;
-        verify((1..=CHAIN_MAX as u64).contains(&tables), "the number of tables is out of range")?;
+        verify((1..=LAYERS_MAX as u64).contains(&tables), "the number of tables is out of range")?;
         verify(buckets.is_power_of_two(), "the number of buckets is no power of two")?;
-        let mut filter = Bytewide { tables: Vec::new(), settings, buckets };
+        let mut filter = RedisBloomTables { tables: Vec::new(), settings, buckets };
         let (mut held, mut least) = (OVERHEAD_BYTES.0, 1);
         for index in 0..tables as usize {
             let count = match &mut input {
@@ -71,7 +71,7 @@ impl Chain<Bytewide> {
     }
 
     pub(in crate::cuckoo) fn save(&self, sink: &mut dyn Sink) {
-        let Bytewide { tables, settings, buckets } = &self.tables;
+        let RedisBloomTables { tables, settings, buckets } = &self.tables;
         let counts = [tables.len() as u64, *buckets, self.items, self.deletes];
         counts.into_iter().chain(settings.fields().map(u64::from)).for_each(|it| sink.unsigned(it));
         for table in tables {
@@ -81,7 +81,7 @@ impl Chain<Bytewide> {
     }
 
     pub(in crate::cuckoo) fn header(&self) -> Vec<u8> {
-        let Bytewide { tables, settings, buckets } = &self.tables;
+        let RedisBloomTables { tables, settings, buckets } = &self.tables;
         let counts =
             [self.items, *buckets, self.deletes, tables.len() as u64].map(u64::to_le_bytes);
         [counts.as_flattened(), settings.fields().map(u16::to_le_bytes).as_flattened()].concat()

@@ -14,7 +14,7 @@ use crate::base::error::{Error, Result};
 use crate::base::math::power;
 use crate::cpu::prefetch;
 use crate::hash::murmur::{M32, hash64};
-use crate::parts::growth::{CHAIN_MAX, joint_rate};
+use crate::parts::growth::{LAYERS_MAX, joint_rate};
 use crate::storage::dump::Array;
 
 /// What the filter and each table count for in the size, beside the slots.
@@ -31,7 +31,7 @@ pub(super) struct Probe {
 
 impl Probe {
     #[inline(always)]
-    fn partner(self) -> Self {
+    fn alternate(self) -> Self {
         Self { bucket: self.bucket ^ (u64::from(self.fingerprint) * u64::from(M32)), ..self }
     }
 }
@@ -63,7 +63,7 @@ impl Table {
     #[inline(always)]
     fn find(&self, probe: Probe, size: usize, value: u8) -> Option<usize> {
         self.find_in_bucket(probe, size, value)
-            .or_else(|| self.find_in_bucket(probe.partner(), size, value))
+            .or_else(|| self.find_in_bucket(probe.alternate(), size, value))
     }
 
     /// Puts `new` in the first of the probe's slots that holds `old`.
@@ -74,7 +74,7 @@ impl Table {
 
     #[inline(always)]
     fn matches(&self, probe: Probe, size: usize) -> usize {
-        let slots = self.bucket(probe, size).iter().chain(self.bucket(probe.partner(), size));
+        let slots = self.bucket(probe, size).iter().chain(self.bucket(probe.alternate(), size));
         slots.map(|&held| usize::from(held == probe.fingerprint)).sum()
     }
 
@@ -87,14 +87,14 @@ impl Table {
     fn evict(&mut self, mut held: Probe, size: usize, rounds: usize) -> bool {
         for round in 0..rounds {
             self.exchange(&mut held, size, round);
-            held = held.partner();
+            held = held.alternate();
             if let Some(at) = self.find_in_bucket(held, size, FREE) {
                 self.slots[at] = held.fingerprint;
                 return true;
             }
         }
         for round in (0..rounds).rev() {
-            held = held.partner();
+            held = held.alternate();
             self.exchange(&mut held, size, round);
         }
         false
@@ -102,14 +102,14 @@ impl Table {
 }
 
 #[derive(Clone)]
-pub(super) struct Bytewide {
+pub(super) struct RedisBloomTables {
     tables: Vec<Table>,
     settings: Settings,
     /// What the sizes of new tables follow from.
     buckets: u64,
 }
 
-impl Bytewide {
+impl RedisBloomTables {
     pub(super) fn new(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
         let buckets = (spec.capacity / u64::from(spec.settings.bucket_size)).next_power_of_two();
         let mut filter = Self { tables: Vec::new(), settings: spec.settings, buckets };
@@ -132,7 +132,7 @@ impl Bytewide {
     }
 
     /// Moves what it can to older tables, from the newest down, and drops emptied newest tables.
-    fn move_back(&mut self, thorough: bool) {
+    fn move_to_older(&mut self, thorough: bool) {
         let size = self.size();
         for index in (1..self.tables.len()).rev() {
             let (older, rest) = self.tables.split_at_mut(index);
@@ -154,7 +154,7 @@ impl Bytewide {
     }
 }
 
-impl Tables for Bytewide {
+impl Tables for RedisBloomTables {
     type Hash = Probe;
 
     fn settings(&self) -> Settings {
@@ -196,7 +196,7 @@ impl Tables for Bytewide {
                 break;
             }
             prefetch(&table.slots, table.start(probe, self.size()));
-            prefetch(&table.slots, table.start(probe.partner(), self.size()));
+            prefetch(&table.slots, table.start(probe.alternate(), self.size()));
         }
     }
 
@@ -223,7 +223,7 @@ impl Tables for Bytewide {
     }
 
     fn grow(&mut self, budget: &dyn Budget) -> Result<()> {
-        let buckets = self.regular_buckets(self.len()).filter(|_| self.len() < CHAIN_MAX);
+        let buckets = self.regular_buckets(self.len()).filter(|_| self.len() < LAYERS_MAX);
         let last_buckets = self.tables.last().map_or(1, |table| table.bucket_mask + 1);
         let buckets = buckets.ok_or(Error::CannotGrow)?.max(last_buckets);
         let bytes = buckets * self.size() as u64;
@@ -241,7 +241,7 @@ impl Tables for Bytewide {
     }
 
     fn compact(&mut self) {
-        self.move_back(true);
+        self.move_to_older(true);
     }
 
     fn reset(&mut self) {
@@ -251,7 +251,7 @@ impl Tables for Bytewide {
     }
 
     /// For one full table. Each further table adds as much again.
-    fn promised_rate(&self) -> f64 {
+    fn target_rate(&self) -> f64 {
         (2.0 * self.size() as f64 / 255.0).min(1.0)
     }
 
@@ -268,10 +268,10 @@ impl Tables for Bytewide {
         self.tables.iter().map(|table| table.slots.len() as u64).sum()
     }
 
-    fn tidy(&mut self, items: u64, deletes: u64) -> bool {
+    fn compact_if_due(&mut self, items: u64, deletes: u64) -> bool {
         let is_due = self.tables.len() > 1 && deletes as f64 > items as f64 * 0.1;
         if is_due {
-            self.move_back(false);
+            self.move_to_older(false);
         }
         is_due
     }

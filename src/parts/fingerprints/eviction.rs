@@ -10,7 +10,7 @@ const BUCKETS_SEARCHED_MAX: usize = 500;
 const BUCKETS_SEARCHED_FIRST: usize = 32;
 
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Place {
+pub(crate) struct SlotIndex {
     pub(crate) bucket: u64,
     pub(crate) slot: u8,
 }
@@ -18,15 +18,15 @@ pub(crate) struct Place {
 pub(crate) trait Buckets {
     fn bucket_size(&self) -> u8;
 
-    fn free_place(&self, bucket: u64) -> Option<Place>;
+    fn free_place(&self, bucket: u64) -> Option<SlotIndex>;
 
     /// The other bucket of the entry at `place`.
-    fn partner_of(&self, place: Place) -> u64;
+    fn alternate_of(&self, place: SlotIndex) -> u64;
 
     fn prefetch(&self, bucket: u64);
 
     /// Puts the entry at `from` in the free place `to`.
-    fn relocate(&mut self, from: Place, to: Place);
+    fn relocate(&mut self, from: SlotIndex, to: SlotIndex);
 }
 
 #[derive(Clone, Copy, Default)]
@@ -44,7 +44,7 @@ pub(crate) fn make_room(
     table: &mut impl Buckets,
     starts: [u64; 2],
     moves_max: u16,
-) -> Option<Place> {
+) -> Option<SlotIndex> {
     search::<BUCKETS_SEARCHED_FIRST>(table, starts, moves_max)
         .or_else(|| search_far(table, starts, moves_max))
 }
@@ -52,7 +52,7 @@ pub(crate) fn make_room(
 /// Out of line, so that a short search does not pay for this one's stack.
 #[cold]
 #[inline(never)]
-fn search_far(table: &mut impl Buckets, starts: [u64; 2], moves_max: u16) -> Option<Place> {
+fn search_far(table: &mut impl Buckets, starts: [u64; 2], moves_max: u16) -> Option<SlotIndex> {
     search::<BUCKETS_SEARCHED_MAX>(table, starts, moves_max)
 }
 
@@ -61,7 +61,7 @@ fn search<const NODES: usize>(
     table: &mut impl Buckets,
     starts: [u64; 2],
     moves_max: u16,
-) -> Option<Place> {
+) -> Option<SlotIndex> {
     let mut nodes = [Node::default(); NODES];
     (nodes[0].bucket, nodes[1].bucket) = (starts[0], starts[1]);
     let (mut level, mut len) = (0..2, 2);
@@ -70,10 +70,10 @@ fn search<const NODES: usize>(
         for parent in level.clone() {
             let Node { bucket, moves, .. } = nodes[parent];
             for slot in (0..table.bucket_size()).take(NODES - len) {
-                let partner = table.partner_of(Place { bucket, slot });
-                table.prefetch(partner);
+                let alternate = table.alternate_of(SlotIndex { bucket, slot });
+                table.prefetch(alternate);
                 nodes[len] = Node {
-                    bucket: partner,
+                    bucket: alternate,
                     parent: parent as u16,
                     parent_slot: slot,
                     moves: moves + 1,
@@ -87,7 +87,7 @@ fn search<const NODES: usize>(
             let Some(mut free) = table.free_place(node.bucket) else { continue };
             while node.moves > 0 {
                 let parent = &nodes[usize::from(node.parent)];
-                let from = Place { bucket: parent.bucket, slot: node.parent_slot };
+                let from = SlotIndex { bucket: parent.bucket, slot: node.parent_slot };
                 table.relocate(from, free);
                 (free, node) = (from, parent);
             }

@@ -4,8 +4,8 @@ mod eviction;
 mod partial_key;
 mod slots;
 
-pub(crate) use eviction::{Buckets, Place, make_room};
-pub(crate) use partial_key::{Address, Pairing, Spot};
+pub(crate) use eviction::{Buckets, SlotIndex, make_room};
+pub(crate) use partial_key::{BaseHash, Candidates, PartialKey};
 pub(crate) use slots::{Slots, WIDTH_MAX};
 
 /// Lower rates would leave later tables no room for wider fingerprints.

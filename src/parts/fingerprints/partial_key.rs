@@ -5,12 +5,12 @@
 //! earlier table, so items that one table cannot tell apart are alike in all earlier ones. That is
 //! what makes it safe to delete from the newest table that matches, and to compact.
 
-use crate::hash::range::scale;
+use crate::hash::range::reduce;
 use crate::hash::{ItemHash, mix};
 
 /// Where an item belongs in one table.
 #[derive(Clone, Copy)]
-pub(crate) struct Spot {
+pub(crate) struct Candidates {
     pub(crate) buckets: [u64; 2],
     /// Never 0.
     pub(crate) fingerprint: u64,
@@ -18,32 +18,32 @@ pub(crate) struct Spot {
 
 /// What all tables with the same base have in common for an item.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Address {
+pub(crate) struct BaseHash {
     pub(crate) hash: ItemHash,
     base_bucket: u64,
     base_fingerprint: u64,
-    link: Link,
+    base_alternate: BaseAlternate,
 }
 
-impl Address {
+impl BaseHash {
     #[inline(always)]
-    fn base_spot(&self) -> Spot {
-        Spot {
-            buckets: [self.base_bucket, self.link.base_partner],
+    fn base_candidates(&self) -> Candidates {
+        Candidates {
+            buckets: [self.base_bucket, self.base_alternate.base_alternate],
             fingerprint: self.base_fingerprint,
         }
     }
 }
 
 #[derive(Clone, Copy, Default)]
-struct Link {
-    base_partner: u64,
+struct BaseAlternate {
+    base_alternate: u64,
     /// Its top bits flip the low bits of a refined bucket.
-    twist: u64,
+    flip_bits: u64,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Pairing {
+pub(crate) struct PartialKey {
     /// Even, so that no bucket is its own partner.
     pub(crate) base_buckets: u64,
     pub(crate) base_width: u8,
@@ -51,7 +51,7 @@ pub(crate) struct Pairing {
     pub(crate) extra_width: u8,
 }
 
-impl Pairing {
+impl PartialKey {
     /// The base for `entries` at no more than `load` of the slots.
     pub(crate) fn base_buckets_for(entries: u64, bucket_size: u8, load: f64) -> u64 {
         ((entries as f64 / load / f64::from(bucket_size)).ceil() as u64).next_multiple_of(2)
@@ -82,57 +82,58 @@ impl Pairing {
     }
 
     #[inline(always)]
-    pub(crate) fn address(&self, hash: ItemHash) -> Address {
-        let base_fingerprint = scale(hash.high, (1 << self.base_width) - 1) + 1;
-        let base_bucket = scale(hash.low, self.base_buckets);
-        Address {
+    pub(crate) fn base_hash(&self, hash: ItemHash) -> BaseHash {
+        let base_fingerprint = reduce(hash.high, (1 << self.base_width) - 1) + 1;
+        let base_bucket = reduce(hash.low, self.base_buckets);
+        BaseHash {
             hash,
             base_bucket,
             base_fingerprint,
-            link: self.link(base_bucket, base_fingerprint),
+            base_alternate: self.base_alternate(base_bucket, base_fingerprint),
         }
     }
 
     #[inline(always)]
-    pub(crate) fn spot(&self, address: &Address) -> Spot {
+    pub(crate) fn candidates(&self, base: &BaseHash) -> Candidates {
         if self.doublings | self.extra_width == 0 {
-            return address.base_spot();
+            return base.base_candidates();
         }
-        let first = scale(address.hash.low, self.buckets());
-        Spot {
-            buckets: [first, self.refined_partner(first, address.link)],
-            fingerprint: scale(address.hash.high, self.fingerprints()) + (1 << self.extra_width),
+        let first = reduce(base.hash.low, self.buckets());
+        Candidates {
+            buckets: [first, self.refined_alternate(first, base.base_alternate)],
+            fingerprint: reduce(base.hash.high, self.fingerprints()) + (1 << self.extra_width),
         }
     }
 
     #[inline(always)]
-    pub(crate) fn partner(&self, bucket: u64, fingerprint: u64) -> u64 {
-        let link = self.link(bucket >> self.doublings, fingerprint >> self.extra_width);
-        self.refined_partner(bucket, link)
+    pub(crate) fn alternate(&self, bucket: u64, fingerprint: u64) -> u64 {
+        let base_alternate =
+            self.base_alternate(bucket >> self.doublings, fingerprint >> self.extra_width);
+        self.refined_alternate(bucket, base_alternate)
     }
 
     /// The spot here of an entry of a later table.
-    pub(crate) fn coarsened(&self, later: &Self, bucket: u64, fingerprint: u64) -> Spot {
+    pub(crate) fn coarsened(&self, later: &Self, bucket: u64, fingerprint: u64) -> Candidates {
         let bucket = bucket >> (later.doublings - self.doublings);
         let fingerprint = fingerprint >> (later.extra_width - self.extra_width);
-        Spot { buckets: [bucket, self.partner(bucket, fingerprint)], fingerprint }
+        Candidates { buckets: [bucket, self.alternate(bucket, fingerprint)], fingerprint }
     }
 
     /// Partners add up to an odd number modulo the base, which need be no power of two.
     #[inline(always)]
-    fn link(&self, base_bucket: u64, base_fingerprint: u64) -> Link {
+    fn base_alternate(&self, base_bucket: u64, base_fingerprint: u64) -> BaseAlternate {
         let word = mix(base_fingerprint);
-        let difference = (scale(word, self.base_buckets) | 1).wrapping_sub(base_bucket);
-        Link {
-            base_partner: difference.min(difference.wrapping_add(self.base_buckets)),
-            twist: word.swap_bytes(),
+        let difference = (reduce(word, self.base_buckets) | 1).wrapping_sub(base_bucket);
+        BaseAlternate {
+            base_alternate: difference.min(difference.wrapping_add(self.base_buckets)),
+            flip_bits: word.swap_bytes(),
         }
     }
 
     #[inline(always)]
-    fn refined_partner(&self, bucket: u64, link: Link) -> u64 {
-        let flipped = bucket ^ (link.twist >> 1) >> (63 - self.doublings);
-        link.base_partner << self.doublings | flipped & ((1 << self.doublings) - 1)
+    fn refined_alternate(&self, bucket: u64, base_alternate: BaseAlternate) -> u64 {
+        let flipped = bucket ^ (base_alternate.flip_bits >> 1) >> (63 - self.doublings);
+        base_alternate.base_alternate << self.doublings | flipped & ((1 << self.doublings) - 1)
     }
 }
 
@@ -141,25 +142,25 @@ mod tests {
     use super::*;
 
     #[test]
-    fn partners_are_mutual_and_later_tables_refine_earlier_ones() {
+    fn alternates_are_mutual_and_later_tables_refine_earlier_ones() {
         let mut random = fastrand::Rng::with_seed(5);
         for _ in 0..50_000 {
-            let early = Pairing {
+            let early = PartialKey {
                 base_buckets: 2 * random.u64(1..1000),
                 base_width: random.u8(8..20),
                 doublings: random.u8(..10),
                 extra_width: random.u8(..10),
             };
-            let later = Pairing {
+            let later = PartialKey {
                 doublings: early.doublings + random.u8(..10),
                 extra_width: early.extra_width + random.u8(..10),
                 ..early
             };
-            let address = early.address(ItemHash { low: random.u64(..), high: random.u64(..) });
-            let (coarse, Spot { buckets: [a, b], fingerprint }) =
-                (early.spot(&address), later.spot(&address));
+            let base = early.base_hash(ItemHash { low: random.u64(..), high: random.u64(..) });
+            let (coarse, Candidates { buckets: [a, b], fingerprint }) =
+                (early.candidates(&base), later.candidates(&base));
             assert!(a != b && a.max(b) < later.buckets() && later.is_fingerprint(fingerprint));
-            assert_eq!([later.partner(b, fingerprint), later.partner(a, fingerprint)], [a, b]);
+            assert_eq!([later.alternate(b, fingerprint), later.alternate(a, fingerprint)], [a, b]);
             let coarsened = early.coarsened(&later, a, fingerprint);
             assert_eq!(
                 (coarsened.buckets, coarsened.fingerprint),

@@ -1,7 +1,7 @@
 //! Buckets of slots of any width, packed without gaps from the lowest bit of the first byte.
 //! A free slot is 0.
 
-use super::Place;
+use super::SlotIndex;
 use crate::base::array::Bytes;
 use crate::cpu::prefetch;
 
@@ -45,16 +45,16 @@ impl Slots {
 
     #[inline(always)]
     pub(crate) fn prefetch(&self, bucket: u64) {
-        prefetch(&self.bytes, (self.bit_of(Place { bucket, slot: 0 }) / 8) as usize);
+        prefetch(&self.bytes, (self.bit_of(SlotIndex { bucket, slot: 0 }) / 8) as usize);
     }
 
     #[inline(always)]
-    pub(crate) fn get(&self, place: Place) -> u64 {
+    pub(crate) fn get(&self, place: SlotIndex) -> u64 {
         self.bits_from(place) & self.mask()
     }
 
     #[inline(always)]
-    pub(crate) fn set(&mut self, place: Place, value: u64) {
+    pub(crate) fn set(&mut self, place: SlotIndex, value: u64) {
         let bit = self.bit_of(place);
         let word = self.word_at(bit) & !(self.mask() << (bit % 8)) | value << (bit % 8);
         self.bytes[(bit / 8) as usize..][..8].copy_from_slice(&word.to_le_bytes());
@@ -62,15 +62,15 @@ impl Slots {
 
     /// The first slot of the bucket that holds `value`, apart from the bits of `ignored`.
     #[inline(always)]
-    pub(crate) fn find(&self, bucket: u64, value: u64, ignored: u64) -> Option<Place> {
+    pub(crate) fn find(&self, bucket: u64, value: u64, ignored: u64) -> Option<SlotIndex> {
         let mut first = 0;
         while first < u32::from(self.bucket_size) {
-            let equal = self.equal_slots(Place { bucket, slot: first as u8 }, value, ignored);
+            let equal = self.equal_slots(SlotIndex { bucket, slot: first as u8 }, value, ignored);
             if equal != 0 {
                 // The last load of a long bucket reaches into the next bucket.
                 let slot = first + u32::from(self.slot_at(equal.trailing_zeros()));
                 return (slot < self.bucket_size.into())
-                    .then_some(Place { bucket, slot: slot as u8 });
+                    .then_some(SlotIndex { bucket, slot: slot as u8 });
             }
             first += u32::from(self.slots_per_load);
         }
@@ -83,8 +83,8 @@ impl Slots {
         if self.slots_per_load < self.bucket_size {
             return self.find_in_either([a, b], value, 0).is_some();
         }
-        let in_a = self.equal_slots(Place { bucket: a, slot: 0 }, value, 0);
-        in_a | self.equal_slots(Place { bucket: b, slot: 0 }, value, 0) != 0
+        let in_a = self.equal_slots(SlotIndex { bucket: a, slot: 0 }, value, 0);
+        in_a | self.equal_slots(SlotIndex { bucket: b, slot: 0 }, value, 0) != 0
     }
 
     /// The lowest slot of either bucket that holds `value`. Among free slots that is most likely in
@@ -95,16 +95,18 @@ impl Slots {
         [a, b]: [u64; 2],
         value: u64,
         ignored: u64,
-    ) -> Option<Place> {
+    ) -> Option<SlotIndex> {
         if self.slots_per_load < self.bucket_size {
             let places = [self.find(a, value, ignored), self.find(b, value, ignored)];
             return places.into_iter().flatten().min_by_key(|place| place.slot);
         }
-        let in_a = self.equal_slots(Place { bucket: a, slot: 0 }, value, ignored).trailing_zeros();
-        let in_b = self.equal_slots(Place { bucket: b, slot: 0 }, value, ignored).trailing_zeros();
+        let in_a =
+            self.equal_slots(SlotIndex { bucket: a, slot: 0 }, value, ignored).trailing_zeros();
+        let in_b =
+            self.equal_slots(SlotIndex { bucket: b, slot: 0 }, value, ignored).trailing_zeros();
         let bucket = std::hint::select_unpredictable(in_a <= in_b, a, b);
         let bit = in_a.min(in_b);
-        (bit < u64::BITS).then(|| Place { bucket, slot: self.slot_at(bit) })
+        (bit < u64::BITS).then(|| SlotIndex { bucket, slot: self.slot_at(bit) })
     }
 
     /// `bit / width` for a bit of one load, without a division.
@@ -115,13 +117,13 @@ impl Slots {
 
     /// Compares the slots from `place` on at once. The lowest bit set is in the first equal one.
     #[inline(always)]
-    fn equal_slots(&self, place: Place, value: u64, ignored: u64) -> u64 {
+    fn equal_slots(&self, place: SlotIndex, value: u64, ignored: u64) -> u64 {
         let differences = (self.bits_from(place) ^ (value * self.lows)) & !(ignored * self.lows);
         differences.wrapping_sub(self.lows) & !differences & self.lows << (self.width - 1)
     }
 
     #[inline(always)]
-    fn bits_from(&self, place: Place) -> u64 {
+    fn bits_from(&self, place: SlotIndex) -> u64 {
         let bit = self.bit_of(place);
         self.word_at(bit) >> (bit % 8)
     }
@@ -133,7 +135,7 @@ impl Slots {
     }
 
     #[inline(always)]
-    fn bit_of(&self, place: Place) -> u64 {
+    fn bit_of(&self, place: SlotIndex) -> u64 {
         place.bucket * u64::from(self.bucket_bits) + u64::from(place.slot) * u64::from(self.width)
     }
 
@@ -157,7 +159,7 @@ mod tests {
                 let mut model = vec![vec![0; size.into()]; 3];
                 let values = [0, 1, 2, (1 << width) - 1, random.u64(..1 << width)];
                 for _ in 0..200 {
-                    let place = Place { bucket: random.u64(..3), slot: random.u8(..size) };
+                    let place = SlotIndex { bucket: random.u64(..3), slot: random.u8(..size) };
                     let [value, wanted] = [(); 2].map(|()| values[random.usize(..5)]);
                     slots.set(place, value);
                     model[place.bucket as usize][usize::from(place.slot)] = value;

@@ -5,17 +5,19 @@ use std::ffi::CStr;
 
 use super::filter::{self, Creatable, LoadFault, adding, existing, existing_mut, look_up, ready};
 use super::{
-    FAST, FIRST_SOURCE, Field, NO_WORDS, bulk, reset, send_fields, send_own_command, send_value,
+    FAST, FIRST_SOURCE, Field, NO_WORDS, bulk, replicate_extension, replicate_value, reset,
+    send_fields,
 };
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
-use crate::bloom::{Bloom, LayerInfo, MergeFault, Moment, Spec};
+use crate::bloom::{AddTime, Bloom, LayerInfo, MergeFault, Spec};
 use crate::protocol::bloom::{self as syntax, Timing};
 use crate::protocol::{
-    Context, IfMissing, NOT_FOUND, Outcome, Refusal, TIMED_IN_VERBATIM_SCRIPT, Word, worded,
+    Argument, Context, ErrorReply, IfMissing, NOT_FOUND, Outcome, TIMED_IN_VERBATIM_SCRIPT,
+    redisbloom_error,
 };
-use crate::server::host::{Arg, Call, Command, Stream, now_ms};
-use crate::storage::dump::{CHUNK_OUTSIDE, CHUNK_OVERHANGS, Filter, Held};
+use crate::server::host::{Arg, Call, Command, Replication, now_ms};
+use crate::storage::dump::{CHUNK_OUTSIDE, CHUNK_OVERHANGS, Contents, Filter};
 
 #[rustfmt::skip]
 pub(crate) static COMMANDS: &[Command] = &[
@@ -68,27 +70,27 @@ impl Creatable for Bloom {
         Self::new(spec, budget)
     }
 
-    fn spelt_out(spec: &Spec) -> Vec<String> {
-        syntax::spelt_out(spec)
+    fn replication_args(spec: &Spec) -> Vec<String> {
+        syntax::replication_args(spec)
     }
 
-    fn admits_items(filter: Option<&Self>, stream: Stream<'_>) -> Outcome {
-        if filter.and_then(Self::window).is_some() && stream.is_in_verbatim_script() {
+    fn admits_items(filter: Option<&Self>, replication: Replication<'_>) -> Outcome {
+        if filter.and_then(Self::window).is_some() && replication.is_in_verbatim_script() {
             return Err(TIMED_IN_VERBATIM_SCRIPT.into());
         }
         Ok(())
     }
 }
 
-pub(super) fn insert_refusal(error: Error) -> Refusal {
+pub(super) fn insert_error(error: Error) -> ErrorReply {
     match error {
         Error::Full => "ERR non scaling filter is full".into(),
-        _ => worded(error, "ERR problem inserting into filter"),
+        _ => redisbloom_error(error, "ERR problem inserting into filter"),
     }
 }
 
 fn reserve(call: &mut Call<'_>) -> Outcome {
-    filter::reserve::<Bloom>(call, syntax::reserve(call.args, &call.stream.context())?)
+    filter::reserve::<Bloom>(call, syntax::reserve(call.args, &call.replication.context())?)
 }
 
 /// The time for a read. Only a filter with a window needs the clock.
@@ -96,8 +98,8 @@ pub(super) fn clock(bloom: &Bloom) -> u64 {
     bloom.window().map_or(0, |_| now_ms() as u64)
 }
 
-pub(super) fn moment(timing: Timing) -> Moment {
-    Moment { now_ms: timing.at_ms.unwrap_or_else(|| now_ms() as u64), refresh: !timing.no_refresh }
+pub(super) fn add_time(timing: Timing) -> AddTime {
+    AddTime { now_ms: timing.at_ms.unwrap_or_else(|| now_ms() as u64), refresh: !timing.no_refresh }
 }
 
 /// Refuses an `AT` that would harm the window that the key has or is about to get.
@@ -106,10 +108,10 @@ pub(super) fn check_timing(
     if_missing: &IfMissing<Spec>,
     timing: Timing,
 ) -> Outcome {
-    if timing.at_ms.is_none() || call.stream.is_replay() {
+    if timing.at_ms.is_none() || call.replication.is_replay() {
         return Ok(());
     }
-    let (key, now_ms) = (call.keys.read::<Held<Bloom>>(1)?, now_ms() as u64);
+    let (key, now_ms) = (call.keys.read::<Contents<Bloom>>(1)?, now_ms() as u64);
     match (ready(key.value())?, if_missing) {
         (Some(bloom), _) if bloom.window().is_some() => timing.check(now_ms, || {
             bloom.items(now_ms) == 0 || bloom.latest_ms() > now_ms + syntax::CLOCK_SKEW_MAX_MS
@@ -126,22 +128,24 @@ pub(super) fn check_timing(
 fn adding_items<'a>(
     call: &mut Call<'_>,
     (if_missing, timing): (IfMissing<Spec>, Timing),
-    write: impl FnOnce(&mut Bloom, Moment, &dyn Budget) -> Outcome<Cow<'a, [Arg]>>,
+    write: impl FnOnce(&mut Bloom, AddTime, &dyn Budget) -> Outcome<Cow<'a, [Arg]>>,
 ) -> Outcome {
-    let Call { args, stream, .. } = *call;
+    let Call { args, replication, .. } = *call;
     adding(call, if_missing, |bloom: &mut Bloom, budget| {
-        let moment = bloom.window().map(|_| moment(timing));
+        let time = bloom.window().map(|_| add_time(timing));
         let before = bloom.version();
-        let accepted = write(bloom, moment.unwrap_or(Moment::TIMELESS), budget)?;
+        let accepted = write(bloom, time.unwrap_or(AddTime::TIMELESS), budget)?;
         let changed = bloom.version() != before;
-        match moment {
+        match time {
             _ if !changed => {}
-            Some(moment) => {
-                stream.send_with_items(c"BF.INSERT", syntax::spelt_insert(moment), &accepted)
-            }
+            Some(time) => replication.send_with_items(
+                c"BF.INSERT",
+                syntax::windowed_insert_args(time),
+                &accepted,
+            ),
             // With no options, and nothing refused.
-            None if accepted.len() + 2 == args.len() => stream.verbatim(),
-            None => stream.send_with_items(c"BF.MADD", NO_WORDS, &accepted),
+            None if accepted.len() + 2 == args.len() => replication.verbatim(),
+            None => replication.send_with_items(c"BF.MADD", NO_WORDS, &accepted),
         }
         Ok(changed)
     })
@@ -149,11 +153,11 @@ fn adding_items<'a>(
 
 fn add(call: &mut Call<'_>) -> Outcome {
     let Call { args, reply, .. } = *call;
-    adding_items(call, (IfMissing::UseDefaults, Timing::default()), |bloom, moment, budget| {
-        match bloom.insert(args[2].as_ref(), moment, budget) {
+    adding_items(call, (IfMissing::UseDefaults, Timing::default()), |bloom, time, budget| {
+        match bloom.insert(args[2].as_ref(), time, budget) {
             Ok(is_new) => reply.flag(is_new),
-            Err(Error::Full) => reply.refuse_as_expected(&insert_refusal(Error::Full)),
-            Err(error) => return Err(insert_refusal(error)),
+            Err(Error::Full) => reply.refuse_as_expected(&insert_error(Error::Full)),
+            Err(error) => return Err(insert_error(error)),
         }
         Ok(args[2..].into())
     })
@@ -164,20 +168,20 @@ fn madd(call: &mut Call<'_>) -> Outcome {
 }
 
 fn insert(call: &mut Call<'_>) -> Outcome {
-    let (request, timing) = syntax::insert(call.args, &call.stream.context())?;
+    let (request, timing) = syntax::insert(call.args, &call.replication.context())?;
     check_timing(call, &request.if_missing, timing)?;
     add_many(call, (request.if_missing, timing), request.items_from)
 }
 
 fn add_many(call: &mut Call<'_>, options: (IfMissing<Spec>, Timing), items_from: usize) -> Outcome {
     let (items, reply) = (&call.args[items_from..], call.reply);
-    adding_items(call, options, |bloom, moment, budget| {
+    adding_items(call, options, |bloom, time, budget| {
         let may_end_early = bloom.may_fill(items.len());
         let (mut answered, mut refused) = (0, Vec::new());
         let mut answer_all = || {
             _ = bloom.insert_each(
                 items.iter(),
-                moment,
+                time,
                 budget,
                 #[inline(always)]
                 |outcome| {
@@ -188,10 +192,10 @@ fn add_many(call: &mut Call<'_>, options: (IfMissing<Spec>, Timing), items_from:
                             refused.push(answered - 1);
                             // As in RedisBloom, only a full filter ends the reply. It logs such commands whole.
                             if error == Error::Full {
-                                reply.refuse_as_expected(&insert_refusal(error));
+                                reply.refuse_as_expected(&insert_error(error));
                                 return Err(error);
                             }
-                            reply.refuse(&insert_refusal(error));
+                            reply.refuse(&insert_error(error));
                             Ok(())
                         },
                     )
@@ -216,10 +220,10 @@ fn add_many(call: &mut Call<'_>, options: (IfMissing<Spec>, Timing), items_from:
 fn merge(call: &mut Call<'_>) -> Outcome {
     let merged = merged(call)?;
     let mut key = call.keys.write()?;
-    key.set(Held::Ready(merged));
-    match call.stream.takes_merges() {
-        true => send_own_command(call.stream, &mut key),
-        false => send_value(call.stream, &mut key),
+    key.set(Contents::Ready(merged));
+    match call.replication.takes_merges() {
+        true => replicate_extension(call.replication, &mut key),
+        false => replicate_value(call.replication, &mut key),
     }
     key.changed(&[c"bloom.merge"]);
     call.reply.ok()
@@ -227,7 +231,7 @@ fn merge(call: &mut Call<'_>) -> Outcome {
 
 fn merged(call: &Call<'_>) -> Outcome<Bloom> {
     let (count, how) = syntax::merge(&call.args[2..])?;
-    call.keys.read::<Held<Bloom>>(1)?;
+    call.keys.read::<Contents<Bloom>>(1)?;
     let keys = call.keys.sources(FIRST_SOURCE..FIRST_SOURCE + count, NOT_FOUND)?;
     let sources = keys.iter().map(|key| existing(key.value())).collect::<Outcome<Vec<_>>>()?;
     Bloom::merged(&sources, how, &call.budget).map_err(
@@ -239,7 +243,7 @@ fn merged(call: &Call<'_>) -> Outcome<Bloom> {
 }
 
 fn stats(call: &mut Call<'_>) -> Outcome {
-    let key = call.keys.read::<Held<Bloom>>(1)?;
+    let key = call.keys.read::<Contents<Bloom>>(1)?;
     let bloom = existing(key.value())?;
     filter::send_stats(call.reply, &bloom.stats(clock(bloom)), bloom.tick_start_ms())
 }
@@ -265,7 +269,7 @@ fn mexists(call: &mut Call<'_>) -> Outcome {
 }
 
 fn card(call: &mut Call<'_>) -> Outcome {
-    let key = call.keys.read::<Held<Bloom>>(1)?;
+    let key = call.keys.read::<Contents<Bloom>>(1)?;
     call.reply.count(ready(key.value())?.map_or(0, |bloom| bloom.items(clock(bloom))));
     Ok(())
 }
@@ -274,9 +278,9 @@ fn info(call: &mut Call<'_>) -> Outcome {
     let selector = match call.args {
         [_, _] => None,
         [_, _, selector] => Some(selector),
-        _ => return Err(Refusal::Arity),
+        _ => return Err(ErrorReply::Arity),
     };
-    let key = call.keys.read::<Held<Bloom>>(1)?;
+    let key = call.keys.read::<Contents<Bloom>>(1)?;
     let bloom = existing(key.value())?;
     let expansion = bloom.expansion().map_or(Field::Null, |by| Field::Count(by.into()));
     let fields = [
@@ -286,7 +290,7 @@ fn info(call: &mut Call<'_>) -> Outcome {
         (c"Number of items inserted", Field::Count(bloom.items(clock(bloom)))),
         (c"Expansion rate", expansion),
         // Only on request: some clients fail on a field that RedisBloom lacks.
-        (c"Error rate", Field::Number(bloom.promised_rate())),
+        (c"Error rate", Field::Number(bloom.target_rate())),
     ];
     let Some(selector) = selector else { return send_fields(call.reply, &fields[..5]) };
     let selectors = ["CAPACITY", "SIZE", "FILTERS", "ITEMS", "EXPANSION", "ERROR"];
@@ -301,7 +305,7 @@ fn info(call: &mut Call<'_>) -> Outcome {
 }
 
 fn debug(call: &mut Call<'_>) -> Outcome {
-    let key = call.keys.read::<Held<Bloom>>(1)?;
+    let key = call.keys.read::<Contents<Bloom>>(1)?;
     let bloom = existing(key.value())?;
     let layers = bloom.describe_layers();
     call.reply.array(1 + layers.len());
@@ -329,7 +333,7 @@ fn six_digits(rate: f64) -> String {
 }
 
 fn scandump(call: &mut Call<'_>) -> Outcome {
-    let key = call.keys.read::<Held<Bloom>>(1)?;
+    let key = call.keys.read::<Contents<Bloom>>(1)?;
     let bloom = existing(key.value())?;
     let iterator = call.args[2].integer().ok_or("Second argument must be numeric")?;
     filter::send_chunk(call.reply, Some(bloom), iterator, || call.reply.bytes(b""));

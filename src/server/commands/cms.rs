@@ -1,9 +1,9 @@
 //! `CMS.*`
 
-use super::{FIRST_SOURCE, Field, pairs, reset, send_fields, send_value};
+use super::{FIRST_SOURCE, Field, pairs, replicate_value, reset, send_fields};
 use crate::base::error::Error;
 use crate::cms::CountMin;
-use crate::protocol::{Outcome, cms as syntax, spell, worded};
+use crate::protocol::{Outcome, cms as syntax, redisbloom_error, to_args};
 use crate::server::host::{Arg, Call, Command};
 
 #[rustfmt::skip]
@@ -30,9 +30,12 @@ const NO_MEMORY: &str = "CMS: Insufficient memory to create the key";
 fn init(call: &mut Call<'_>, parse: fn(&Arg, &Arg) -> Outcome<(u64, u64)>) -> Outcome {
     let mut key = call.keys.vacant().ok_or("CMS: key already exists")?;
     let (width, depth) = parse(&call.args[2], &call.args[3])?;
-    key.set(CountMin::new(width, depth, &call.budget).map_err(|error| worded(error, NO_MEMORY))?);
+    key.set(
+        CountMin::new(width, depth, &call.budget)
+            .map_err(|error| redisbloom_error(error, NO_MEMORY))?,
+    );
     // A depth from a probability depends on the platform's logarithm.
-    call.stream.send(c"CMS.INITBYDIM", spell([&width, &depth]));
+    call.replication.send(c"CMS.INITBYDIM", to_args([&width, &depth]));
     key.changed(&[c"cms.init"]);
     call.reply.ok()
 }
@@ -47,7 +50,7 @@ fn incrby(call: &mut Call<'_>) -> Outcome {
         u32::MAX => reply.refuse_as_expected(&"CMS: INCRBY overflow".into()),
         _ => reply.integer(estimate.into()),
     });
-    call.stream.verbatim();
+    call.replication.verbatim();
     key.changed(&[c"cms.incrby"]);
     Ok(())
 }
@@ -66,9 +69,9 @@ fn merge(call: &mut Call<'_>) -> Outcome {
     let merged = weighted_sum(call)?;
     let mut key = call.keys.write()?;
     key.set(merged);
-    match call.stream.takes_merges() {
-        true => call.stream.verbatim(),
-        false => send_value(call.stream, &mut key),
+    match call.replication.takes_merges() {
+        true => call.replication.verbatim(),
+        false => replicate_value(call.replication, &mut key),
     }
     key.changed(&[c"cms.merge"]);
     call.reply.ok()
@@ -89,7 +92,7 @@ fn weighted_sum(call: &Call<'_>) -> Outcome<CountMin> {
         keys.iter().filter_map(|(key, weight)| Some((key.value()?, *weight))).collect();
     destination.weighted_sum(&sources, &call.budget).map_err(|error| match error {
         Error::Overflow => "CMS: MERGE overflow".into(),
-        _ => worded(error, NO_MEMORY),
+        _ => redisbloom_error(error, NO_MEMORY),
     })
 }
 

@@ -7,23 +7,25 @@ use super::filter::{self, Creatable, LoadFault, adding, existing, existing_mut, 
 use super::{FAST, Field, NO_WORDS, bulk, reset, send_fields};
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
-use crate::cuckoo::{Adding, COMPAT_HEADER_BYTES, Cuckoo, Settings, Spec};
-use crate::protocol::{Context, IfMissing, Outcome, Refusal, Word, cuckoo as syntax, worded};
-use crate::server::host::{Call, Command, Key, Stream, settings};
-use crate::storage::dump::{Filter, HEADER_ITERATOR, Held};
+use crate::cuckoo::{Cuckoo, InsertMode, REDISBLOOM_HEADER_BYTES, Settings, Spec};
+use crate::protocol::{
+    Argument, Context, ErrorReply, IfMissing, Outcome, cuckoo as syntax, redisbloom_error,
+};
+use crate::server::host::{Call, Command, Key, Replication, settings};
+use crate::storage::dump::{Contents, Filter, HEADER_ITERATOR};
 use crate::storage::stored::Layout;
 
 #[rustfmt::skip]
 pub(crate) static COMMANDS: &[Command] = &[
     Command::write("CF.RESERVE key capacity:int [BUCKETSIZE bucket_size:int] [MAXITERATIONS iterations:int] [EXPANSION expansion:int] [ERROR error_rate:num] [EX ttl:int] [SEED seed:int] [LAYOUT layout]", -3, reserve)
         .acl_fast().doc("O(1)", "Creates a cuckoo filter"),
-    Command::write("CF.ADD key item", 3, |call| add(call, Adding::Always))
+    Command::write("CF.ADD key item", 3, |call| add(call, InsertMode::Always))
         .doc("O(tables)", "Adds a copy of an item"),
-    Command::write("CF.ADDNX key item", 3, |call| add(call, Adding::IfAbsent))
+    Command::write("CF.ADDNX key item", 3, |call| add(call, InsertMode::IfAbsent))
         .doc("O(tables)", "Adds an item unless it seems present"),
-    Command::write("CF.INSERT key [CAPACITY capacity:int] [NOCREATE] [ERROR error_rate:num] [EX ttl:int] [SEED seed:int] [LAYOUT layout] ITEMS item...", -4, |call| insert(call, Adding::Always))
+    Command::write("CF.INSERT key [CAPACITY capacity:int] [NOCREATE] [ERROR error_rate:num] [EX ttl:int] [SEED seed:int] [LAYOUT layout] ITEMS item...", -4, |call| insert(call, InsertMode::Always))
         .doc("O(items * tables)", "Adds a copy of each item, with options for creating the filter"),
-    Command::write("CF.INSERTNX key [CAPACITY capacity:int] [NOCREATE] [ERROR error_rate:num] [EX ttl:int] [SEED seed:int] [LAYOUT layout] ITEMS item...", -4, |call| insert(call, Adding::IfAbsent))
+    Command::write("CF.INSERTNX key [CAPACITY capacity:int] [NOCREATE] [ERROR error_rate:num] [EX ttl:int] [SEED seed:int] [LAYOUT layout] ITEMS item...", -4, |call| insert(call, InsertMode::IfAbsent))
         .doc("O(items * tables)", "Adds each item unless it seems present, with options for creating the filter"),
     Command::read("CF.EXISTS key item", 3, exists)
         .flags(FAST).doc("O(tables)", "Says whether an item is probably in the filter"),
@@ -74,14 +76,14 @@ impl Creatable for Cuckoo {
         Self::new(spec, budget)
     }
 
-    fn spelt_out(spec: &Spec) -> Vec<String> {
-        syntax::spelt_out(spec)
+    fn replication_args(spec: &Spec) -> Vec<String> {
+        syntax::replication_args(spec)
     }
 
     /// As in RedisBloom this is asked once for each command, and even if there is room.
-    fn admits_items(filter: Option<&Self>, stream: Stream<'_>) -> Outcome {
+    fn admits_items(filter: Option<&Self>, replication: Replication<'_>) -> Outcome {
         let is_below = filter.map_or(1, Self::table_count) < settings().cf_max_expansions;
-        if is_below || stream.is_replay() { Ok(()) } else { Err(MAX_EXPANSIONS.into()) }
+        if is_below || replication.is_replay() { Ok(()) } else { Err(MAX_EXPANSIONS.into()) }
     }
 }
 
@@ -89,35 +91,35 @@ pub(super) fn tables_max(context: &Context) -> usize {
     if context.replayed { usize::MAX } else { context.settings.cf_max_expansions }
 }
 
-pub(super) fn insert_refusal(error: Error) -> Refusal {
+pub(super) fn insert_error(error: Error) -> ErrorReply {
     match error {
         Error::Full => "Filter is full".into(),
-        _ => worded(error, "ERR Insufficient memory"),
+        _ => redisbloom_error(error, "ERR Insufficient memory"),
     }
 }
 
 fn reserve(call: &mut Call<'_>) -> Outcome {
-    filter::reserve::<Cuckoo>(call, syntax::reserve(call.args, &call.stream.context())?)
+    filter::reserve::<Cuckoo>(call, syntax::reserve(call.args, &call.replication.context())?)
 }
 
-fn add(call: &mut Call<'_>, mode: Adding) -> Outcome {
-    let Call { args, reply, stream, .. } = *call;
+fn add(call: &mut Call<'_>, mode: InsertMode) -> Outcome {
+    let Call { args, reply, replication, .. } = *call;
     adding(call, IfMissing::UseDefaults, |cuckoo: &mut Cuckoo, budget| {
-        let stored = cuckoo.insert(args[2].as_ref(), mode, budget).map_err(insert_refusal)?;
+        let stored = cuckoo.insert(args[2].as_ref(), mode, budget).map_err(insert_error)?;
         reply.flag(stored);
         if stored {
-            stream.verbatim();
+            replication.verbatim();
         }
         Ok(stored)
     })
 }
 
-fn insert(call: &mut Call<'_>, mode: Adding) -> Outcome {
-    let Call { args, reply, stream, .. } = *call;
-    let request = syntax::insert(args, &stream.context())?;
+fn insert(call: &mut Call<'_>, mode: InsertMode) -> Outcome {
+    let Call { args, reply, replication, .. } = *call;
+    let request = syntax::insert(args, &replication.context())?;
     let items = &args[request.items_from..];
     adding(call, request.if_missing, |cuckoo: &mut Cuckoo, budget| {
-        let as_flags = mode == Adding::Always;
+        let as_flags = mode == InsertMode::Always;
         let (mut index, mut any_stored, mut refused) = (0, false, Vec::new());
         reply.array(items.len());
         let Ok(()) = cuckoo.insert_each::<Infallible>(
@@ -140,18 +142,18 @@ fn insert(call: &mut Call<'_>, mode: Adding) -> Outcome {
                 Ok(())
             },
         );
-        let command = if mode == Adding::Always { c"CF.INSERT" } else { c"CF.INSERTNX" };
+        let command = if mode == InsertMode::Always { c"CF.INSERT" } else { c"CF.INSERTNX" };
         if any_stored && refused.is_empty() {
             // Without its options, which a RedisBloom replica might not know.
             match items.len() + 3 == args.len() {
-                true => stream.verbatim(),
-                false => stream.send_with_items(command, ["ITEMS"], items),
+                true => replication.verbatim(),
+                false => replication.send_with_items(command, ["ITEMS"], items),
             }
         } else if any_stored {
             let accepted =
                 items.iter().enumerate().filter(|(at, _)| refused.binary_search(at).is_err());
             let words = accepted.map(|(_, item)| item.as_ref());
-            stream.send(command, std::iter::once(&b"ITEMS"[..]).chain(words));
+            replication.send(command, std::iter::once(&b"ITEMS"[..]).chain(words));
         }
         Ok(any_stored)
     })
@@ -181,39 +183,42 @@ fn count(call: &mut Call<'_>) -> Outcome {
 }
 
 /// The key of a command to which another type is as good as no key.
-fn occupied<'a>(call: &'a mut Call<'_>, otherwise: &'static str) -> Outcome<Key<'a, Held<Cuckoo>>> {
+fn occupied<'a>(
+    call: &'a mut Call<'_>,
+    otherwise: &'static str,
+) -> Outcome<Key<'a, Contents<Cuckoo>>> {
     call.keys.write().ok().filter(|key| key.value().is_some()).ok_or_else(|| otherwise.into())
 }
 
 fn del(call: &mut Call<'_>) -> Outcome {
-    let Call { args, reply, stream, .. } = *call;
+    let Call { args, reply, replication, .. } = *call;
     let mut key = occupied(call, "Not found")?;
     let removed = existing_mut(key.value_mut())?.remove(args[2].as_ref());
     reply.flag(removed);
     if removed {
-        stream.verbatim();
+        replication.verbatim();
         key.changed(&[DELETED]);
     }
     Ok(())
 }
 
 fn mdel(call: &mut Call<'_>) -> Outcome {
-    let Call { args, reply, stream, .. } = *call;
+    let Call { args, reply, replication, .. } = *call;
     let mut key = occupied(call, "Not found")?;
     let cuckoo = existing_mut(key.value_mut())?;
-    let (items, one_by_one) = (&args[2..], stream.reaches_redisbloom());
+    let (items, one_by_one) = (&args[2..], replication.reaches_redisbloom());
     let (mut each_item, mut any_removed) = (items.chunks(1), false);
     reply.array(items.len());
     cuckoo.remove_each(items.iter(), |removed| {
         reply.flag(removed);
         any_removed |= removed;
         if let Some(item) = each_item.next().filter(|_| removed && one_by_one) {
-            stream.send_with_items(c"CF.DEL", NO_WORDS, item);
+            replication.send_with_items(c"CF.DEL", NO_WORDS, item);
         }
     });
     if any_removed {
         if !one_by_one {
-            stream.verbatim();
+            replication.verbatim();
         }
         key.changed(&[DELETED]);
     }
@@ -221,16 +226,16 @@ fn mdel(call: &mut Call<'_>) -> Outcome {
 }
 
 fn compact(call: &mut Call<'_>) -> Outcome {
-    let Call { reply, stream, .. } = *call;
+    let Call { reply, replication, .. } = *call;
     let mut key = occupied(call, "Cuckoo filter was not found")?;
     existing_mut(key.value_mut())?.compact();
-    stream.verbatim();
+    replication.verbatim();
     key.changed(&[c"cuckoo.compact"]);
     reply.ok()
 }
 
 fn info(call: &mut Call<'_>) -> Outcome {
-    let key = call.keys.read::<Held<Cuckoo>>(1)?;
+    let key = call.keys.read::<Contents<Cuckoo>>(1)?;
     let cuckoo = existing(key.value())?;
     let Settings { bucket_size, moves_max, expansion } = cuckoo.settings();
     let fields = [
@@ -247,12 +252,12 @@ fn info(call: &mut Call<'_>) -> Outcome {
 }
 
 fn stats(call: &mut Call<'_>) -> Outcome {
-    let key = call.keys.read::<Held<Cuckoo>>(1)?;
+    let key = call.keys.read::<Contents<Cuckoo>>(1)?;
     filter::send_stats(call.reply, &existing(key.value())?.stats(), None)
 }
 
 fn debug(call: &mut Call<'_>) -> Outcome {
-    let key = call.keys.read::<Held<Cuckoo>>(1)?;
+    let key = call.keys.read::<Contents<Cuckoo>>(1)?;
     let cuckoo = existing(key.value())?;
     let Settings { bucket_size, moves_max, expansion } = cuckoo.settings();
     let (buckets, tables) = (cuckoo.first_buckets(), cuckoo.table_count());
@@ -267,7 +272,7 @@ fn debug(call: &mut Call<'_>) -> Outcome {
 
 fn scandump(call: &mut Call<'_>) -> Outcome {
     let iterator = call.args[2].within(0..=i64::MAX).ok_or(INVALID_POSITION)?;
-    let key = call.keys.read::<Held<Cuckoo>>(1)?;
+    let key = call.keys.read::<Contents<Cuckoo>>(1)?;
     let cuckoo = existing(key.value())?;
     if !cuckoo.has_dump() {
         return Err("ERR chunks cannot describe this filter's tables; use DUMP".into());
@@ -285,7 +290,9 @@ fn loadchunk(call: &mut Call<'_>) -> Outcome {
     filter::load_chunk::<Cuckoo>(call, iterator, c"cuckoo.loadchunk", |fault, chunk| {
         match fault {
             LoadFault::Exists => filter::EXISTS,
-            LoadFault::Header(_) if chunk.len() == COMPAT_HEADER_BYTES => "Couldn't create filter!",
+            LoadFault::Header(_) if chunk.len() == REDISBLOOM_HEADER_BYTES => {
+                "Couldn't create filter!"
+            }
             LoadFault::Header(_) => "Invalid header",
             LoadFault::Data(_) => "Couldn't load chunk!",
         }

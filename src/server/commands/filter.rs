@@ -6,45 +6,47 @@ use super::{Field, send_fields};
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
 use crate::base::stats::Stats;
-use crate::protocol::{Context, Creation, IfMissing, NOT_FOUND, Outcome, Refusal, worded};
-use crate::server::host::{Call, Key, Reply, Stream, Value, now_ms};
-use crate::storage::dump::{self, Filter, HEADER_ITERATOR, Held};
+use crate::protocol::{
+    Context, Creation, ErrorReply, IfMissing, NOT_FOUND, Outcome, redisbloom_error,
+};
+use crate::server::host::{Call, Key, Replication, Reply, Value, now_ms};
+use crate::storage::dump::{self, Contents, Filter, HEADER_ITERATOR};
 use crate::storage::stored::Layout;
 
 pub(super) const EXISTS: &str = "ERR item exists";
 
 /// A half-loaded filter answers no question, because "absent" could be wrong.
-fn still_loading(loading: &dump::Loading) -> Refusal {
+fn still_loading(loading: &dump::Loading) -> ErrorReply {
     let (loaded, total) = (loading.loaded_bytes(), loading.total_bytes());
     format!("ERR the filter is still loading: it has {loaded} of {total} bytes; send the remaining chunks or delete the key").into()
 }
 
 /// The key's filter, if there is one.
-pub(super) fn ready<F>(held: Option<&Held<F>>) -> Outcome<Option<&F>> {
+pub(super) fn ready<F>(held: Option<&Contents<F>>) -> Outcome<Option<&F>> {
     match held {
         None => Ok(None),
-        Some(Held::Ready(filter)) => Ok(Some(filter)),
-        Some(Held::Loading(loading)) => Err(still_loading(loading)),
+        Some(Contents::Ready(filter)) => Ok(Some(filter)),
+        Some(Contents::Loading(loading)) => Err(still_loading(loading)),
     }
 }
 
-pub(super) fn existing<F>(held: Option<&Held<F>>) -> Outcome<&F> {
+pub(super) fn existing<F>(held: Option<&Contents<F>>) -> Outcome<&F> {
     ready(held)?.ok_or_else(|| NOT_FOUND.into())
 }
 
-pub(super) fn existing_mut<F>(held: Option<&mut Held<F>>) -> Outcome<&mut F> {
+pub(super) fn existing_mut<F>(held: Option<&mut Contents<F>>) -> Outcome<&mut F> {
     match held.ok_or(NOT_FOUND)? {
-        Held::Ready(filter) => Ok(filter),
-        Held::Loading(loading) => Err(still_loading(loading)),
+        Contents::Ready(filter) => Ok(filter),
+        Contents::Loading(loading) => Err(still_loading(loading)),
     }
 }
 
 /// Runs `answer` on the filter of a lookup, to which another type is as good as no key.
 pub(super) fn look_up<F>(call: &Call<'_>, answer: impl FnOnce(Option<&F>)) -> Outcome
 where
-    Held<F>: Value,
+    Contents<F>: Value,
 {
-    let key = call.keys.read::<Held<F>>(1).ok();
+    let key = call.keys.read::<Contents<F>>(1).ok();
     ready(key.as_ref().and_then(Key::value)).map(answer)
 }
 
@@ -60,50 +62,50 @@ pub(super) trait Creatable: Filter {
     fn defaults(context: &Context) -> Self::Spec;
     fn create(spec: &Self::Spec, budget: &dyn Budget) -> Result<Self>;
     /// The words after `RESERVE key` that make this native filter under any settings.
-    fn spelt_out(spec: &Self::Spec) -> Vec<String>;
+    fn replication_args(spec: &Self::Spec) -> Vec<String>;
 
     /// May a command add to this filter, or to one that is yet to be made?
-    fn admits_items(_filter: Option<&Self>, _stream: Stream<'_>) -> Outcome {
+    fn admits_items(_filter: Option<&Self>, _stream: Replication<'_>) -> Outcome {
         Ok(())
     }
 }
 
 /// Stores a new filter and propagates it so that no setting of the receiver matters.
 fn create<F: Creatable>(
-    key: &mut Key<'_, Held<F>>,
+    key: &mut Key<'_, Contents<F>>,
     Creation { spec, expires_in_ms }: &Creation<F::Spec>,
     budget: &dyn Budget,
-    stream: Stream<'_>,
+    replication: Replication<'_>,
 ) -> Outcome
 where
-    Held<F>: Value,
+    Contents<F>: Value,
 {
     let filter = F::create(spec, budget).map_err(|error| match error {
         Error::CannotGrow => "ERR could not create filter".into(),
-        _ => worded(error, "ERR Insufficient memory to create filter"),
+        _ => redisbloom_error(error, "ERR Insufficient memory to create filter"),
     })?;
     match filter.layout() {
-        Layout::Native => stream.send(F::RESERVE, F::spelt_out(spec)),
+        Layout::Native => replication.send(F::RESERVE, F::replication_args(spec)),
         // RedisBloom's `RESERVE` cannot spell out every filter, and misreads some key names.
-        Layout::RedisBloom => stream.send(F::LOAD_COMMAND, [b"1".to_vec(), filter.header()]),
+        Layout::RedisBloom => replication.send(F::LOAD_COMMAND, [b"1".to_vec(), filter.header()]),
     }
-    key.set(Held::Ready(filter));
+    key.set(Contents::Ready(filter));
     if let Some(at_ms) = expires_in_ms.map(|ms| now_ms() + ms) {
         key.expire_at_ms(at_ms);
-        stream.send_expiry(at_ms);
+        replication.send_expiry(at_ms);
     }
     Ok(())
 }
 
 pub(super) fn reserve<F: Creatable>(call: &mut Call<'_>, creation: Creation<F::Spec>) -> Outcome
 where
-    Held<F>: Value,
+    Contents<F>: Value,
 {
-    let mut key = call.keys.write::<Held<F>>()?;
+    let mut key = call.keys.write::<Contents<F>>()?;
     if key.value().is_some() {
         return Err(EXISTS.into());
     }
-    create(&mut key, &creation, &call.budget, call.stream)?;
+    create(&mut key, &creation, &call.budget, call.replication)?;
     key.changed(&[F::RESERVED]);
     call.reply.ok()
 }
@@ -117,20 +119,20 @@ pub(super) fn adding<F: Creatable>(
     write: impl FnOnce(&mut F, &dyn Budget) -> Outcome<bool>,
 ) -> Outcome
 where
-    Held<F>: Value,
+    Contents<F>: Value,
 {
-    let mut key = call.keys.write::<Held<F>>()?;
+    let mut key = call.keys.write::<Contents<F>>()?;
     let creation = match (key.value(), if_missing) {
         (Some(_), _) => None,
         (None, IfMissing::Refuse) => return Err(NOT_FOUND.into()),
         (None, IfMissing::UseDefaults) => {
-            Some(Creation::lasting(F::defaults(&call.stream.context())))
+            Some(Creation::lasting(F::defaults(&call.replication.context())))
         }
         (None, IfMissing::Create(creation)) => Some(creation),
     };
-    F::admits_items(ready(key.value())?, call.stream)?;
+    F::admits_items(ready(key.value())?, call.replication)?;
     if let Some(creation) = &creation {
-        create(&mut key, creation, &call.budget, call.stream)?;
+        create(&mut key, creation, &call.budget, call.replication)?;
     }
     let added = write(existing_mut(key.value_mut())?, &call.budget);
     match (creation.is_some(), added == Ok(true)) {
@@ -174,13 +176,13 @@ pub(super) fn load_chunk<F: Filter>(
     call: &mut Call<'_>,
     iterator: i64,
     event: &CStr,
-    wording: fn(LoadFault, &[u8]) -> Refusal,
+    wording: fn(LoadFault, &[u8]) -> ErrorReply,
 ) -> Outcome
 where
-    Held<F>: Value,
+    Contents<F>: Value,
 {
     let chunk = call.args[3].as_ref();
-    let mut key = call.keys.write::<Held<F>>()?;
+    let mut key = call.keys.write::<Contents<F>>()?;
     // RedisBloom has no words for the faults of a native dump.
     let refusal = |fault, is_native| match fault {
         LoadFault::Header(error @ Error::OverLimit { .. }) => error.into(),
@@ -191,7 +193,7 @@ where
     };
     let changed = match key.value_mut() {
         None if iterator == HEADER_ITERATOR => {
-            let held = Held::from_header(chunk, &call.budget).map_err(|error| {
+            let held = Contents::from_header(chunk, &call.budget).map_err(|error| {
                 refusal(LoadFault::Header(error), dump::native::is_header(chunk))
             })?;
             key.set(held);
@@ -206,7 +208,7 @@ where
         }
     };
     if changed {
-        call.stream.verbatim();
+        call.replication.verbatim();
         key.changed(&[event]);
     }
     call.reply.ok()

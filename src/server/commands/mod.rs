@@ -10,8 +10,8 @@ pub(super) mod topk;
 
 use std::ffi::CStr;
 
-use super::host::{Arg, Call, Key, Reply, Stream, Value};
-use crate::protocol::{Outcome, Refusal};
+use super::host::{Arg, Call, Key, Replication, Reply, Value};
+use crate::protocol::{ErrorReply, Outcome};
 use crate::storage::stored::Layout;
 
 const FAST: &str = "readonly fast";
@@ -24,7 +24,7 @@ const FIRST_SOURCE: usize = 3;
 fn pairs(args: &[Arg]) -> Outcome<&[[Arg; 2]]> {
     match args[2..].as_chunks() {
         (pairs, []) => Ok(pairs),
-        _ => Err(Refusal::Arity),
+        _ => Err(ErrorReply::Arity),
     }
 }
 
@@ -58,20 +58,20 @@ fn send_fields(reply: Reply<'_>, fields: &[(&CStr, Field)]) -> Outcome {
 }
 
 /// Propagates a command that RedisBloom lacks: as typed, or as the value that it left.
-fn send_own_command<T: Value>(stream: Stream<'_>, key: &mut Key<'_, T>) {
+fn replicate_extension<T: Value>(replication: Replication<'_>, key: &mut Key<'_, T>) {
     let is_translated = key
         .value()
-        .is_some_and(|it| it.layout() == Layout::RedisBloom && stream.reaches_redisbloom());
-    if is_translated { send_value(stream, key) } else { stream.verbatim() }
+        .is_some_and(|it| it.layout() == Layout::RedisBloom && replication.reaches_redisbloom());
+    if is_translated { replicate_value(replication, key) } else { replication.verbatim() }
 }
 
 /// Propagates the key's whole value, in place of the command that made it.
-fn send_value<T: Value>(stream: Stream<'_>, key: &mut Key<'_, T>) {
+fn replicate_value<T: Value>(replication: Replication<'_>, key: &mut Key<'_, T>) {
     let expiry = key.expires_at_ms();
     let Some(value) = key.value_mut() else { return };
-    stream.send(c"DEL", NO_WORDS);
-    value.rewrite(&mut |command, words| stream.send(command, words));
-    expiry.into_iter().for_each(|at_ms| stream.send_expiry(at_ms));
+    replication.send(c"DEL", NO_WORDS);
+    value.rewrite(&mut |command, words| replication.send(command, words));
+    expiry.into_iter().for_each(|at_ms| replication.send_expiry(at_ms));
 }
 
 /// `RESET`: `empty` gets the key's value, if there is one.
@@ -82,7 +82,7 @@ fn reset<T: Value>(
 ) -> Outcome {
     let mut key = call.keys.write()?;
     empty(key.value_mut())?;
-    send_own_command(call.stream, &mut key);
+    replicate_extension(call.replication, &mut key);
     key.changed(&[event]);
     call.reply.ok()
 }

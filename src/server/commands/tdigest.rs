@@ -1,9 +1,9 @@
 //! `TDIGEST.*`
 
-use super::{FIRST_SOURCE, Field, send_fields, send_value};
+use super::{FIRST_SOURCE, Field, replicate_value, send_fields};
 use crate::base::error::Error;
 use crate::protocol::tdigest::{self as syntax, refusal};
-use crate::protocol::{Outcome, Refusal, worded};
+use crate::protocol::{ErrorReply, Outcome, redisbloom_error};
 use crate::server::host::{Arg, Call, Command, Reply};
 use crate::storage::stored::Stored;
 use crate::tdigest::{Curve, TDigest};
@@ -47,15 +47,15 @@ const OVERFLOW: &str = "ERR T-Digest: overflow detected";
 
 fn create(call: &mut Call<'_>) -> Outcome {
     if !matches!(call.args.len(), 2 | 4) {
-        return Err(Refusal::Arity);
+        return Err(ErrorReply::Arity);
     }
     let mut key = call.keys.write()?;
     if key.value().is_some() {
         return Err(refusal("key already exists"));
     }
     let digest = TDigest::new(syntax::create(&call.args[2..])?, &call.budget);
-    key.set(digest.map_err(|error| worded(error, "ERR T-Digest: allocation failed"))?);
-    call.stream.verbatim();
+    key.set(digest.map_err(|error| redisbloom_error(error, "ERR T-Digest: allocation failed"))?);
+    call.replication.verbatim();
     key.changed(&[c"tdigest.create"]);
     call.reply.ok()
 }
@@ -66,7 +66,7 @@ fn add(call: &mut Call<'_>) -> Outcome {
     let rule = "val parameter needs to be a finite number";
     let values = syntax::numbers(&call.args[2..], "val parameter", f64::is_finite, rule)?;
     digest.add(&values).map_err(|_| OVERFLOW)?;
-    call.stream.verbatim();
+    call.replication.verbatim();
     key.changed(&[c"tdigest.add"]);
     call.reply.ok()
 }
@@ -74,7 +74,7 @@ fn add(call: &mut Call<'_>) -> Outcome {
 fn reset(call: &mut Call<'_>) -> Outcome {
     let mut key = call.keys.write::<TDigest>()?;
     key.value_mut().ok_or(MISSING)?.reset();
-    call.stream.verbatim();
+    call.replication.verbatim();
     key.changed(&[c"tdigest.reset"]);
     call.reply.ok()
 }
@@ -83,16 +83,16 @@ fn merge(call: &mut Call<'_>) -> Outcome {
     let merged = merged(call)?;
     let mut key = call.keys.write()?;
     let digest = key.set(merged);
-    if call.stream.takes_merges() {
-        call.stream.verbatim();
+    if call.replication.takes_merges() {
+        call.replication.verbatim();
         // RedisBloom's merge clears the expiry.
-        if let Some(at_ms) = key.expires_at_ms().filter(|_| call.stream.reaches_redisbloom()) {
-            call.stream.send_expiry(at_ms);
+        if let Some(at_ms) = key.expires_at_ms().filter(|_| call.replication.reaches_redisbloom()) {
+            call.replication.send_expiry(at_ms);
         }
     } else {
         // It travels folded, and must go on as its copies do.
-        digest.fold();
-        send_value(call.stream, &mut key);
+        digest.compress();
+        replicate_value(call.replication, &mut key);
     }
     key.changed(&[c"tdigest.merge"]);
     call.reply.ok()
@@ -100,7 +100,7 @@ fn merge(call: &mut Call<'_>) -> Outcome {
 
 fn merged(call: &Call<'_>) -> Outcome<TDigest> {
     let destination = call.keys.read::<TDigest>(1)?;
-    let request = syntax::merge(&call.args[2..], call.stream.is_replay())?;
+    let request = syntax::merge(&call.args[2..], call.replication.is_replay())?;
     let keys =
         call.keys.sources::<TDigest>(FIRST_SOURCE..FIRST_SOURCE + request.sources, MISSING)?;
     let kept = destination.value().filter(|_| !request.overrides);
@@ -110,7 +110,7 @@ fn merged(call: &Call<'_>) -> Outcome<TDigest> {
     let compression = request.compression.or(kept.map(TDigest::compression)).unwrap_or(largest);
     TDigest::merged(&inputs, compression, &call.budget).map_err(|error| match error {
         Error::Overflow => OVERFLOW.into(),
-        _ => worded(error, "ERR T-Digest: allocation of destination digest failed"),
+        _ => redisbloom_error(error, "ERR T-Digest: allocation of destination digest failed"),
     })
 }
 
@@ -181,7 +181,7 @@ fn info(call: &mut Call<'_>) -> Outcome {
         (c"Merged weight", counts.merged_weight),
         (c"Unmerged weight", counts.unmerged_weight),
         (c"Observations", digest.observations()),
-        (c"Total compressions", counts.folds),
+        (c"Total compressions", counts.compressions),
         (c"Memory usage", digest.bytes()),
     ];
     send_fields(call.reply, &fields.map(|(name, count)| (name, Field::Count(count))))

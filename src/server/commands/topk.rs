@@ -1,7 +1,7 @@
 //! `TOPK.*`
 
 use super::{Field, pairs, reset, send_fields};
-use crate::protocol::{Outcome, Refusal, Word, topk as syntax, worded};
+use crate::protocol::{Argument, ErrorReply, Outcome, redisbloom_error, topk as syntax};
 use crate::server::host::{Arg, Call, Command, Reply};
 use crate::topk::TopK;
 
@@ -29,13 +29,14 @@ const MISSING: &str = "TopK: key does not exist";
 
 fn reserve(call: &mut Call<'_>) -> Outcome {
     if !matches!(call.args.len(), 3 | 6) {
-        return Err(Refusal::Arity);
+        return Err(ErrorReply::Arity);
     }
     let mut key = call.keys.vacant().ok_or("TopK: key already exists")?;
-    let spec = syntax::reserve(&call.args[2..], &call.stream.context())?;
-    let no_memory = |error| worded(error, "ERR Insufficient memory to create topk data structure");
+    let spec = syntax::reserve(&call.args[2..], &call.replication.context())?;
+    let no_memory =
+        |error| redisbloom_error(error, "ERR Insufficient memory to create topk data structure");
     key.set(TopK::new(&spec, &call.budget).map_err(no_memory)?);
-    call.stream.send(c"TOPK.RESERVE", spec.words());
+    call.replication.send(c"TOPK.RESERVE", spec.words());
     key.changed(&[c"topk.reserve"]);
     call.reply.ok()
 }
@@ -48,7 +49,7 @@ fn add(call: &mut Call<'_>) -> Outcome {
     topk.admit_items(items.iter().copied(), &call.budget)?;
     reply.array(items.len());
     topk.add_each(items.into_iter(), |expelled| send_expelled(reply, expelled));
-    call.stream.verbatim();
+    call.replication.verbatim();
     key.changed(&[c"topk.add"]);
     Ok(())
 }
@@ -65,7 +66,7 @@ fn incrby(call: &mut Call<'_>) -> Outcome {
     let (pairs, reply) = (pairs(call.args)?, call.reply);
     let mut key = call.keys.write::<TopK>()?;
     let topk = key.value_mut().ok_or(MISSING)?;
-    let items = syntax::increments(pairs, || call.stream.is_replay())?;
+    let items = syntax::increments(pairs, || call.replication.is_replay())?;
     topk.admit_items(items.iter().map(|&(item, _)| item), &call.budget)?;
     reply.array(items.len());
     topk.increment_each(items.iter().copied(), |expelled| send_expelled(reply, expelled));
@@ -73,8 +74,8 @@ fn incrby(call: &mut Call<'_>) -> Outcome {
     let counted = items.iter().filter(|&&(_, units)| units > 0);
     match counted.clone().count() {
         0 => return Ok(()),
-        all if all == items.len() => call.stream.verbatim(),
-        _ => call.stream.send(
+        all if all == items.len() => call.replication.verbatim(),
+        _ => call.replication.send(
             c"TOPK.INCRBY",
             counted.flat_map(|(item, units)| [item.to_vec(), units.to_string().into()]),
         ),
@@ -104,7 +105,7 @@ fn list(call: &mut Call<'_>) -> Outcome {
         [_, _] => false,
         [_, _, option] if option.is("WITHCOUNT") => true,
         [_, _, _] => return Err("WITHCOUNT keyword expected".into()),
-        _ => return Err(Refusal::Arity),
+        _ => return Err(ErrorReply::Arity),
     };
     let key = call.keys.read::<TopK>(1)?;
     let ranking = key.value().ok_or(MISSING)?.ranking();

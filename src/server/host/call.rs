@@ -23,7 +23,7 @@ pub(crate) struct Call<'a> {
     pub(crate) keys: Keys<'a>,
     pub(crate) reply: Reply<'a>,
     pub(crate) budget: Limits,
-    pub(crate) stream: Stream<'a>,
+    pub(crate) replication: Replication<'a>,
 }
 
 impl<'a> Call<'a> {
@@ -37,19 +37,19 @@ impl<'a> Call<'a> {
             keys: Keys { ctx, args, committed },
             reply: Reply { ctx, committed },
             budget: Limits::new(Origin::Command(ctx)),
-            stream: Stream { ctx, key: &args[1] },
+            replication: Replication { ctx, key: &args[1] },
         }
     }
 }
 
 /// The replication stream and the AOF, for commands on the call's first key.
 #[derive(Clone, Copy)]
-pub(crate) struct Stream<'a> {
+pub(crate) struct Replication<'a> {
     ctx: *mut RedisModuleCtx,
     key: &'a Arg,
 }
 
-impl Stream<'_> {
+impl Replication<'_> {
     /// What decides the meaning of a creation.
     pub(crate) fn context(self) -> Context {
         let (replayed, in_verbatim_script) = (self.is_replay(), self.is_in_verbatim_script());

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleString};
 
 use super::{Arg, Call, Module, OK, c_string, cluster, command_docs};
-use crate::protocol::{Outcome, Refusal, Word, contain_panic};
+use crate::protocol::{Argument, ErrorReply, Outcome, contain_panic};
 
 pub(super) const READ_KEY: u32 = raw::REDISMODULE_CMD_KEY_RO | raw::REDISMODULE_CMD_KEY_ACCESS;
 pub(super) const WRITE_KEY: u32 = raw::REDISMODULE_CMD_KEY_RW | raw::REDISMODULE_CMD_KEY_UPDATE;
@@ -158,7 +158,7 @@ fn run(command: &Command, ctx: *mut RedisModuleCtx, args: &[Arg]) {
     let reply = super::Reply { ctx, committed: &committed };
     let words = args.len() as c_int;
     if words < command.arity.abs() || (command.arity > 0 && words > command.arity) {
-        return reply.refuse(&Refusal::Arity);
+        return reply.refuse(&ErrorReply::Arity);
     }
     if command.has_sources && cluster::crosses_slots(ctx, &args[1], sources(args)) {
         return reply.refuse(&CROSS_SLOT.into());

@@ -41,7 +41,7 @@ mod origin;
 mod reply;
 mod string;
 
-pub(super) use call::{Call, Stream};
+pub(super) use call::{Call, Replication};
 pub(super) use command::Command;
 pub(super) use config::settings;
 pub(super) use datatype::{Registry, Value};

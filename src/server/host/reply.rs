@@ -7,7 +7,7 @@ use redis_module::raw::RedisModuleCtx;
 
 use super::c_string;
 use super::origin::{Origin, flags};
-use crate::protocol::{Outcome, Refusal};
+use crate::protocol::{ErrorReply, Outcome};
 
 const POSTPONED_LEN: c_long = -1;
 
@@ -72,12 +72,12 @@ impl Reply<'_> {
         unsafe { api!(RedisModule_ReplyWithNull)(self.ctx) };
     }
 
-    pub(crate) fn refuse(self, refusal: &Refusal) {
+    pub(crate) fn refuse(self, refusal: &ErrorReply) {
         // SAFETY: the context is the running command's, and the server copies the text.
         unsafe {
             match refusal {
-                Refusal::Arity => api!(RedisModule_WrongArity)(self.ctx),
-                Refusal::Text(text) => {
+                ErrorReply::Arity => api!(RedisModule_WrongArity)(self.ctx),
+                ErrorReply::Text(text) => {
                     api!(RedisModule_ReplyWithError)(self.ctx, c_string(text).as_ptr())
                 }
             }
@@ -86,7 +86,7 @@ impl Reply<'_> {
 
     /// An error that the primary gave too. A replica would log it as a sign of divergence,
     /// or stop under `propagation-error-behavior`, so in a replay it is a null.
-    pub(crate) fn refuse_as_expected(self, refusal: &Refusal) {
+    pub(crate) fn refuse_as_expected(self, refusal: &ErrorReply) {
         if Origin::Command(self.ctx).must_obey() { self.null() } else { self.refuse(refusal) }
     }
 

@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use redis_module::raw::RedisModuleString;
 
 use super::OK;
-use crate::protocol::Word;
+use crate::protocol::Argument;
 
 /// A string that the server keeps alive for the whole call. A clone must not outlive that.
 #[derive(Clone)]
@@ -41,7 +41,7 @@ impl AsRef<[u8]> for Arg {
     }
 }
 
-impl Word for Arg {
+impl Argument for Arg {
     fn integer(&self) -> Option<i64> {
         let mut value = 0;
         // SAFETY: the string is alive.

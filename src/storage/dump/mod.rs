@@ -123,12 +123,12 @@ pub(crate) fn chunks<F: Filter>(filter: &F) -> impl Iterator<Item = (i64, Cow<'_
 
 /// What a key or a file reader holds: a filter, or a native one whose chunks are still arriving.
 #[derive(Clone)]
-pub(crate) enum Held<F> {
+pub(crate) enum Contents<F> {
     Ready(F),
     Loading(Box<Loading>),
 }
 
-impl<F: Filter> Held<F> {
+impl<F: Filter> Contents<F> {
     pub(crate) fn from_header(header: &[u8], budget: &dyn Budget) -> Result<Self> {
         if native::is_header(header) {
             Loading::start::<F>(header.into(), budget).map(|start| Self::Loading(start.into()))
@@ -169,7 +169,7 @@ impl<F: Filter> Held<F> {
     }
 }
 
-impl<F: Filter> Stored for Held<F> {
+impl<F: Filter> Stored for Contents<F> {
     const FAMILY: &'static str = F::FAMILY;
     const FORMATS: &'static [Format] = F::FORMATS;
 

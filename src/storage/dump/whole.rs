@@ -1,6 +1,6 @@
 //! A filter from a whole dump, outside a server and so with no `max-key-bytes`.
 
-use super::{Filter, HEADER_ITERATOR, Held, total_len};
+use super::{Contents, Filter, HEADER_ITERATOR, total_len};
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result, verify};
 use crate::storage::codec::CUT_SHORT;
@@ -29,7 +29,7 @@ pub(crate) fn from_chunks<F: Filter, E: From<Error>>(
     verify(end == HEADER_ITERATOR, "the dump does not begin with its header")?;
     let (mut early, mut budget) = (Vec::new(), InProportion { arrived: header.len() as u64 });
     let mut held = loop {
-        match Held::<F>::from_header(&header, &budget) {
+        match Contents::<F>::from_header(&header, &budget) {
             Err(CUT_SHORT) => {}
             other => break other?,
         }
@@ -53,7 +53,7 @@ pub(crate) fn from_chunks<F: Filter, E: From<Error>>(
         end = iterator;
     }
     match held {
-        Held::Ready(filter) if end as usize > total_len(&filter.arrays()) => Ok(filter),
+        Contents::Ready(filter) if end as usize > total_len(&filter.arrays()) => Ok(filter),
         _ => Err(CUT_SHORT.into()),
     }
 }
