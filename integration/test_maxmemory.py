@@ -76,10 +76,11 @@ def test_small_allocations_count_too(start, policy):
     replica = start().follow(server)
     server("CF.RESERVE", "c", 1_000_000)
     blob = b"".join(number.to_bytes(3) for number in range(1_000_000))
-    server("CF.BULKADD", "c", "WIDTH", 3, blob)
-    reply = server.ask("CF.BULKADD", "c", "WIDTH", 3, blob)
-    assert refused(reply, "OOM") and "items went in" in reply
-    assert 100_000 < int(reply.split()[-4]) < 1_000_000
+    parts = [blob[at : at + 300_000] for at in range(0, len(blob), 300_000)]
+    replies = [server.ask("CF.BULKADD", "c", "WIDTH", 3, part) for part in parts * 2]
+    first = next(index for index, reply in enumerate(replies) if isinstance(reply, Error))
+    assert first > len(parts) and refused(replies[first], "OOM")
+    assert "items went in" in replies[first]
     assert server("MEMORY", "USAGE", "c") < 12 * MB
     assert_follows(replica, server)
     assert server("CF.COUNT", "c", blob[:3]) >= 2

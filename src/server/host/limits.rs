@@ -81,7 +81,11 @@ impl Limits {
         let overshoot = OVERSHOOT.load(Relaxed).saturating_add(more.saturating_sub(free));
         // The value must fit beside what cannot be evicted, or it would evict itself.
         let pinned = if overshoot > slack { memory.pinned(used) } else { 0 };
-        let room = memory.limit.saturating_sub(memory.startup);
+        let mut room = memory.limit.saturating_sub(memory.startup);
+        if more <= slack {
+            // Growth in small steps would end right at the limit, where any client's buffer evicts.
+            room -= room / 8;
+        }
         // Eviction takes time, so a large request queues behind an earlier overshoot.
         let queued = if more > slack { over } else { 0 };
         within(
