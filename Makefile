@@ -10,6 +10,7 @@ TOOL := target/release/rustbloom
 PYTHON = $(or $(shell scripts/provide python),$(error no Python))
 # Every other build has its own folder, where it cannot overwrite the optimised module.
 CORE := --locked --no-default-features --target-dir target/core
+TESTED := --locked --no-default-features --features module
 
 export PEER
 
@@ -44,13 +45,13 @@ lint:
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
 	scripts/cargo clippy --locked --all-targets -- -D warnings
 	cargo clippy $(CORE) -- -D warnings
-	RUSTFLAGS="--cfg fuzzing" cargo clippy --locked --manifest-path fuzz/Cargo.toml --examples -- -D warnings
+	RUSTFLAGS="--cfg fuzzing" scripts/cargo clippy --locked --manifest-path fuzz/Cargo.toml --examples -- -D warnings
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m mypy
 
 test-rust:
-	cargo test $(CORE)
+	scripts/cargo test $(TESTED)
 
 test-integration: build
 	scripts/provide release $(RELEASED)
@@ -61,7 +62,7 @@ test-package:
 
 # The same tests at the sizes and round counts that the docs quote.
 test-full: build
-	cargo test $(CORE) -- --include-ignored
+	scripts/cargo test $(TESTED) -- --include-ignored
 	FULL=1 $(PYTHON) -m pytest $(PYTEST)
 
 fuzz:

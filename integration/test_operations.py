@@ -217,15 +217,18 @@ def test_clients_are_told_what_not_to_cache(server):
 @needs(7, 4)
 def test_our_own_commands_have_acl_categories(server):
     categories = {"BF": "bloom", "CF": "cuckoo", "TOPK": "topk", "CMS": "cms", "TDIGEST": "tdigest"}
-    listed = {
-        name: {it.decode().upper() for it in server("ACL", "CAT", name)}
-        for name in [*categories.values(), "write", "read"]
-    }
+    for category in [*categories.values(), "write", "read"]:
+        server("ACL", "SETUSER", category, "~*", f"+@{category}")
+    # By their effect, since `ACL CAT` of Redis 7.4 lists no module's commands.
     for name in our_commands(server):
-        assert name in listed[categories[name.split(".")[0]]]
-        assert (
-            name in listed["write" if "write" in server("COMMAND", "INFO", name)[0][2] else "read"]
-        )
+        _, arity, flags, *_ = server("COMMAND", "INFO", name)[0]
+        words = [name, "k", *[1] * (abs(arity) - 2)]
+        allowed = {
+            it
+            for it in [*categories.values(), "write", "read"]
+            if server("ACL", "DRYRUN", it, *words) == "OK"
+        }
+        assert allowed == {categories[name.split(".")[0]], "write" if "write" in flags else "read"}
 
 
 def test_a_taken_name_is_explained(start):

@@ -27,20 +27,18 @@
 //! Depend on it with `default-features = false`. The default features are the module, which needs
 //! libclang and sets a global allocator, and the command.
 
-// Much of the core is there for the server alone.
-#![cfg_attr(not(feature = "module"), allow(dead_code, unused_imports))]
-
 mod api;
 mod base;
 mod bloom;
 mod cms;
 mod cpu;
 mod cuckoo;
-#[cfg(any(test, fuzzing))]
+#[cfg(all(feature = "module", any(test, fuzzing)))]
 #[doc(hidden)]
 pub mod fuzzing;
 mod hash;
 mod parts;
+#[cfg(feature = "module")]
 mod protocol;
 #[cfg(feature = "module")]
 mod server;

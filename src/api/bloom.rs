@@ -1,12 +1,12 @@
 use std::time::{Duration, SystemTime};
 use std::{fmt, io};
 
-use super::{Family, Item, file};
-use crate::base::budget::{Budget, Unlimited};
+use super::{Family, Item};
+use crate::base::budget::Unlimited;
 use crate::base::error::{Error, Result};
 use crate::base::stats::Stats;
-use crate::bloom::{AddTime, Bloom, Merge, Spec};
-use crate::storage::stored::Layout;
+use crate::bloom::{AddTime, Bloom, BloomLayout, Merge, Spec};
+use crate::storage::file;
 
 /// A set that never misses an item it was given, and wrongly finds others at a rate you choose.
 ///
@@ -42,7 +42,7 @@ impl BloomOptions {
     /// For `capacity` items at first, and `error_rate` however far it grows. A rate above 0.25 is
     /// lowered to that.
     pub fn new(capacity: u64, error_rate: f64) -> Self {
-        let (layout, rate) = (Layout::Native, error_rate);
+        let (layout, rate) = (BloomLayout::Native1, error_rate);
         Self(Spec {
             layout,
             rate,
@@ -79,16 +79,7 @@ impl BloomOptions {
 
     /// The size that the filter would start with. Nothing is allocated.
     pub fn bytes(self) -> Result<u64> {
-        struct Nothing;
-        impl Budget for Nothing {
-            fn allow(&self, held: u64, more: u64) -> Result<()> {
-                Err(Error::OutOfMemory(held + more))
-            }
-        }
-        match Bloom::new(&self.0, &Nothing) {
-            Err(Error::OutOfMemory(bytes)) => Ok(bytes),
-            other => other.map(|bloom| bloom.stats(0).bytes),
-        }
+        Bloom::initial_bytes(&self.0)
     }
 }
 
@@ -175,15 +166,15 @@ impl BloomFilter {
 
     /// Writes a filter file.
     pub fn write_to(&self, writer: impl io::Write) -> io::Result<()> {
-        file::write(Family::Bloom, &self.0, writer)
+        file::write(Family::Bloom.file_code(), &self.0, writer)
     }
 
     /// Reads a filter file. One that is cut, altered or foreign gives
     /// [`io::ErrorKind::InvalidData`].
     pub fn read_from(reader: impl io::Read) -> io::Result<Self> {
-        match file::read(reader)? {
+        match super::Filter::read_from(reader)? {
             super::Filter::Bloom(bloom) => Ok(bloom),
-            _ => Err(file::invalid(Error::Corrupt("the file holds a cuckoo filter"))),
+            _ => Err(file::io_error(Error::Corrupt("the file holds a cuckoo filter"))),
         }
     }
 }

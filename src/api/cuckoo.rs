@@ -1,11 +1,11 @@
 use std::{fmt, io};
 
-use super::{Family, Item, file};
+use super::{Family, Item};
 use crate::base::budget::Unlimited;
 use crate::base::error::{Error, Result};
 use crate::base::stats::Stats;
-use crate::cuckoo::{Cuckoo, InsertMode, Settings, Spec};
-use crate::storage::stored::Layout;
+use crate::cuckoo::{Cuckoo, CuckooLayout, InsertMode, Settings, Spec};
+use crate::storage::file;
 
 /// A filter that can also count and remove items.
 ///
@@ -24,8 +24,13 @@ impl CuckooFilter {
     /// As `CF.RESERVE key capacity ERROR error_rate`: it grows as needed and keeps the rate.
     pub fn new(capacity: u64, error_rate: f64) -> Result<Self> {
         let settings = Settings { bucket_size: 2, moves_max: 20, expansion: 2 };
-        let mut spec =
-            Spec { layout: Layout::Native, capacity, settings, rate: Some(error_rate), seed: 0 };
+        let mut spec = Spec {
+            layout: CuckooLayout::Native1,
+            capacity,
+            settings,
+            rate: Some(error_rate),
+            seed: 0,
+        };
         spec.choose_bucket_size()?;
         Cuckoo::new(&spec, &Unlimited).map(Self)
     }
@@ -84,15 +89,15 @@ impl CuckooFilter {
 
     /// Writes a filter file.
     pub fn write_to(&self, writer: impl io::Write) -> io::Result<()> {
-        file::write(Family::Cuckoo, &self.0, writer)
+        file::write(Family::Cuckoo.file_code(), &self.0, writer)
     }
 
     /// Reads a filter file. One that is cut, altered or foreign gives
     /// [`io::ErrorKind::InvalidData`].
     pub fn read_from(reader: impl io::Read) -> io::Result<Self> {
-        match file::read(reader)? {
+        match super::Filter::read_from(reader)? {
             super::Filter::Cuckoo(cuckoo) => Ok(cuckoo),
-            _ => Err(file::invalid(Error::Corrupt("the file holds a Bloom filter"))),
+            _ => Err(file::io_error(Error::Corrupt("the file holds a Bloom filter"))),
         }
     }
 }

@@ -1,10 +1,10 @@
 use std::borrow::Cow;
 use std::io;
 
-use super::{BloomFilter, CuckooFilter, file};
+use super::{BloomFilter, CuckooFilter};
 use crate::base::error::Error;
 use crate::base::stats::Stats;
-use crate::storage::dump;
+use crate::storage::{Stored, file, from_chunks};
 
 /// Which commands a filter answers to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +14,16 @@ pub enum Family {
     Bloom,
     /// `CF.*`
     Cuckoo,
+}
+
+impl Family {
+    /// Part of the file format.
+    pub(super) fn file_code(self) -> u8 {
+        match self {
+            Self::Bloom => 1,
+            Self::Cuckoo => 2,
+        }
+    }
 }
 
 /// A filter of either family and layout, on its way between files and servers.
@@ -42,7 +52,13 @@ impl Filter {
     /// Reads a filter file. One that is cut, altered or foreign gives
     /// [`io::ErrorKind::InvalidData`].
     pub fn read_from(reader: impl io::Read) -> io::Result<Self> {
-        file::read(reader)
+        let (reader, code) = file::Reader::open(reader)?;
+        match [Family::Bloom, Family::Cuckoo].into_iter().find(|family| family.file_code() == code)
+        {
+            Some(Family::Bloom) => reader.value().map(BloomFilter).map(Self::Bloom),
+            Some(Family::Cuckoo) => reader.value().map(CuckooFilter).map(Self::Cuckoo),
+            None => Err(file::io_error(file::FROM_NEWER_RELEASE)),
+        }
     }
 
     /// Writes a filter file.
@@ -63,11 +79,12 @@ impl Filter {
 
     /// The pairs of iterator and data that `LOADCHUNK` takes, in order. Each is under 1 MiB.
     pub fn chunks(&self) -> impl Iterator<Item = (i64, Cow<'_, [u8]>)> {
-        let chunks: Box<dyn Iterator<Item = _>> = match self {
-            Self::Bloom(bloom) => Box::new(dump::chunks(&bloom.0)),
-            Self::Cuckoo(cuckoo) => Box::new(dump::chunks(&cuckoo.0)),
+        // Whatever the library holds was made by it or came as chunks, and so has them.
+        let dump = match self {
+            Self::Bloom(bloom) => bloom.0.dump(),
+            Self::Cuckoo(cuckoo) => cuckoo.0.dump(),
         };
-        chunks
+        dump.into_iter().flat_map(|dump| dump.into_chunks())
     }
 
     /// The filter from all the pairs that `SCANDUMP` gave, without the last one of iterator 0.
@@ -76,8 +93,8 @@ impl Filter {
         chunks: impl IntoIterator<Item = Result<(i64, Vec<u8>), E>>,
     ) -> Result<Self, E> {
         Ok(match family {
-            Family::Bloom => Self::Bloom(BloomFilter(dump::from_chunks(chunks.into_iter())?)),
-            Family::Cuckoo => Self::Cuckoo(CuckooFilter(dump::from_chunks(chunks.into_iter())?)),
+            Family::Bloom => Self::Bloom(BloomFilter(from_chunks(chunks.into_iter())?)),
+            Family::Cuckoo => Self::Cuckoo(CuckooFilter(from_chunks(chunks.into_iter())?)),
         })
     }
 }

@@ -2,7 +2,6 @@
 
 mod bloom;
 mod cuckoo;
-mod file;
 mod filter;
 mod item;
 mod sketches;

@@ -3,7 +3,6 @@ use std::iter::once;
 use super::Item;
 use crate::base::budget::Unlimited;
 use crate::base::error::{Error, Result};
-use crate::storage::stored::Layout;
 use crate::{cms, tdigest, topk};
 
 macro_rules! opaque_debug {
@@ -33,7 +32,7 @@ pub struct TopK(topk::TopK);
 impl TopK {
     /// With sizes that suit `k`.
     pub fn new(k: u32) -> Result<Self> {
-        topk::TopK::new(&topk::Spec::defaults(k, Layout::Native), &Unlimited).map(Self)
+        topk::TopK::new(&topk::Spec::defaults(k), &Unlimited).map(Self)
     }
 
     /// As `TOPK.RESERVE key k width depth decay`.

@@ -4,7 +4,8 @@ use std::ops::{Deref, DerefMut};
 
 use bytemuck::Zeroable;
 
-use crate::base::error::{Error, Result};
+use super::error::{Error, Result};
+use super::heap::heap_blocks;
 
 pub(crate) type Bytes = Box<[u8]>;
 
@@ -32,6 +33,8 @@ pub(crate) struct AlignedBytes {
     padding: (u8, u8),
 }
 
+heap_blocks!(AlignedBytes { block });
+
 impl AlignedBytes {
     pub(crate) fn zeroed(len: u64) -> Result<Self> {
         let exact: Bytes = zeroed(len)?;
@@ -48,10 +51,6 @@ impl AlignedBytes {
     /// Free of cost if it came from [`Bytes`].
     pub(crate) fn into_bytes(self) -> Bytes {
         if self.padding == (0, 0) { self.block } else { self[..].into() }
-    }
-
-    pub(crate) fn allocations(&mut self, visitor: &mut impl Allocations) {
-        visitor.array(&mut self.block);
     }
 }
 
@@ -115,16 +114,12 @@ pub(crate) fn push_exact<T>(list: &mut Vec<T>, element: T) {
     list.push(element);
 }
 
-/// Walks over a value's heap blocks, to measure or to move them.
-pub(crate) trait Allocations {
-    fn list<T>(&mut self, list: &mut Vec<T>);
-
-    fn array<T>(&mut self, array: &mut Box<[T]>) {
-        let mut list = std::mem::take(array).into_vec();
-        self.list(&mut list);
-        *array = list.into_boxed_slice();
+#[inline(always)]
+pub(crate) fn count_ones(bytes: &[u8]) -> u64 {
+    let (words, tail) = bytes.as_chunks();
+    let mut ones = tail.iter().map(|byte| u64::from(byte.count_ones())).sum();
+    for &word in words {
+        ones += u64::from(u64::from_le_bytes(word).count_ones());
     }
-
-    /// Memory whose blocks are out of reach, by its size.
-    fn other(&mut self, bytes: usize);
+    ones
 }

@@ -3,5 +3,6 @@
 pub(crate) mod array;
 pub(crate) mod budget;
 pub(crate) mod error;
+pub(crate) mod heap;
 pub(crate) mod math;
 pub(crate) mod stats;

@@ -2,7 +2,7 @@
 
 use super::native::distinct_items;
 use super::scalable::{Layer, Scalable, Scheme};
-use crate::base::array::AlignedBytes;
+use crate::base::array::{AlignedBytes, count_ones};
 use crate::base::budget::Budget;
 use crate::base::error::Error;
 use crate::base::math::{exp, ln_1p};
@@ -19,6 +19,7 @@ pub(crate) enum Merge {
 
 /// Why there is no result, and which source is at fault, if one is.
 pub(crate) struct MergeFault {
+    #[cfg_attr(not(feature = "module"), expect(dead_code, reason = "the library merges only two"))]
     pub(crate) source: Option<usize>,
     pub(crate) error: Error,
 }
@@ -131,16 +132,6 @@ fn combine<Shape>(target: &mut [u8], layers: &[&Layer<Shape>], how: Merge) -> (u
         ones += count_ones(result);
     }
     (ones, source_ones)
-}
-
-#[inline(always)]
-pub(super) fn count_ones(bytes: &[u8]) -> u64 {
-    let (words, tail) = bytes.as_chunks();
-    let mut ones = tail.iter().map(|byte| u64::from(byte.count_ones())).sum();
-    for &word in words {
-        ones += u64::from(u64::from_le_bytes(word).count_ones());
-    }
-    ones
 }
 
 /// An intersection also keeps the bits that different items happened to set in every source. This

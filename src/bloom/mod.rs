@@ -1,23 +1,35 @@
 //! Bloom filters: sets that can be added to and asked, and that grow by adding layers.
 
+/// Looks at the layout once for each call, never for each item.
+macro_rules! on_layout {
+    ($variant:expr, $filter:ident => $body:expr) => {
+        on_layout!($variant, $filter => $body, $filter => $body)
+    };
+    ($variant:expr, $filter:ident => $body:expr, $window:pat => $windowed:expr) => {
+        match $variant {
+            Variant::Native1($filter) => $body,
+            Variant::RedisBloom($filter) => $body,
+            Variant::Window1($window) => $windowed,
+        }
+    };
+}
+
+mod format;
 mod merge;
 mod native;
 mod redisbloom;
 mod scalable;
 mod window;
 
-use std::ffi::CStr;
 use std::time::Duration;
 
-use crate::base::array::Allocations;
 use crate::base::budget::Budget;
 use crate::base::error::{Result, require};
 use crate::base::stats::Stats;
-use crate::parts::growth::RATE_MAX;
-use crate::storage::codec::{Sink, Source};
-use crate::storage::dump::native::{Header, Kind, OTHER_KIND, Stamp, VERSION};
-use crate::storage::dump::{Array, Filter, TakeArray};
-use crate::storage::stored::{Format, Layout};
+#[cfg(feature = "module")]
+use crate::parts::clock::Clock;
+pub(crate) use crate::parts::growth::RATE_MAX;
+use crate::storage::Stored;
 pub(crate) use merge::{Merge, MergeFault};
 use native::Blocked;
 use redisbloom::DoubleHashed;
@@ -26,10 +38,28 @@ use window::Window;
 
 pub(crate) const EXPANSION_MAX: u32 = 32_768;
 
+/// The layouts that a new filter can have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum BloomLayout {
+    Native1,
+    #[cfg_attr(not(feature = "module"), expect(dead_code, reason = "the library only reads these"))]
+    RedisBloom,
+}
+
+impl BloomLayout {
+    /// The most items that a filter can be reserved for.
+    pub(crate) fn capacity_max(self) -> u64 {
+        match self {
+            Self::Native1 => 1 << 40,
+            Self::RedisBloom => 1 << 30,
+        }
+    }
+}
+
 /// Everything that decides a new filter's bytes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Spec {
-    pub(crate) layout: Layout,
+    pub(crate) layout: BloomLayout,
     pub(crate) rate: f64,
     pub(crate) capacity: u64,
     pub(crate) expansion: u32,
@@ -45,6 +75,17 @@ impl Spec {
     pub(crate) fn growth(&self) -> Option<u32> {
         (!self.non_scaling && self.expansion > 0).then_some(self.expansion)
     }
+
+    /// In range, with its rate lowered to the highest that a filter has.
+    fn validated(&self) -> Result<Self> {
+        require(self.rate > 0.0 && self.rate < 1.0, "the error rate must lie between 0 and 1")?;
+        require(
+            (1..=self.layout.capacity_max()).contains(&self.capacity),
+            "the capacity must be 1 to 2^40",
+        )?;
+        require(self.expansion <= EXPANSION_MAX, "the expansion must be at most 32768")?;
+        Ok(Self { rate: self.rate.min(RATE_MAX), ..*self })
+    }
 }
 
 /// When an add happens. Only a filter with a window cares.
@@ -59,6 +100,8 @@ impl AddTime {
     pub(crate) const TIMELESS: Self = Self { now_ms: 0, refresh: true };
 }
 
+/// A line of the `DEBUG` reply.
+#[cfg(feature = "module")]
 pub(crate) struct LayerInfo {
     pub(crate) bytes: u64,
     pub(crate) bits: u64,
@@ -74,41 +117,35 @@ pub(crate) struct Bloom(Variant);
 
 #[derive(Clone)]
 enum Variant {
-    Native(Scalable<Blocked>),
+    Native1(Scalable<Blocked>),
     RedisBloom(Scalable<DoubleHashed>),
-    Window(Window),
-}
-
-/// Looks at the layout once for each call, never for each item.
-macro_rules! on_layout {
-    ($variant:expr, $filter:ident => $body:expr) => {
-        on_layout!($variant, $filter => $body, $filter => $body)
-    };
-    ($variant:expr, $filter:ident => $body:expr, $window:pat => $windowed:expr) => {
-        match $variant {
-            Variant::Native($filter) => $body,
-            Variant::RedisBloom($filter) => $body,
-            Variant::Window($window) => $windowed,
-        }
-    };
+    Window1(Window),
 }
 
 impl Bloom {
     pub(crate) fn new(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
-        require(spec.rate > 0.0 && spec.rate < 1.0, "the error rate must lie between 0 and 1")?;
-        require(
-            (1..=spec.layout.capacity_max()).contains(&spec.capacity),
-            "the capacity must be 1 to 2^40",
-        )?;
-        require(spec.expansion <= EXPANSION_MAX, "the expansion must be at most 32768")?;
-        let spec = Spec { rate: spec.rate.min(RATE_MAX), ..*spec };
-        Ok(Self(match (spec.window, spec.layout) {
-            (Some(seconds), _) => Variant::Window(Window::new(&spec, seconds, budget)?),
-            (_, Layout::Native) => Variant::Native(Scalable::<Blocked>::new(&spec, budget)?),
-            (_, Layout::RedisBloom) => {
+        let spec = spec.validated()?;
+        Ok(Self(match (spec.layout, spec.window) {
+            (BloomLayout::Native1, None) => {
+                Variant::Native1(Scalable::<Blocked>::new(&spec, budget)?)
+            }
+            (BloomLayout::Native1, Some(seconds)) => {
+                Variant::Window1(Window::new(&spec, seconds, budget)?)
+            }
+            (BloomLayout::RedisBloom, _) => {
                 Variant::RedisBloom(Scalable::<DoubleHashed>::new(&spec, budget)?)
             }
         }))
+    }
+
+    /// The size of the filter that [`Self::new`] would make. Nothing is allocated.
+    pub(crate) fn initial_bytes(spec: &Spec) -> Result<u64> {
+        let spec = spec.validated()?;
+        match (spec.layout, spec.window) {
+            (BloomLayout::Native1, None) => Scalable::<Blocked>::initial_bytes(&spec),
+            (BloomLayout::Native1, Some(seconds)) => Window::initial_bytes(&spec, seconds),
+            (BloomLayout::RedisBloom, _) => Scalable::<DoubleHashed>::initial_bytes(&spec),
+        }
     }
 
     /// There is at least one source.
@@ -117,23 +154,20 @@ impl Bloom {
         how: Merge,
         budget: &dyn Budget,
     ) -> Result<Self, MergeFault> {
-        let (mut native, mut compat) = (Vec::new(), Vec::new());
+        let (mut native, mut redisbloom) = (Vec::new(), Vec::new());
         for (index, source) in sources.iter().enumerate() {
             match &source.0 {
-                Variant::Native(filter) if compat.is_empty() => native.push(filter),
-                Variant::RedisBloom(filter) if native.is_empty() => compat.push(filter),
-                Variant::Window(_) => return Err(MergeFault::of(index, "it has a window")),
-                _ => {
-                    return Err(MergeFault::of(
-                        index,
-                        "its layout differs from the first source's",
-                    ));
-                }
+                Variant::Native1(filter) => native.push(filter),
+                Variant::RedisBloom(filter) => redisbloom.push(filter),
+                Variant::Window1(_) => return Err(MergeFault::of(index, "it has a window")),
+            }
+            if source.layout() != sources[0].layout() {
+                return Err(MergeFault::of(index, "its layout differs from the first source's"));
             }
         }
-        Ok(Self(match compat.is_empty() {
-            true => Variant::Native(merge::merge(&native, how, budget)?),
-            false => Variant::RedisBloom(merge::merge(&compat, how, budget)?),
+        Ok(Self(match redisbloom.is_empty() {
+            true => Variant::Native1(merge::merge(&native, how, budget)?),
+            false => Variant::RedisBloom(merge::merge(&redisbloom, how, budget)?),
         }))
     }
 
@@ -184,17 +218,6 @@ impl Bloom {
         on_layout!(&mut self.0, filter => filter.reset());
     }
 
-    /// Differs after an insert that changed anything.
-    #[inline]
-    pub(crate) fn version(&self) -> u64 {
-        on_layout!(&self.0, filter => filter.items, window => window.writes)
-    }
-
-    /// Could this many more items meet [`crate::Error::Full`]?
-    pub(crate) fn may_fill(&self, items: usize) -> bool {
-        on_layout!(&self.0, filter => filter.may_fill(items as u64), it => it.expansion().is_none())
-    }
-
     /// How many additions were of new items, or with a window how many are alive.
     pub(crate) fn items(&self, now_ms: u64) -> u64 {
         on_layout!(&self.0, filter => filter.items, window => window.items(now_ms))
@@ -203,17 +226,7 @@ impl Bloom {
     /// In seconds.
     #[inline]
     pub(crate) fn window(&self) -> Option<u32> {
-        on_layout!(&self.0, _chain => None, window => Some(window.seconds))
-    }
-
-    /// With a window, its own time: the start of the quarter that had the latest write.
-    pub(crate) fn tick_start_ms(&self) -> Option<u64> {
-        on_layout!(&self.0, _chain => None, window => Some(window.tick_start_ms()))
-    }
-
-    /// With a window, the latest time that it is known to have been written at.
-    pub(crate) fn latest_ms(&self) -> u64 {
-        on_layout!(&self.0, _chain => 0, window => window.latest_ms())
+        on_layout!(&self.0, _plain => None, window => Some(window.clock.window_seconds()))
     }
 
     pub(crate) fn target_rate(&self) -> f64 {
@@ -222,10 +235,6 @@ impl Bloom {
 
     pub(crate) fn capacity(&self) -> u64 {
         on_layout!(&self.0, filter => filter.capacity())
-    }
-
-    pub(crate) fn expansion(&self) -> Option<u32> {
-        on_layout!(&self.0, filter => filter.expansion())
     }
 
     pub(crate) fn layer_count(&self) -> u64 {
@@ -244,73 +253,31 @@ impl Bloom {
             window: self.window().map(|seconds| Duration::from_secs(seconds.into())),
         }
     }
+}
+
+#[cfg(feature = "module")]
+impl Bloom {
+    /// Differs after an insert that changed anything.
+    #[inline]
+    pub(crate) fn write_count(&self) -> u64 {
+        on_layout!(&self.0, filter => filter.items, window => window.clock.writes().into())
+    }
+
+    /// Could this many more items meet [`crate::Error::Full`]?
+    pub(crate) fn may_fill(&self, items: usize) -> bool {
+        on_layout!(&self.0, filter => filter.may_fill(items as u64), it => it.expansion().is_none())
+    }
+
+    /// Only a filter with a window has one.
+    pub(crate) fn clock(&self) -> Option<Clock> {
+        on_layout!(&self.0, _plain => None, window => Some(window.clock))
+    }
+
+    pub(crate) fn expansion(&self) -> Option<u32> {
+        on_layout!(&self.0, filter => filter.expansion())
+    }
 
     pub(crate) fn describe_layers(&self) -> Vec<LayerInfo> {
         on_layout!(&self.0, filter => filter.describe_layers())
-    }
-}
-
-impl Filter for Bloom {
-    const FAMILY: &'static str = "bloom";
-    const FORMATS: &'static [Format] = &[
-        Format { layout: Layout::Native, type_name: c"rbloom-BF", version: VERSION as u32 },
-        Format { layout: Layout::RedisBloom, type_name: c"MBbloom--", version: 4 },
-    ];
-    const LOAD_COMMAND: &'static CStr = c"BF.LOADCHUNK";
-
-    fn layout(&self) -> Layout {
-        if matches!(self.0, Variant::RedisBloom(_)) { Layout::RedisBloom } else { Layout::Native }
-    }
-
-    fn bytes(&self) -> u64 {
-        on_layout!(&self.0, filter => filter.bytes())
-    }
-
-    fn allocations(&mut self, visitor: &mut impl Allocations) {
-        on_layout!(&mut self.0, filter => filter.allocations(visitor));
-    }
-
-    fn header(&self) -> Vec<u8> {
-        on_layout!(&self.0, filter => filter.header())
-    }
-
-    fn arrays(&self) -> Vec<&dyn Array> {
-        on_layout!(&self.0, filter => filter.arrays())
-    }
-
-    fn stamp(&self) -> Option<Stamp> {
-        match &self.0 {
-            Variant::Native(filter) => Some(filter.stamp()),
-            Variant::Window(window) => Some(window.stamp()),
-            Variant::RedisBloom(_) => None,
-        }
-    }
-
-    fn from_native(header: &Header<'_>, take: TakeArray<'_>) -> Result<Self> {
-        match header.kind {
-            Kind::Bloom => Scalable::<Blocked>::from_header(header, take).map(Variant::Native),
-            Kind::Window => Window::from_header(header, take).map(Variant::Window),
-            Kind::Cuckoo => Err(OTHER_KIND),
-        }
-        .map(Self)
-    }
-
-    fn from_compat_header(header: &[u8], budget: &dyn Budget) -> Result<Self> {
-        Scalable::<DoubleHashed>::from_header(header, budget).map(Variant::RedisBloom).map(Self)
-    }
-
-    fn compat_arrays(&mut self) -> Vec<&mut [u8]> {
-        let Variant::RedisBloom(filter) = &mut self.0 else { return Vec::new() };
-        filter.layers.iter_mut().map(|layer| &mut *layer.bits).collect()
-    }
-
-    fn save_compat(&self, sink: &mut dyn Sink) {
-        if let Variant::RedisBloom(filter) = &self.0 {
-            filter.save(sink);
-        }
-    }
-
-    fn load_compat(version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
-        Scalable::load(version, source, budget).map(Variant::RedisBloom).map(Self)
     }
 }

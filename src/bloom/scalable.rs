@@ -1,12 +1,13 @@
 //! A chain of fixed-size layers, and when it grows. A [`Scheme`] says where an item's bits are.
 
-use crate::base::array::{AlignedBytes, Allocations, clear, push_exact};
+use crate::base::array::{AlignedBytes, clear, push_exact};
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
-use crate::cpu::batch::PrefetchRing;
+use crate::base::heap::heap_blocks;
+use crate::cpu::batch::for_each_prefetched;
 use crate::cpu::{Kernel, with_kernel};
 use crate::parts::growth::{LAYERS_MAX, joint_rate};
-use crate::storage::dump::Array;
+use crate::storage::Array;
 
 /// Counts are answered as signed 64-bit integers, and so are the sums over a chain.
 pub(super) const COUNT_MAX: u64 = i64::MAX as u64;
@@ -74,7 +75,12 @@ pub(super) struct Scalable<S: Scheme> {
     pub(super) expansion: Option<u32>,
 }
 
+heap_blocks!(impl[Shape] Layer<Shape> { bits });
+heap_blocks!(impl[S: Scheme] Scalable<S> { layers });
+
 impl<S: Scheme> Scalable<S> {
+    pub(super) const ONE_LAYER_OVERHEAD_BYTES: u64 = S::OVERHEAD_BYTES.0 + S::OVERHEAD_BYTES.1;
+
     pub(super) fn bytes(&self) -> u64 {
         let (filter, layer) = S::OVERHEAD_BYTES;
         self.layers.iter().fold(filter, |sum, each| sum + layer + each.bits.len() as u64)
@@ -89,6 +95,7 @@ impl<S: Scheme> Scalable<S> {
         self.layers.iter().fold(0, |sum, layer| layer.capacity.saturating_add(sum).min(COUNT_MAX))
     }
 
+    #[cfg(feature = "module")]
     pub(super) fn expansion(&self) -> Option<u32> {
         self.expansion
     }
@@ -110,6 +117,7 @@ impl<S: Scheme> Scalable<S> {
         S::restart(self, 0, 0);
     }
 
+    #[cfg(feature = "module")]
     pub(super) fn may_fill(&self, items: u64) -> bool {
         let room = self.layers.last().map_or(0, |it| it.capacity.saturating_sub(it.count));
         self.expansion.is_none() && items > room
@@ -117,11 +125,6 @@ impl<S: Scheme> Scalable<S> {
 
     pub(super) fn arrays(&self) -> Vec<&dyn Array> {
         self.layers.iter().map(|layer| &layer.bits as &dyn Array).collect()
-    }
-
-    pub(super) fn allocations(&mut self, visitor: &mut impl Allocations) {
-        visitor.list(&mut self.layers);
-        self.layers.iter_mut().for_each(|layer| layer.bits.allocations(visitor));
     }
 
     pub(super) fn contains(&self, item: &[u8]) -> bool {
@@ -133,13 +136,9 @@ impl<S: Scheme> Scalable<S> {
         items: impl Iterator<Item: AsRef<[u8]>>,
         mut each: impl FnMut(bool),
     ) {
-        let mut batch = PrefetchRing::new(items);
-        with_kernel!(|kernel| while let Some(hash) = batch.next(
-            #[inline(always)]
-            |item| self.prepare(item.as_ref())
-        ) {
-            each(self.holds(kernel, hash));
-        });
+        for_each_prefetched!(items, |kernel, item| self.prepare(item.as_ref()), |hash| each(
+            self.holds(kernel, hash)
+        ))
     }
 
     /// Returns whether the item is new.
@@ -154,17 +153,10 @@ impl<S: Scheme> Scalable<S> {
         budget: &dyn Budget,
         mut each: impl FnMut(Result<bool>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut batch = PrefetchRing::new(items);
         let mut refusal = None;
-        with_kernel!(|kernel| {
-            while let Some(hash) = batch.next(
-                #[inline(always)]
-                |item| self.prepare(item.as_ref()),
-            ) {
-                each(self.add(kernel, hash, budget, &mut refusal))?;
-            }
-            Ok(())
-        })
+        for_each_prefetched!(items, |kernel, item| self.prepare(item.as_ref()), |hash| each(
+            self.add(kernel, hash, budget, &mut refusal)
+        ))
     }
 
     #[inline(always)]

@@ -4,15 +4,17 @@
 //! width | depth | total | depth rows of width u32 counters
 //! ```
 
-use crate::base::array::{Allocations, Bytes, clear, is_zero, zeroed};
+#[cfg(feature = "module")]
+mod redisbloom;
+
+use crate::base::array::{Bytes, zeroed};
+#[cfg(feature = "module")]
+use crate::base::array::{clear, is_zero};
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result, require};
-use crate::cpu::batch::PrefetchRing;
-use crate::cpu::with_kernel;
+use crate::base::heap::heap_blocks;
+use crate::cpu::batch::for_each_prefetched;
 use crate::parts::grid::Grid;
-use crate::storage::codec::{Sink, Source};
-use crate::storage::payload::emit_restore;
-use crate::storage::stored::{Emit, Format, Layout, Stored};
 
 const OVERHEAD_BYTES: u64 = 56;
 const TOTAL_MAX: u64 = i64::MAX as u64;
@@ -31,6 +33,8 @@ pub(crate) struct CountMin {
     counters: Bytes,
     total: u64,
 }
+
+heap_blocks!(CountMin { counters });
 
 /// The width and depth at which an estimate is too high by more than `error` of the total with at
 /// most this `probability`. In single precision, as RedisBloom works it out.
@@ -56,19 +60,9 @@ impl CountMin {
         Ok(Self { grid: Grid::new(width, depth), counters, total: 0 })
     }
 
-    pub(crate) fn reset(&mut self) {
-        clear(&mut self.counters);
-        self.total = 0;
-    }
-
     /// Width and depth.
     pub(crate) fn dimensions(&self) -> (u64, u64) {
         (self.grid.width as u64, self.grid.depth as u64)
-    }
-
-    /// The sum of all increments.
-    pub(crate) fn total(&self) -> u64 {
-        self.total
     }
 
     /// Adds to one item after another, and tells `each` the estimate after it.
@@ -78,20 +72,20 @@ impl CountMin {
         mut each: impl FnMut(u32),
     ) {
         let (grid, counters) = (self.grid, self.counters.as_chunks_mut().0);
-        let mut batch = PrefetchRing::new(items);
-        with_kernel!(|kernel| while let Some((item, columns, increment)) = batch.next(
-            #[inline(always)]
-            |(item, increment)| (item, grid.locate(kernel, item, 0, counters).0, increment)
-        ) {
-            let (step, mut least) = (increment.try_into().unwrap_or(u32::MAX), u32::MAX);
-            grid.each_cell(kernel, item, columns, |at| {
-                let raised = u32::from_le_bytes(counters[at]).saturating_add(step);
-                counters[at] = raised.to_le_bytes();
-                least = least.min(raised);
-            });
-            self.total = self.total.saturating_add(increment).min(TOTAL_MAX);
-            each(least);
-        });
+        for_each_prefetched!(
+            items,
+            |kernel, (item, increment)| (item, grid.locate(kernel, item, 0, counters).0, increment),
+            |(item, columns, increment)| {
+                let (step, mut least) = (increment.try_into().unwrap_or(u32::MAX), u32::MAX);
+                grid.each_cell(kernel, item, columns, |at| {
+                    let raised = u32::from_le_bytes(counters[at]).saturating_add(step);
+                    counters[at] = raised.to_le_bytes();
+                    least = least.min(raised);
+                });
+                self.total = self.total.saturating_add(increment).min(TOTAL_MAX);
+                each(least)
+            }
+        )
     }
 
     pub(crate) fn estimate_each<'a>(
@@ -100,17 +94,17 @@ impl CountMin {
         mut each: impl FnMut(u32),
     ) {
         let (grid, counters) = (self.grid, self.counters.as_chunks().0);
-        let mut batch = PrefetchRing::new(items);
-        with_kernel!(|kernel| while let Some((item, columns)) = batch.next(
-            #[inline(always)]
-            |item| (item, grid.locate(kernel, item, 0, counters).0)
-        ) {
-            let mut least = u32::MAX;
-            grid.each_cell(kernel, item, columns, |at| {
-                least = least.min(u32::from_le_bytes(counters[at]))
-            });
-            each(least);
-        });
+        for_each_prefetched!(
+            items,
+            |kernel, item| (item, grid.locate(kernel, item, 0, counters).0),
+            |(item, columns)| {
+                let mut least = u32::MAX;
+                grid.each_cell(kernel, item, columns, |at| {
+                    least = least.min(u32::from_le_bytes(counters[at]))
+                });
+                each(least)
+            }
+        )
     }
 
     /// A new sketch of this one's size that holds the weighted sum of `sources`.
@@ -128,7 +122,7 @@ impl CountMin {
         let total =
             sources.iter().try_fold(0, |sum, (it, weight)| add(sum, it.total as i64, *weight))?;
         let (width, depth) = self.dimensions();
-        budget.allow(0, self.bytes())?;
+        budget.allow(0, OVERHEAD_BYTES + self.counters.len() as u64)?;
         let mut merged = Self {
             grid: Grid::new(width, depth),
             counters: zeroed(self.counters.len() as u64)?,
@@ -153,43 +147,20 @@ impl CountMin {
     }
 }
 
-impl Stored for CountMin {
-    const FAMILY: &'static str = "cms";
-    const FORMATS: &'static [Format] =
-        &[Format { layout: Layout::RedisBloom, type_name: c"CMSk-TYPE", version: 0 }];
-
-    fn bytes(&self) -> u64 {
-        OVERHEAD_BYTES + self.counters.len() as u64
+#[cfg(feature = "module")]
+impl CountMin {
+    pub(crate) fn reset(&mut self) {
+        clear(&mut self.counters);
+        self.total = 0;
     }
 
-    fn save(&mut self, sink: &mut dyn Sink) {
-        let (width, depth) = self.dimensions();
-        [width, depth, self.total].into_iter().for_each(|field| sink.unsigned(field));
-        sink.bytes(&self.counters);
+    /// The sum of all increments.
+    pub(crate) fn total(&self) -> u64 {
+        self.total
     }
 
-    fn load(
-        _: Layout,
-        _version: u32,
-        source: &mut dyn Source,
-        budget: &dyn Budget,
-    ) -> Result<Self> {
-        let (width, depth, total) = (source.unsigned()?, source.unsigned()?, source.unsigned()?);
-        let counters = source.array(admit(width, depth, budget)?)?;
-        // RedisBloom lets the total run past the signed range.
-        Ok(Self { grid: Grid::new(width, depth), counters, total: total.min(TOTAL_MAX) })
-    }
-
-    /// An empty one is its sizes, however large those are.
-    fn rewrite(&mut self, emit: Emit<'_>) {
-        if self.total > 0 || !is_zero(&self.counters) {
-            return emit_restore(self, emit);
-        }
-        let sizes = [self.grid.width, self.grid.depth].map(|size| size.to_string());
-        emit(c"CMS.INITBYDIM", &sizes.each_ref().map(String::as_bytes));
-    }
-
-    fn allocations(&mut self, visitor: &mut impl Allocations) {
-        visitor.array(&mut self.counters);
+    /// Nothing has been counted, so its sizes say all there is.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.total == 0 && is_zero(&self.counters)
     }
 }

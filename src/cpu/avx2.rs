@@ -14,6 +14,7 @@ use crate::hash::range::Width;
 pub(crate) struct Avx2(());
 
 impl Kernel for Avx2 {
+    #[cfg(feature = "module")]
     const NAME: &'static str = "avx2";
 
     #[inline(always)]
@@ -145,6 +146,7 @@ pub(crate) fn prefetch<T>(array: &[T], index: usize) {
 
 /// Most lines end within 64 bytes, which this searches with no call and no branch.
 #[inline(always)]
+#[cfg(feature = "module")]
 pub(crate) fn line_length(text: &[u8]) -> usize {
     let Some(&start) = text.first_chunk::<64>() else { return super::portable::line_length(text) };
     let quarters: [__m128i; 4] = cast(start);

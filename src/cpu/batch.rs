@@ -40,3 +40,51 @@ impl<I: Iterator, P: Copy + Default> PrefetchRing<I, P> {
         Some(self.ring[(self.taken - 1) % RING])
     }
 }
+
+/// What handling one item gives: nothing, or a `Result` whose error ends the batch.
+pub(crate) trait Step {
+    const CONTINUE: Self;
+
+    fn ends_batch(&self) -> bool;
+}
+
+impl Step for () {
+    const CONTINUE: Self = ();
+
+    #[inline(always)]
+    fn ends_batch(&self) -> bool {
+        false
+    }
+}
+
+impl<E> Step for Result<(), E> {
+    const CONTINUE: Self = Ok(());
+
+    #[inline(always)]
+    fn ends_batch(&self) -> bool {
+        self.is_err()
+    }
+}
+
+/// The loop of every batch. `prepare` hashes an item and prefetches its memory, several items
+/// before `apply` gets the result. Both may use the kernel. It evaluates to the last [`Step`].
+///
+/// A macro, because `prepare` borrows the structure that `apply` changes, and both are compiled once
+/// for each kernel.
+macro_rules! for_each_prefetched {
+    ($items:expr, |$kernel:ident, $item:pat_param| $prepare:expr, |$prepared:pat_param| $apply:expr $(,)?) => {{
+        let mut ring = $crate::cpu::batch::PrefetchRing::new($items);
+        $crate::cpu::with_kernel!(|$kernel| loop {
+            let next = ring.next(
+                #[inline(always)]
+                |$item| $prepare,
+            );
+            let Some($prepared) = next else { break $crate::cpu::batch::Step::CONTINUE };
+            let step = $apply;
+            if $crate::cpu::batch::Step::ends_batch(&step) {
+                break step;
+            }
+        })
+    }};
+}
+pub(crate) use for_each_prefetched;

@@ -7,10 +7,14 @@ mod portable;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+#[cfg(all(feature = "module", target_arch = "x86_64"))]
+pub(crate) use avx2::line_length;
 #[cfg(target_arch = "x86_64")]
-pub(crate) use avx2::{Avx2 as Vector, line_length, prefetch};
+pub(crate) use avx2::{Avx2 as Vector, prefetch};
+#[cfg(all(feature = "module", not(target_arch = "x86_64")))]
+pub(crate) use portable::line_length;
 #[cfg(not(target_arch = "x86_64"))]
-pub(crate) use portable::{Portable as Vector, line_length, prefetch};
+pub(crate) use portable::{Portable as Vector, prefetch};
 pub(crate) use portable::{Portable, set_block_bits};
 
 use crate::hash::range::Width;
@@ -40,6 +44,7 @@ const SALTS: [u32; BLOCK_PROBES_MAX as usize] = [
 
 /// Every implementation gives the same results as [`Portable`].
 pub(crate) trait Kernel: Copy {
+    #[cfg(feature = "module")]
     const NAME: &'static str;
 
     /// This kernel, if the CPU has its instructions.
@@ -71,6 +76,7 @@ pub(crate) trait Kernel: Copy {
 
 static VECTORS_ALLOWED: AtomicBool = AtomicBool::new(true);
 
+#[cfg(feature = "module")]
 pub(crate) fn allow_vectors(allowed: bool) {
     VECTORS_ALLOWED.store(allowed, Ordering::Relaxed);
 }
@@ -80,6 +86,7 @@ pub(crate) fn vector_kernel() -> Option<Vector> {
     Vector::detect().filter(|_| VECTORS_ALLOWED.load(Ordering::Relaxed))
 }
 
+#[cfg(feature = "module")]
 pub(crate) fn kernel_name() -> &'static str {
     if vector_kernel().is_some() { Vector::NAME } else { Portable::NAME }
 }
@@ -103,7 +110,7 @@ macro_rules! with_kernel {
 }
 pub(crate) use with_kernel;
 
-#[cfg(test)]
+#[cfg(all(test, feature = "module"))]
 mod tests {
     use super::*;
 

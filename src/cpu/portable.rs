@@ -10,6 +10,7 @@ use crate::hash::range::Width;
 pub(crate) struct Portable;
 
 impl Kernel for Portable {
+    #[cfg(feature = "module")]
     const NAME: &'static str = "portable";
 
     fn detect() -> Option<Self> {
@@ -84,6 +85,7 @@ pub(crate) fn prefetch<T>(_array: &[T], _index: usize) {}
 
 /// The bytes before the first newline, or all of them.
 #[inline(always)]
+#[cfg(feature = "module")]
 pub(crate) fn line_length(text: &[u8]) -> usize {
     memchr::memchr(b'\n', text).unwrap_or(text.len())
 }

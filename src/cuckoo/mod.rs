@@ -1,25 +1,31 @@
 //! Cuckoo filters: multisets that can be added to, asked, counted and deleted from.
 
-#[cfg(test)]
+/// Looks at the layout once for each call, never for each item.
+macro_rules! on_layout {
+    ($variant:expr, $filter:ident => $body:expr) => {
+        match $variant {
+            Variant::Native1($filter) => $body,
+            Variant::RedisBloom($filter) => $body,
+        }
+    };
+}
+
+mod format;
+#[cfg(all(test, feature = "module"))]
 mod model_tests;
 mod native;
 mod redisbloom;
 mod scalable;
 
-use std::ffi::CStr;
-
-use crate::base::array::Allocations;
 use crate::base::budget::Budget;
 use crate::base::error::{Result, require, verify};
 use crate::base::stats::Stats;
-use crate::parts::fingerprints::RATE_MIN;
+pub(crate) use crate::parts::fingerprints::RATE_MIN;
 use crate::parts::growth::RATE_MAX;
-use crate::storage::codec::{Sink, Source};
-use crate::storage::dump::native::{Header, Kind, OTHER_KIND, Stamp, VERSION};
-use crate::storage::dump::{Array, Filter, TakeArray};
-use crate::storage::stored::{Format, Layout};
+use crate::storage::Stored;
 use native::NativeTables;
 use native::sizing::{default_rate, leanest_bucket_size};
+#[cfg(feature = "module")]
 pub(crate) use redisbloom::HEADER_BYTES as REDISBLOOM_HEADER_BYTES;
 use redisbloom::RedisBloomTables;
 use scalable::{Scalable, Tables};
@@ -50,10 +56,28 @@ impl Settings {
     }
 }
 
+/// The layouts that a new filter can have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum CuckooLayout {
+    Native1,
+    #[cfg_attr(not(feature = "module"), expect(dead_code, reason = "the library only reads these"))]
+    RedisBloom,
+}
+
+impl CuckooLayout {
+    /// The most items that a filter can be reserved for.
+    pub(crate) fn capacity_max(self) -> u64 {
+        match self {
+            Self::Native1 => 1 << 40,
+            Self::RedisBloom => 1 << 30,
+        }
+    }
+}
+
 /// Everything that decides a new filter's bytes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Spec {
-    pub(crate) layout: Layout,
+    pub(crate) layout: CuckooLayout,
     pub(crate) capacity: u64,
     pub(crate) settings: Settings,
     /// For the native layout, as is the seed. By default it follows from the bucket size.
@@ -98,18 +122,8 @@ pub(crate) struct Cuckoo(Variant);
 
 #[derive(Clone)]
 enum Variant {
-    Native(Scalable<NativeTables>),
+    Native1(Scalable<NativeTables>),
     RedisBloom(Scalable<RedisBloomTables>),
-}
-
-/// Looks at the layout once for each call, never for each item.
-macro_rules! on_layout {
-    ($variant:expr, $filter:ident => $body:expr) => {
-        match $variant {
-            Variant::Native($filter) => $body,
-            Variant::RedisBloom($filter) => $body,
-        }
-    };
 }
 
 impl Cuckoo {
@@ -121,12 +135,12 @@ impl Cuckoo {
                 spec.settings.expansion.min(EXPANSION_MAX).next_power_of_two();
         }
         Ok(Self(match spec.layout {
-            Layout::Native => Variant::Native(Scalable::new(NativeTables::new(
+            CuckooLayout::Native1 => Variant::Native1(Scalable::new(NativeTables::new(
                 &spec,
                 spec.target_rate(),
                 budget,
             )?)),
-            Layout::RedisBloom => {
+            CuckooLayout::RedisBloom => {
                 Variant::RedisBloom(Scalable::new(RedisBloomTables::new(&spec, budget)?))
             }
         }))
@@ -176,14 +190,6 @@ impl Cuckoo {
         on_layout!(&mut self.0, filter => filter.remove(item))
     }
 
-    pub(crate) fn remove_each(
-        &mut self,
-        items: impl Iterator<Item: AsRef<[u8]>>,
-        each: impl FnMut(bool),
-    ) {
-        on_layout!(&mut self.0, filter => filter.remove_each(items, each));
-    }
-
     pub(crate) fn compact(&mut self) {
         on_layout!(&mut self.0, filter => filter.compact());
     }
@@ -204,6 +210,17 @@ impl Cuckoo {
             window: None,
         })
     }
+}
+
+#[cfg(feature = "module")]
+impl Cuckoo {
+    pub(crate) fn remove_each(
+        &mut self,
+        items: impl Iterator<Item: AsRef<[u8]>>,
+        each: impl FnMut(bool),
+    ) {
+        on_layout!(&mut self.0, filter => filter.remove_each(items, each));
+    }
 
     pub(crate) fn items(&self) -> u64 {
         on_layout!(&self.0, filter => filter.items)
@@ -223,71 +240,5 @@ impl Cuckoo {
 
     pub(crate) fn first_buckets(&self) -> u64 {
         on_layout!(&self.0, filter => filter.tables.first_buckets())
-    }
-}
-
-impl Filter for Cuckoo {
-    const FAMILY: &'static str = "cuckoo";
-    const FORMATS: &'static [Format] = &[
-        Format { layout: Layout::Native, type_name: c"rbloom-CF", version: VERSION as u32 },
-        Format { layout: Layout::RedisBloom, type_name: c"MBbloomCF", version: 4 },
-    ];
-    const LOAD_COMMAND: &'static CStr = c"CF.LOADCHUNK";
-
-    fn layout(&self) -> Layout {
-        if matches!(self.0, Variant::RedisBloom(_)) { Layout::RedisBloom } else { Layout::Native }
-    }
-
-    fn bytes(&self) -> u64 {
-        on_layout!(&self.0, filter => filter.tables.bytes())
-    }
-
-    fn allocations(&mut self, visitor: &mut impl Allocations) {
-        on_layout!(&mut self.0, filter => filter.tables.allocations(visitor));
-    }
-
-    fn header(&self) -> Vec<u8> {
-        on_layout!(&self.0, filter => filter.header())
-    }
-
-    fn has_dump(&self) -> bool {
-        !matches!(&self.0, Variant::RedisBloom(filter) if !filter.header_is_complete())
-    }
-
-    fn arrays(&self) -> Vec<&dyn Array> {
-        on_layout!(&self.0, filter => filter.tables.arrays())
-    }
-
-    fn stamp(&self) -> Option<Stamp> {
-        match &self.0 {
-            Variant::Native(filter) => Some(filter.stamp()),
-            Variant::RedisBloom(_) => None,
-        }
-    }
-
-    fn from_native(header: &Header<'_>, take: TakeArray<'_>) -> Result<Self> {
-        if header.kind != Kind::Cuckoo {
-            return Err(OTHER_KIND);
-        }
-        Scalable::<NativeTables>::from_header(header, take).map(Variant::Native).map(Self)
-    }
-
-    fn from_compat_header(header: &[u8], budget: &dyn Budget) -> Result<Self> {
-        Scalable::<RedisBloomTables>::from_header(header, budget).map(Variant::RedisBloom).map(Self)
-    }
-
-    fn compat_arrays(&mut self) -> Vec<&mut [u8]> {
-        let Variant::RedisBloom(filter) = &mut self.0 else { return Vec::new() };
-        filter.tables.slots_mut()
-    }
-
-    fn save_compat(&self, sink: &mut dyn Sink) {
-        if let Variant::RedisBloom(filter) = &self.0 {
-            filter.save(sink);
-        }
-    }
-
-    fn load_compat(version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
-        Scalable::load(version, source, budget).map(Variant::RedisBloom).map(Self)
     }
 }

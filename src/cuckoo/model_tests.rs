@@ -5,15 +5,19 @@ use std::collections::HashMap;
 use super::*;
 use crate::base::budget::Unlimited;
 use crate::base::error::Error;
-use crate::storage::dump::{self, Contents};
+use crate::storage::{Contents, from_chunks};
 
-fn new(layout: Layout, capacity: u64, [bucket_size, moves_max, expansion]: [u16; 3]) -> Cuckoo {
+fn new(
+    layout: CuckooLayout,
+    capacity: u64,
+    [bucket_size, moves_max, expansion]: [u16; 3],
+) -> Cuckoo {
     let settings = Settings { bucket_size: bucket_size as u8, moves_max, expansion };
     Cuckoo::new(&Spec { layout, capacity, settings, rate: None, seed: 0 }, &Unlimited).unwrap()
 }
 
 fn dumped(filter: &Cuckoo) -> Vec<(i64, Vec<u8>)> {
-    dump::chunks(filter).map(|(iterator, chunk)| (iterator, chunk.into())).collect()
+    filter.dump().unwrap().into_chunks().map(|(iterator, chunk)| (iterator, chunk.into())).collect()
 }
 
 struct AtMost(u64);
@@ -49,9 +53,7 @@ fn follow_a_multiset(mut filter: Cuckoo, random: &mut fastrand::Rng) -> (u32, us
         most_tables = most_tables.max(filter.table_count());
         match random.u32(..600) {
             0 => filter.compact(),
-            1 => {
-                filter = dump::from_chunks(dumped(&filter).into_iter().map(Ok::<_, Error>)).unwrap()
-            }
+            1 => filter = from_chunks(dumped(&filter).into_iter().map(Ok::<_, Error>)).unwrap(),
             _ if step % 200 != 0 => continue,
             _ => {}
         }
@@ -67,7 +69,7 @@ fn follow_a_multiset(mut filter: Cuckoo, random: &mut fastrand::Rng) -> (u32, us
 #[test]
 fn no_item_is_lost_and_no_count_is_too_low() {
     let mut random = fastrand::Rng::with_seed(9);
-    for layout in [Layout::Native, Layout::RedisBloom] {
+    for layout in [CuckooLayout::Native1, CuckooLayout::RedisBloom] {
         let shapes = [
             (16, [2, 20, 2]),
             (100, [1, 1, 1]),
@@ -88,7 +90,7 @@ fn a_native_table_holds_what_it_was_reserved_for() {
     for (capacity, filters) in small.chain([(300_000, 1)]) {
         for bucket_size in [1, 2, 3, 4, 8, 40] {
             for round in 0..filters {
-                let mut filter = new(Layout::Native, capacity, [bucket_size, 20, 0]);
+                let mut filter = new(CuckooLayout::Native1, capacity, [bucket_size, 20, 0]);
                 let items = (0..capacity).map(|number| (number << 8 | round).to_le_bytes());
                 let added =
                     filter.insert_each(items, InsertMode::Always, &Unlimited, |answer, _| {
@@ -103,16 +105,19 @@ fn a_native_table_holds_what_it_was_reserved_for() {
 #[test]
 fn a_native_dump_under_writes_is_whole_or_refused() {
     let mut random = fastrand::Rng::with_seed(10);
-    let mut filter = new(Layout::Native, 1_200_000, [2, 20, 2]);
+    let mut filter = new(CuckooLayout::Native1, 1_200_000, [2, 20, 2]);
     let members = || (0..20_000_u32).map(u32::to_le_bytes);
     filter
         .insert_each(members(), InsertMode::Always, &Unlimited, |answer, _| answer.map(drop))
         .unwrap();
     let mut outcomes = [0, 0];
     for _ in 0..40 {
-        let mut copy = Contents::<Cuckoo>::from_header(&filter.header(), &Unlimited).unwrap();
+        let mut copy =
+            Contents::<Cuckoo>::from_header(filter.dump().unwrap().header(), &Unlimited).unwrap();
         let (mut iterator, mut refused) = (1, false);
-        while let Some((next, chunk)) = dump::next_chunk(&filter, iterator).filter(|_| !refused) {
+        while let Some((next, chunk)) =
+            filter.dump().unwrap().into_chunk_after(iterator).filter(|_| !refused)
+        {
             (iterator, refused) = (next, copy.load_chunk(next, &chunk).is_err());
             if random.u8(..4) == 0 {
                 filter
@@ -121,8 +126,8 @@ fn a_native_dump_under_writes_is_whole_or_refused() {
             }
         }
         match copy {
-            Contents::Ready(copy) => assert!(members().all(|item| copy.contains(&item))),
-            Contents::Loading(_) => assert!(refused),
+            Contents::Complete(copy) => assert!(members().all(|item| copy.contains(&item))),
+            Contents::Partial(_) => assert!(refused),
         }
         outcomes[usize::from(refused)] += 1;
     }

@@ -1,12 +1,11 @@
 //! What both layouts do alike: counting, batches and when to grow. [`Tables`] owns eviction.
 
 use super::{InsertMode, Settings};
-use crate::base::array::Allocations;
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
-use crate::cpu::batch::PrefetchRing;
+use crate::cpu::batch::for_each_prefetched;
 use crate::cpu::with_kernel;
-use crate::storage::dump::Array;
+use crate::storage::Array;
 
 /// A layout's tables, oldest first.
 pub(super) trait Tables: Clone {
@@ -14,10 +13,10 @@ pub(super) trait Tables: Clone {
 
     fn settings(&self) -> Settings;
     fn len(&self) -> usize;
+    #[cfg(feature = "module")]
     fn first_buckets(&self) -> u64;
     fn bytes(&self) -> u64;
     fn arrays(&self) -> Vec<&dyn Array>;
-    fn allocations(&mut self, visitor: &mut impl Allocations);
 
     /// Stays valid when the filter grows.
     fn hash(&self, item: &[u8]) -> Self::Hash;
@@ -73,13 +72,9 @@ impl<T: Tables> Scalable<T> {
         items: impl Iterator<Item: AsRef<[u8]>>,
         mut each: impl FnMut(bool),
     ) {
-        let mut batch = PrefetchRing::new(items);
-        with_kernel!(|_kernel| while let Some(hash) = batch.next(
-            #[inline(always)]
-            |item| self.prepare(item.as_ref())
-        ) {
-            each(self.tables.contains(&hash));
-        });
+        for_each_prefetched!(items, |_kernel, item| self.prepare(item.as_ref()), |hash| each(
+            self.tables.contains(&hash)
+        ))
     }
 
     pub(super) fn insert(
@@ -99,32 +94,26 @@ impl<T: Tables> Scalable<T> {
         budget: &dyn Budget,
         mut each: impl FnMut(Result<bool>, usize) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut batch = PrefetchRing::new(items);
         let mut refusal = None;
-        with_kernel!(|_kernel| {
-            while let Some(hash) = batch.next(
-                #[inline(always)]
-                |item| self.prepare_write(item.as_ref()),
-            ) {
-                each(self.add(&hash, mode, budget, &mut refusal), self.tables.len())?;
-            }
-            Ok(())
-        })
+        for_each_prefetched!(items, |_kernel, item| self.prepare_write(item.as_ref()), |hash| each(
+            self.add(&hash, mode, budget, &mut refusal),
+            self.tables.len()
+        ))
     }
 
     pub(super) fn remove(&mut self, item: &[u8]) -> bool {
         self.take(&self.tables.hash(item))
     }
 
+    #[cfg(feature = "module")]
     pub(super) fn remove_each(
         &mut self,
         items: impl Iterator<Item: AsRef<[u8]>>,
         mut each: impl FnMut(bool),
     ) {
-        let mut batch = PrefetchRing::new(items);
-        while let Some(hash) = batch.next(|item| self.prepare_write(item.as_ref())) {
-            each(self.take(&hash));
-        }
+        for_each_prefetched!(items, |_kernel, item| self.prepare_write(item.as_ref()), |hash| each(
+            self.take(&hash)
+        ))
     }
 
     pub(super) fn compact(&mut self) {

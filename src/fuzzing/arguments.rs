@@ -1,15 +1,15 @@
 //! Every argument parser, on words that are separated by spaces.
 
 use super::Small;
-use super::exercise::put_to_use;
+use super::exercise::{Exercise, put_to_use};
 use crate::bloom::{self, Bloom};
 use crate::cms::CountMin;
 use crate::cuckoo::{self, Cuckoo};
+use crate::protocol::LayoutName;
 use crate::protocol::bulk::Blob;
 use crate::protocol::settings::Settings;
 use crate::protocol::{self, Argument, Context, ErrorReply, IfMissing, Outcome};
-use crate::storage::dump::{Contents, Filter};
-use crate::storage::stored::Layout;
+use crate::storage::{Contents, Stored};
 use crate::tdigest::TDigest;
 use crate::topk::TopK;
 
@@ -37,7 +37,7 @@ const REPLICA: Context = Context {
 /// The first byte picks the context. Says whether the command was accepted.
 pub fn arguments(input: &[u8]) -> bool {
     let Some((mode, text)) = input.split_first() else { return false };
-    let layout = if mode & 1 == 0 { Layout::Native } else { Layout::RedisBloom };
+    let layout = if mode & 1 == 0 { LayoutName::Native } else { LayoutName::RedisBloom };
     let context = Context {
         settings: Settings { layout, ..Settings::DEFAULT },
         replayed: mode & 2 != 0,
@@ -64,10 +64,10 @@ fn run(words: &[&[u8]], context: &Context) -> Outcome {
         (b"BF.BULKADD", _) => use_blob(rest, context)?,
         (b"BF.MERGE", _) => assert!(protocol::bloom::merge(rest)?.0 < rest.len()),
         (b"TOPK.RESERVE", _) => {
-            put_to_use(TopK::new(&protocol::topk::reserve(rest, context)?, &Small)?)
+            use_value(TopK::new(&protocol::topk::reserve(rest, context)?, &Small)?)
         }
         (b"TOPK.INCRBY", _) => {
-            let mut topk = TopK::new(&crate::topk::Spec::defaults(2, Layout::RedisBloom), &Small)?;
+            let mut topk = TopK::new(&crate::topk::Spec::defaults(2), &Small)?;
             topk.increment_each(
                 protocol::topk::increments(rest.as_chunks().0, || context.replayed)?.into_iter(),
                 drop,
@@ -85,7 +85,7 @@ fn run(words: &[&[u8]], context: &Context) -> Outcome {
         }
         (b"CMS.MERGE", _) => assert!(protocol::cms::merge_weights(rest)?.len() < rest.len()),
         (b"TDIGEST.CREATE", _) => {
-            put_to_use(TDigest::new(protocol::tdigest::create(rest)?, &Small)?)
+            use_value(TDigest::new(protocol::tdigest::create(rest)?, &Small)?)
         }
         (b"TDIGEST.MERGE", _) => {
             assert!(protocol::tdigest::merge(rest, context.replayed)?.sources < rest.len())
@@ -97,12 +97,20 @@ fn run(words: &[&[u8]], context: &Context) -> Outcome {
             assert!(
                 digest.curve(&Small).is_none_or(|curve| !curve.trimmed_mean(low, high).is_nan())
             );
-            put_to_use(digest);
+            use_value(digest);
         }
         (b"loadmodule", _) => _ = Settings::from_load_arguments(rest)?,
         _ => return Err(ErrorReply::Arity),
     }
     Ok(())
+}
+
+fn use_value(value: impl Stored + Exercise) {
+    put_to_use(Contents::Complete(value));
+}
+
+fn header(value: &impl Stored) -> Vec<u8> {
+    value.dump().unwrap().header().to_vec()
 }
 
 /// `RESERVE key` and the words that were propagated.
@@ -116,30 +124,26 @@ fn replayed(replication_args: &[String]) -> Vec<&[u8]> {
 
 fn use_bloom(spec: &bloom::Spec) -> Outcome {
     let bloom = Bloom::new(spec, &Small)?;
-    if spec.layout == Layout::Native {
-        let copy =
-            protocol::bloom::reserve(&replayed(&protocol::bloom::replication_args(spec)), &REPLICA);
-        assert_eq!(Bloom::new(&copy.unwrap().spec, &Small).unwrap().header(), bloom.header());
+    if let Some(words) = protocol::bloom::replication_args(spec) {
+        let copy = protocol::bloom::reserve(&replayed(&words), &REPLICA).unwrap();
+        assert_eq!(header(&Bloom::new(&copy.spec, &Small).unwrap()), header(&bloom));
     }
-    put_to_use(Contents::Ready(bloom));
+    use_value(bloom);
     Ok(())
 }
 
 fn use_cuckoo(spec: &cuckoo::Spec) -> Outcome {
     let cuckoo = Cuckoo::new(spec, &Small)?;
-    if spec.layout == Layout::Native {
-        let copy = protocol::cuckoo::reserve(
-            &replayed(&protocol::cuckoo::replication_args(spec)),
-            &REPLICA,
-        );
-        assert_eq!(Cuckoo::new(&copy.unwrap().spec, &Small).unwrap().header(), cuckoo.header());
+    if let Some(words) = protocol::cuckoo::replication_args(spec) {
+        let copy = protocol::cuckoo::reserve(&replayed(&words), &REPLICA).unwrap();
+        assert_eq!(header(&Cuckoo::new(&copy.spec, &Small).unwrap()), header(&cuckoo));
     }
-    put_to_use(Contents::Ready(cuckoo));
+    use_value(cuckoo);
     Ok(())
 }
 
 fn use_sketch((width, depth): (u64, u64)) -> Outcome {
-    put_to_use(CountMin::new(width, depth, &Small)?);
+    use_value(CountMin::new(width, depth, &Small)?);
     Ok(())
 }
 

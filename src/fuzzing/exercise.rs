@@ -7,9 +7,8 @@ use crate::base::budget::Unlimited;
 use crate::bloom::{AddTime, Bloom, Merge};
 use crate::cms::CountMin;
 use crate::cuckoo::{Cuckoo, InsertMode};
-use crate::storage::codec::Packed;
-use crate::storage::dump::{Contents, Filter};
-use crate::storage::stored::Stored;
+use crate::storage::{Contents, Packed, Stored};
+use crate::storage::{Dump, restore_payload};
 use crate::tdigest::TDigest;
 use crate::topk::TopK;
 
@@ -23,24 +22,17 @@ pub(super) trait Exercise {
 }
 
 /// What was saved must load again and save the same, before use and after.
-pub(super) fn put_to_use<T: Stored + Exercise>(mut value: T) {
+pub(super) fn put_to_use<T: Stored + Exercise>(mut contents: Contents<T>) {
     for _ in 0..2 {
-        let (mut saved, mut again) = (Vec::new(), Vec::new());
-        value.save(&mut saved);
-        let format = T::FORMATS.iter().find(|it| it.layout == value.layout()).unwrap();
-        T::load(format.layout, format.version, &mut Packed(&saved), &Unlimited)
-            .unwrap()
-            .save(&mut again);
+        let (mut saved, mut again, format) = (Vec::new(), Vec::new(), contents.format());
+        contents.save(&mut saved);
+        let loaded = Contents::load(format, format.rdb_version, &mut Packed(&saved), &Unlimited);
+        loaded.unwrap().save(&mut again);
         assert!(saved == again, "a reload changed the value");
-        value.rewrite(&mut |_, _| {});
-        value.exercise();
-    }
-}
-
-impl<F: Filter + Exercise> Exercise for Contents<F> {
-    fn exercise(&mut self) {
-        if let Self::Ready(filter) = self {
-            filter.exercise();
+        contents.dump().into_iter().flat_map(Dump::into_needed_chunks).for_each(drop);
+        restore_payload(&contents);
+        if let Contents::Complete(value) = &mut contents {
+            value.exercise();
         }
     }
 }

@@ -4,8 +4,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::base::array::Bytes;
 use crate::base::error::Result;
-use crate::storage::codec::{CUT_SHORT, Packed, Sink, Source};
-use crate::storage::dump::native::is_header;
+use crate::storage::{CUT_SHORT, Packed, Sink, Source, is_native_header};
 
 impl Sink for Vec<u8> {
     fn unsigned(&mut self, value: u64) {
@@ -42,7 +41,7 @@ pub(super) fn with_sound_header(fields: &[u8]) -> Vec<u8> {
     let mut fields = fields.to_vec();
     if let Some((len, rest)) = fields.split_first_chunk_mut()
         && let Some(header) =
-            rest.get_mut(..u32::from_le_bytes(*len) as usize).filter(|it| is_header(it))
+            rest.get_mut(..u32::from_le_bytes(*len) as usize).filter(|it| is_native_header(it))
     {
         reseal(header);
     }

@@ -7,9 +7,7 @@ use crate::base::error::Result;
 use crate::bloom::Bloom;
 use crate::cms::CountMin;
 use crate::cuckoo::Cuckoo;
-use crate::storage::codec::{Packed, Source};
-use crate::storage::dump::{Contents, Filter};
-use crate::storage::stored::{Layout, Stored};
+use crate::storage::{Contents, Layout, Packed, Source, Stored};
 use crate::tdigest::TDigest;
 use crate::topk::TopK;
 
@@ -17,25 +15,19 @@ use crate::topk::TopK;
 pub fn rdb(input: &[u8]) -> bool {
     fn load<T: Stored + Exercise>(format: u8, version: u8, fields: &[u8]) -> bool {
         let format = &T::FORMATS[usize::from(format) % T::FORMATS.len()];
-        let version = u32::from(version).min(format.version);
-        T::load(format.layout, version, &mut Packed(&with_sound_header(fields)), &Small)
+        let version = u32::from(version).min(format.rdb_version);
+        Contents::load(format, version, &mut Packed(&with_sound_header(fields)), &Small)
             .map(put_to_use)
             .is_ok()
     }
     let &[family, format, version, ref fields @ ..] = input else { return false };
-    let loaders = [
-        load::<Contents<Bloom>>,
-        load::<Contents<Cuckoo>>,
-        load::<TopK>,
-        load::<CountMin>,
-        load::<TDigest>,
-    ];
+    let loaders = [load::<Bloom>, load::<Cuckoo>, load::<TopK>, load::<CountMin>, load::<TDigest>];
     loaders[usize::from(family) % loaders.len()](format, version, fields)
 }
 
 /// A family, a header, and then iterators and chunks.
 pub fn chunks(input: &[u8]) -> bool {
-    fn load<F: Filter + Exercise>(fields: &mut dyn Source) -> Result<()> {
+    fn load<F: Stored + Exercise>(fields: &mut dyn Source) -> Result<()> {
         let mut held = Contents::<F>::from_header(&fields.bytes()?, &Small)?;
         while let (Ok(iterator), Ok(mut chunk)) = (fields.unsigned(), fields.bytes()) {
             if held.layout() == Layout::Native {

@@ -7,9 +7,7 @@ use crate::cms::CountMin;
 use crate::cuckoo::Cuckoo;
 use crate::protocol::settings::Settings;
 use crate::protocol::{self, Context};
-use crate::storage::codec::Sink;
-use crate::storage::dump::{self, Contents, Filter};
-use crate::storage::stored::Stored;
+use crate::storage::{Sink, Stored};
 use crate::tdigest::TDigest;
 use crate::topk::{self, TopK};
 use crate::{BloomFilter, CuckooFilter};
@@ -68,16 +66,16 @@ fn cuckoos() -> [Cuckoo; 3] {
     )
 }
 
-fn as_fields<T: Stored>(family: u8, mut value: T) -> Vec<u8> {
+fn as_fields<T: Stored>(family: u8, value: T) -> Vec<u8> {
     let format = T::FORMATS.iter().position(|it| it.layout == value.layout()).unwrap();
-    let mut sample = vec![family, format as u8, T::FORMATS[format].version as u8];
+    let mut sample = vec![family, format as u8, T::FORMATS[format].rdb_version as u8];
     value.save(&mut sample);
     sample
 }
 
-fn as_chunks(family: u8, filter: &impl Filter) -> Vec<u8> {
+fn as_chunks(family: u8, filter: &impl Stored) -> Vec<u8> {
     let mut sample = vec![family];
-    for (index, (iterator, chunk)) in dump::chunks(filter).enumerate() {
+    for (index, (iterator, chunk)) in filter.dump().unwrap().into_chunks().enumerate() {
         if index > 0 {
             sample.unsigned(iterator as u64);
         }
@@ -103,11 +101,8 @@ pub fn samples(target: &str) -> Vec<Vec<u8>> {
                 as_fields(3, used(CountMin::new(4, 2, &Small).unwrap())),
                 as_fields(4, used(TDigest::new(3, &Small).unwrap())),
             ];
-            let blooms = blooms.map(|it| as_fields(0, Contents::Ready(it)));
-            blooms
-                .chain(cuckoos.map(|it| as_fields(1, Contents::Ready(it))))
-                .chain(sketches)
-                .collect()
+            let blooms = blooms.map(|it| as_fields(0, it));
+            blooms.chain(cuckoos.map(|it| as_fields(1, it))).chain(sketches).collect()
         }
         "chunks" => {
             blooms.map(|it| as_chunks(0, &it)).chain(cuckoos.map(|it| as_chunks(1, &it))).collect()

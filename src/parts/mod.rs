@@ -1,5 +1,6 @@
 //! Building blocks that more than one family can use.
 
+pub(crate) mod clock;
 pub(crate) mod fingerprints;
 pub(crate) mod grid;
 pub(crate) mod growth;

@@ -1,11 +1,10 @@
 //! The arguments of `BF.RESERVE` and `BF.INSERT`.
 
+use super::creation::{Context, Creation, Dialect, IfMissing, Insert, cannot_honour, layout, seed};
 use super::{
-    Argument, Context, Creation, Dialect, ErrorReply, IfMissing, Insert, NATIVE_VERSIONED, Outcome,
-    UNKNOWN_ARGUMENT, layout, letter, native_only, position_of, seed, to_args,
+    Argument, ErrorReply, LayoutName, Outcome, UNKNOWN_ARGUMENT, letter, position_of, to_args,
 };
-use crate::bloom::{AddTime, EXPANSION_MAX, Merge, Spec};
-use crate::storage::stored::Layout;
+use crate::bloom::{AddTime, BloomLayout, EXPANSION_MAX, Merge, Spec};
 
 const BAD_EXPANSION: &str = "ERR bad expansion";
 const NO_EXPANSION: &str = "ERR no expansion";
@@ -25,11 +24,11 @@ pub(crate) struct Timing {
 impl Timing {
     /// Refuses a client's `AT` that would expire a window's items and stop its clock.
     /// `may_jump` says that the filter has no items to lose, or runs ahead already.
-    pub(crate) fn check(self, now_ms: u64, may_jump: impl FnOnce() -> bool) -> Outcome {
+    pub(crate) fn check(self, now_ms: u64, may_jump: bool) -> Outcome {
         let ahead_ms = self.at_ms.map_or(0, |at_ms| at_ms.saturating_sub(now_ms));
         let amount = match ahead_ms {
             CENTURY_MS.. => "a century",
-            _ if ahead_ms > CLOCK_SKEW_MAX_MS && !may_jump() => "a minute",
+            _ if ahead_ms > CLOCK_SKEW_MAX_MS && !may_jump => "a minute",
             _ => return Ok(()),
         };
         Err(format!(
@@ -74,7 +73,7 @@ pub(crate) fn timing_args(time: AddTime) -> Vec<String> {
 
 /// The words between `BF.INSERT key` and the items that repeat an add to a windowed filter.
 pub(crate) fn windowed_insert_args(time: AddTime) -> Vec<String> {
-    [timing_args(time), to_args([&"NOCREATE", &"LAYOUT", &NATIVE_VERSIONED, &"ITEMS"])].concat()
+    [timing_args(time), to_args([&"NOCREATE", &"LAYOUT", &"native1", &"ITEMS"])].concat()
 }
 
 /// `numkeys source... [INTERSECT]`. Gives the number of sources.
@@ -89,8 +88,15 @@ pub(crate) fn merge(words: &[impl Argument]) -> Outcome<(usize, Merge)> {
 }
 
 pub(crate) fn defaults(context: &Context) -> Spec {
+    defaults_for(context.default_layout(), context)
+}
+
+fn defaults_for(layout: LayoutName, context: &Context) -> Spec {
     Spec {
-        layout: context.default_layout(),
+        layout: match layout {
+            LayoutName::Native | LayoutName::Native1 => BloomLayout::Native1,
+            LayoutName::RedisBloom => BloomLayout::RedisBloom,
+        },
         rate: context.settings.bf_error_rate,
         capacity: context.settings.bf_initial_size,
         expansion: context.settings.bf_expansion,
@@ -100,27 +106,28 @@ pub(crate) fn defaults(context: &Context) -> Spec {
     }
 }
 
-/// The words after `BF.RESERVE key` that make this native filter under any settings.
-pub(crate) fn replication_args(spec: &Spec) -> Vec<String> {
+/// The words after `BF.RESERVE key` that make this filter under any settings, if it is native.
+pub(crate) fn replication_args(spec: &Spec) -> Option<Vec<String>> {
+    let layout = native_name(spec.layout)?;
     let (rate, expansion) = (format!("{:?}", spec.rate), spec.growth().unwrap_or(0));
     let mut words = to_args([&rate, &spec.capacity, &"EXPANSION", &expansion, &"SEED", &spec.seed]);
     words.extend(spec.window.iter().flat_map(|seconds| to_args([&"WINDOW", seconds])));
-    words.extend(to_args([&"LAYOUT", &NATIVE_VERSIONED]));
-    words
+    words.extend(to_args([&"LAYOUT", &layout]));
+    Some(words)
 }
 
 /// `BF.RESERVE key rate capacity [option...]`
 pub(crate) fn reserve(words: &[impl Argument], context: &Context) -> Outcome<Creation<Spec>> {
     let [_, _, rate, capacity, options @ ..] = words else { return Err(ErrorReply::Arity) };
     let Dialect { layout, lenient } = context.dialect(options)?;
-    let mut new = Creation::lasting(Spec { layout, ..defaults(context) });
+    let mut new = Creation::lasting(defaults_for(layout, context));
 
     new.spec.rate = rate.number().ok_or("ERR bad error rate")?;
     if !is_rate(new.spec.rate) {
         return Err("ERR error rate must be in the range (0.000000, 1.000000)".into());
     }
     capacity.integer().ok_or("ERR bad capacity")?;
-    let most = layout.capacity_max();
+    let most = new.spec.layout.capacity_max();
     new.spec.capacity = capacity
         .within(1..=most)
         .ok_or_else(|| format!("ERR capacity must be in the range [1, {most}]"))?;
@@ -169,7 +176,7 @@ fn insert_options(
     Dialect { layout, lenient }: Dialect,
     context: &Context,
 ) -> Outcome<(IfMissing<Spec>, Timing, Option<usize>)> {
-    let mut new = Creation::lasting(Spec { layout, ..defaults(context) });
+    let mut new = Creation::lasting(defaults_for(layout, context));
     let (mut may_create, mut timing) = (true, Timing::default());
     let mut rest = options.iter();
     let items = loop {
@@ -180,7 +187,8 @@ fn insert_options(
         if is("ITEMS") {
             break Some(rest.len());
         } else if is("CAPACITY") {
-            new.spec.capacity = value()?.within(1..=layout.capacity_max()).ok_or("Bad capacity")?;
+            new.spec.capacity =
+                value()?.within(1..=new.spec.layout.capacity_max()).ok_or("Bad capacity")?;
         } else if is("ERROR") {
             new.spec.rate =
                 value()?.number().filter(|&rate| is_rate(rate)).ok_or("Bad error rate")?;
@@ -208,7 +216,7 @@ fn shared_option<W: Argument>(
         new.spec.non_scaling = true;
     } else if option.is("LAYOUT") {
         // The dialect has taken the layout already; this only checks the name.
-        let _: Layout = layout(value()?)?;
+        let _: LayoutName = layout(value()?)?;
     } else if option.is("SEED") {
         new.spec.seed = seed(value()?)?;
         native_only(new.spec.layout, "SEED")?;
@@ -239,4 +247,16 @@ fn abbreviated(word: &impl Argument) -> &'static str {
         Some(b'N') => "NONSCALING",
         _ => "",
     }
+}
+
+/// The name of a native layout, with its version.
+fn native_name(layout: BloomLayout) -> Option<&'static str> {
+    match layout {
+        BloomLayout::Native1 => Some("native1"),
+        BloomLayout::RedisBloom => None,
+    }
+}
+
+fn native_only(layout: BloomLayout, option: &str) -> Outcome {
+    native_name(layout).map(drop).ok_or_else(|| cannot_honour(option))
 }

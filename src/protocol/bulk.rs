@@ -79,10 +79,17 @@ impl<'a> Blob<'a> {
         Items(self.pieces())
     }
 
-    /// The reply, from a `1` or a `0` for each item.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.items().next().is_none()
+    }
+
+    /// The reply, from a `1` or a `0` for each item. Items beyond `flags` get `0`.
     pub(crate) fn reply(&self, flags: Vec<u8>) -> Vec<u8> {
         if flags.len() == self.answers {
             return flags;
+        }
+        if flags.is_empty() {
+            return vec![b'0'; self.answers];
         }
         let mut flags = flags.into_iter();
         self.pieces()

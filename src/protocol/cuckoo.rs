@@ -2,13 +2,11 @@
 
 use std::ops::RangeInclusive;
 
+use super::creation::{Context, Creation, Dialect, IfMissing, Insert, cannot_honour, layout, seed};
 use super::{
-    Argument, Context, Creation, Dialect, ErrorReply, IfMissing, Insert, NATIVE_VERSIONED, Outcome,
-    UNKNOWN_ARGUMENT, layout, letter, native_only, position_of, seed, to_args,
+    Argument, ErrorReply, LayoutName, Outcome, UNKNOWN_ARGUMENT, letter, position_of, to_args,
 };
-use crate::cuckoo::{EXPANSION_MAX, Settings, Spec};
-use crate::parts::fingerprints::RATE_MIN;
-use crate::storage::stored::Layout;
+use crate::cuckoo::{CuckooLayout, EXPANSION_MAX, RATE_MIN, Settings, Spec};
 
 const BAD_CAPACITY: &str = "Bad capacity";
 const REDISBLOOMS_OPTIONS: [&str; 3] = ["MAXITERATIONS", "BUCKETSIZE", "EXPANSION"];
@@ -18,9 +16,12 @@ pub(crate) fn defaults(context: &Context) -> Spec {
     defaults_for(context.default_layout(), context)
 }
 
-fn defaults_for(layout: Layout, Context { settings, .. }: &Context) -> Spec {
+fn defaults_for(layout: LayoutName, Context { settings, .. }: &Context) -> Spec {
     Spec {
-        layout,
+        layout: match layout {
+            LayoutName::Native | LayoutName::Native1 => CuckooLayout::Native1,
+            LayoutName::RedisBloom => CuckooLayout::RedisBloom,
+        },
         capacity: settings.cf_initial_size,
         settings: Settings {
             bucket_size: settings.cf_bucket_size,
@@ -32,15 +33,16 @@ fn defaults_for(layout: Layout, Context { settings, .. }: &Context) -> Spec {
     }
 }
 
-/// The words after `CF.RESERVE key` that make this native filter under any settings.
-pub(crate) fn replication_args(spec: &Spec) -> Vec<String> {
+/// The words after `CF.RESERVE key` that make this filter under any settings, if it is native.
+pub(crate) fn replication_args(spec: &Spec) -> Option<Vec<String>> {
+    let layout = native_name(spec.layout)?;
     let Settings { bucket_size, moves_max, expansion } = spec.settings;
     let rate = format!("{:?}", spec.target_rate());
     let mut words =
         to_args([&spec.capacity, &"BUCKETSIZE", &bucket_size, &"MAXITERATIONS", &moves_max]);
     words.extend(to_args([&"EXPANSION", &expansion, &"ERROR", &rate, &"SEED", &spec.seed]));
-    words.extend(to_args([&"LAYOUT", &NATIVE_VERSIONED]));
-    words
+    words.extend(to_args([&"LAYOUT", &layout]));
+    Some(words)
 }
 
 /// `CF.RESERVE key capacity [option value]...`
@@ -161,4 +163,16 @@ fn capacity_for(
     let most = spec.layout.capacity_max();
     let refusal = || format!("Capacity must be in the range [{least_named}, {most}]").into();
     word.within(least..=most).ok_or_else(refusal)
+}
+
+/// The name of a native layout, with its version.
+fn native_name(layout: CuckooLayout) -> Option<&'static str> {
+    match layout {
+        CuckooLayout::Native1 => Some("native1"),
+        CuckooLayout::RedisBloom => None,
+    }
+}
+
+fn native_only(layout: CuckooLayout, option: &str) -> Outcome {
+    native_name(layout).map(drop).ok_or_else(|| cannot_honour(option))
 }

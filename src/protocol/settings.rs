@@ -3,12 +3,38 @@
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use crate::parts::growth::RATE_MAX;
-use crate::storage::stored::Layout;
+use crate::bloom::RATE_MAX;
+
+/// A layout as a setting or a command names it. Each family maps it to one of its own.
+#[derive(Clone, Copy)]
+pub(crate) enum LayoutName {
+    /// The family's newest native format.
+    Native,
+    Native1,
+    RedisBloom,
+}
+
+impl LayoutName {
+    pub(super) fn parse(name: &[u8]) -> Option<Self> {
+        match &name.to_ascii_lowercase()[..] {
+            b"native" => Some(Self::Native),
+            b"native1" => Some(Self::Native1),
+            b"redisbloom" => Some(Self::RedisBloom),
+            _ => None,
+        }
+    }
+
+    fn show(self) -> &'static str {
+        match self {
+            Self::Native | Self::Native1 => "native",
+            Self::RedisBloom => "redisbloom",
+        }
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(crate) struct Settings {
-    pub(crate) layout: Layout,
+    pub(crate) layout: LayoutName,
     pub(crate) max_key_bytes: u64,
     pub(crate) simd: bool,
     pub(crate) huge_pages: bool,
@@ -25,7 +51,7 @@ pub(crate) struct Settings {
 
 impl Settings {
     pub(crate) const DEFAULT: Self = Self {
-        layout: Layout::Native,
+        layout: LayoutName::Native,
         max_key_bytes: 16 << 30,
         simd: true,
         huge_pages: false,
@@ -39,8 +65,11 @@ impl Settings {
         cf_max_expansions: 32,
     };
 
-    pub(crate) fn cf_expansion_for(&self, layout: Layout) -> u16 {
-        self.cf_expansion.unwrap_or(if layout == Layout::Native { 2 } else { 1 })
+    pub(crate) fn cf_expansion_for(&self, layout: LayoutName) -> u16 {
+        self.cf_expansion.unwrap_or(match layout {
+            LayoutName::Native | LayoutName::Native1 => 2,
+            LayoutName::RedisBloom => 1,
+        })
     }
 
     /// The rule that spans settings.
@@ -137,9 +166,9 @@ pub(crate) static SETTINGS: &[Setting] = &[
     Setting {
         name: "layout",
         old_name: None,
-        show: |settings| settings.layout.name().into(),
+        show: |settings| settings.layout.show().into(),
         parse: |settings, text| {
-            let layout = layout_named(text.as_bytes());
+            let layout = LayoutName::parse(text.as_bytes());
             settings.layout = layout.ok_or(Fault::Range("native or redisbloom".into()))?;
             Ok(())
         },
@@ -173,14 +202,6 @@ pub(crate) static SETTINGS: &[Setting] = &[
     CF_EXPANSION,
     integer_setting!("cf-max-expansions", Some("CF_MAX_EXPANSIONS"), cf_max_expansions, 1..=65_536),
 ];
-
-pub(super) fn layout_named(name: &[u8]) -> Option<Layout> {
-    match &name.to_ascii_lowercase()[..] {
-        b"native" | b"native1" => Some(Layout::Native),
-        b"redisbloom" => Some(Layout::RedisBloom),
-        _ => None,
-    }
-}
 
 fn switch(text: &str) -> Result<bool, Fault> {
     match text.to_ascii_lowercase().as_str() {

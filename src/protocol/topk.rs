@@ -1,8 +1,9 @@
 //! The arguments of `TOPK.RESERVE` and `TOPK.INCRBY`.
 
-use super::{Argument, Context, ErrorReply, Outcome};
+use super::{Argument, Context, ErrorReply, LayoutName, Outcome, to_args};
 use crate::topk::Spec;
 
+const REDISBLOOM_DEFAULT_WIDTH: u32 = 8;
 const INCREMENT_MAX: u32 = 100_000;
 
 /// With the gap that RedisBloom's has.
@@ -13,7 +14,10 @@ pub(crate) fn reserve(words: &[impl Argument], context: &Context) -> Outcome<Spe
     let [k, sizes @ ..] = words else { return Err(ErrorReply::Arity) };
     let k = k.within(1..=u32::MAX).ok_or("TopK: invalid k")?;
     let [width, depth, decay] = sizes else {
-        return Ok(Spec::defaults(k, context.default_layout()));
+        return Ok(match context.default_layout() {
+            LayoutName::Native | LayoutName::Native1 => Spec::defaults(k),
+            LayoutName::RedisBloom => Spec { width: REDISBLOOM_DEFAULT_WIDTH, ..Spec::defaults(k) },
+        });
     };
     Ok(Spec {
         k,
@@ -24,6 +28,11 @@ pub(crate) fn reserve(words: &[impl Argument], context: &Context) -> Outcome<Spe
             .filter(|&decay| decay > 0.0 && decay <= 1.0)
             .ok_or("TopK: invalid decay value. must be '<= 1' & '> 0'")?,
     })
+}
+
+/// The words after `TOPK.RESERVE key` that give these sizes under any settings.
+pub(crate) fn replication_args(spec: &Spec) -> Vec<String> {
+    to_args([&spec.k, &spec.width, &spec.depth, &format!("{:?}", spec.decay)])
 }
 
 /// RedisBloom applies the pairs before a bad one, so a replay must too.

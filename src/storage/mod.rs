@@ -1,6 +1,31 @@
-//! How values are stored and sent.
+//! How values are stored and sent: RDB fields, dump chunks, files and `RESTORE` payloads.
+//!
+//! All of it is written once, over [`Stored`]. A family supplies a table of its [`Format`]s, and for
+//! each value its fields or its [`Dump`].
 
-pub(crate) mod codec;
-pub(crate) mod dump;
-pub(crate) mod payload;
-pub(crate) mod stored;
+mod arrays;
+mod codec;
+mod contents;
+mod dump;
+pub(crate) mod file;
+mod format;
+mod frame;
+mod partial;
+#[cfg(feature = "module")]
+mod payload;
+mod peer_chunk;
+#[cfg(all(test, feature = "module"))]
+mod tests;
+mod whole;
+
+pub(crate) use arrays::{Array, ArraySource, Zeroed};
+pub(crate) use codec::{Packed, Sink, Source, narrow};
+pub(crate) use dump::Dump;
+pub(crate) use format::{Format, Layout, Stored};
+pub(crate) use frame::{Header, Stamp, Tag, next_history};
+pub(crate) use whole::from_chunks;
+#[cfg(feature = "module")]
+pub(crate) use {
+    codec::CUT_SHORT, contents::Contents, dump::HEADER_ITERATOR, frame::is_native_header,
+    partial::Partial, payload::restore_payload, peer_chunk::ChunkError,
+};

@@ -4,8 +4,7 @@
 
 use crc::{CRC_64_REDIS, Crc, Table};
 
-use crate::storage::codec::Sink;
-use crate::storage::stored::{Emit, Format, Stored};
+use super::{Contents, Format, Sink, Stored};
 
 const MODULE_VALUE: u8 = 7;
 const END: u8 = 0;
@@ -53,20 +52,19 @@ impl Sink for Payload {
 }
 
 /// Six bits for each letter of the type's name, and ten for the version.
-fn module_id(format: &Format) -> u64 {
+fn module_id<T>(format: &Format<T>) -> u64 {
     let code = |letter| NAME_ALPHABET.iter().position(|known| known == letter).unwrap_or(0) as u64;
     let name = format.type_name.to_bytes().iter().fold(0, |id, letter| id << 6 | code(letter));
-    name << 10 | u64::from(format.version)
+    name << 10 | u64::from(format.rdb_version)
 }
 
-pub(crate) fn emit_restore<T: Stored>(value: &mut T, emit: Emit<'_>) {
-    let format = T::FORMATS.iter().find(|format| format.layout == value.layout());
+pub(crate) fn restore_payload<T: Stored>(contents: &Contents<T>) -> Vec<u8> {
     let mut payload = Payload(vec![MODULE_VALUE]);
-    payload.length(module_id(format.expect("a value's layout has a format")));
-    value.digest(&mut payload);
+    payload.length(module_id(contents.format()));
+    contents.save(&mut payload);
     let Payload(mut bytes) = payload;
     bytes.push(END);
     bytes.extend(RDB_VERSION.to_le_bytes());
     bytes.extend(CHECKSUM.checksum(&bytes).to_le_bytes());
-    emit(c"RESTORE", &[b"0", &bytes]);
+    bytes
 }

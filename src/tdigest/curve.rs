@@ -5,9 +5,10 @@
 //! middle of any other, and is straight in between.
 
 use super::compress::Centroid;
+use crate::base::heap::heap_blocks;
 
 #[derive(Clone, Copy)]
-pub(super) struct Point {
+struct Point {
     mean: f64,
     /// The weight up to and including this centroid.
     end: u64,
@@ -16,11 +17,14 @@ pub(super) struct Point {
 /// Never empty.
 #[derive(Clone)]
 pub(crate) struct Curve {
-    pub(super) points: Vec<Point>,
+    points: Vec<Point>,
     min: f64,
     max: f64,
     total: u64,
 }
+
+heap_blocks!(Point {});
+heap_blocks!(Curve { points });
 
 impl Curve {
     pub(super) fn new(centroids: &[Centroid], min: f64, max: f64) -> Option<Self> {
@@ -48,57 +52,6 @@ impl Curve {
 
     pub(crate) fn cdf(&self, value: f64) -> f64 {
         self.weight_below(value) / self.total as f64
-    }
-
-    /// -1 under the minimum, and the number of observations over the maximum.
-    pub(crate) fn rank(&self, value: f64) -> i64 {
-        if value < self.min { -1 } else { self.whole((self.weight_below(value) - 0.5).ceil()) }
-    }
-
-    pub(crate) fn reverse_rank(&self, value: f64) -> i64 {
-        let total = self.total as i64;
-        if value > self.max {
-            -1
-        } else {
-            total - self.whole((self.weight_below(value) + 0.5).floor())
-        }
-    }
-
-    pub(crate) fn value_of_rank(&self, rank: u64) -> f64 {
-        match rank {
-            0 => self.min,
-            _ if rank >= self.total => f64::INFINITY,
-            _ => self.value_at(rank as f64),
-        }
-    }
-
-    pub(crate) fn value_of_reverse_rank(&self, rank: u64) -> f64 {
-        match rank {
-            0 => self.max,
-            _ if rank >= self.total => f64::NEG_INFINITY,
-            _ => self.value_at((self.total - rank - 1) as f64),
-        }
-    }
-
-    /// The mean of the weight between two shares, of which `low` is the lower.
-    pub(crate) fn trimmed_mean(&self, low: f64, high: f64) -> f64 {
-        let start = ((low * self.total as f64) as u64).min(self.total - 1);
-        let end = ((high * self.total as f64).ceil() as u64).clamp(start + 1, self.total);
-        let weighted = |scale: f64| {
-            let inside = |index: usize| {
-                self.points[index].end.min(end).saturating_sub(self.start(index).max(start))
-            };
-            let terms = self.points.iter().enumerate();
-            terms.map(|(index, point)| point.mean * (inside(index) as f64 / scale)).sum::<f64>()
-        };
-        let weight = (end - start) as f64;
-        Some(weighted(1.0) / weight)
-            .filter(|mean| mean.is_finite())
-            .unwrap_or_else(|| weighted(weight))
-    }
-
-    fn whole(&self, position: f64) -> i64 {
-        (position as u64).min(self.total) as i64
     }
 
     /// The weight to the left of a centroid.
@@ -150,5 +103,59 @@ impl Curve {
         let [low, value, high] = [left.mean, value, right.mean].map(|it| it * scale);
         let (from, to) = (self.level(lower - 1).1, self.level(lower).0);
         from + (to - from) * ((value - low) / (high - low))
+    }
+}
+
+#[cfg(feature = "module")]
+impl Curve {
+    /// -1 under the minimum, and the number of observations over the maximum.
+    pub(crate) fn rank(&self, value: f64) -> i64 {
+        if value < self.min { -1 } else { self.whole((self.weight_below(value) - 0.5).ceil()) }
+    }
+
+    pub(crate) fn reverse_rank(&self, value: f64) -> i64 {
+        let total = self.total as i64;
+        if value > self.max {
+            -1
+        } else {
+            total - self.whole((self.weight_below(value) + 0.5).floor())
+        }
+    }
+
+    pub(crate) fn value_of_rank(&self, rank: u64) -> f64 {
+        match rank {
+            0 => self.min,
+            _ if rank >= self.total => f64::INFINITY,
+            _ => self.value_at(rank as f64),
+        }
+    }
+
+    pub(crate) fn value_of_reverse_rank(&self, rank: u64) -> f64 {
+        match rank {
+            0 => self.max,
+            _ if rank >= self.total => f64::NEG_INFINITY,
+            _ => self.value_at((self.total - rank - 1) as f64),
+        }
+    }
+
+    /// The mean of the weight between two shares, of which `low` is the lower.
+    pub(crate) fn trimmed_mean(&self, low: f64, high: f64) -> f64 {
+        let start = ((low * self.total as f64) as u64).min(self.total - 1);
+        let end = ((high * self.total as f64).ceil() as u64).clamp(start + 1, self.total);
+        let weighted = |scale: f64| {
+            let inside = |index: usize| {
+                self.points[index].end.min(end).saturating_sub(self.start(index).max(start))
+            };
+            let terms = self.points.iter().enumerate();
+            terms.map(|(index, point)| point.mean * (inside(index) as f64 / scale)).sum::<f64>()
+        };
+        let weight = (end - start) as f64;
+        Some(weighted(1.0) / weight)
+            .filter(|mean| mean.is_finite())
+            .unwrap_or_else(|| weighted(weight))
+    }
+
+    fn whole(&self, position: f64) -> i64 {
+        (position as u64).min(self.total) as i64
     }
 }

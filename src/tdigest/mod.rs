@@ -5,6 +5,7 @@
 
 mod compress;
 mod curve;
+#[cfg(feature = "module")]
 mod redisbloom;
 
 use std::borrow::Cow;
@@ -12,9 +13,11 @@ use std::sync::OnceLock;
 
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result, require};
+use crate::base::heap::heap_blocks;
 use compress::Centroid;
 pub(crate) use curve::Curve;
 
+#[cfg(feature = "module")]
 pub(crate) const DEFAULT_COMPRESSION: u64 = 100;
 const WEIGHT_MAX: u64 = i64::MAX as u64;
 const OVERHEAD_BYTES: u64 = 136;
@@ -28,6 +31,9 @@ pub(crate) struct TDigest {
     counts: Counts,
     curve: OnceLock<Curve>,
 }
+
+heap_blocks!(Centroid {});
+heap_blocks!(TDigest { nodes, curve });
 
 /// By hand, so that a copy has the room for its buffer that it was charged for.
 impl Clone for TDigest {
@@ -91,6 +97,7 @@ impl TDigest {
         capacity_for(self.compression)
     }
 
+    #[cfg(feature = "module")]
     pub(crate) fn counts(&self) -> Counts {
         self.counts
     }
@@ -100,6 +107,7 @@ impl TDigest {
     }
 
     /// The least and the greatest observation.
+    #[cfg(feature = "module")]
     pub(crate) fn extremes(&self) -> Option<(f64, f64)> {
         (self.observations() > 0).then_some((self.min, self.max))
     }
@@ -113,6 +121,7 @@ impl TDigest {
         Ok(())
     }
 
+    #[cfg(feature = "module")]
     pub(crate) fn reset(&mut self) {
         self.nodes.clear();
         self.curve.take();

@@ -6,11 +6,9 @@
 //! ```
 
 use super::{Centroid, OVERHEAD_BYTES, TDigest, WEIGHT_MAX, bytes_for, capacity_for};
-use crate::base::array::Allocations;
 use crate::base::budget::Budget;
 use crate::base::error::{Result, verify};
-use crate::storage::codec::{Sink, Source};
-use crate::storage::stored::{Format, Layout, Stored};
+use crate::storage::{Dump, Format, Layout, Sink, Source, Stored};
 
 /// Rounded down, so that weights near the limit do not add up to more when they are loaded.
 fn stored_weight(weight: u64) -> f64 {
@@ -25,45 +23,48 @@ fn loaded_weight(source: &mut dyn Source) -> Result<u64> {
     Ok(weight as u64)
 }
 
-impl TDigest {
-    fn write(&self, centroids: impl Iterator<Item = Centroid> + Clone, sink: &mut dyn Sink) {
-        let compressions =
-            self.counts.compressions.saturating_add((self.counts.unmerged_nodes > 0).into());
-        [self.compression as f64, self.min, self.max].into_iter().for_each(|it| sink.double(it));
-        let merged = centroids.clone().count() as u64;
-        [self.capacity(), merged, 0, compressions].into_iter().for_each(|it| sink.unsigned(it));
-        let weights = centroids.clone().map(|node| stored_weight(node.weight));
-        sink.double(stored_weight(weights.clone().map(|weight| weight as u64).sum()));
-        sink.double(0.0);
-        centroids.map(|node| node.mean).chain(weights).for_each(|it| sink.double(it));
-    }
-}
-
 impl Stored for TDigest {
-    const FAMILY: &'static str = "tdigest";
-    const FORMATS: &'static [Format] =
-        &[Format { layout: Layout::RedisBloom, type_name: c"TDIS-TYPE", version: 0 }];
+    const FORMATS: &'static [Format<Self>] =
+        &[Format::peer(Layout::RedisBloom, (c"TDIS-TYPE", 0), Self::load, None)];
+
+    fn layout(&self) -> Layout {
+        Layout::RedisBloom
+    }
+
+    fn dump(&self) -> Option<Dump<'_>> {
+        None
+    }
+
+    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut [u8]>> {
+        None
+    }
 
     fn bytes(&self) -> u64 {
         OVERHEAD_BYTES + bytes_for(self.compression)
     }
 
-    /// Folds for good, as clients can see RedisBloom do.
-    fn save(&mut self, sink: &mut dyn Sink) {
-        self.compress();
-        self.write(self.nodes.iter().copied(), sink);
+    /// Compressed, as RedisBloom's loader needs it.
+    fn save(&self, sink: &mut dyn Sink) {
+        let centroids = self.centroids();
+        let compressions =
+            self.counts.compressions.saturating_add((self.counts.unmerged_nodes > 0).into());
+        [self.compression as f64, self.min, self.max].into_iter().for_each(|it| sink.double(it));
+        [self.capacity(), centroids.len() as u64, 0, compressions]
+            .into_iter()
+            .for_each(|it| sink.unsigned(it));
+        let weights = centroids.iter().map(|centroid| stored_weight(centroid.weight));
+        sink.double(stored_weight(weights.clone().map(|weight| weight as u64).sum()));
+        sink.double(0.0);
+        centroids
+            .iter()
+            .map(|centroid| centroid.mean)
+            .chain(weights)
+            .for_each(|it| sink.double(it));
     }
+}
 
-    fn digest(&mut self, sink: &mut dyn Sink) {
-        self.write(self.centroids().iter().copied(), sink);
-    }
-
-    fn load(
-        _: Layout,
-        _version: u32,
-        source: &mut dyn Source,
-        budget: &dyn Budget,
-    ) -> Result<Self> {
+impl TDigest {
+    fn load(_version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
         let (compression, min, max) = (source.double()?, source.double()?, source.double()?);
         let (capacity, merged) = (source.unsigned()?, source.unsigned()?);
         let (unmerged, compressions) = (source.unsigned()?, source.unsigned()?);
@@ -101,12 +102,5 @@ impl Stored for TDigest {
         digest.counts.merged_nodes = digest.nodes.len() as u64;
         (digest.counts.merged_weight, digest.counts.compressions) = (total, compressions);
         Ok(digest)
-    }
-
-    fn allocations(&mut self, visitor: &mut impl Allocations) {
-        visitor.list(&mut self.nodes);
-        if let Some(curve) = self.curve.get_mut() {
-            visitor.list(&mut curve.points);
-        }
     }
 }

@@ -1,7 +1,7 @@
 //! Chance in a Top-K: each unit of another item lowers a count by 1 with probability
 //! `decay^count`. The draws follow from state in the value, so every replica makes the same.
 
-use crate::base::array::Allocations;
+use crate::base::heap::heap_blocks;
 use crate::base::math::{ln, ln_1p, power};
 use crate::cpu::{LANES, Lanes};
 use crate::hash::mix;
@@ -71,6 +71,8 @@ pub(super) enum Decayed {
     Emptied(u32),
 }
 
+heap_blocks!(Decay { thresholds });
+
 fn threshold(chance: f64) -> u32 {
     (chance * f64::from(1u32 << DRAW_BITS)) as u32
 }
@@ -85,12 +87,9 @@ impl Decay {
         Self { base, thresholds, zero_from }
     }
 
+    #[cfg(feature = "module")]
     pub(super) fn bytes(&self) -> u64 {
         size_of_val(&*self.thresholds) as u64
-    }
-
-    pub(super) fn allocations(&mut self, visitor: &mut impl Allocations) {
-        visitor.array(&mut self.thresholds);
     }
 
     /// False where every trial succeeds, or none does.

@@ -4,8 +4,9 @@
 
 use bytemuck::Zeroable;
 
-use crate::base::array::{Allocations, Bytes, zeroed};
+use crate::base::array::{Bytes, zeroed};
 use crate::base::error::Result;
+use crate::base::heap::heap_blocks;
 use crate::hash::range::reduce;
 
 /// A member's number counts from 1, so that zeroed memory is an empty list.
@@ -13,6 +14,7 @@ const NOBODY: u32 = 0;
 
 /// What a place and a listed item count for in the size, beside the item's bytes.
 pub(super) const PLACE_BYTES: u64 = 16;
+#[cfg(feature = "module")]
 pub(super) const MEMBER_BYTES: u64 = 32;
 
 #[derive(Clone, Copy, Zeroable)]
@@ -39,12 +41,17 @@ pub(super) struct Heap {
     name_bytes: u64,
 }
 
+heap_blocks!(Place {});
+heap_blocks!(Member { name });
+heap_blocks!(Heap { places, members, index });
+
 impl Heap {
     pub(super) fn new(k: u32) -> Result<Self> {
         let (places, index) = (zeroed(k.into())?, zeroed(2 * u64::from(k))?);
         Ok(Self { places, members: Vec::new(), index, name_bytes: 0 })
     }
 
+    #[cfg(feature = "module")]
     pub(super) fn clear(&mut self) {
         for member in std::mem::take(&mut self.members) {
             self.places[member.place as usize] = Place::zeroed();
@@ -53,25 +60,21 @@ impl Heap {
         self.name_bytes = 0;
     }
 
+    #[cfg(feature = "module")]
     pub(super) fn is_empty(&self) -> bool {
         self.members.is_empty()
     }
 
+    #[cfg(feature = "module")]
     pub(super) fn k(&self) -> u32 {
         self.places.len() as u32
     }
 
+    #[cfg(feature = "module")]
     pub(super) fn bytes(&self) -> u64 {
         u64::from(self.k()) * PLACE_BYTES
             + self.members.len() as u64 * MEMBER_BYTES
             + self.name_bytes
-    }
-
-    pub(super) fn allocations(&mut self, visitor: &mut impl Allocations) {
-        visitor.array(&mut self.places);
-        visitor.array(&mut self.index);
-        visitor.list(&mut self.members);
-        self.members.iter_mut().for_each(|member| visitor.array(&mut member.name));
     }
 
     #[inline(always)]
@@ -80,6 +83,7 @@ impl Heap {
     }
 
     /// Every place in order: its count, and who has it.
+    #[cfg(feature = "module")]
     pub(super) fn places(&self) -> impl Iterator<Item = (u32, Option<&Member>)> {
         self.places.iter().map(|place| (place.count, self.member(place.member)))
     }

@@ -4,22 +4,24 @@
 //! grid: depth rows of width cells; cell: u32 fingerprint | u32 count
 //! ```
 
+#[cfg(feature = "module")]
+mod batch;
 mod decay;
 mod heap;
+#[cfg(feature = "module")]
 mod redisbloom;
 
-use std::hint::select_unpredictable;
-
-use crate::base::array::{Bytes, clear, zeroed};
+use crate::base::array::{Bytes, zeroed};
+#[cfg(feature = "module")]
+use crate::base::array::{clear, is_zero};
 use crate::base::budget::Budget;
 use crate::base::error::{Result, require};
-use crate::cpu::batch::PrefetchRing;
+use crate::base::heap::heap_blocks;
 use crate::cpu::{Kernel, LANES, with_kernel};
 use crate::hash::murmur::hash32;
 use crate::parts::grid::{Columns, Grid};
-use crate::storage::stored::{Layout, Stored};
 use decay::{Decay, Decayed, Generator};
-use heap::{Heap, MEMBER_BYTES, PLACE_BYTES};
+use heap::{Heap, PLACE_BYTES};
 
 const FINGERPRINT_SEED: u32 = 1919;
 const CELL_BYTES: u64 = 8;
@@ -40,18 +42,10 @@ pub(crate) struct Spec {
 }
 
 impl Spec {
-    pub(crate) fn defaults(k: u32, layout: Layout) -> Self {
-        let width = match layout {
-            Layout::Native => k.saturating_mul(15).saturating_add(200),
-            Layout::RedisBloom => 8,
-        };
-        Self { k, width, depth: 7, decay: 0.9 }
-    }
-
-    /// The words after `TOPK.RESERVE key` that give these sizes under any settings.
-    pub(crate) fn words(&self) -> [String; 4] {
-        let [k, width, depth] = [self.k, self.width, self.depth].map(|size| size.to_string());
-        [k, width, depth, format!("{:?}", self.decay)]
+    /// Sizes that suit `k`. On skewed streams a width of 15 k finds over 99% of the true top `k`,
+    /// and the 200 keep a small `k` as good.
+    pub(crate) fn defaults(k: u32) -> Self {
+        Self { k, width: k.saturating_mul(15).saturating_add(200), depth: 7, decay: 0.9 }
     }
 
     /// Checks the sizes and asks the budget for them. Returns the bytes of the grid.
@@ -81,6 +75,8 @@ pub(crate) struct TopK {
     decay: Decay,
     generator: Generator,
 }
+
+heap_blocks!(TopK { cells, heap, decay });
 
 #[derive(Clone, Copy, Default)]
 struct Located<'a> {
@@ -115,67 +111,6 @@ impl TopK {
         })
     }
 
-    pub(crate) fn spec(&self) -> Spec {
-        let (width, depth) = (self.grid.width as u32, self.grid.depth as u32);
-        Spec { k: self.heap.k(), width, depth, decay: self.decay.base }
-    }
-
-    pub(crate) fn reset(&mut self) {
-        clear(&mut self.cells);
-        self.heap.clear();
-        self.generator = Generator(0);
-    }
-
-    /// Asks the budget for the most that listing these items could take.
-    pub(crate) fn admit_items<'a>(
-        &self,
-        items: impl Iterator<Item = &'a [u8]> + Clone,
-        budget: &dyn Budget,
-    ) -> Result<()> {
-        let ask = |items: &mut dyn Iterator<Item = u64>| {
-            let (sum, longest) =
-                items.fold((0, 0), |(sum, longest), len| (sum + len, len.max(longest)));
-            match sum.min(longest.saturating_mul(self.heap.k().into())) {
-                0 => Ok(()),
-                more => budget.allow(self.bytes(), more),
-            }
-        };
-        let bytes = |item: &[u8]| item.len() as u64 + MEMBER_BYTES;
-        // Only near a limit is it worth finding out which are listed already.
-        ask(&mut items.clone().map(bytes))
-            .or_else(|_| ask(&mut items.filter(|item| !self.contains(item)).map(bytes)))
-    }
-
-    /// Counts each item once, and tells `each` whom that expelled from the list.
-    pub(crate) fn add_each<'a>(
-        &mut self,
-        items: impl Iterator<Item = &'a [u8]>,
-        mut each: impl FnMut(Option<Bytes>),
-    ) {
-        let mut batch = PrefetchRing::new(items);
-        with_kernel!(|kernel| while let Some(located) = batch.next(
-            #[inline(always)]
-            |item| self.locate(kernel, item)
-        ) {
-            each(self.count_once(kernel, &located));
-        });
-    }
-
-    /// Raises each item's count, and tells `each` whom that expelled from the list.
-    pub(crate) fn increment_each<'a>(
-        &mut self,
-        items: impl Iterator<Item = (&'a [u8], u32)>,
-        mut each: impl FnMut(Option<Bytes>),
-    ) {
-        let mut batch = PrefetchRing::new(items);
-        with_kernel!(|kernel| while let Some((located, units)) = batch.next(
-            #[inline(always)]
-            |(item, units)| (self.locate(kernel, item), units)
-        ) {
-            each(self.increment(kernel, &located, units));
-        });
-    }
-
     pub(crate) fn add(&mut self, item: &[u8], units: u32) -> Option<Bytes> {
         with_kernel!(|kernel| match units {
             1 => self.count_once(kernel, &self.locate(kernel, item)),
@@ -187,43 +122,6 @@ impl TopK {
     #[inline(always)]
     pub(crate) fn contains(&self, item: &[u8]) -> bool {
         self.heap.find(item, hash32(item, FINGERPRINT_SEED)).is_some()
-    }
-
-    pub(crate) fn contains_each<'a>(
-        &self,
-        items: impl Iterator<Item = &'a [u8]>,
-        mut each: impl FnMut(bool),
-    ) {
-        let mut batch = PrefetchRing::new(items);
-        with_kernel!(|_kernel| while let Some((item, fingerprint)) = batch.next(
-            #[inline(always)]
-            |item| (item, hash32(item, FINGERPRINT_SEED))
-        ) {
-            each(self.heap.find(item, fingerprint).is_some());
-        });
-    }
-
-    /// Tells `each` the estimate for one item after another, listed or not.
-    pub(crate) fn count_each<'a>(
-        &self,
-        items: impl Iterator<Item = &'a [u8]>,
-        mut each: impl FnMut(u32),
-    ) {
-        let mut batch = PrefetchRing::new(items);
-        with_kernel!(|kernel| while let Some(located) = batch.next(
-            #[inline(always)]
-            |item| self.locate(kernel, item)
-        ) {
-            let Located { item, columns, fingerprint } = located;
-            let mut best = 0;
-            self.grid.each_cell(kernel, item, columns, |at| {
-                let (owner, count) = unpack(self.cells.as_chunks().0[at]);
-                best = best.max(select_unpredictable(owner == fingerprint, count, 0));
-            });
-            let is_stale =
-                best < self.heap.least_count() && self.heap.find(item, fingerprint).is_some();
-            each(if is_stale { 0 } else { best });
-        });
     }
 
     /// The listed items by falling count.
@@ -337,5 +235,24 @@ impl TopK {
             best = best.max(own_count);
         });
         best
+    }
+}
+
+#[cfg(feature = "module")]
+impl TopK {
+    pub(crate) fn spec(&self) -> Spec {
+        let (width, depth) = (self.grid.width as u32, self.grid.depth as u32);
+        Spec { k: self.heap.k(), width, depth, decay: self.decay.base }
+    }
+
+    pub(crate) fn reset(&mut self) {
+        clear(&mut self.cells);
+        self.heap.clear();
+        self.generator = Generator(0);
+    }
+
+    /// Nothing has been counted, so its sizes say all there is.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.generator.0 == 0 && self.heap.is_empty() && is_zero(&self.cells)
     }
 }

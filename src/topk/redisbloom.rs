@@ -9,25 +9,33 @@
 
 use super::heap::MEMBER_BYTES;
 use super::{OVERHEAD_BYTES, Spec, TopK};
-use crate::base::array::{Allocations, is_zero};
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
-use crate::storage::codec::{Packed, Sink, Source, narrow};
-use crate::storage::payload::emit_restore;
-use crate::storage::stored::{Emit, Format, Layout, Stored};
+use crate::storage::{Dump, Format, Layout, Packed, Sink, Source, Stored, narrow};
 
 const RECORD_BYTES: usize = 24;
 
 impl Stored for TopK {
-    const FAMILY: &'static str = "topk";
-    const FORMATS: &'static [Format] =
-        &[Format { layout: Layout::RedisBloom, type_name: c"TopK-TYPE", version: 0 }];
+    const FORMATS: &'static [Format<Self>] =
+        &[Format::peer(Layout::RedisBloom, (c"TopK-TYPE", 0), Self::load, None)];
+
+    fn layout(&self) -> Layout {
+        Layout::RedisBloom
+    }
+
+    fn dump(&self) -> Option<Dump<'_>> {
+        None
+    }
+
+    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut [u8]>> {
+        None
+    }
 
     fn bytes(&self) -> u64 {
         OVERHEAD_BYTES + self.cells.len() as u64 + self.heap.bytes() + self.decay.bytes()
     }
 
-    fn save(&mut self, sink: &mut dyn Sink) {
+    fn save(&self, sink: &mut dyn Sink) {
         let Spec { k, width, depth, decay } = self.spec();
         [k, width, depth].into_iter().for_each(|size| sink.unsigned(size.into()));
         sink.double(decay);
@@ -48,13 +56,10 @@ impl Stored for TopK {
             }
         }
     }
+}
 
-    fn load(
-        _: Layout,
-        _version: u32,
-        source: &mut dyn Source,
-        budget: &dyn Budget,
-    ) -> Result<Self> {
+impl TopK {
+    fn load(_version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
         let (k, width) = (narrow(source.unsigned()?)?, narrow(source.unsigned()?)?);
         let spec = Spec { k, width, depth: narrow(source.unsigned()?)?, decay: source.double()? };
         let cells = source.array(spec.admit(budget)?)?;
@@ -73,20 +78,5 @@ impl Stored for TopK {
             }
         }
         Ok(topk)
-    }
-
-    /// An empty one is its sizes, however large those are.
-    fn rewrite(&mut self, emit: Emit<'_>) {
-        if self.generator.0 != 0 || !self.heap.is_empty() || !is_zero(&self.cells) {
-            return emit_restore(self, emit);
-        }
-        let words = self.spec().words();
-        emit(c"TOPK.RESERVE", &words.each_ref().map(String::as_bytes));
-    }
-
-    fn allocations(&mut self, visitor: &mut impl Allocations) {
-        visitor.array(&mut self.cells);
-        self.heap.allocations(visitor);
-        self.decay.allocations(visitor);
     }
 }

@@ -7,27 +7,26 @@
 //!
 //! Every layer uses the same words. That costs no accuracy, because layers hold different items.
 
+mod format;
 mod sizing;
 
-use bincode::{Decode, Encode};
-
-use super::scalable::{COUNT_MAX, Layer, Scalable, Scheme};
-use super::{EXPANSION_MAX, Spec};
+use super::Spec;
+use super::scalable::{Layer, Scalable, Scheme};
 use crate::base::array::AlignedBytes;
 use crate::base::budget::Budget;
-use crate::base::error::{Error, Result, verify};
+use crate::base::error::{Error, Result};
 use crate::base::math::ln_1p;
-use crate::cpu::{BLOCK_PROBES_MAX, Kernel, prefetch, set_block_bits};
+use crate::cpu::{Kernel, prefetch, set_block_bits};
 use crate::hash::ItemHash;
 use crate::hash::range::reduce;
-use crate::parts::growth::{self, LAYERS_MAX, RATE_MAX};
-use crate::storage::dump::TakeArray;
-use crate::storage::dump::native::{self, Header, Kind, Stamp, next_history};
-use sizing::{BLOCK_BYTES, PARTS_MAX};
+use crate::parts::growth;
+use crate::storage::next_history;
+pub(super) use format::TAG;
+use sizing::BLOCK_BYTES;
 pub(super) use sizing::{Shape, distinct_items};
 
 /// Most filters that may grow never do, so the first layer gets most of the promised rate.
-pub(super) const FIRST_SHARE: f64 = 0.75;
+const FIRST_SHARE: f64 = 0.75;
 
 /// Far more than memory holds, and low enough for sizing not to overflow.
 pub(super) const LAYER_CAPACITY_MAX: u64 = 1 << 50;
@@ -127,17 +126,8 @@ impl Scheme for Blocked {
         budget: &dyn Budget,
     ) -> Result<Layer<Shape>> {
         let spent = filter.layers.iter().map(|layer| layer.shape.rate);
-        let rate = match (spent.len(), filter.expansion) {
-            (0, None) => filter.scheme.rate,
-            (0, Some(_)) => filter.scheme.rate * FIRST_SHARE,
-            _ => growth::later_rate(filter.scheme.rate, spent),
-        };
-        if rate / 2.0 <= 0.0 || capacity > LAYER_CAPACITY_MAX {
-            return Err(Error::CannotGrow);
-        }
-        let shape = Shape::fit(capacity, rate);
-        budget.allow(filter.bytes_before_next_layer(), shape.bytes())?;
-        Ok(Layer { shape, capacity, count: 0, bits: AlignedBytes::zeroed(shape.bytes())? })
+        let shape = shape_for(capacity, growth::later_rate(filter.scheme.rate, spent))?;
+        empty_layer(shape, capacity, filter.bytes_before_next_layer(), budget)
     }
 
     fn note_first_item(&mut self, hash: ItemHash) {
@@ -177,76 +167,47 @@ impl Scheme for Blocked {
     }
 }
 
-#[derive(Encode, Decode)]
-struct Body {
-    seed: u64,
-    rate: f64,
-    /// 0 if the filter must not grow.
-    expansion: u32,
-    /// Capacity, count and shape.
-    layers: Vec<(u64, u64, Shape)>,
+fn shape_for(capacity: u64, rate: f64) -> Result<Shape> {
+    let is_sizable = rate / 2.0 > 0.0 && capacity <= LAYER_CAPACITY_MAX;
+    is_sizable.then(|| Shape::fit(capacity, rate)).ok_or(Error::CannotGrow)
+}
+
+fn first_shape(spec: &Spec) -> Result<Shape> {
+    shape_for(spec.capacity, first_rate(spec))
+}
+
+/// The first layer's part of the rate: all of it, if there can be no other.
+pub(super) fn first_rate(spec: &Spec) -> f64 {
+    spec.growth().map_or(spec.rate, |_| spec.rate * FIRST_SHARE)
+}
+
+fn empty_layer(
+    shape: Shape,
+    capacity: u64,
+    held: u64,
+    budget: &dyn Budget,
+) -> Result<Layer<Shape>> {
+    budget.allow(held, shape.bytes())?;
+    Ok(Layer { shape, capacity, count: 0, bits: AlignedBytes::zeroed(shape.bytes())? })
 }
 
 impl Scalable<Blocked> {
+    pub(super) fn initial_bytes(spec: &Spec) -> Result<u64> {
+        Ok(Self::ONE_LAYER_OVERHEAD_BYTES + first_shape(spec)?.bytes())
+    }
+
     pub(super) fn new(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
         let expansion = spec.growth();
         let parameters =
             [spec.seed, spec.rate.to_bits(), spec.capacity, expansion.unwrap_or(0).into()];
         let history = parameters.into_iter().fold(0, next_history);
         let scheme = Blocked { seed: spec.seed, rate: spec.rate, history, first_item: 0 };
-        let mut filter = Self { scheme, layers: Vec::new(), items: 0, expansion };
-        filter.layers = vec![Blocked::next_layer(&filter, spec.capacity, budget)?];
-        Ok(filter)
+        let first =
+            empty_layer(first_shape(spec)?, spec.capacity, Self::ONE_LAYER_OVERHEAD_BYTES, budget)?;
+        Ok(Self { scheme, layers: vec![first], items: 0, expansion })
     }
 
-    pub(super) fn stamp(&self) -> Stamp {
-        let Blocked { history, first_item, .. } = self.scheme;
-        Stamp { history, first_item, items: self.items }
-    }
-
-    pub(super) fn header(&self) -> Vec<u8> {
-        let body = Body {
-            seed: self.scheme.seed,
-            rate: self.scheme.rate,
-            expansion: self.expansion.unwrap_or(0),
-            layers: self.layers.iter().map(|it| (it.capacity, it.count, it.shape)).collect(),
-        };
-        native::header(Kind::Bloom, self.stamp(), &body)
-    }
-
-    /// The one way in for stored data.
-    pub(super) fn from_header(header: &Header<'_>, take: TakeArray<'_>) -> Result<Self> {
-        let Body { seed, rate, expansion, layers } = header.body()?;
-        let Stamp { history, first_item, items } = header.stamp;
-        let layers_max = if expansion == 0 { 1 } else { LAYERS_MAX };
-        verify(rate > 0.0 && rate <= RATE_MAX, "the error rate is out of range")?;
-        verify(expansion <= EXPANSION_MAX, "the expansion is out of range")?;
-        verify((1..=layers_max).contains(&layers.len()), "the number of layers is out of range")?;
-        verify(items <= COUNT_MAX, "the number of items is out of range")?;
-        let mut filter = Self {
-            scheme: Blocked { seed, rate, history, first_item },
-            layers: Vec::with_capacity(layers.len()),
-            items,
-            expansion: (expansion > 0).then_some(expansion),
-        };
-        for (capacity, count, shape) in layers {
-            let sound = (1..=LAYER_CAPACITY_MAX).contains(&capacity)
-                && count <= capacity
-                && (1..=PARTS_MAX).contains(&shape.parts)
-                && (1..=BLOCK_PROBES_MAX).contains(&shape.probes)
-                && shape.blocks_per_part > 0
-                && (0.0..=rate).contains(&shape.rate);
-            verify(sound, "a layer's shape is out of range")?;
-            filter.layers.push(Layer {
-                shape,
-                capacity,
-                count,
-                bits: take.aligned(shape.bytes())?,
-            });
-        }
-        Ok(filter)
-    }
-
+    #[cfg(feature = "module")]
     pub(super) fn describe_layers(&self) -> Vec<super::LayerInfo> {
         let describe = |layer: &Layer<Shape>| super::LayerInfo {
             bytes: layer.shape.bytes(),
@@ -263,16 +224,15 @@ impl Scalable<Blocked> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{Bloom, Merge, Spec, Variant};
+    use super::super::{Bloom, BloomLayout, Merge, Spec, Variant};
     use crate::base::budget::Unlimited;
     use crate::base::error::Error;
-    use crate::storage::dump::{self, Filter};
-    use crate::storage::stored::Layout;
+    use crate::storage::{Stored, from_chunks};
 
     /// Tests run under the system's allocator, which starts a large block 16 bytes into a page.
     #[test]
     fn no_block_spans_two_cache_lines_however_the_filter_came_to_be() {
-        let (layout, rate, capacity) = (Layout::Native, 0.01, 30_000_000);
+        let (layout, rate, capacity) = (BloomLayout::Native1, 0.01, 30_000_000);
         let spec = Spec {
             layout,
             rate,
@@ -283,12 +243,15 @@ mod tests {
             window: None,
         };
         let new = Bloom::new(&spec, &Unlimited).unwrap();
-        let chunks =
-            dump::chunks(&new).map(|(iterator, chunk)| Ok::<_, Error>((iterator, chunk.into())));
-        let loaded: Bloom = dump::from_chunks(chunks).unwrap();
+        let chunks = new
+            .dump()
+            .unwrap()
+            .into_chunks()
+            .map(|(iterator, chunk)| Ok::<_, Error>((iterator, chunk.into())));
+        let loaded: Bloom = from_chunks(chunks).unwrap();
         let merged = Bloom::merged(&[&new], Merge::Union, &Unlimited).ok().unwrap();
         for filter in [&new, &new.clone(), &loaded, &merged] {
-            let Variant::Native(filter) = &filter.0 else { unreachable!() };
+            let Variant::Native1(filter) = &filter.0 else { unreachable!() };
             assert_eq!(filter.layers[0].bits.as_ptr().addr() % 64, 0);
             assert_eq!(filter.bytes(), new.bytes());
         }

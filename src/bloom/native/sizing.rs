@@ -6,8 +6,8 @@ use std::f64::consts::LN_2;
 
 use bincode::{Decode, Encode};
 
+use crate::base::array::count_ones;
 use crate::base::math::{exp, ln, ln_1p, power};
-use crate::bloom::merge::count_ones;
 use crate::cpu::{BLOCK_PROBES_MAX, Block};
 
 pub(in crate::bloom) const BLOCK_BYTES: u64 = size_of::<Block>() as u64;

@@ -1,13 +1,13 @@
 //! RedisBloom's two encodings of a Bloom filter: RDB fields, and the header of a dump.
 
 use super::{DoubleHashed, Shape, bits_in_use, hashes_for};
-use crate::base::array::{Bytes, zeroed};
+use crate::base::array::Bytes;
 use crate::base::budget::Budget;
 use crate::base::error::{Result, verify};
 use crate::bloom::scalable::{COUNT_MAX, Layer, Scalable, Scheme};
 use crate::hash::range::Modulus;
 use crate::parts::growth::LAYERS_MAX;
-use crate::storage::codec::{Packed, Sink, Source, narrow};
+use crate::storage::{ArraySource, Dump, Packed, Sink, Source, narrow};
 
 const HEADER_LAYER_BYTES: u64 = 53;
 const FLAGS_MAX: u64 = 15;
@@ -107,7 +107,7 @@ impl Scalable<DoubleHashed> {
         }
     }
 
-    pub(in crate::bloom) fn header(&self) -> Vec<u8> {
+    pub(in crate::bloom) fn dump(&self) -> Dump<'_> {
         let mut header = self.items.to_le_bytes().to_vec();
         for field in [self.layers.len() as u32, self.scheme.flags, self.scheme.expansion] {
             header.extend(field.to_le_bytes());
@@ -121,10 +121,14 @@ impl Scalable<DoubleHashed> {
             header.extend(capacity.to_le_bytes());
             header.push(shape.log2);
         }
-        header
+        Dump::peer(header, self.arrays())
     }
 
-    pub(in crate::bloom) fn from_header(header: &[u8], budget: &dyn Budget) -> Result<Self> {
+    pub(in crate::bloom) fn from_header(
+        header: &[u8],
+        arrays: &mut dyn ArraySource,
+        budget: &dyn Budget,
+    ) -> Result<Self> {
         let mut packed = Packed(header);
         let (items, layers) = (packed.unsigned::<8>()?, packed.unsigned::<4>()?);
         let (flags, expansion) = (packed.unsigned::<4>()?, packed.unsigned::<4>()?);
@@ -138,7 +142,7 @@ impl Scalable<DoubleHashed> {
             let fields = Fields { capacity, rate, hashes, bits_per_item, bits, log2 };
             let shape = fields.shape(array_bytes)?;
             budget.allow_string(held, array_bytes)?;
-            Ok(Layer { shape, capacity, count, bits: zeroed(array_bytes)?.into() })
+            Ok(Layer { shape, capacity, count, bits: arrays.plain(array_bytes)?.into() })
         })
     }
 }

@@ -3,8 +3,8 @@
 
 mod format;
 
+use super::Spec;
 use super::scalable::{Layer, Scalable, Scheme};
-use super::{LayerInfo, Spec};
 use crate::base::array::zeroed;
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
@@ -178,13 +178,23 @@ impl Scheme for DoubleHashed {
 
 impl Scalable<DoubleHashed> {
     pub(super) fn new(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
+        let (mut filter, rate) = Self::planned(spec);
+        filter.layers = vec![filter.layer(spec.capacity, rate, budget)?];
+        Ok(filter)
+    }
+
+    pub(super) fn initial_bytes(spec: &Spec) -> Result<u64> {
+        let (filter, rate) = Self::planned(spec);
+        Ok(Self::ONE_LAYER_OVERHEAD_BYTES + filter.shape_for(spec.capacity, rate)?.0.bits / 8)
+    }
+
+    /// The filter without layers, and the rate of its first.
+    fn planned(spec: &Spec) -> (Self, f64) {
         let (flags, rate) = match spec.growth() {
             Some(_) => (EXACT_SIZE | WIDE_HASH, spec.rate * 0.5),
             None => (EXACT_SIZE | WIDE_HASH | NON_SCALING, spec.rate),
         };
-        let mut filter = Self::without_layers(flags, spec.expansion);
-        filter.layers = vec![filter.layer(spec.capacity, rate, budget)?];
-        Ok(filter)
+        (Self::without_layers(flags, spec.expansion), rate)
     }
 
     fn without_layers(flags: u32, expansion: u32) -> Self {
@@ -196,7 +206,14 @@ impl Scalable<DoubleHashed> {
         }
     }
 
-    fn layer(&self, mut capacity: u64, rate: f64, budget: &dyn Budget) -> Result<Layer<Shape>> {
+    fn layer(&self, capacity: u64, rate: f64, budget: &dyn Budget) -> Result<Layer<Shape>> {
+        let (shape, capacity) = self.shape_for(capacity, rate)?;
+        budget.allow_string(self.bytes_before_next_layer(), shape.bits / 8)?;
+        Ok(Layer { bits: zeroed(shape.bits / 8)?.into(), shape, capacity, count: 0 })
+    }
+
+    /// Also gives the layer's capacity, which is higher where its size was rounded up.
+    fn shape_for(&self, mut capacity: u64, rate: f64) -> Result<(Shape, u64)> {
         // The platform's logarithm, because the result is stored and must equal RedisBloom's.
         let bits_per_item = -rate.ln() / LN_2_SQUARED;
         let needed = capacity as f64 * bits_per_item;
@@ -212,15 +229,14 @@ impl Scalable<DoubleHashed> {
             capacity += (spare / bits_per_item) as u64;
             ((1 << log2).max(64), log2)
         };
-        budget.allow_string(self.bytes_before_next_layer(), bits / 8)?;
         let (hashes, modulus) =
             (hashes_for(bits_per_item) as u32, Modulus::new(bits_in_use(bits, log2)));
-        let shape = Shape { rate, bits_per_item, hashes, bits, log2, modulus };
-        Ok(Layer { shape, capacity, count: 0, bits: zeroed(bits / 8)?.into() })
+        Ok((Shape { rate, bits_per_item, hashes, bits, log2, modulus }, capacity))
     }
 
-    pub(super) fn describe_layers(&self) -> Vec<LayerInfo> {
-        let describe = |layer: &Layer<Shape>| LayerInfo {
+    #[cfg(feature = "module")]
+    pub(super) fn describe_layers(&self) -> Vec<super::LayerInfo> {
+        let describe = |layer: &Layer<Shape>| super::LayerInfo {
             bytes: layer.bits.len() as u64,
             bits: if layer.shape.bits > 0 { layer.shape.bits } else { 1 << layer.shape.log2 },
             hashes: layer.shape.hashes.into(),

@@ -3,23 +3,23 @@
 //!
 //! Items go to the oldest table that has room, so the tables that a burst added empty themselves.
 
+mod format;
 mod table;
 
-use bincode::{Decode, Encode};
-
-use super::native::{FIRST_SHARE, LAYER_CAPACITY_MAX};
-use super::{AddTime, EXPANSION_MAX, LayerInfo, Spec};
-use crate::base::array::{Allocations, push_exact};
+use super::native::{LAYER_CAPACITY_MAX, first_rate};
+use super::{AddTime, Spec};
+use crate::base::array::push_exact;
 use crate::base::budget::Budget;
-use crate::base::error::{Error, Result, require, verify};
-use crate::cpu::batch::PrefetchRing;
-use crate::cpu::with_kernel;
+use crate::base::error::{Error, Result, require};
+use crate::base::heap::heap_blocks;
+use crate::cpu::batch::for_each_prefetched;
 use crate::hash::ItemHash;
+use crate::parts::clock::Clock;
 use crate::parts::fingerprints::RATE_MIN;
-use crate::parts::growth::{self, LAYERS_MAX, RATE_MAX};
-use crate::storage::dump::native::{self, Header, Kind, Stamp, next_history};
-use crate::storage::dump::{Array, TakeArray, Zeroed};
-use table::{LIVE_TICKS, TICKS_PER_WINDOW, Table};
+use crate::parts::growth::{self, LAYERS_MAX};
+use crate::storage::{Zeroed, next_history};
+pub(super) use format::TAG;
+use table::Table;
 
 /// What the filter and each table count for in the size, beside the arrays.
 const OVERHEAD_BYTES: (u64, u64) = (64, 120);
@@ -28,61 +28,42 @@ const OVERHEAD_BYTES: (u64, u64) = (64, 120);
 pub(super) struct Window {
     /// Oldest first, and never empty.
     tables: Vec<Table>,
-    pub(super) seconds: u32,
+    pub(super) clock: Clock,
     pub(super) rate: f64,
     seed: u64,
     /// 0 if the filter must not grow.
     expansion: u32,
     history: u32,
-    /// Of the last write. It never goes back, whatever the clock does.
-    tick: u64,
-    /// The latest time of an add since it was made or loaded. Only its tick is stored.
-    latest_ms: u64,
-    /// Since it was made or loaded.
-    pub(super) writes: u64,
 }
 
-#[derive(Encode, Decode)]
-struct Body {
-    seed: u64,
-    rate: f64,
-    expansion: u32,
-    seconds: u32,
-    tick: u64,
-    /// Capacity, the width of a fingerprint, and the live entries by age.
-    tables: Vec<(u64, u8, [u64; LIVE_TICKS])>,
+heap_blocks!(Window { tables });
+
+/// The fingerprint width of the first table.
+fn first_width(spec: &Spec, seconds: u32) -> Result<u8> {
+    require(seconds > 0, "the window must be at least a second")?;
+    require(spec.rate >= RATE_MIN, "the error rate of a window must be at least 1e-12")?;
+    table::width_for(spec.capacity, first_rate(spec))
 }
 
 impl Window {
     pub(super) fn new(spec: &Spec, seconds: u32, budget: &dyn Budget) -> Result<Self> {
-        require(seconds > 0, "the window must be at least a second")?;
-        require(spec.rate >= RATE_MIN, "the error rate of a window must be at least 1e-12")?;
+        let width = first_width(spec, seconds)?;
         let (Spec { rate, seed, .. }, expansion) = (*spec, spec.growth().unwrap_or(0));
         let history =
             [seed, rate.to_bits(), spec.capacity, seconds.into()].into_iter().fold(0, next_history);
-        let mut window = Self {
-            tables: Vec::new(),
-            seconds,
-            rate,
-            seed,
-            expansion,
-            history,
-            tick: 0,
-            latest_ms: 0,
-            writes: 0,
-        };
-        window.add_table(
-            spec.capacity,
-            if expansion > 0 { rate * FIRST_SHARE } else { rate },
-            budget,
-        )?;
+        let clock = Clock::new(seconds, 0);
+        let mut window = Self { tables: Vec::new(), clock, rate, seed, expansion, history };
+        window.add_table(spec.capacity, width, budget)?;
         Ok(window)
     }
 
-    fn add_table(&mut self, capacity: u64, rate: f64, budget: &dyn Budget) -> Result<()> {
-        let width = table::width_for(capacity, rate)?;
-        let bytes = table::array_bytes(&table::hashing_for(capacity, width)).iter().sum();
-        budget.allow(self.bytes() + OVERHEAD_BYTES.1, bytes)?;
+    pub(super) fn initial_bytes(spec: &Spec, seconds: u32) -> Result<u64> {
+        let arrays = table::bytes_for(spec.capacity, first_width(spec, seconds)?);
+        Ok(OVERHEAD_BYTES.0 + OVERHEAD_BYTES.1 + arrays)
+    }
+
+    fn add_table(&mut self, capacity: u64, width: u8, budget: &dyn Budget) -> Result<()> {
+        budget.allow(self.bytes() + OVERHEAD_BYTES.1, table::bytes_for(capacity, width))?;
         push_exact(&mut self.tables, Table::new(capacity, width, &mut Zeroed)?);
         Ok(())
     }
@@ -95,27 +76,12 @@ impl Window {
             return Err(Error::CannotGrow);
         }
         let spent = self.tables.iter().map(|table| table.hashing.error_rate(table.entries_max()));
-        self.add_table(capacity, growth::later_rate(self.rate, spent), budget)
-    }
-
-    fn tick_ms(&self) -> u64 {
-        1000 / TICKS_PER_WINDOW * u64::from(self.seconds)
-    }
-
-    fn tick_at(&self, now_ms: u64) -> u64 {
-        self.tick.max(now_ms / self.tick_ms())
-    }
-
-    pub(super) fn tick_start_ms(&self) -> u64 {
-        self.tick.saturating_mul(self.tick_ms())
-    }
-
-    pub(super) fn latest_ms(&self) -> u64 {
-        self.latest_ms.max(self.tick_start_ms())
+        let width = table::width_for(capacity, growth::later_rate(self.rate, spent))?;
+        self.add_table(capacity, width, budget)
     }
 
     pub(super) fn contains(&self, item: &[u8], now_ms: u64) -> bool {
-        self.holds(ItemHash::of(item, self.seed), self.tick_at(now_ms))
+        self.holds(ItemHash::of(item, self.seed), self.clock.tick_at(now_ms))
     }
 
     pub(super) fn contains_each(
@@ -124,13 +90,10 @@ impl Window {
         now_ms: u64,
         mut each: impl FnMut(bool),
     ) {
-        let (mut batch, now) = (PrefetchRing::new(items), self.tick_at(now_ms));
-        with_kernel!(|_kernel| while let Some(hash) = batch.next(
-            #[inline(always)]
-            |item| self.prepare(item.as_ref())
-        ) {
-            each(self.holds(hash, now));
-        });
+        let now = self.clock.tick_at(now_ms);
+        for_each_prefetched!(items, |_kernel, item| self.prepare(item.as_ref()), |hash| each(
+            self.holds(hash, now)
+        ))
     }
 
     pub(super) fn insert(
@@ -139,7 +102,7 @@ impl Window {
         time: AddTime,
         budget: &dyn Budget,
     ) -> Result<bool> {
-        let (hash, now) = (ItemHash::of(item, self.seed), self.tick_at(time.now_ms));
+        let (hash, now) = (ItemHash::of(item, self.seed), self.clock.tick_at(time.now_ms));
         self.add(hash, now, time, budget, &mut None)
     }
 
@@ -150,12 +113,10 @@ impl Window {
         budget: &dyn Budget,
         mut each: impl FnMut(Result<bool>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (mut batch, now) = (PrefetchRing::new(items), self.tick_at(time.now_ms));
-        let mut refusal = None;
-        while let Some(hash) = batch.next(|item| self.prepare(item.as_ref())) {
-            each(self.add(hash, now, time, budget, &mut refusal))?;
-        }
-        Ok(())
+        let (now, mut refusal) = (self.clock.tick_at(time.now_ms), None);
+        for_each_prefetched!(items, |_kernel, item| self.prepare(item.as_ref()), |hash| each(
+            self.add(hash, now, time, budget, &mut refusal)
+        ))
     }
 
     #[inline(always)]
@@ -194,7 +155,7 @@ impl Window {
         if youngest.is_some_and(|(_, _, age)| age == 0 || !time.refresh) {
             return Ok(false);
         }
-        let (is_new, elapsed) = (youngest.is_none(), now - self.tick);
+        let (is_new, elapsed) = (youngest.is_none(), now - self.clock.tick());
         let (index, former_age) = loop {
             if let Some(written) = self.write_where_room(hash, now) {
                 break written;
@@ -218,12 +179,10 @@ impl Window {
             None => by_age[0] += 1,
         }
         if elapsed > 0 {
-            self.tick = now;
             self.drop_dead_tables();
         }
         self.history = next_history(self.history, hash.low ^ now);
-        self.latest_ms = self.latest_ms.max(time.now_ms);
-        self.writes += 1;
+        self.clock.advance(now, time.now_ms);
         Ok(is_new)
     }
 
@@ -233,7 +192,7 @@ impl Window {
     /// A full table is passed over even if it has a match. In a burst, the false positives of all
     /// the items that it has no room for would otherwise keep its old ones alive.
     fn write_where_room(&mut self, hash: ItemHash, now: u64) -> Option<(usize, Option<usize>)> {
-        let elapsed = now - self.tick;
+        let elapsed = now - self.clock.tick();
         let with_room = self
             .tables
             .iter_mut()
@@ -262,16 +221,17 @@ impl Window {
         self.tables.truncate(1);
         self.tables.shrink_to_fit();
         self.tables[0].clear();
-        (self.tick, self.latest_ms, self.history) = (0, 0, next_history(self.history, 0));
+        self.clock.reset();
+        self.history = next_history(self.history, 0);
     }
 
     pub(super) fn items(&self, now_ms: u64) -> u64 {
-        let elapsed = self.tick_at(now_ms) - self.tick;
+        let elapsed = self.clock.tick_at(now_ms) - self.clock.tick();
         self.tables.iter().fold(0, |sum, table| table.live(elapsed).saturating_add(sum))
     }
 
     pub(super) fn estimated_rate(&self, now_ms: u64) -> f64 {
-        let elapsed = self.tick_at(now_ms) - self.tick;
+        let elapsed = self.clock.tick_at(now_ms) - self.clock.tick();
         growth::joint_rate(
             self.tables.iter().map(|table| table.hashing.error_rate(table.live(elapsed))),
         )
@@ -289,8 +249,9 @@ impl Window {
         self.tables.len() as u64
     }
 
-    pub(super) fn describe_layers(&self) -> Vec<LayerInfo> {
-        let describe = |table: &Table| LayerInfo {
+    #[cfg(feature = "module")]
+    pub(super) fn describe_layers(&self) -> Vec<super::LayerInfo> {
+        let describe = |table: &Table| super::LayerInfo {
             bytes: table.bytes(),
             bits: 8 * table.bytes(),
             hashes: 2,
@@ -304,63 +265,5 @@ impl Window {
 
     pub(super) fn bytes(&self) -> u64 {
         self.tables.iter().fold(OVERHEAD_BYTES.0, |sum, it| sum + OVERHEAD_BYTES.1 + it.bytes())
-    }
-
-    pub(super) fn arrays(&self) -> Vec<&dyn Array> {
-        self.tables.iter().flat_map(|it| [&it.slots.bytes as &dyn Array, &it.swept]).collect()
-    }
-
-    pub(super) fn allocations(&mut self, visitor: &mut impl Allocations) {
-        visitor.list(&mut self.tables);
-        self.tables.iter_mut().for_each(|table| table.allocations(visitor));
-    }
-
-    pub(super) fn stamp(&self) -> Stamp {
-        Stamp { history: self.history, ..Stamp::default() }
-    }
-
-    pub(super) fn header(&self) -> Vec<u8> {
-        let Self { seed, rate, expansion, seconds, tick, .. } = *self;
-        let tables =
-            self.tables.iter().map(|it| (it.capacity, it.hashing.width(), it.by_age)).collect();
-        native::header(
-            Kind::Window,
-            self.stamp(),
-            &Body { seed, rate, expansion, seconds, tick, tables },
-        )
-    }
-
-    /// The one way in for stored data.
-    pub(super) fn from_header(header: &Header<'_>, take: TakeArray<'_>) -> Result<Self> {
-        let Body { seed, rate, expansion, seconds, tick, tables: stored } = header.body()?;
-        let tables_max = if expansion == 0 { 1 } else { LAYERS_MAX };
-        verify((RATE_MIN..=RATE_MAX).contains(&rate), "the error rate is out of range")?;
-        verify(
-            expansion <= EXPANSION_MAX && seconds > 0,
-            "the expansion or window is out of range",
-        )?;
-        verify((1..=tables_max).contains(&stored.len()), "the number of tables is out of range")?;
-        let mut tables = Vec::with_capacity(stored.len());
-        for (capacity, width, by_age) in stored {
-            let in_range =
-                (1..=LAYER_CAPACITY_MAX).contains(&capacity) && table::WIDTHS.contains(&width);
-            verify(in_range, "a table is out of range")?;
-            let mut table = Table::new(capacity, width, take)?;
-            let live = by_age.iter().fold(0, |sum: u64, &count| sum.saturating_add(count));
-            verify(live <= table.entries_max(), "a table's counts are out of range")?;
-            table.by_age = by_age;
-            tables.push(table);
-        }
-        Ok(Self {
-            tables,
-            seconds,
-            rate,
-            seed,
-            expansion,
-            history: header.stamp.history,
-            tick,
-            latest_ms: 0,
-            writes: 0,
-        })
     }
 }

@@ -8,17 +8,18 @@
 //! A tag is read against its group's tick, so it never wraps, however long the filter is idle.
 //! The first write to a group in a tick sweeps it. No other sweeping is needed.
 
-use crate::base::array::{Allocations, Bytes, clear};
+use crate::base::array::{Bytes, clear};
 use crate::base::error::{Error, Result};
+use crate::base::heap::heap_blocks;
 use crate::cpu::prefetch;
 use crate::hash::ItemHash;
+use crate::parts::clock::TICKS_PER_WINDOW;
 use crate::parts::fingerprints::{
     Buckets, Candidates, PartialKey, SlotIndex, Slots, WIDTH_MAX, make_room,
 };
-use crate::storage::dump::TakeArray;
+use crate::storage::ArraySource;
 
-/// A tick is a quarter of the window, and an entry lives through its own and four more.
-pub(super) const TICKS_PER_WINDOW: u64 = 4;
+/// An entry lives through its own tick and a whole window more.
 pub(super) const LIVE_TICKS: usize = TICKS_PER_WINDOW as usize + 1;
 
 const TAG_BITS: u8 = 3;
@@ -42,12 +43,14 @@ pub(super) struct Table {
     entries_max: u64,
 }
 
+heap_blocks!(Table { slots, swept });
+
 /// A steady load keeps a window and a quarter of items alive, and chance a few more.
 fn entries_for(capacity: u64) -> u64 {
     capacity + capacity.div_ceil(TICKS_PER_WINDOW) + 4 * capacity.isqrt()
 }
 
-pub(super) fn hashing_for(capacity: u64, base_width: u8) -> PartialKey {
+fn hashing_for(capacity: u64, base_width: u8) -> PartialKey {
     let base_buckets = PartialKey::base_buckets_for(entries_for(capacity), BUCKET_SIZE, LOAD);
     PartialKey { base_buckets, base_width, doublings: 0, extra_width: 0 }
 }
@@ -60,27 +63,26 @@ pub(super) fn width_for(capacity: u64, rate: f64) -> Result<u8> {
 }
 
 /// The lengths of the slots and of the groups' ticks.
-pub(super) fn array_bytes(hashing: &PartialKey) -> [u64; 2] {
+fn array_bytes(hashing: &PartialKey) -> [u64; 2] {
     let slots = Slots::bytes_for(hashing.buckets(), BUCKET_SIZE, hashing.width() + TAG_BITS);
     [slots, 4 * hashing.buckets().div_ceil(GROUP_BUCKETS)]
 }
 
+pub(super) fn bytes_for(capacity: u64, width: u8) -> u64 {
+    array_bytes(&hashing_for(capacity, width)).iter().sum()
+}
+
 impl Table {
-    pub(super) fn new(capacity: u64, width: u8, take: TakeArray<'_>) -> Result<Self> {
+    pub(super) fn new(capacity: u64, width: u8, arrays: &mut dyn ArraySource) -> Result<Self> {
         let hashing = hashing_for(capacity, width);
         let [slot_bytes, tick_bytes] = array_bytes(&hashing);
-        let slots = Slots::new(take.plain(slot_bytes)?, BUCKET_SIZE, width + TAG_BITS);
-        let (swept, entries_max) = (take.plain(tick_bytes)?, entries_for(capacity));
+        let slots = Slots::new(arrays.plain(slot_bytes)?, BUCKET_SIZE, width + TAG_BITS);
+        let (swept, entries_max) = (arrays.plain(tick_bytes)?, entries_for(capacity));
         Ok(Self { hashing, slots, swept, capacity, by_age: [0; LIVE_TICKS], entries_max })
     }
 
     pub(super) fn bytes(&self) -> u64 {
         (self.slots.bytes.len() + self.swept.len()) as u64
-    }
-
-    pub(super) fn allocations(&mut self, visitor: &mut impl Allocations) {
-        visitor.array(&mut self.slots.bytes);
-        visitor.array(&mut self.swept);
     }
 
     pub(super) fn clear(&mut self) {

@@ -8,11 +8,12 @@ use super::sizing::{WIDTH_MIN, is_addressable};
 use super::table::STASH_MAX;
 use crate::base::error::{Result, verify};
 use crate::cuckoo::Settings;
-use crate::cuckoo::scalable::Scalable;
+use crate::cuckoo::scalable::{Scalable, Tables};
 use crate::parts::fingerprints::{PartialKey, RATE_MIN, Slots, WIDTH_MAX};
 use crate::parts::growth::{LAYERS_MAX, RATE_MAX};
-use crate::storage::dump::TakeArray;
-use crate::storage::dump::native::{self, Header, Kind, Stamp};
+use crate::storage::{ArraySource, Dump, Header, Stamp, Tag};
+
+pub(in crate::cuckoo) const TAG: Tag = Tag { kind: 2, version: 1 };
 
 #[derive(Encode, Decode)]
 struct Body {
@@ -38,12 +39,8 @@ struct TableBody {
 }
 
 impl Scalable<NativeTables> {
-    pub(in crate::cuckoo) fn stamp(&self) -> Stamp {
-        Stamp { history: self.tables.history, first_item: 0, items: self.items }
-    }
-
-    pub(in crate::cuckoo) fn header(&self) -> Vec<u8> {
-        let NativeTables { ref tables, settings, rate, seed, .. } = self.tables;
+    pub(in crate::cuckoo) fn dump(&self) -> Dump<'_> {
+        let NativeTables { ref tables, settings, rate, seed, history } = self.tables;
         let Settings { bucket_size, moves_max, expansion } = settings;
         let (capacity, PartialKey { base_buckets: buckets, base_width: width, .. }) =
             (tables[0].capacity, tables[0].hashing);
@@ -66,11 +63,15 @@ impl Scalable<NativeTables> {
             width,
             tables,
         };
-        native::header(Kind::Cuckoo, self.stamp(), &body)
+        let stamp = Stamp { history, first_item: 0, items: self.items };
+        Dump::native(TAG, stamp, &body, self.tables.arrays())
     }
 
     /// The one way in for stored data.
-    pub(in crate::cuckoo) fn from_header(header: &Header<'_>, take: TakeArray<'_>) -> Result<Self> {
+    pub(in crate::cuckoo) fn from_header(
+        header: &Header<'_>,
+        arrays: &mut dyn ArraySource,
+    ) -> Result<Self> {
         let body: Body = header.body()?;
         let Body { seed, rate, bucket_size, moves_max, expansion, deletes, .. } = body;
         let settings = Settings { bucket_size, moves_max, expansion }.validated()?;
@@ -123,10 +124,10 @@ impl Scalable<NativeTables> {
                 "a stash is out of range",
             )?;
             let slots =
-                take.plain(Slots::bytes_for(hashing.buckets(), bucket_size, hashing.width()))?;
+                arrays.plain(Slots::bytes_for(hashing.buckets(), bucket_size, hashing.width()))?;
             let mut table = filter.empty_table(hashing, capacity, slots);
             (table.entries, table.stash) = (entries, stash);
-            table.repeats.load(&take.plain(repeated.saturating_mul(RECORD_BYTES))?);
+            table.repeats.load(&arrays.plain(repeated.saturating_mul(RECORD_BYTES))?);
             filter.tables.push(table);
             hashing.doublings += expansion.max(1).ilog2() as u8;
         }

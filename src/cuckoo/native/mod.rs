@@ -8,14 +8,15 @@ mod table;
 
 use super::scalable::Tables;
 use super::{Settings, Spec};
-use crate::base::array::{Allocations, Bytes, clear, push_exact, zeroed};
+use crate::base::array::{Bytes, clear, push_exact, zeroed};
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
+use crate::base::heap::heap_blocks;
 use crate::hash::ItemHash;
 use crate::parts::fingerprints::{BaseHash, Candidates, PartialKey, SlotIndex, Slots};
 use crate::parts::growth::{LAYERS_MAX, joint_rate};
-use crate::storage::dump::Array;
-use crate::storage::dump::native::next_history;
+use crate::storage::{Array, next_history};
+pub(super) use format::TAG;
 use repeats::{RECORD_BYTES, Repeats};
 use table::Table;
 
@@ -31,6 +32,8 @@ pub(super) struct NativeTables {
     seed: u64,
     history: u32,
 }
+
+heap_blocks!(NativeTables { tables });
 
 impl NativeTables {
     pub(super) fn new(spec: &Spec, rate: f64, budget: &dyn Budget) -> Result<Self> {
@@ -137,6 +140,7 @@ impl Tables for NativeTables {
         self.tables.len()
     }
 
+    #[cfg(feature = "module")]
     fn first_buckets(&self) -> u64 {
         self.tables[0].hashing.buckets()
     }
@@ -147,11 +151,6 @@ impl Tables for NativeTables {
 
     fn arrays(&self) -> Vec<&dyn Array> {
         self.tables.iter().flat_map(|it| [&it.slots.bytes as &dyn Array, &it.repeats]).collect()
-    }
-
-    fn allocations(&mut self, visitor: &mut impl Allocations) {
-        visitor.list(&mut self.tables);
-        self.tables.iter_mut().for_each(|table| table.allocations(visitor));
     }
 
     #[inline(always)]

@@ -10,12 +10,12 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use crate::base::array::Allocations;
+use crate::base::heap::heap_blocks;
 use crate::cpu::prefetch;
 use crate::hash::mix;
 use crate::hash::range::reduce;
 use crate::parts::fingerprints::{Candidates, PartialKey};
-use crate::storage::dump::Array;
+use crate::storage::Array;
 
 pub(super) const RECORD_BYTES: u64 = 16;
 pub(super) const BUCKET_BITS: u32 = 40;
@@ -137,6 +137,10 @@ pub(super) struct Repeats {
     width: u8,
 }
 
+heap_blocks!(Counter {});
+heap_blocks!(Page { places });
+heap_blocks!(Repeats { pages });
+
 impl Repeats {
     pub(super) fn new(hashing: &PartialKey, bucket_size: u8) -> Self {
         let (buckets, width) = (hashing.buckets(), hashing.width());
@@ -205,11 +209,6 @@ impl Repeats {
             page.set(key, count);
             self.len = others + page.len;
         }
-    }
-
-    pub(super) fn allocations(&mut self, visitor: &mut impl Allocations) {
-        visitor.array(&mut self.pages);
-        self.pages.iter_mut().for_each(|page| visitor.array(&mut page.places));
     }
 
     /// One page as it is stored.

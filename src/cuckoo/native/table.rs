@@ -1,7 +1,7 @@
 //! One table of a native cuckoo filter. It holds each spot at most once.
 
 use super::repeats::Repeats;
-use crate::base::array::Allocations;
+use crate::base::heap::heap_blocks;
 use crate::parts::fingerprints::{Buckets, Candidates, PartialKey, SlotIndex, Slots, make_room};
 
 /// Chance now and then crowds a few buckets, above all in small tables. What finds no slot waits
@@ -20,6 +20,8 @@ pub(super) struct Table {
     pub(super) capacity: u64,
 }
 
+heap_blocks!(Table { slots, stash, repeats });
+
 fn stashed(candidates: &Candidates) -> (u64, u64) {
     (candidates.buckets[0].min(candidates.buckets[1]), candidates.fingerprint)
 }
@@ -27,12 +29,6 @@ fn stashed(candidates: &Candidates) -> (u64, u64) {
 impl Table {
     pub(super) fn bytes(&self) -> u64 {
         self.slots.bytes.len() as u64 + self.repeats.bytes() + size_of_val(&self.stash[..]) as u64
-    }
-
-    pub(super) fn allocations(&mut self, visitor: &mut impl Allocations) {
-        visitor.array(&mut self.slots.bytes);
-        visitor.list(&mut self.stash);
-        self.repeats.allocations(visitor);
     }
 
     #[inline(always)]

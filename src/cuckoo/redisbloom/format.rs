@@ -1,13 +1,13 @@
 //! RedisBloom's two encodings of a cuckoo filter: RDB fields, and the header of a dump.
 
 use super::{BUCKETS_MAX, OVERHEAD_BYTES, RedisBloomTables, Table};
-use crate::base::array::{Bytes, zeroed};
+use crate::base::array::Bytes;
 use crate::base::budget::Budget;
 use crate::base::error::{Result, verify};
 use crate::cuckoo::Settings;
-use crate::cuckoo::scalable::Scalable;
+use crate::cuckoo::scalable::{Scalable, Tables};
 use crate::parts::growth::LAYERS_MAX;
-use crate::storage::codec::{Packed, Sink, Source, narrow};
+use crate::storage::{ArraySource, Dump, Packed, Sink, Source, narrow};
 
 pub(crate) const HEADER_BYTES: usize = 38;
 
@@ -16,7 +16,7 @@ const OLD_SETTINGS: [u64; 3] = [2, 20, 1];
 
 /// Where the tables come from: each one's number of buckets, and then its slots.
 enum Input<'a> {
-    Header,
+    Header(&'a mut dyn ArraySource),
     Rdb { source: &'a mut dyn Source, stores_buckets: bool },
 }
 
@@ -47,7 +47,7 @@ impl Scalable<RedisBloomTables> {
             budget.allow_string(held, bytes)?;
             let slots: Bytes = match &mut input {
                 Input::Rdb { source, .. } => source.array(bytes)?,
-                Input::Header => zeroed(bytes)?,
+                Input::Header(arrays) => arrays.plain(bytes)?,
             };
             filter.tables.push(Table { slots, bucket_mask: count - 1 });
             (held, least) = (held + bytes, count);
@@ -80,7 +80,11 @@ impl Scalable<RedisBloomTables> {
         }
     }
 
-    pub(in crate::cuckoo) fn header(&self) -> Vec<u8> {
+    pub(in crate::cuckoo) fn dump(&self) -> Option<Dump<'_>> {
+        self.header_is_complete().then(|| Dump::peer(self.header(), self.tables.arrays()))
+    }
+
+    fn header(&self) -> Vec<u8> {
         let RedisBloomTables { tables, settings, buckets } = &self.tables;
         let counts =
             [self.items, *buckets, self.deletes, tables.len() as u64].map(u64::to_le_bytes);
@@ -89,18 +93,22 @@ impl Scalable<RedisBloomTables> {
 
     /// A header leaves the tables' sizes to be worked out. RedisBloom can have others, if it
     /// loaded data from before version 4 under a changed `cf-expansion-factor`.
-    pub(in crate::cuckoo) fn header_is_complete(&self) -> bool {
+    fn header_is_complete(&self) -> bool {
         let mut tables = self.tables.tables.iter().enumerate();
         tables
             .all(|(index, table)| self.tables.regular_buckets(index) == Some(table.bucket_mask + 1))
     }
 
-    pub(in crate::cuckoo) fn from_header(header: &[u8], budget: &dyn Budget) -> Result<Self> {
+    pub(in crate::cuckoo) fn from_header(
+        header: &[u8],
+        arrays: &mut dyn ArraySource,
+        budget: &dyn Budget,
+    ) -> Result<Self> {
         verify(header.len() == HEADER_BYTES, "the header has the wrong length")?;
         let mut packed = Packed(header);
         let (items, buckets) = (packed.unsigned::<8>()?, packed.unsigned::<8>()?);
         let (deletes, tables) = (packed.unsigned::<8>()?, packed.unsigned::<8>()?);
         let settings = [packed.unsigned::<2>()?, packed.unsigned::<2>()?, packed.unsigned::<2>()?];
-        Self::validated([tables, buckets, items, deletes], settings, Input::Header, budget)
+        Self::validated([tables, buckets, items, deletes], settings, Input::Header(arrays), budget)
     }
 }

@@ -4,18 +4,20 @@
 
 mod format;
 
+#[cfg(feature = "module")]
 pub(crate) use format::HEADER_BYTES;
 
 use super::scalable::Tables;
 use super::{PREFETCH_FROM_BYTES, Settings, Spec};
-use crate::base::array::{Allocations, Bytes, clear, is_zero, push_exact, zeroed};
+use crate::base::array::{Bytes, clear, is_zero, push_exact, zeroed};
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
+use crate::base::heap::heap_blocks;
 use crate::base::math::power;
 use crate::cpu::prefetch;
 use crate::hash::murmur::{M32, hash64};
 use crate::parts::growth::{LAYERS_MAX, joint_rate};
-use crate::storage::dump::Array;
+use crate::storage::Array;
 
 /// What the filter and each table count for in the size, beside the slots.
 const OVERHEAD_BYTES: (u64, u64) = (40, 16);
@@ -109,6 +111,9 @@ pub(super) struct RedisBloomTables {
     buckets: u64,
 }
 
+heap_blocks!(Table { slots });
+heap_blocks!(RedisBloomTables { tables });
+
 impl RedisBloomTables {
     pub(super) fn new(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
         let buckets = (spec.capacity / u64::from(spec.settings.bucket_size)).next_power_of_two();
@@ -165,6 +170,7 @@ impl Tables for RedisBloomTables {
         self.tables.len()
     }
 
+    #[cfg(feature = "module")]
     fn first_buckets(&self) -> u64 {
         self.buckets
     }
@@ -176,11 +182,6 @@ impl Tables for RedisBloomTables {
 
     fn arrays(&self) -> Vec<&dyn Array> {
         self.tables.iter().map(|table| &table.slots as &dyn Array).collect()
-    }
-
-    fn allocations(&mut self, visitor: &mut impl Allocations) {
-        visitor.list(&mut self.tables);
-        self.tables.iter_mut().for_each(|table| visitor.array(&mut table.slots));
     }
 
     #[inline(always)]

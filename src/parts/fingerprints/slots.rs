@@ -3,6 +3,7 @@
 
 use super::SlotIndex;
 use crate::base::array::Bytes;
+use crate::base::heap::heap_blocks;
 use crate::cpu::prefetch;
 
 /// A slot of this width fits one 8-byte load at any bit offset.
@@ -24,6 +25,8 @@ pub(crate) struct Slots {
     slots_per_load: u8,
     width: u8,
 }
+
+heap_blocks!(Slots { bytes });
 
 impl Slots {
     pub(crate) fn bytes_for(buckets: u64, bucket_size: u8, width: u8) -> u64 {

@@ -1,17 +1,20 @@
 //! `TDIGEST.*`
 
-use super::{FIRST_SOURCE, Field, replicate_value, send_fields};
+use std::ffi::CStr;
+
+use super::FIRST_SOURCE;
+use super::fields::{Field, send_fields};
 use crate::base::error::Error;
 use crate::protocol::tdigest::{self as syntax, refusal};
 use crate::protocol::{ErrorReply, Outcome, redisbloom_error};
-use crate::server::host::{Arg, Call, Command, Reply};
-use crate::storage::stored::Stored;
+use crate::server::host::{Arg, Call, Command, Registration, Registry, Reply, Value, commands};
+use crate::storage::{Contents, Stored};
 use crate::tdigest::{Curve, TDigest};
 
 const READ_COST: &str = "O(arguments * log compression), and O(compression) once after a write";
 
 #[rustfmt::skip]
-pub(crate) static COMMANDS: &[Command] = &[
+pub(crate) static COMMANDS: &[Registration] = commands![
     Command::write("TDIGEST.CREATE key [COMPRESSION compression:int]", -2, create)
         .acl_fast().doc("O(1)", "Creates a t-digest"),
     Command::write("TDIGEST.ADD key value:num...", -3, add)
@@ -42,73 +45,89 @@ pub(crate) static COMMANDS: &[Command] = &[
         .acl_fast().dont_cache().doc("O(1)", "Describes a t-digest"),
 ];
 
-const MISSING: &str = "ERR T-Digest: key does not exist";
 const OVERFLOW: &str = "ERR T-Digest: overflow detected";
+
+impl Value for TDigest {
+    const FAMILY: &'static str = "tdigest";
+    const MISSING: &'static str = "ERR T-Digest: key does not exist";
+    const LOAD_CHUNK: Option<&'static CStr> = None;
+
+    fn registry() -> &'static Registry {
+        static REGISTRY: Registry = Registry::new();
+        &REGISTRY
+    }
+
+    /// Clients can see RedisBloom do this, and a loaded copy then goes on as this one does.
+    fn before_save(&mut self) {
+        self.compress();
+    }
+}
 
 fn create(call: &mut Call<'_>) -> Outcome {
     if !matches!(call.args.len(), 2 | 4) {
         return Err(ErrorReply::Arity);
     }
     let mut key = call.keys.write()?;
-    if key.value().is_some() {
+    if key.exists() {
         return Err(refusal("key already exists"));
     }
-    let digest = TDigest::new(syntax::create(&call.args[2..])?, &call.budget);
-    key.set(digest.map_err(|error| redisbloom_error(error, "ERR T-Digest: allocation failed"))?);
+    let digest = TDigest::new(syntax::create(&call.args[2..])?, call.budget);
+    key.create(
+        digest.map_err(|error| redisbloom_error(error, "ERR T-Digest: allocation failed"))?,
+        c"tdigest.create",
+    );
     call.replication.verbatim();
-    key.changed(&[c"tdigest.create"]);
     call.reply.ok()
 }
 
 fn add(call: &mut Call<'_>) -> Outcome {
     let mut key = call.keys.write::<TDigest>()?;
-    let digest = key.value_mut().ok_or(MISSING)?;
+    let digest = key.value_mut()?;
     let rule = "val parameter needs to be a finite number";
     let values = syntax::numbers(&call.args[2..], "val parameter", f64::is_finite, rule)?;
     digest.add(&values).map_err(|_| OVERFLOW)?;
     call.replication.verbatim();
-    key.changed(&[c"tdigest.add"]);
+    key.commit(c"tdigest.add");
     call.reply.ok()
 }
 
 fn reset(call: &mut Call<'_>) -> Outcome {
     let mut key = call.keys.write::<TDigest>()?;
-    key.value_mut().ok_or(MISSING)?.reset();
+    key.value_mut()?.reset();
     call.replication.verbatim();
-    key.changed(&[c"tdigest.reset"]);
+    key.commit(c"tdigest.reset");
     call.reply.ok()
 }
 
 fn merge(call: &mut Call<'_>) -> Outcome {
-    let merged = merged(call)?;
+    let (mut merged, replication) = (merged(call)?, call.replication);
     let mut key = call.keys.write()?;
-    let digest = key.set(merged);
-    if call.replication.takes_merges() {
-        call.replication.verbatim();
+    if replication.takes_merges() {
+        key.set(Contents::Complete(merged));
+        replication.verbatim();
         // RedisBloom's merge clears the expiry.
-        if let Some(at_ms) = key.expires_at_ms().filter(|_| call.replication.reaches_redisbloom()) {
-            call.replication.send_expiry(at_ms);
+        if replication.reaches_redisbloom() {
+            replication.send_expiry(&key);
         }
     } else {
-        // It travels folded, and must go on as its copies do.
-        digest.compress();
-        replicate_value(call.replication, &mut key);
+        merged.before_save();
+        key.set(Contents::Complete(merged));
+        replication.send_value(&key);
     }
-    key.changed(&[c"tdigest.merge"]);
+    key.commit(c"tdigest.merge");
     call.reply.ok()
 }
 
 fn merged(call: &Call<'_>) -> Outcome<TDigest> {
     let destination = call.keys.read::<TDigest>(1)?;
     let request = syntax::merge(&call.args[2..], call.replication.is_replay())?;
-    let keys =
-        call.keys.sources::<TDigest>(FIRST_SOURCE..FIRST_SOURCE + request.sources, MISSING)?;
-    let kept = destination.value().filter(|_| !request.overrides);
+    let keys = call.keys.sources::<TDigest>(FIRST_SOURCE..FIRST_SOURCE + request.sources)?;
+    let kept = destination.get()?.filter(|_| !request.overrides);
     let inputs: Vec<_> =
-        kept.into_iter().chain(keys.iter().filter_map(|key| key.value())).collect();
+        kept.into_iter().chain(keys.iter().filter_map(|key| key.value().ok())).collect();
     let largest = inputs.iter().fold(1, |largest, input| input.compression().max(largest));
     let compression = request.compression.or(kept.map(TDigest::compression)).unwrap_or(largest);
-    TDigest::merged(&inputs, compression, &call.budget).map_err(|error| match error {
+    TDigest::merged(&inputs, compression, call.budget).map_err(|error| match error {
         Error::Overflow => OVERFLOW.into(),
         _ => redisbloom_error(error, "ERR T-Digest: allocation of destination digest failed"),
     })
@@ -116,7 +135,7 @@ fn merged(call: &Call<'_>) -> Outcome<TDigest> {
 
 fn extreme(call: &mut Call<'_>, pick: fn((f64, f64)) -> f64) -> Outcome {
     let key = call.keys.read::<TDigest>(1)?;
-    f64::send(key.value().ok_or(MISSING)?.extremes().map(pick), call.reply);
+    f64::send(key.value()?.extremes().map(pick), call.reply);
     Ok(())
 }
 
@@ -151,9 +170,9 @@ fn estimate<Question, Answer: Estimate>(
     answer: fn(&Curve, Question) -> Answer,
 ) -> Outcome {
     let key = call.keys.read::<TDigest>(1)?;
-    let digest = key.value().ok_or(MISSING)?;
+    let digest = key.value()?;
     let questions = parse(&call.args[2..])?;
-    let curve = digest.curve(&call.budget);
+    let curve = digest.curve(call.budget);
     call.reply.array(questions.len());
     for question in questions {
         Answer::send(curve.as_ref().map(|curve| answer(curve, question)), call.reply);
@@ -163,15 +182,15 @@ fn estimate<Question, Answer: Estimate>(
 
 fn trimmed_mean(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<TDigest>(1)?;
-    let digest = key.value().ok_or(MISSING)?;
+    let digest = key.value()?;
     let (low, high) = syntax::cuts(&call.args[2], &call.args[3])?;
-    f64::send(digest.curve(&call.budget).map(|curve| curve.trimmed_mean(low, high)), call.reply);
+    f64::send(digest.curve(call.budget).map(|curve| curve.trimmed_mean(low, high)), call.reply);
     Ok(())
 }
 
 fn info(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<TDigest>(1)?;
-    let digest = key.value().ok_or(MISSING)?;
+    let digest = key.value()?;
     let counts = digest.counts();
     let fields = [
         (c"Compression", digest.compression()),

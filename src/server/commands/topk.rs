@@ -1,12 +1,15 @@
 //! `TOPK.*`
 
-use super::{Field, pairs, reset, send_fields};
+use std::ffi::CStr;
+
+use super::fields::{Field, send_fields};
+use super::{pairs, reset};
 use crate::protocol::{Argument, ErrorReply, Outcome, redisbloom_error, topk as syntax};
-use crate::server::host::{Arg, Call, Command, Reply};
+use crate::server::host::{Arg, Call, Command, Registration, Registry, Reply, Value, commands};
 use crate::topk::TopK;
 
 #[rustfmt::skip]
-pub(crate) static COMMANDS: &[Command] = &[
+pub(crate) static COMMANDS: &[Registration] = commands![
     Command::write("TOPK.RESERVE key k:int [width:int depth:int decay:num]", -3, reserve)
         .acl_fast().doc("O(1)", "Creates a list of the k most frequent items"),
     Command::write("TOPK.ADD key item...", -3, add)
@@ -19,13 +22,26 @@ pub(crate) static COMMANDS: &[Command] = &[
         .doc("O(items * depth)", "Estimates each item's count"),
     Command::read("TOPK.LIST key [WITHCOUNT]", -2, list)
         .doc("O(k log k)", "Lists the most frequent items"),
-    Command::write("TOPK.RESET key", 2, |call| reset(call, c"topk.reset", |value| Ok(value.map(TopK::reset).ok_or(MISSING)?)))
+    Command::write("TOPK.RESET key", 2, |call| reset(call, c"topk.reset", TopK::reset))
         .flags("write").doc("O(size)", "Empties a Top-K, keeping its sizes and expiry"),
     Command::read("TOPK.INFO key", 2, info)
         .acl_fast().dont_cache().doc("O(1)", "Describes a Top-K"),
 ];
 
-const MISSING: &str = "TopK: key does not exist";
+impl Value for TopK {
+    const FAMILY: &'static str = "topk";
+    const MISSING: &'static str = "TopK: key does not exist";
+    const LOAD_CHUNK: Option<&'static CStr> = None;
+
+    fn registry() -> &'static Registry {
+        static REGISTRY: Registry = Registry::new();
+        &REGISTRY
+    }
+
+    fn creation_if_empty(&self) -> Option<(&'static CStr, Vec<String>)> {
+        self.is_empty().then(|| (c"TOPK.RESERVE", syntax::replication_args(&self.spec())))
+    }
+}
 
 fn reserve(call: &mut Call<'_>) -> Outcome {
     if !matches!(call.args.len(), 3 | 6) {
@@ -35,9 +51,8 @@ fn reserve(call: &mut Call<'_>) -> Outcome {
     let spec = syntax::reserve(&call.args[2..], &call.replication.context())?;
     let no_memory =
         |error| redisbloom_error(error, "ERR Insufficient memory to create topk data structure");
-    key.set(TopK::new(&spec, &call.budget).map_err(no_memory)?);
-    call.replication.send(c"TOPK.RESERVE", spec.words());
-    key.changed(&[c"topk.reserve"]);
+    key.create(TopK::new(&spec, call.budget).map_err(no_memory)?, c"topk.reserve");
+    call.replication.send(c"TOPK.RESERVE", syntax::replication_args(&spec));
     call.reply.ok()
 }
 
@@ -45,12 +60,12 @@ fn add(call: &mut Call<'_>) -> Outcome {
     let (items, reply): (Vec<_>, _) =
         (call.args[2..].iter().map(Arg::as_ref).collect(), call.reply);
     let mut key = call.keys.write::<TopK>()?;
-    let topk = key.value_mut().ok_or(MISSING)?;
-    topk.admit_items(items.iter().copied(), &call.budget)?;
+    let topk = key.value_mut()?;
+    topk.admit_items(items.iter().copied(), call.budget)?;
     reply.array(items.len());
     topk.add_each(items.into_iter(), |expelled| send_expelled(reply, expelled));
     call.replication.verbatim();
-    key.changed(&[c"topk.add"]);
+    key.commit(c"topk.add");
     Ok(())
 }
 
@@ -65,9 +80,9 @@ fn send_expelled(reply: Reply<'_>, expelled: Option<Box<[u8]>>) {
 fn incrby(call: &mut Call<'_>) -> Outcome {
     let (pairs, reply) = (pairs(call.args)?, call.reply);
     let mut key = call.keys.write::<TopK>()?;
-    let topk = key.value_mut().ok_or(MISSING)?;
+    let topk = key.value_mut()?;
     let items = syntax::increments(pairs, || call.replication.is_replay())?;
-    topk.admit_items(items.iter().map(|&(item, _)| item), &call.budget)?;
+    topk.admit_items(items.iter().map(|&(item, _)| item), call.budget)?;
     reply.array(items.len());
     topk.increment_each(items.iter().copied(), |expelled| send_expelled(reply, expelled));
     // RedisBloom would list an item for an increment of 0.
@@ -80,13 +95,13 @@ fn incrby(call: &mut Call<'_>) -> Outcome {
             counted.flat_map(|(item, units)| [item.to_vec(), units.to_string().into()]),
         ),
     }
-    key.changed(&[c"topk.add"]);
+    key.commit(c"topk.add");
     Ok(())
 }
 
 fn query(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<TopK>(1)?;
-    let (topk, items) = (key.value().ok_or(MISSING)?, &call.args[2..]);
+    let (topk, items) = (key.value()?, &call.args[2..]);
     call.reply.array(items.len());
     topk.contains_each(items.iter().map(Arg::as_ref), |listed| call.reply.flag(listed));
     Ok(())
@@ -94,7 +109,7 @@ fn query(call: &mut Call<'_>) -> Outcome {
 
 fn count(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<TopK>(1)?;
-    let (topk, items) = (key.value().ok_or(MISSING)?, &call.args[2..]);
+    let (topk, items) = (key.value()?, &call.args[2..]);
     call.reply.array(items.len());
     topk.count_each(items.iter().map(Arg::as_ref), |count| call.reply.integer(count.into()));
     Ok(())
@@ -108,7 +123,7 @@ fn list(call: &mut Call<'_>) -> Outcome {
         _ => return Err(ErrorReply::Arity),
     };
     let key = call.keys.read::<TopK>(1)?;
-    let ranking = key.value().ok_or(MISSING)?.ranking();
+    let ranking = key.value()?.ranking();
     call.reply.array(ranking.len() * (1 + usize::from(with_counts)));
     for (name, count) in ranking {
         call.reply.bytes(name);
@@ -121,7 +136,7 @@ fn list(call: &mut Call<'_>) -> Outcome {
 
 fn info(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<TopK>(1)?;
-    let spec = key.value().ok_or(MISSING)?.spec();
+    let spec = key.value()?.spec();
     let fields = [
         (c"k", Field::Count(spec.k.into())),
         (c"width", Field::Count(spec.width.into())),

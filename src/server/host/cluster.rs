@@ -6,8 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent, RedisModuleString};
 
-use super::origin::{Origin, flags};
-use super::{Arg, Module};
+use super::{Arg, Module, flags};
 
 const SLOTS: usize = 16_384;
 
@@ -51,11 +50,10 @@ pub(super) fn is_importing(key: *const RedisModuleString) -> bool {
     slot_of(key).is_some_and(|slot| IMPORTING[slot].load(Relaxed))
 }
 
-/// Does a client of a cluster name a key outside the slot of `first`?
+/// In a cluster, is one of the other keys outside the slot of `first`?
 pub(super) fn crosses_slots(ctx: *mut RedisModuleCtx, first: &Arg, others: &[Arg]) -> bool {
     flags(ctx) & raw::REDISMODULE_CTX_FLAGS_CLUSTER != 0
         && others.iter().any(|key| slot_of(key.raw()) != slot_of(first.raw()))
-        && !Origin::Command(ctx).must_obey()
 }
 
 impl Module {

@@ -1,186 +1,130 @@
-//! The callbacks of a stored type, written once for all of them.
+//! The callbacks of a data type, written once for all of them.
 
 use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
 
 use redis_module::raw::{
     self, RedisModuleDefragCtx, RedisModuleDigest, RedisModuleIO, RedisModuleString,
-    RedisModuleType, RedisModuleTypeMethods,
+    RedisModuleTypeMethods,
 };
 
 use super::alloc::is_the_servers;
+use super::c_string;
+use super::dispatch::Registration;
 use super::io::{Digest, Rdb};
 use super::limits::Limits;
-use super::memory::{OUR_BYTES, OUR_KEYS, charged};
+use super::module::Module;
 use super::origin::Origin;
+use super::registry::{DataType, Entry, Value};
+use super::rewrite::rewrite;
 use super::string::Strings;
-use super::{Module, c_string};
-use crate::base::array::{Allocations, zeroed};
+use crate::base::array::zeroed;
 use crate::base::budget::Budget;
-use crate::base::error::{Error, Result, verify};
-use crate::storage::stored::{Layout, Stored};
+use crate::base::error::Error;
+use crate::base::heap::{Defragmenter, HeapBlocks, Meter};
+use crate::storage::{Contents, Format, Layout};
 
 /// The server frees a value in the background when its effort is above 64: here, from 1 MiB.
 const BYTES_PER_EFFORT: u64 = 16 << 10;
 
-pub(crate) trait Value: Stored {
-    /// The same registry every time, and another for each type.
-    fn registry() -> &'static Registry;
-}
-
-/// A family's server types and how much they hold, by layout.
-pub(crate) struct Registry([Slot; 2]);
-
-struct Slot {
-    data_type: AtomicPtr<RedisModuleType>,
-    keys: AtomicU64,
-    bytes: AtomicU64,
-}
-
-impl Registry {
-    pub(crate) const fn new() -> Self {
-        const fn slot() -> Slot {
-            Slot {
-                data_type: AtomicPtr::new(null_mut()),
-                keys: AtomicU64::new(0),
-                bytes: AtomicU64::new(0),
-            }
-        }
-        Self([slot(), slot()])
-    }
-
-    pub(super) fn owns(&self, data_type: *mut RedisModuleType) -> bool {
-        !data_type.is_null() && self.0.iter().any(|slot| slot.data_type.load(Relaxed) == data_type)
-    }
-
-    pub(super) fn data_type(&self, layout: Layout) -> *mut RedisModuleType {
-        self.0[layout as usize].data_type.load(Relaxed)
-    }
-
-    /// How many values exist, and their bytes.
-    pub(crate) fn totals(&self, layout: Layout) -> (u64, u64) {
-        let slot = &self.0[layout as usize];
-        (slot.keys.load(Relaxed), slot.bytes.load(Relaxed))
-    }
-}
-
-/// What the server holds for a key.
-pub(super) struct Entry<T: Value> {
-    pub(super) value: T,
-    /// What this value has added to its registry.
-    counted_bytes: u64,
-}
-
-impl<T: Value> Entry<T> {
-    pub(super) fn into_raw(value: T) -> *mut Self {
-        let mut entry = Box::new(Self { value, counted_bytes: 0 });
-        entry.slot().keys.fetch_add(1, Relaxed);
-        OUR_KEYS.fetch_add(1, Relaxed);
-        entry.recount();
-        Box::into_raw(entry)
-    }
-
-    pub(super) fn recount(&mut self) {
-        let bytes = self.value.bytes();
-        if bytes != self.counted_bytes {
-            self.slot().bytes.fetch_add(bytes.wrapping_sub(self.counted_bytes), Relaxed);
-            OUR_BYTES.fetch_add(charged(bytes).wrapping_sub(charged(self.counted_bytes)), Relaxed);
-            self.counted_bytes = bytes;
-        }
-    }
-
-    fn slot(&self) -> &'static Slot {
-        &T::registry().0[self.value.layout() as usize]
-    }
-
-    /// # Safety
-    /// The server has passed `entry` to one of `T`'s callbacks, during which nothing else uses it.
-    unsafe fn value<'a>(entry: *const c_void) -> &'a mut T {
-        // SAFETY: the caller's promise.
-        unsafe { &mut (*entry.cast::<Self>().cast_mut()).value }
-    }
-}
-
-impl<T: Value> Drop for Entry<T> {
-    fn drop(&mut self) {
-        self.slot().keys.fetch_sub(1, Relaxed);
-        self.slot().bytes.fetch_sub(self.counted_bytes, Relaxed);
-        OUR_KEYS.fetch_sub(1, Relaxed);
-        OUR_BYTES.fetch_sub(charged(self.counted_bytes), Relaxed);
-    }
-}
+/// The server keeps a type and a pointer beside each value, and leaves those out of its count.
+const WRAPPER_BYTES: usize = 2 * size_of::<usize>();
 
 impl Module {
-    pub(crate) fn add_type<T: Value>(&self) -> Result<(), String> {
+    /// Registers a data type for each of the family's layouts, and then its commands.
+    pub(crate) fn add_family<T: Value>(&self, commands: &[Registration]) -> Result<(), String> {
+        let mut types = Vec::new();
         for (index, format) in T::FORMATS.iter().enumerate() {
-            let mut methods = RedisModuleTypeMethods {
-                version: raw::REDISMODULE_TYPE_METHOD_VERSION.into(),
-                rdb_load: Some([rdb_load::<T, 0>, rdb_load::<T, 1>][index]),
-                rdb_save: Some(rdb_save::<T>),
-                aof_rewrite: Some(aof_rewrite::<T>),
-                mem_usage: Some(mem_usage::<T>),
-                digest: Some(digest::<T>),
-                free: Some(free::<T>),
-                free_effort: Some(free_effort::<T>),
-                copy: Some(copy::<T>),
-                defrag: Some(defrag::<T>),
-                // SAFETY: the other fields are optional callbacks and an integer.
-                ..unsafe { std::mem::zeroed() }
-            };
-            let (name, version) = (format.type_name, format.version as c_int);
-            // SAFETY: the module is loading, and the server copies the name and the methods.
-            let data_type = unsafe {
-                api!(RedisModule_CreateDataType)(self.ctx, name.as_ptr(), version, &mut methods)
-            };
-            if data_type.is_null() {
-                return Err(format!(
-                    "The data type {name:?} is taken by another module, probably RedisBloom. \
-                     rustbloom replaces it: load only one of the two."
-                ));
+            if T::FORMATS[..index].iter().all(|earlier| earlier.layout != format.layout) {
+                types.push(self.add_type(format)?);
             }
-            T::registry().0[format.layout as usize].data_type.store(data_type, Relaxed);
         }
-        Ok(())
+        T::registry().fill(types);
+        self.add_commands(T::FAMILY, commands)
+    }
+
+    fn add_type<T: Value>(&self, format: &Format<T>) -> Result<DataType, String> {
+        let mut methods = RedisModuleTypeMethods {
+            version: raw::REDISMODULE_TYPE_METHOD_VERSION.into(),
+            // The server does not tell a loader its type, so each layout has its own.
+            rdb_load: Some(match format.layout {
+                Layout::Native => rdb_load::<T, { Layout::Native as u8 }>,
+                Layout::RedisBloom => rdb_load::<T, { Layout::RedisBloom as u8 }>,
+            }),
+            rdb_save: Some(rdb_save::<T>),
+            aof_rewrite: Some(aof_rewrite::<T>),
+            mem_usage: Some(mem_usage::<T>),
+            digest: Some(digest::<T>),
+            free: Some(free::<T>),
+            free_effort: Some(free_effort::<T>),
+            copy: Some(copy::<T>),
+            defrag: Some(defrag::<T>),
+            // SAFETY: the other fields are optional callbacks and an integer.
+            ..unsafe { std::mem::zeroed() }
+        };
+        let (name, version) = (format.type_name, format.rdb_version as c_int);
+        // SAFETY: the module is loading, and the server copies the name and the methods.
+        let handle = unsafe {
+            api!(RedisModule_CreateDataType)(self.ctx, name.as_ptr(), version, &mut methods)
+        };
+        if handle.is_null() {
+            return Err(format!(
+                "The data type {name:?} is taken by another module, probably RedisBloom. \
+                 rustbloom replaces it: load only one of the two."
+            ));
+        }
+        Ok(DataType::new(T::FAMILY, format.layout, handle))
     }
 }
 
-unsafe extern "C" fn rdb_load<T: Value, const FORMAT: usize>(
+/// # Safety
+/// The server has passed `entry` to one of `T`'s callbacks, during which nothing changes it.
+unsafe fn contents<'a, T: Value>(entry: *const c_void) -> &'a Contents<T> {
+    // SAFETY: the caller's promise.
+    unsafe { &(*entry.cast::<Entry<T>>()).contents }
+}
+
+/// # Safety
+/// As for [`contents`], and nothing else reads it either.
+unsafe fn contents_mut<'a, T: Value>(entry: *mut c_void) -> &'a mut Contents<T> {
+    // SAFETY: the caller's promise.
+    unsafe { &mut (*entry.cast::<Entry<T>>()).contents }
+}
+
+unsafe extern "C" fn rdb_load<T: Value, const LAYOUT: u8>(
     io: *mut RedisModuleIO,
     version: c_int,
 ) -> *mut c_void {
     // SAFETY: the stream is this callback's.
     let key = unsafe { api!(RedisModule_GetKeyNameFromIO)(io) };
     let load = || {
-        let (format, version) = (&T::FORMATS[FORMAT], version as u32);
-        verify(version <= format.version, "the value is from a newer release")?;
-        T::load(format.layout, version, &mut Rdb(io), &Limits::new(Origin::Callback(key)))
+        let format = T::FORMATS.iter().find(|format| format.layout as u8 == LAYOUT);
+        let format = format.expect("this loader was registered for one of the formats");
+        Contents::load(format, version as u32, &mut Rdb(io), &Limits::new(Origin::Callback(key)))
     };
     let panicked = Err(Error::Corrupt("the loader failed"));
     match catch_unwind(AssertUnwindSafe(load)).unwrap_or(panicked) {
-        Ok(value) => Entry::into_raw(value).cast(),
+        Ok(contents) => Entry::into_raw(contents).cast(),
         Err(error) => {
             // `RESTORE` only says "Bad data format", so the cause goes to the log.
             let text = c_string(&format!("Cannot load a {} value: {error}", T::FAMILY));
+            let (level, template) = (c"warning".as_ptr(), c"%s".as_ptr());
             // SAFETY: the stream is this callback's, and `%s` takes a C string.
-            unsafe {
-                api!(RedisModule_LogIOError)(
-                    io,
-                    c"warning".as_ptr(),
-                    c"%s".as_ptr(),
-                    text.as_ptr(),
-                );
-            }
+            unsafe { api!(RedisModule_LogIOError)(io, level, template, text.as_ptr()) };
             null_mut()
         }
     }
 }
 
 unsafe extern "C" fn rdb_save<T: Value>(io: *mut RedisModuleIO, entry: *mut c_void) {
-    // SAFETY: the server passes a value of this type.
-    unsafe { Entry::<T>::value(entry) }.save(&mut Rdb(io));
+    // SAFETY: the server passes a value of this type, on its main thread or in a forked child.
+    let contents = unsafe { contents_mut::<T>(entry) };
+    if let Contents::Complete(value) = contents {
+        value.before_save();
+    }
+    contents.save(&mut Rdb(io));
 }
 
 unsafe extern "C" fn aof_rewrite<T: Value>(
@@ -189,12 +133,19 @@ unsafe extern "C" fn aof_rewrite<T: Value>(
     entry: *mut c_void,
 ) {
     // SAFETY: the server passes a value of this type.
-    unsafe { Entry::<T>::value(entry) }.rewrite(&mut |command, words| {
+    rewrite(unsafe { contents::<T>(entry) }, &mut |command, words| {
         let strings = Strings::new(words);
-        let (words, emit) = (strings.as_args(), c"sv".as_ptr());
+        let (words, types) = (strings.as_args(), c"sv".as_ptr());
         // SAFETY: `s` takes a string, and `v` an array of strings and a `size_t`.
         unsafe {
-            api!(RedisModule_EmitAOF)(io, command.as_ptr(), emit, key, words.as_ptr(), words.len());
+            api!(RedisModule_EmitAOF)(
+                io,
+                command.as_ptr(),
+                types,
+                key,
+                words.as_ptr(),
+                words.len(),
+            );
         }
     });
 }
@@ -202,7 +153,7 @@ unsafe extern "C" fn aof_rewrite<T: Value>(
 unsafe extern "C" fn digest<T: Value>(digest: *mut RedisModuleDigest, entry: *mut c_void) {
     // SAFETY: the server passes a value of this type, and a digest for this callback.
     unsafe {
-        Entry::<T>::value(entry).digest(&mut Digest(digest));
+        contents::<T>(entry).save(&mut Digest(digest));
         api!(RedisModule_DigestEndSequence)(digest);
     }
 }
@@ -218,7 +169,7 @@ unsafe extern "C" fn free_effort<T: Value>(
     entry: *const c_void,
 ) -> usize {
     // SAFETY: the server passes a value of this type.
-    (unsafe { Entry::<T>::value(entry) }.bytes() / BYTES_PER_EFFORT) as usize + 1
+    (unsafe { contents::<T>(entry) }.bytes() / BYTES_PER_EFFORT) as usize + 1
 }
 
 unsafe extern "C" fn copy<T: Value>(
@@ -227,63 +178,55 @@ unsafe extern "C" fn copy<T: Value>(
     entry: *const c_void,
 ) -> *mut c_void {
     // SAFETY: the server passes a value of this type.
-    let value = unsafe { Entry::<T>::value(entry) };
-    // `clone` cannot fail gently, so first see that this much can be had.
+    let contents = unsafe { contents::<T>(entry) };
+    // `clone` aborts if it gets no memory, so first see that this much can be had.
     let budget = Limits::new(Origin::Callback(to));
-    let room = budget.allow(0, value.bytes()).and_then(|()| zeroed::<u8>(value.bytes()));
+    let room = budget.allow(0, contents.bytes()).and_then(|()| zeroed::<u8>(contents.bytes()));
     match std::hint::black_box(room).map(drop) {
-        Ok(()) => Entry::into_raw(value.clone()).cast(),
+        Ok(()) => Entry::into_raw(contents.clone()).cast(),
         Err(_) => null_mut(),
     }
 }
 
-/// The list's block, if it has one that the server allocated.
-fn server_block<T>(list: &mut Vec<T>) -> Option<*mut c_void> {
-    (list.capacity() > 0 && is_the_servers(align_of::<T>())).then(|| list.as_mut_ptr().cast())
-}
-
 /// Adds up what the allocator charges.
-struct Measure(usize);
+struct Charges(usize);
 
-impl Allocations for Measure {
-    fn list<T>(&mut self, list: &mut Vec<T>) {
-        // SAFETY: the block is the server's.
-        self.0 +=
-            server_block(list).map_or(0, |block| unsafe { api!(RedisModule_MallocSize)(block) });
-    }
-
-    fn other(&mut self, bytes: usize) {
-        self.0 += bytes;
+impl Meter for Charges {
+    fn add<T>(&mut self, block: &[T]) {
+        if is_the_servers(align_of::<T>()) {
+            // SAFETY: the block is the server's, which only reads its size.
+            self.0 += unsafe { api!(RedisModule_MallocSize)(block.as_ptr().cast_mut().cast()) };
+        }
     }
 }
 
 unsafe extern "C" fn mem_usage<T: Value>(entry: *const c_void) -> usize {
     // SAFETY: the server passes a value of this type, which is a block of its allocator.
     unsafe {
-        let mut measure = Measure(api!(RedisModule_MallocSize)(entry.cast_mut()));
-        Entry::<T>::value(entry).allocations(&mut measure);
-        measure.0
+        let mut charges = Charges(WRAPPER_BYTES + api!(RedisModule_MallocSize)(entry.cast_mut()));
+        contents::<T>(entry).measure(&mut charges);
+        charges.0
     }
 }
 
 /// Lets the server move each block.
 struct Defrag(*mut RedisModuleDefragCtx);
 
-impl Allocations for Defrag {
-    fn list<T>(&mut self, list: &mut Vec<T>) {
-        let Some(block) = server_block(list) else { return };
+impl Defragmenter for Defrag {
+    fn relocate<T>(&mut self, list: &mut Vec<T>) {
+        if list.capacity() == 0 || !is_the_servers(align_of::<T>()) {
+            return;
+        }
         // SAFETY: the server either answers null, or has copied the whole block and freed the old
         // one, which the old list must therefore not free again.
         unsafe {
-            let moved = api!(RedisModule_DefragAlloc)(self.0, block);
+            let moved = api!(RedisModule_DefragAlloc)(self.0, list.as_mut_ptr().cast());
             if !moved.is_null() {
                 let old = ManuallyDrop::new(std::mem::take(list));
                 *list = Vec::from_raw_parts(moved.cast(), old.len(), old.capacity());
             }
         }
     }
-
-    fn other(&mut self, _bytes: usize) {}
 }
 
 unsafe extern "C" fn defrag<T: Value>(
@@ -297,7 +240,7 @@ unsafe extern "C" fn defrag<T: Value>(
         if !moved.is_null() {
             *entry = moved;
         }
-        Entry::<T>::value(*entry).allocations(&mut Defrag(ctx));
+        contents_mut::<T>(*entry).defragment(&mut Defrag(ctx));
     }
     0
 }

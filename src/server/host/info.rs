@@ -4,7 +4,8 @@ use std::ffi::c_int;
 
 use redis_module::raw::RedisModuleInfoCtx;
 
-use super::{Module, OK, c_string};
+use super::module::Module;
+use super::{OK, c_string, memory, registry};
 
 impl Module {
     pub(crate) fn add_info(&self) {
@@ -14,14 +15,21 @@ impl Module {
 }
 
 unsafe extern "C" fn write_section(ctx: *mut RedisModuleInfoCtx, _for_crash_report: c_int) {
-    // SAFETY: the context is this callback's, and the server copies the strings.
-    unsafe {
-        if api!(RedisModule_InfoAddSection)(ctx, c"rustbloom".as_ptr()) != OK {
-            return;
-        }
-        for (name, value) in crate::server::info_fields() {
-            let (name, value) = (c_string(&name), c_string(&value));
-            api!(RedisModule_InfoAddFieldCString)(ctx, name.as_ptr(), value.as_ptr());
-        }
+    // SAFETY: the context is this callback's.
+    if unsafe { api!(RedisModule_InfoAddSection)(ctx, c"rustbloom".as_ptr()) } != OK {
+        return;
     }
+    let add = |name: &str, value: &dyn ToString| {
+        let (name, value) = (c_string(name), c_string(&value.to_string()));
+        // SAFETY: the context is this callback's, and the server copies the strings.
+        unsafe { api!(RedisModule_InfoAddFieldCString)(ctx, name.as_ptr(), value.as_ptr()) };
+    };
+    add("rustbloom_version", &env!("CARGO_PKG_VERSION"));
+    add("vector_path", &crate::cpu::kernel_name());
+    for data_type in registry::all_types() {
+        let (prefix, (keys, bytes)) = (data_type.info_prefix(), data_type.totals());
+        add(&format!("{prefix}_keys"), &keys);
+        add(&format!("{prefix}_bytes"), &bytes);
+    }
+    add("memory_checks", &memory::reads());
 }

@@ -4,7 +4,7 @@ use redis_module::raw::{RedisModuleDigest, RedisModuleIO};
 
 use crate::base::array::Bytes;
 use crate::base::error::Result;
-use crate::storage::codec::{CUT_SHORT, Sink, Source};
+use crate::storage::{CUT_SHORT, Sink, Source};
 
 pub(super) struct Rdb(pub(super) *mut RedisModuleIO);
 

@@ -4,12 +4,15 @@ use std::cell::Cell;
 use std::ffi::{CStr, c_int};
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::ptr::null_mut;
 
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleKey};
 
-use super::datatype::{Entry, Value};
-use super::{Arg, now_ms};
-use crate::protocol::{Outcome, WRONG_TYPE};
+use super::now_ms;
+use super::registry::{Entry, Value};
+use super::string::Arg;
+use crate::protocol::{ErrorReply, Outcome, WRONG_TYPE};
+use crate::storage::{Contents, Partial};
 
 const READ: c_int = raw::REDISMODULE_READ as _;
 const WRITE: c_int = raw::REDISMODULE_WRITE as _;
@@ -25,54 +28,52 @@ pub(crate) struct Keys<'a> {
 
 impl Keys<'_> {
     /// The key that argument `index` names. Several may be open at once.
-    pub(crate) fn read<T: Value>(&self, index: usize) -> Outcome<Key<'_, T, Shared>> {
-        self.open(index, READ)
+    pub(crate) fn read<T: Value>(&self, index: usize) -> Outcome<Key<'_, T, ReadOnly>> {
+        self.open(index, READ).of_this_type()
     }
 
-    /// The first key. Whoever changes it must call [`Key::changed`].
+    /// The first key, for a lookup, to which another type is as good as no key.
+    pub(crate) fn look_up<T: Value>(&self) -> Key<'_, T, ReadOnly> {
+        self.open(1, READ)
+    }
+
+    /// The first key. Whoever changes it must call [`Key::commit`].
     pub(crate) fn write<T: Value>(&mut self) -> Outcome<Key<'_, T>> {
         self.committed.set(true);
-        self.open(1, READ | WRITE)
+        self.open(1, READ | WRITE).of_this_type()
     }
 
     /// The first key, if it holds no value of any type.
     pub(crate) fn vacant<T: Value>(&mut self) -> Option<Key<'_, T>> {
-        self.write().ok().filter(|key| key.value().is_none())
+        self.write().ok().filter(|key| !key.exists())
     }
 
     /// The keys that these arguments name, each of which must exist.
     pub(crate) fn sources<T: Value>(
         &self,
         indexes: Range<usize>,
-        if_missing: &'static str,
-    ) -> Outcome<Vec<Key<'_, T, Shared>>> {
-        let open = |index| {
-            let key = self.read(index)?;
-            if key.value().is_some() { Ok(key) } else { Err(if_missing.into()) }
-        };
+    ) -> Outcome<Vec<Key<'_, T, ReadOnly>>> {
+        let open = |index| Some(self.read(index)?).filter(Key::exists).ok_or(T::MISSING.into());
         indexes.map(open).collect()
     }
 
     #[inline]
-    fn open<T: Value, Access>(&self, index: usize, mode: c_int) -> Outcome<Key<'_, T, Access>> {
-        let name = &self.args[index];
+    fn open<T: Value, Access>(&self, index: usize, mode: c_int) -> Key<'_, T, Access> {
+        let (ctx, name) = (self.ctx, &self.args[index]);
         // SAFETY: the context is the running command's. A missing key opened for reading is null,
         // which these calls allow. A value under one of `T`'s types is always an `Entry<T>`.
         unsafe {
-            let handle = api!(RedisModule_OpenKey)(self.ctx, name.raw(), mode);
-            let entry = std::ptr::null_mut();
-            let mut key = Key { ctx: self.ctx, name, handle, entry, access: PhantomData };
-            if T::registry().owns(api!(RedisModule_ModuleTypeGetType)(handle)) {
-                key.entry = api!(RedisModule_ModuleTypeGetValue)(handle).cast();
-            } else if api!(RedisModule_KeyType)(handle) != raw::REDISMODULE_KEYTYPE_EMPTY as c_int {
-                return Err(WRONG_TYPE.into());
-            }
-            Ok(key)
+            let handle = api!(RedisModule_OpenKey)(ctx, name.raw(), mode);
+            let entry = match T::registry().owns(api!(RedisModule_ModuleTypeGetType)(handle)) {
+                true => api!(RedisModule_ModuleTypeGetValue)(handle).cast(),
+                false => null_mut(),
+            };
+            Key { ctx, name, handle, entry, created: None, access: PhantomData }
         }
     }
 }
 
-pub(crate) struct Shared;
+pub(crate) struct ReadOnly;
 pub(crate) struct Writable;
 
 /// A key that is missing or holds a `T`.
@@ -81,38 +82,114 @@ pub(crate) struct Key<'a, T: Value, Access = Writable> {
     name: &'a Arg,
     handle: *mut RedisModuleKey,
     entry: *mut Entry<T>,
+    /// The event of a creation that is yet to be announced.
+    created: Option<&'static CStr>,
     access: PhantomData<Access>,
 }
 
+/// A half-loaded value answers no question, because "absent" could be wrong.
+#[cold]
+fn still_loading(partial: &Partial) -> ErrorReply {
+    let (loaded, total) = (partial.loaded_bytes(), partial.total_bytes());
+    format!("ERR the filter is still loading: it has {loaded} of {total} bytes; send the remaining chunks or delete the key").into()
+}
+
 impl<T: Value, Access> Key<'_, T, Access> {
-    pub(crate) fn value(&self) -> Option<&T> {
+    pub(crate) fn exists(&self) -> bool {
+        !self.entry.is_null()
+    }
+
+    /// The value, if there is one.
+    #[inline]
+    pub(crate) fn get(&self) -> Outcome<Option<&T>> {
+        match self.contents() {
+            None => Ok(None),
+            Some(Contents::Complete(value)) => Ok(Some(value)),
+            Some(Contents::Partial(partial)) => Err(still_loading(partial)),
+        }
+    }
+
+    /// The value, which must be there.
+    #[inline]
+    pub(crate) fn value(&self) -> Outcome<&T> {
+        self.get()?.ok_or_else(|| T::MISSING.into())
+    }
+
+    #[inline]
+    pub(super) fn contents(&self) -> Option<&Contents<T>> {
         // SAFETY: the server keeps the value while the key is open.
-        unsafe { self.entry.as_ref() }.map(|entry| &entry.value)
+        unsafe { self.entry.as_ref() }.map(|entry| &entry.contents)
+    }
+
+    #[inline]
+    fn of_this_type(self) -> Outcome<Self> {
+        // SAFETY: the handle is open or null.
+        let is_empty = || unsafe { api!(RedisModule_KeyType)(self.handle) } == raw::REDISMODULE_KEYTYPE_EMPTY as c_int;
+        if self.exists() || is_empty() { Ok(self) } else { Err(WRONG_TYPE.into()) }
+    }
+
+    /// Closes the key. If it was created or `event` is given, tells `WATCH`, client caches and the
+    /// subscribers of keyspace events.
+    #[inline]
+    fn close(&mut self, event: Option<&CStr>) {
+        let (ctx, name, events) = (self.ctx, self.name.raw(), [self.created, event]);
+        let is_changed = events.iter().any(Option::is_some);
+        // SAFETY: a changed key is the only one open. It is closed, once, before the events go out,
+        // because another module may answer an event by changing it.
+        unsafe {
+            if is_changed && let Some(entry) = self.entry.as_mut() {
+                entry.recount();
+            }
+            api!(RedisModule_CloseKey)(self.handle);
+            if is_changed {
+                api!(RedisModule_SignalModifiedKey)(ctx, name);
+                for event in events.into_iter().flatten() {
+                    api!(RedisModule_NotifyKeyspaceEvent)(ctx, EVENT_CLASSES, event.as_ptr(), name);
+                }
+            }
+        }
     }
 }
 
 impl<T: Value> Key<'_, T> {
-    pub(crate) fn value_mut(&mut self) -> Option<&mut T> {
-        // SAFETY: as in `value`, and no other key is open.
-        unsafe { self.entry.as_mut() }.map(|entry| &mut entry.value)
+    #[inline]
+    pub(crate) fn value_mut(&mut self) -> Outcome<&mut T> {
+        match self.contents_mut().ok_or(T::MISSING)? {
+            Contents::Complete(value) => Ok(value),
+            Contents::Partial(partial) => Err(still_loading(partial)),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn contents_mut(&mut self) -> Option<&mut Contents<T>> {
+        // SAFETY: as in `contents`, and no other key is open.
+        unsafe { self.entry.as_mut() }.map(|entry| &mut entry.contents)
+    }
+
+    /// Stores a new value. `event` goes out when the key is closed, even after an error.
+    pub(crate) fn create(&mut self, value: T, event: &'static CStr) {
+        self.set(Contents::Complete(value));
+        self.created = Some(event);
     }
 
     /// Creates the key, or replaces its value and keeps its expiry.
-    pub(crate) fn set(&mut self, value: T) -> &mut T {
+    pub(crate) fn set(&mut self, contents: Contents<T>) {
         let expiry = self.expires_at_ms();
-        let data_type = T::registry().data_type(value.layout());
-        self.entry = Entry::into_raw(value);
-        // SAFETY: the key is open for writing. The server frees the old value and owns the new.
-        unsafe { api!(RedisModule_ModuleTypeSetValue)(self.handle, data_type, self.entry.cast()) };
+        self.entry = Entry::into_raw(contents);
+        // SAFETY: the entry was just made, and the key is open for writing. The server frees the
+        // old value and owns the new.
+        unsafe {
+            let data_type = (*self.entry).data_type().handle();
+            api!(RedisModule_ModuleTypeSetValue)(self.handle, data_type, self.entry.cast());
+        }
         if let Some(at_ms) = expiry {
             self.expire_at_ms(at_ms);
         }
-        self.value_mut().expect("the value was just set")
     }
 
-    pub(crate) fn expires_at_ms(&self) -> Option<i64> {
+    pub(super) fn expires_at_ms(&self) -> Option<i64> {
         // Redis 8 crashes when it is asked about a missing key.
-        self.value()?;
+        self.contents()?;
         let if_set = |time_ms: i64| (time_ms >= 0).then_some(time_ms);
         // SAFETY: the key is open and has a value.
         unsafe {
@@ -135,27 +212,16 @@ impl<T: Value> Key<'_, T> {
         };
     }
 
-    /// Closes the key and tells `WATCH`, client caches and subscribers of keyspace events.
-    pub(crate) fn changed(self, events: &[&CStr]) {
-        let (ctx, name) = (self.ctx, self.name.raw());
-        // SAFETY: no other key is open. This one is closed before the events go out, because
-        // another module may answer an event by changing it.
-        unsafe {
-            if let Some(entry) = self.entry.as_mut() {
-                entry.recount();
-            }
-            drop(self);
-            api!(RedisModule_SignalModifiedKey)(ctx, name);
-            for event in events {
-                api!(RedisModule_NotifyKeyspaceEvent)(ctx, EVENT_CLASSES, event.as_ptr(), name);
-            }
-        }
+    /// Closes a key that has changed, and announces that.
+    #[inline]
+    pub(crate) fn commit(self, event: &CStr) {
+        std::mem::ManuallyDrop::new(self).close(Some(event));
     }
 }
 
 impl<T: Value, Access> Drop for Key<'_, T, Access> {
+    #[inline]
     fn drop(&mut self) {
-        // SAFETY: the handle is closed once, and may be null.
-        unsafe { api!(RedisModule_CloseKey)(self.handle) };
+        self.close(None);
     }
 }

@@ -11,8 +11,8 @@ use redis_module::raw::{
 };
 
 use super::memory::{Memory, OVERSHOOT, charged};
-use super::origin::{Origin, flags};
-use super::{is_redis_6, settings};
+use super::origin::Origin;
+use super::{flags, is_redis_6, settings};
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
 

@@ -23,7 +23,7 @@ static READS: AtomicU64 = AtomicU64::new(0);
 static RECENT: Mutex<Option<Memory>> = Mutex::new(None);
 
 /// How often [`Memory`] has been read from `INFO`.
-pub(crate) fn memory_reads() -> u64 {
+pub(super) fn reads() -> u64 {
     READS.load(Relaxed)
 }
 

@@ -30,6 +30,7 @@ mod command;
 mod command_docs;
 mod config;
 mod datatype;
+mod dispatch;
 mod huge_pages;
 mod info;
 mod io;
@@ -38,27 +39,46 @@ mod limits;
 mod memory;
 mod module;
 mod origin;
+mod registry;
+mod replication;
 mod reply;
+mod rewrite;
 mod string;
 
-pub(super) use call::{Call, Replication};
+pub(super) use call::Call;
 pub(super) use command::Command;
 pub(super) use config::settings;
-pub(super) use datatype::{Registry, Value};
-pub(super) use key::Key;
-pub(super) use memory::memory_reads;
-pub(super) use module::Module;
+pub(super) use dispatch::{Registration, Row, commands};
+pub(super) use key::{Key, ReadOnly};
+pub(super) use module::{Module, on_load};
+pub(super) use registry::{Registry, Value};
+pub(super) use replication::{NO_WORDS, Replication};
 pub(super) use reply::Reply;
 pub(super) use string::Arg;
 
+use std::ffi::{CStr, CString, c_int, c_void};
+
 use redis_module::raw;
 
-const OK: std::ffi::c_int = raw::REDISMODULE_OK as _;
-const ERR: std::ffi::c_int = raw::REDISMODULE_ERR as _;
+const OK: c_int = raw::REDISMODULE_OK as _;
+const ERR: c_int = raw::REDISMODULE_ERR as _;
 
 /// Our own text for the server. It never holds a zero byte.
-fn c_string(text: &str) -> std::ffi::CString {
-    std::ffi::CString::new(text).unwrap_or_default()
+fn c_string(text: &str) -> CString {
+    CString::new(text).unwrap_or_default()
+}
+
+/// For a function that the crate's header lacks.
+fn function_named(name: &CStr) -> Option<*mut c_void> {
+    let mut function: *mut c_void = std::ptr::null_mut();
+    // SAFETY: the server writes one pointer to the place that it is given.
+    let status = unsafe { api!(RedisModule_GetApi)(name.as_ptr(), (&raw mut function).cast()) };
+    (status == OK).then_some(function)
+}
+
+fn flags(ctx: *mut raw::RedisModuleCtx) -> u32 {
+    // SAFETY: the context is the running command's, or null, which the server allows.
+    unsafe { api!(RedisModule_GetContextFlags)(ctx) as u32 }
 }
 
 fn is_redis_6() -> bool {

@@ -1,12 +1,10 @@
 //! The entry point that the server calls, and the module while it loads.
 
 use std::ffi::{CStr, c_int, c_void};
-use std::ptr::null_mut;
 
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent, RedisModuleString};
 
-use super::origin::MUST_OBEY_CLIENT;
-use super::{Arg, ERR, OK, c_string};
+use super::{Arg, ERR, OK, c_string, function_named};
 
 /// RedisBloom's name and version, which clients look for.
 const NAME: &CStr = c"bf";
@@ -25,36 +23,49 @@ pub(crate) struct Module {
     pub(super) ctx: *mut RedisModuleCtx,
 }
 
-/// # Safety
-/// Only a server may call this, as it loads the module.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn RedisModule_OnLoad(
-    ctx: *mut RedisModuleCtx,
-    argv: *mut *mut RedisModuleString,
-    argc: c_int,
-) -> c_int {
-    let module = Module { ctx };
-    // SAFETY: the context and arguments are the server's. `Init` fills in the API even when it
-    // fails, and comes before our first allocation, as the allocator needs.
-    let loaded = unsafe {
-        let api_version = raw::REDISMODULE_APIVER_1 as c_int;
-        if raw::Export_RedisModule_Init(ctx, NAME.as_ptr(), VERSION, api_version) != OK {
-            module.warn(NAME_TAKEN);
-            return ERR;
+/// Exports the function that a server calls as it loads the module, which then calls `$load`.
+macro_rules! on_load {
+    ($load:path) => {
+        #[allow(unsafe_code)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn RedisModule_OnLoad(
+            ctx: *mut redis_module::raw::RedisModuleCtx,
+            argv: *mut *mut redis_module::raw::RedisModuleString,
+            argc: std::ffi::c_int,
+        ) -> std::ffi::c_int {
+            // SAFETY: only a server calls this, with its context and the load arguments.
+            unsafe { $crate::server::host::Module::start(ctx, argv, argc, $load) }
         }
-        module.prepare();
-        crate::server::load(&module, Arg::slice(argv, argc))
     };
-    match loaded {
-        Ok(()) => OK,
-        Err(message) => {
-            module.warn(&c_string(&format!("rustbloom cannot load: {message}")));
-            ERR
-        }
-    }
 }
+pub(crate) use on_load;
 
 impl Module {
+    /// # Safety
+    /// The context and arguments are those that the server gave to `RedisModule_OnLoad`.
+    pub(crate) unsafe fn start(
+        ctx: *mut RedisModuleCtx,
+        argv: *mut *mut RedisModuleString,
+        argc: c_int,
+        load: fn(&Self, &[Arg]) -> Result<(), String>,
+    ) -> c_int {
+        let module = Self { ctx };
+        // SAFETY: the caller's promise. `Init` fills in the API even when it fails, and comes
+        // before our first allocation, as the allocator needs.
+        let loaded = unsafe {
+            let api_version = raw::REDISMODULE_APIVER_1 as c_int;
+            if raw::Export_RedisModule_Init(ctx, NAME.as_ptr(), VERSION, api_version) != OK {
+                module.warn(NAME_TAKEN);
+                return ERR;
+            }
+            module.prepare();
+            load(&module, Arg::slice(argv, argc))
+        };
+        let Err(message) = loaded else { return OK };
+        module.warn(&c_string(&format!("rustbloom cannot load: {message}")));
+        ERR
+    }
+
     fn prepare(&self) {
         let mut options = raw::REDISMODULE_OPTIONS_HANDLE_IO_ERRORS
             | raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED
@@ -62,15 +73,8 @@ impl Module {
         if self.is_valkey() {
             options |= VALKEY_ATOMIC_SLOT_MIGRATION;
         }
-        // SAFETY: the module is loading. Valkey's function has the signature that it is given.
-        unsafe {
-            api!(RedisModule_SetModuleOptions)(self.ctx, options as c_int);
-            if let Some(function) = function_named(c"ValkeyModule_MustObeyClient") {
-                type MustObey = unsafe extern "C" fn(*mut RedisModuleCtx) -> c_int;
-                MUST_OBEY_CLIENT
-                    .get_or_init(|| std::mem::transmute::<*mut c_void, MustObey>(function));
-            }
-        }
+        // SAFETY: the module is loading.
+        unsafe { api!(RedisModule_SetModuleOptions)(self.ctx, options as c_int) };
     }
 
     pub(super) fn is_valkey(&self) -> bool {
@@ -90,11 +94,4 @@ impl Module {
             api!(RedisModule_Log)(self.ctx, c"warning".as_ptr(), c"%s".as_ptr(), text.as_ptr())
         }
     }
-}
-
-fn function_named(name: &CStr) -> Option<*mut c_void> {
-    let mut function: *mut c_void = null_mut();
-    // SAFETY: the server writes one pointer to the place that it is given.
-    let status = unsafe { api!(RedisModule_GetApi)(name.as_ptr(), (&raw mut function).cast()) };
-    (status == OK).then_some(function)
 }

@@ -1,8 +1,8 @@
 //! Who asks for a write: a client, or a stream that must be obeyed since refusing would lose data.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
-use std::sync::OnceLock;
+use std::sync::LazyLock;
 
 use redis_module::raw::{
     REDISMODULE_CTX_FLAGS_ASYNC_LOADING as ASYNC_LOADING, REDISMODULE_CTX_FLAGS_LOADING as LOADING,
@@ -10,16 +10,16 @@ use redis_module::raw::{
     REDISMODULE_CTX_FLAGS_SLAVE as REPLICA, RedisModuleCtx, RedisModuleString,
 };
 
-use super::{cluster, is_redis_6};
+use super::{cluster, flags, function_named, is_redis_6};
+
+type MustObeyClient = unsafe extern "C" fn(*mut RedisModuleCtx) -> c_int;
 
 /// Valkey's own test, which also covers a slot migration.
-pub(super) static MUST_OBEY_CLIENT: OnceLock<unsafe extern "C" fn(*mut RedisModuleCtx) -> c_int> =
-    OnceLock::new();
-
-pub(super) fn flags(ctx: *mut RedisModuleCtx) -> u32 {
-    // SAFETY: the context is the running command's, or null, which the server allows.
-    unsafe { api!(RedisModule_GetContextFlags)(ctx) as u32 }
-}
+static MUST_OBEY_CLIENT: LazyLock<Option<MustObeyClient>> = LazyLock::new(|| {
+    let function = function_named(c"ValkeyModule_MustObeyClient")?;
+    // SAFETY: Valkey's function has this signature.
+    Some(unsafe { std::mem::transmute::<*mut c_void, MustObeyClient>(function) })
+});
 
 #[derive(Clone, Copy)]
 pub(super) enum Origin {
@@ -37,7 +37,7 @@ impl Origin {
                 // Redis 6.2 may send a script whole, and then does not mark its commands.
                 let is_primarys_script = is_redis_6() && flags & (LUA | REPLICA) == LUA | REPLICA;
                 // SAFETY: the context is the running command's.
-                let by_valkey = MUST_OBEY_CLIENT.get().is_some_and(|it| unsafe { it(ctx) } != 0);
+                let by_valkey = MUST_OBEY_CLIENT.is_some_and(|it| unsafe { it(ctx) } != 0);
                 flags & (REPLICATED | LOADING) != 0 || is_primarys_script || by_valkey
             }
             Self::Callback(key) => {

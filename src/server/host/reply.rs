@@ -5,8 +5,8 @@ use std::ffi::{CStr, c_long};
 
 use redis_module::raw::RedisModuleCtx;
 
-use super::c_string;
-use super::origin::{Origin, flags};
+use super::origin::Origin;
+use super::{c_string, flags};
 use crate::protocol::{ErrorReply, Outcome};
 
 const POSTPONED_LEN: c_long = -1;
@@ -97,14 +97,16 @@ impl Reply<'_> {
         unsafe { api!(RedisModule_ReplyWithArray)(self.ctx, len as c_long) };
     }
 
-    /// An array of as many replies as `fill` says it sent. Slower than [`Self::array`].
-    pub(crate) fn open_array(self, fill: impl FnOnce() -> usize) {
+    /// An array whose length [`Self::close_array`] must give. Slower than [`Self::array`].
+    pub(crate) fn open_array(self) {
         self.committed.set(true);
-        // SAFETY: the context is the running command's, and the length is set exactly once.
-        unsafe {
-            api!(RedisModule_ReplyWithArray)(self.ctx, POSTPONED_LEN);
-            api!(RedisModule_ReplySetArrayLength)(self.ctx, fill() as c_long);
-        }
+        // SAFETY: the context is the running command's.
+        unsafe { api!(RedisModule_ReplyWithArray)(self.ctx, POSTPONED_LEN) };
+    }
+
+    pub(crate) fn close_array(self, len: usize) {
+        // SAFETY: the context is the running command's. With no open array the server only logs.
+        unsafe { api!(RedisModule_ReplySetArrayLength)(self.ctx, len as c_long) };
     }
 
     /// A map in RESP3, else a flat array. Exactly `len` names and values must follow.

@@ -8,8 +8,7 @@ use redis_module::raw::RedisModuleString;
 use super::OK;
 use crate::protocol::Argument;
 
-/// A string that the server keeps alive for the whole call. A clone must not outlive that.
-#[derive(Clone)]
+/// A string that the server keeps alive for as long as a reference to this exists.
 #[repr(transparent)]
 pub(crate) struct Arg(*mut RedisModuleString);
 

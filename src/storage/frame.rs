@@ -13,28 +13,24 @@ use bincode::config::{Configuration, Limit, LittleEndian, Varint};
 use bincode::{Decode, Encode};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Array, pieces, total_len};
+use super::codec::{CUT_SHORT, Packed};
 use crate::base::error::{Error, Result, verify};
 use crate::hash::mix;
-use crate::storage::codec::{CUT_SHORT, Packed, Sink};
 
 /// Read as RedisBloom's header, this has billions of layers, or buckets that are no power of two.
 const MAGIC: &[u8] = b"rustbloom\xff\xff\xff";
-pub(crate) const VERSION: u8 = 1;
-
-/// Under the lowest `proto-max-bulk-len`, and small enough to stay in cache while it is copied.
-pub(super) const CHUNK_BYTES: usize = 512 << 10;
 
 /// Bounds what decoding a body may allocate. The longest chain, with every stash full, takes 39 MB.
 const BODY_LIMIT: usize = 40 << 20;
 const BODY: Configuration<LittleEndian, Varint, Limit<BODY_LIMIT>> =
     bincode::config::standard().with_limit();
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Bloom = 1,
-    Cuckoo = 2,
-    Window = 3,
+/// Which native format a header is in. Kinds are unique across families, and `docs/formats.md`
+/// lists them. Each kind counts its own versions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Tag {
+    pub(crate) kind: u8,
+    pub(crate) version: u8,
 }
 
 /// Tells whether chunks that were read at different times make one whole filter.
@@ -79,37 +75,32 @@ impl Stamp {
     }
 }
 
-pub(crate) fn is_header(bytes: &[u8]) -> bool {
+pub(crate) fn is_native_header(bytes: &[u8]) -> bool {
     bytes.starts_with(MAGIC)
 }
 
-pub(crate) fn header(kind: Kind, stamp: Stamp, body: &impl Encode) -> Vec<u8> {
+pub(super) fn header(tag: Tag, stamp: Stamp, body: &impl Encode) -> Vec<u8> {
     let mut frame = Vec::with_capacity(128);
     frame.extend(MAGIC);
-    frame.extend([VERSION, kind as u8]);
+    frame.extend([tag.version, tag.kind]);
     stamp.write(&mut frame);
     bincode::encode_into_std_write(body, &mut frame, BODY).expect("a Vec takes any write");
     seal(frame)
 }
 
 pub(crate) struct Header<'a> {
-    pub(crate) kind: Kind,
+    pub(crate) tag: Tag,
     pub(crate) stamp: Stamp,
     body: &'a [u8],
 }
-
-pub(crate) const OTHER_KIND: Error = Error::Corrupt("the dump is of another kind of filter");
 
 impl<'a> Header<'a> {
     pub(super) fn open(frame: &'a [u8]) -> Result<Self> {
         let content = unseal(frame)?.strip_prefix(MAGIC);
         let mut fields = Packed(content.ok_or(Error::Corrupt("the header is not a native one"))?);
-        let version = fields.unsigned::<1>()?;
-        verify(version == VERSION.into(), "the dump is from a newer release of rustbloom")?;
-        let code = fields.unsigned::<1>()?;
-        let kinds = [Kind::Bloom, Kind::Cuckoo, Kind::Window];
-        let kind = kinds.into_iter().find(|&kind| kind as u64 == code).ok_or(OTHER_KIND)?;
-        Ok(Self { kind, stamp: Stamp::read(&mut fields)?, body: fields.0 })
+        let version = fields.unsigned::<1>()? as u8;
+        let tag = Tag { version, kind: fields.unsigned::<1>()? as u8 };
+        Ok(Self { tag, stamp: Stamp::read(&mut fields)?, body: fields.0 })
     }
 
     pub(crate) fn body<T: Decode<()>>(&self) -> Result<T> {
@@ -128,7 +119,7 @@ pub(super) struct Chunk<'a> {
 
 impl<'a> Chunk<'a> {
     pub(super) fn open(iterator: i64, frame: &'a [u8]) -> Result<Self> {
-        verify(!is_header(frame), "the key exists; delete it to load another dump")?;
+        verify(!is_native_header(frame), "the key exists; delete it to load another dump")?;
         let mut fields = Packed(unseal(frame)?);
         let (stamp, offset) = (Stamp::read(&mut fields)?, fields.unsigned::<8>()?);
         let data = fields.0;
@@ -140,50 +131,17 @@ impl<'a> Chunk<'a> {
     }
 }
 
-/// The first chunk of `range`, and where it ends.
-pub(super) fn chunk_at(
-    arrays: &[&dyn Array],
+/// The frame of the data in `range`, which comes in pieces.
+pub(super) fn chunk<'a>(
+    stamp: Stamp,
     range: Range<usize>,
-    stamp: Stamp,
-) -> Option<(usize, Cow<'static, [u8]>)> {
-    let start = range.start;
-    let end = range.end.min(start.saturating_add(CHUNK_BYTES)).min(total_len(arrays));
-    if start >= end {
-        return None;
-    }
-    let mut frame = Vec::with_capacity(end - start + 32);
+    data: impl Iterator<Item = Cow<'a, [u8]>>,
+) -> Vec<u8> {
+    let mut frame = Vec::with_capacity(range.len() + 32);
     stamp.write(&mut frame);
-    frame.extend((start as u64).to_le_bytes());
-    pieces(arrays, start..end, CHUNK_BYTES).for_each(|piece| frame.extend_from_slice(&piece));
-    Some((end, seal(frame).into()))
-}
-
-/// Every chunk below the offset `limit`, with where it ends.
-pub(super) fn each_chunk(
-    arrays: &[&dyn Array],
-    limit: usize,
-    stamp: Stamp,
-    each: &mut dyn FnMut(usize, &[u8]),
-) {
-    let mut offset = 0;
-    while let Some((end, chunk)) = chunk_at(arrays, offset..limit, stamp) {
-        each(end, &chunk);
-        offset = end;
-    }
-}
-
-/// The RDB form: the header, how many bytes of data there are, and those in pieces. The server
-/// would double the memory of one large string, both to save it and to load it.
-pub(super) fn save(
-    header: &[u8],
-    arrays: &[&dyn Array],
-    limit: Option<usize>,
-    sink: &mut dyn Sink,
-) {
-    let len = limit.unwrap_or_else(|| total_len(arrays));
-    sink.bytes(header);
-    sink.unsigned(len as u64);
-    pieces(arrays, 0..len, CHUNK_BYTES).for_each(|piece| sink.bytes(&piece));
+    frame.extend((range.start as u64).to_le_bytes());
+    data.for_each(|piece| frame.extend_from_slice(&piece));
+    seal(frame)
 }
 
 fn seal(mut frame: Vec<u8>) -> Vec<u8> {

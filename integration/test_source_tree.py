@@ -1,0 +1,104 @@
+"""The rules of `docs/architecture.md` for what may import what."""
+
+import graphlib
+import re
+from collections import defaultdict
+
+from harness.server import ROOT
+
+SRC = ROOT / "src"
+FAMILIES = {"bloom", "cuckoo", "topk", "cms", "tdigest"}
+MAY_IMPORT = {
+    "base": set(),
+    "hash": set(),
+    "cpu": {"base", "hash"},
+    "storage": {"base", "hash"},
+    "parts": {"base", "hash", "cpu"},
+    **dict.fromkeys(FAMILIES, {"base", "hash", "cpu", "storage", "parts"}),
+    "protocol": FAMILIES | {"storage", "base", "cpu"},
+    "server": FAMILIES | {"protocol", "storage", "base", "cpu"},
+    "api": FAMILIES | {"storage", "base"},
+    "fuzzing": FAMILIES | {"api", "protocol", "storage", "base"},
+}
+
+
+def code_of(path):
+    """Without comments and unit tests."""
+    return re.sub(r"//.*", "", re.split(r"#\[cfg\(.*test.*\n *mod tests \{", path.read_text())[0])
+
+
+MODULES = {
+    path.relative_to(SRC).with_suffix("").parts[: -1 if path.stem == "mod" else None]: code_of(path)
+    for path in SRC.rglob("*.rs")
+    if path.parent != SRC
+    and "bin" not in path.relative_to(SRC).parts
+    and not path.stem.endswith("tests")
+}
+
+
+def imports(module):
+    """The full paths that its code names through `crate` or `super`."""
+    for start, rest, group in re.findall(
+        r"\b(crate|super(?:::super)*)((?:::\w+)*)(?:::\{(.*?)\})?(?<!\(crate)(?<!\(super)",
+        MODULES[module],
+        re.DOTALL,
+    ):
+        base = () if start == "crate" else module[: -start.count("super")]
+        for name in re.findall(r"[\w:]+", group) or [""]:
+            if path := tuple(filter(None, f"{rest}::{name}".split("::"))):
+                yield defined_at(base + path)
+
+
+def defined_at(path):
+    """Follows a name that a `mod.rs` takes from one of its files."""
+    for depth in range(len(path) - 1, 0, -1):
+        pattern = rf"\b(\w+)::(?:\{{[^}}]*)?\b{path[depth]}\b"
+        for child in re.findall(pattern, MODULES.get(path[:depth], "")):
+            if (*path[:depth], child) in MODULES:
+                return (*path[:depth], child, *path[depth:])
+    return path
+
+
+def test_each_folder_imports_only_those_below_it():
+    assert {module[0] for module in MODULES} == MAY_IMPORT.keys()
+    found = defaultdict(set)
+    for module in MODULES:
+        # A capital marks a public type, as the crate's root exports it.
+        found[module[0]] |= {path[0] if path[0].islower() else "api" for path in imports(module)}
+    assert found["bloom"] >= {"base", "storage"}
+    assert {
+        name: used - MAY_IMPORT[name] - {name} for name, used in found.items()
+    } == dict.fromkeys(found, set())
+
+
+def test_no_two_neighbours_import_each_other():
+    """Among the files and folders of any one folder, by any number of steps."""
+    edges = defaultdict(set)
+    for module in MODULES:
+        for path in imports(module):
+            depth = next(
+                (at for at, (a, b) in enumerate(zip(module, path, strict=False)) if a != b), None
+            )
+            if depth is not None and path[: depth + 1] in MODULES:
+                edges[module[: depth + 1]].add(path[: depth + 1])
+    assert ("bloom", "native") in edges[("bloom", "window")]
+    graphlib.TopologicalSorter(edges).prepare()
+
+
+def test_the_binding_names_no_family():
+    for module in (module for module in MODULES if module[:2] == ("server", "host")):
+        named = [
+            it for it in imports(module) if it[0] in FAMILIES or it[:2] == ("server", "commands")
+        ]
+        assert named == [], module
+
+
+def test_structures_name_no_command():
+    command = re.compile(r'"((BF|CF|TOPK|CMS|TDIGEST)\.[A-Z]+|RESTORE|DEL)\b')
+    naming = {module[0] for module, code in MODULES.items() if command.search(code)}
+    assert naming == {"server", "fuzzing"}
+
+
+def test_unsafe_code_is_fenced():
+    unsafe = {module[:2] for module, code in MODULES.items() if re.search(r"\bunsafe", code)}
+    assert unsafe == {("server", "host"), ("cpu", "avx2")}

@@ -1,0 +1,91 @@
+//! Walks over a value's heap blocks, for a server's `MEMORY USAGE` and defragmentation.
+
+/// Implements [`HeapBlocks`] for a struct, from the fields that own memory.
+macro_rules! heap_blocks {
+    ($type:ty { $($field:ident),* }) => {
+        $crate::base::heap::heap_blocks!(impl[] $type { $($field),* });
+    };
+    (impl[$($generics:tt)*] $type:ty { $($field:ident),* }) => {
+        #[cfg(feature = "module")]
+        impl<$($generics)*> $crate::base::heap::HeapBlocks for $type {
+            fn measure(&self, _meter: &mut impl $crate::base::heap::Meter) {
+                $($crate::base::heap::HeapBlocks::measure(&self.$field, _meter);)*
+            }
+
+            fn defragment(&mut self, _mover: &mut impl $crate::base::heap::Defragmenter) {
+                $($crate::base::heap::HeapBlocks::defragment(&mut self.$field, _mover);)*
+            }
+        }
+    };
+}
+pub(crate) use heap_blocks;
+#[cfg(feature = "module")]
+pub(crate) use walk::{Defragmenter, HeapBlocks, Meter};
+
+#[cfg(feature = "module")]
+mod walk {
+    use std::mem::needs_drop;
+    use std::sync::OnceLock;
+
+    pub(crate) trait Meter {
+        /// Counts the allocation that `block` starts. It may be empty, but is never dangling.
+        fn add<T>(&mut self, block: &[T]);
+    }
+
+    pub(crate) trait Defragmenter {
+        fn relocate<T>(&mut self, list: &mut Vec<T>);
+    }
+
+    pub(crate) trait HeapBlocks {
+        fn measure(&self, meter: &mut impl Meter);
+        fn defragment(&mut self, mover: &mut impl Defragmenter);
+    }
+
+    heap_blocks!(u8 {});
+    heap_blocks!(u32 {});
+    heap_blocks!((u64, u64) {});
+
+    fn measure_block<T: HeapBlocks>(elements: &[T], capacity: usize, meter: &mut impl Meter) {
+        if capacity > 0 {
+            meter.add(elements);
+        }
+        if needs_drop::<T>() {
+            elements.iter().for_each(|element| element.measure(meter));
+        }
+    }
+
+    impl<T: HeapBlocks> HeapBlocks for Vec<T> {
+        fn measure(&self, meter: &mut impl Meter) {
+            measure_block(self, self.capacity(), meter);
+        }
+
+        fn defragment(&mut self, mover: &mut impl Defragmenter) {
+            mover.relocate(self);
+            if needs_drop::<T>() {
+                self.iter_mut().for_each(|element| element.defragment(mover));
+            }
+        }
+    }
+
+    impl<T: HeapBlocks> HeapBlocks for Box<[T]> {
+        fn measure(&self, meter: &mut impl Meter) {
+            measure_block(self, self.len(), meter);
+        }
+
+        fn defragment(&mut self, mover: &mut impl Defragmenter) {
+            let mut list = std::mem::take(self).into_vec();
+            list.defragment(mover);
+            *self = list.into_boxed_slice();
+        }
+    }
+
+    impl<T: HeapBlocks> HeapBlocks for OnceLock<T> {
+        fn measure(&self, meter: &mut impl Meter) {
+            self.get().into_iter().for_each(|value| value.measure(meter));
+        }
+
+        fn defragment(&mut self, mover: &mut impl Defragmenter) {
+            self.get_mut().into_iter().for_each(|value| value.defragment(mover));
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! The header of a `native1` Bloom filter. Its arrays are each layer's blocks.
+
+use bincode::{Decode, Encode};
+
+use super::sizing::{PARTS_MAX, Shape};
+use super::{Blocked, LAYER_CAPACITY_MAX};
+use crate::base::error::{Result, verify};
+use crate::bloom::EXPANSION_MAX;
+use crate::bloom::scalable::{COUNT_MAX, Layer, Scalable};
+use crate::cpu::BLOCK_PROBES_MAX;
+use crate::parts::growth::{LAYERS_MAX, RATE_MAX};
+use crate::storage::{ArraySource, Dump, Header, Stamp, Tag};
+
+pub(in crate::bloom) const TAG: Tag = Tag { kind: 1, version: 1 };
+
+#[derive(Encode, Decode)]
+struct Body {
+    seed: u64,
+    rate: f64,
+    /// 0 if the filter must not grow.
+    expansion: u32,
+    /// Capacity, count and shape.
+    layers: Vec<(u64, u64, Shape)>,
+}
+
+impl Scalable<Blocked> {
+    pub(in crate::bloom) fn dump(&self) -> Dump<'_> {
+        let Blocked { seed, rate, history, first_item } = self.scheme;
+        let layers = self.layers.iter().map(|it| (it.capacity, it.count, it.shape)).collect();
+        let body = Body { seed, rate, expansion: self.expansion.unwrap_or(0), layers };
+        Dump::native(TAG, Stamp { history, first_item, items: self.items }, &body, self.arrays())
+    }
+
+    /// The one way in for stored data.
+    pub(in crate::bloom) fn from_header(
+        header: &Header<'_>,
+        arrays: &mut dyn ArraySource,
+    ) -> Result<Self> {
+        let Body { seed, rate, expansion, layers } = header.body()?;
+        let Stamp { history, first_item, items } = header.stamp;
+        let layers_max = if expansion == 0 { 1 } else { LAYERS_MAX };
+        verify(rate > 0.0 && rate <= RATE_MAX, "the error rate is out of range")?;
+        verify(expansion <= EXPANSION_MAX, "the expansion is out of range")?;
+        verify((1..=layers_max).contains(&layers.len()), "the number of layers is out of range")?;
+        verify(items <= COUNT_MAX, "the number of items is out of range")?;
+        let mut filter = Self {
+            scheme: Blocked { seed, rate, history, first_item },
+            layers: Vec::with_capacity(layers.len()),
+            items,
+            expansion: (expansion > 0).then_some(expansion),
+        };
+        for (capacity, count, shape) in layers {
+            let sound = (1..=LAYER_CAPACITY_MAX).contains(&capacity)
+                && count <= capacity
+                && (1..=PARTS_MAX).contains(&shape.parts)
+                && (1..=BLOCK_PROBES_MAX).contains(&shape.probes)
+                && shape.blocks_per_part > 0
+                && (0.0..=rate).contains(&shape.rate);
+            verify(sound, "a layer's shape is out of range")?;
+            filter.layers.push(Layer {
+                shape,
+                capacity,
+                count,
+                bits: arrays.aligned(shape.bytes())?,
+            });
+        }
+        Ok(filter)
+    }
+}

@@ -1,0 +1,68 @@
+//! The time of a windowed structure, in ticks since 1970. It never goes back, whatever the wall
+//! clock does.
+
+/// Part of the format of windowed Bloom filters.
+pub(crate) const TICKS_PER_WINDOW: u64 = 4;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Clock {
+    window_seconds: u32,
+    /// It wraps, and is not stored.
+    writes: u32,
+    /// Of the last write. It is stored.
+    tick: u64,
+    /// The latest time of a write since the structure was made or loaded. It is not stored.
+    latest_ms: u64,
+}
+
+impl Clock {
+    pub(crate) fn new(window_seconds: u32, tick: u64) -> Self {
+        Self { window_seconds, writes: 0, tick, latest_ms: 0 }
+    }
+
+    pub(crate) fn window_seconds(&self) -> u32 {
+        self.window_seconds
+    }
+
+    fn tick_ms(&self) -> u64 {
+        1000 / TICKS_PER_WINDOW * u64::from(self.window_seconds)
+    }
+
+    pub(crate) fn tick(&self) -> u64 {
+        self.tick
+    }
+
+    /// The tick in which a read or write at this time falls.
+    #[inline]
+    pub(crate) fn tick_at(&self, now_ms: u64) -> u64 {
+        self.tick.max(now_ms / self.tick_ms())
+    }
+
+    /// Records a write. `tick` is [`Self::tick_at`] its time.
+    #[inline]
+    pub(crate) fn advance(&mut self, tick: u64, now_ms: u64) {
+        (self.tick, self.latest_ms) = (tick, self.latest_ms.max(now_ms));
+        self.writes = self.writes.wrapping_add(1);
+    }
+
+    pub(crate) fn reset(&mut self) {
+        *self = Self::new(self.window_seconds, 0);
+    }
+}
+
+#[cfg(feature = "module")]
+impl Clock {
+    pub(crate) fn writes(&self) -> u32 {
+        self.writes
+    }
+
+    /// The same on every replica.
+    pub(crate) fn tick_start_ms(&self) -> u64 {
+        self.tick.saturating_mul(self.tick_ms())
+    }
+
+    /// The latest time at which it is known to have been written.
+    pub(crate) fn latest_ms(&self) -> u64 {
+        self.latest_ms.max(self.tick_start_ms())
+    }
+}

@@ -1,0 +1,92 @@
+//! The commands that ask a cuckoo filter, or describe it.
+
+use super::INVALID_POSITION;
+use crate::cuckoo::{Cuckoo, Settings};
+use crate::protocol::{Argument, Outcome};
+use crate::server::commands::bulk::{self, Answers};
+use crate::server::commands::fields::{Field, send_fields};
+use crate::server::commands::filter::{send_chunk, stats_fields};
+use crate::server::host::Call;
+use crate::storage::{Layout, Stored};
+
+pub(super) fn exists(call: &mut Call<'_>) -> Outcome {
+    let (key, item) = (call.keys.look_up::<Cuckoo>(), call.args[2].as_ref());
+    call.reply.flag(key.get()?.is_some_and(|cuckoo| cuckoo.contains(item)));
+    Ok(())
+}
+
+pub(super) fn mexists(call: &mut Call<'_>) -> Outcome {
+    let key = call.keys.look_up::<Cuckoo>();
+    let (cuckoo, items, reply) = (key.get()?, &call.args[2..], call.reply);
+    reply.array(items.len());
+    match cuckoo {
+        Some(cuckoo) => cuckoo.contains_each(items.iter(), |found| reply.flag(found)),
+        None => items.iter().for_each(|_| reply.flag(false)),
+    }
+    Ok(())
+}
+
+pub(super) fn bulk_exists(call: &mut Call<'_>) -> Outcome {
+    let (blob, key) = bulk::open_for_lookup::<Cuckoo>(call)?;
+    let mut answers = Answers::new(blob);
+    if let Some(cuckoo) = key.get()? {
+        cuckoo.contains_each(blob.items(), |found| answers.push(found));
+    }
+    answers.send(call.reply, Ok(()));
+    Ok(())
+}
+
+pub(super) fn count(call: &mut Call<'_>) -> Outcome {
+    let (key, item) = (call.keys.look_up::<Cuckoo>(), call.args[2].as_ref());
+    call.reply.count(key.get()?.map_or(0, |cuckoo| cuckoo.count(item)));
+    Ok(())
+}
+
+pub(super) fn info(call: &mut Call<'_>) -> Outcome {
+    let key = call.keys.read::<Cuckoo>(1)?;
+    let cuckoo = key.value()?;
+    let Settings { bucket_size, moves_max, expansion } = cuckoo.settings();
+    let fields = [
+        (c"Size", cuckoo.bytes()),
+        (c"Number of buckets", cuckoo.first_buckets()),
+        (c"Number of filters", cuckoo.table_count() as u64),
+        (c"Number of items inserted", cuckoo.items()),
+        (c"Number of items deleted", cuckoo.deletes()),
+        (c"Bucket size", bucket_size.into()),
+        (c"Expansion rate", expansion.into()),
+        (c"Max iterations", moves_max.into()),
+    ];
+    send_fields(call.reply, &fields.map(|(name, count)| (name, Field::Count(count))))
+}
+
+pub(super) fn stats(call: &mut Call<'_>) -> Outcome {
+    let key = call.keys.read::<Cuckoo>(1)?;
+    send_fields(call.reply, &stats_fields(&key.value()?.stats()))
+}
+
+pub(super) fn debug(call: &mut Call<'_>) -> Outcome {
+    let key = call.keys.read::<Cuckoo>(1)?;
+    let cuckoo = key.value()?;
+    let Settings { bucket_size, moves_max, expansion } = cuckoo.settings();
+    let (buckets, tables) = (cuckoo.first_buckets(), cuckoo.table_count());
+    let (items, deletes) = (cuckoo.items(), cuckoo.deletes());
+    let line = format!(
+        "bktsize:{bucket_size} buckets:{buckets} items:{items} deletes:{deletes} \
+         filters:{tables} max_iterations:{moves_max} expansion:{expansion}"
+    );
+    call.reply.bytes(line.as_bytes());
+    Ok(())
+}
+
+pub(super) fn scandump(call: &mut Call<'_>) -> Outcome {
+    let iterator = call.args[2].within(0..=i64::MAX).ok_or(INVALID_POSITION)?;
+    let key = call.keys.read::<Cuckoo>(1)?;
+    let cuckoo = key.value()?;
+    let dump = cuckoo.dump().ok_or("ERR chunks cannot describe this filter's tables; use DUMP")?;
+    let has_chunks = match cuckoo.layout() {
+        Layout::Native => true,
+        Layout::RedisBloom => cuckoo.items() > 0,
+    };
+    send_chunk(call.reply, has_chunks.then_some(dump), iterator, Field::Null);
+    Ok(())
+}

@@ -1,0 +1,164 @@
+//! The commands that add items to a cuckoo filter, and delete them.
+
+use std::convert::Infallible;
+use std::ffi::CStr;
+
+use super::MAX_EXPANSIONS;
+use crate::base::error::Error;
+use crate::cuckoo::{Cuckoo, InsertMode};
+use crate::protocol::bulk::Blob;
+use crate::protocol::{ErrorReply, IfMissing, Outcome, cuckoo as syntax, redisbloom_error};
+use crate::server::commands::bulk::{self, Answers};
+use crate::server::commands::filter::{accepted, open_or_create};
+use crate::server::host::{Call, Key, NO_WORDS};
+use crate::storage::Stored;
+
+const ADDED: &CStr = c"cuckoo.add";
+const DELETED: &CStr = c"cuckoo.del";
+
+fn insert_error(error: Error) -> ErrorReply {
+    match error {
+        Error::Full => "Filter is full".into(),
+        _ => redisbloom_error(error, "ERR Insufficient memory"),
+    }
+}
+
+pub(super) fn add(call: &mut Call<'_>, mode: InsertMode) -> Outcome {
+    let Call { args, reply, budget, replication, .. } = *call;
+    let mut key = open_or_create::<Cuckoo>(call, IfMissing::UseDefaults)?;
+    let stored = key.value_mut()?.insert(args[2].as_ref(), mode, budget).map_err(insert_error)?;
+    reply.flag(stored);
+    if stored {
+        replication.verbatim();
+        key.commit(ADDED);
+    }
+    Ok(())
+}
+
+pub(super) fn insert(call: &mut Call<'_>, mode: InsertMode) -> Outcome {
+    let Call { args, reply, budget, replication, .. } = *call;
+    let request = syntax::insert(args, &replication.context())?;
+    let mut key = open_or_create::<Cuckoo>(call, request.if_missing)?;
+    let (cuckoo, items) = (key.value_mut()?, &args[request.items_from..]);
+
+    let (command, as_flags) = match mode {
+        InsertMode::Always => (c"CF.INSERT", true),
+        InsertMode::IfAbsent => (c"CF.INSERTNX", false),
+    };
+    let (mut answered, mut any_stored, mut refused) = (0, false, Vec::new());
+    reply.array(items.len());
+    let Ok(()) = cuckoo.insert_each::<Infallible>(
+        items.iter(),
+        mode,
+        budget,
+        #[inline(always)]
+        |outcome, _| {
+            match outcome {
+                Ok(stored) if as_flags => reply.flag(stored),
+                Ok(stored) => reply.integer(stored.into()),
+                Err(_) if as_flags && reply.is_resp3() => reply.flag(false),
+                Err(_) => reply.integer(-1),
+            }
+            any_stored |= outcome == Ok(true);
+            if outcome.is_err() {
+                refused.push(answered);
+            }
+            answered += 1;
+            Ok(())
+        },
+    );
+
+    if any_stored {
+        // Options are left out, since a RedisBloom replica might not know them.
+        match request.items_from == 3 && refused.is_empty() {
+            true => replication.verbatim(),
+            false => replication.send_with_items(command, ["ITEMS"], accepted(items, &refused)),
+        }
+        key.commit(ADDED);
+    }
+    Ok(())
+}
+
+pub(super) fn bulk_add(call: &mut Call<'_>) -> Outcome {
+    let Call { args, reply, budget, replication, .. } = *call;
+    let ((blob, options), context) = (Blob::parse(&args[2..])?, replication.context());
+    let if_missing = syntax::bulk_options(options, &context)?;
+    if blob.is_empty() {
+        return bulk::add_nothing::<Cuckoo, _>(call, blob, &if_missing);
+    }
+    let mut key = open_or_create::<Cuckoo>(call, if_missing)?;
+    let (cuckoo, mut answers) = (key.value_mut()?, Answers::new(blob));
+    let tables_max = if context.replayed { usize::MAX } else { context.settings.cf_max_expansions };
+    let outcome = cuckoo.insert_each(blob.items(), InsertMode::Always, budget, |stored, tables| {
+        answers.push(stored.map_err(insert_error)?);
+        // `CF.ADD` would refuse the next item, if there is one.
+        let is_at_limit = tables >= tables_max && blob.items().nth(answers.len()).is_some();
+        if is_at_limit { Err(MAX_EXPANSIONS.into()) } else { Ok(()) }
+    });
+    let (added, is_whole) = (answers.len(), outcome.is_ok());
+    answers.send(reply, outcome);
+
+    if added > 0 {
+        if replication.needs_translation(cuckoo.layout()) {
+            bulk::replicate_as_lists(replication, c"CF.INSERT", &["ITEMS"], blob, added);
+        } else if is_whole {
+            replication.send_with_items(
+                c"CF.BULKADD",
+                NO_WORDS,
+                &args[2..args.len() - options.len()],
+            );
+        } else {
+            bulk::replicate_prefix(replication, c"CF.BULKADD", blob, added, &[]);
+        }
+        key.commit(ADDED);
+    }
+    Ok(())
+}
+
+/// The key of a command that has one error for a missing key and for another type.
+fn open_existing<'k>(call: &'k mut Call<'_>, error: &'static str) -> Outcome<Key<'k, Cuckoo>> {
+    call.keys.write().ok().filter(Key::exists).ok_or_else(|| error.into())
+}
+
+pub(super) fn del(call: &mut Call<'_>) -> Outcome {
+    let Call { args, reply, replication, .. } = *call;
+    let mut key = open_existing(call, "Not found")?;
+    let removed = key.value_mut()?.remove(args[2].as_ref());
+    reply.flag(removed);
+    if removed {
+        replication.verbatim();
+        key.commit(DELETED);
+    }
+    Ok(())
+}
+
+pub(super) fn mdel(call: &mut Call<'_>) -> Outcome {
+    let Call { args, reply, replication, .. } = *call;
+    let mut key = open_existing(call, "Not found")?;
+    let (cuckoo, items) = (key.value_mut()?, &args[2..]);
+    let (mut each_item, mut removed) = (items.iter(), Vec::new());
+    reply.array(items.len());
+    cuckoo.remove_each(items.iter(), |was_there| {
+        reply.flag(was_there);
+        removed.extend(each_item.next().filter(|_| was_there));
+    });
+    if !removed.is_empty() {
+        match replication.reaches_redisbloom() {
+            true => removed
+                .into_iter()
+                .for_each(|it| replication.send_with_items(c"CF.DEL", NO_WORDS, [it])),
+            false => replication.verbatim(),
+        }
+        key.commit(DELETED);
+    }
+    Ok(())
+}
+
+pub(super) fn compact(call: &mut Call<'_>) -> Outcome {
+    let Call { reply, replication, .. } = *call;
+    let mut key = open_existing(call, "Cuckoo filter was not found")?;
+    key.value_mut()?.compact();
+    replication.verbatim();
+    key.commit(c"cuckoo.compact");
+    reply.ok()
+}

@@ -1,0 +1,153 @@
+//! Registering commands, and the way from the server into a handler.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+
+use redis_module::raw::{RedisModuleCtx, RedisModuleString};
+
+use super::call::Call;
+use super::command::{Command, READ_KEY, WRITE_KEY};
+use super::limits::Limits;
+use super::module::Module;
+use super::origin::Origin;
+use super::reply::Reply;
+use super::string::Arg;
+use super::{OK, c_string, cluster, command_docs};
+use crate::protocol::{Argument, ErrorReply, contain_panic};
+
+const CROSS_SLOT: &str = "CROSSSLOT Keys in request don't hash to the same slot";
+
+type Entry = unsafe extern "C" fn(*mut RedisModuleCtx, *mut *mut RedisModuleString, c_int) -> c_int;
+
+/// The server does not tell a handler which command it is, so each row needs an entry point of its
+/// own. [`commands`] makes a type for each, and the entry point is generic over that.
+pub(crate) trait Row {
+    const COMMAND: &'static Command;
+}
+
+pub(crate) struct Registration {
+    command: &'static Command,
+    entry: Entry,
+}
+
+impl Registration {
+    pub(crate) const fn of<R: Row>() -> Self {
+        Self { command: R::COMMAND, entry: enter::<R> }
+    }
+}
+
+/// A family's table, from any number of [`Command`]s.
+macro_rules! commands {
+    ($($command:expr,)*) => {
+        &[$({
+            struct ThisRow;
+            impl $crate::server::host::Row for ThisRow {
+                const COMMAND: &'static $crate::server::host::Command = &$command;
+            }
+            $crate::server::host::Registration::of::<ThisRow>()
+        }),*]
+    };
+}
+pub(crate) use commands;
+
+impl Module {
+    /// Registers a family's commands under its ACL category.
+    pub(super) fn add_commands(
+        &self,
+        category: &str,
+        commands: &[Registration],
+    ) -> Result<(), String> {
+        // SAFETY: the module is loading, and the server copies the name.
+        let has_category = unsafe {
+            optional_api!(RedisModule_AddACLCategory)
+                .is_some_and(|add| add(self.ctx, c_string(category).as_ptr()) == OK)
+        };
+        let category = if has_category { category } else { "" };
+        commands.iter().try_for_each(|row| {
+            self.add_command(row, category)
+                .ok_or_else(|| format!("Cannot register the command {}", row.command.name()))
+        })
+    }
+
+    fn add_command(
+        &self,
+        &Registration { command, entry }: &Registration,
+        category: &str,
+    ) -> Option<()> {
+        let (name, entry) = (c_string(&command.name()), Some(entry));
+        let keys_flag =
+            if command.has_sources && self.may_list_keys() { " getkeys-api" } else { "" };
+        let flags = c_string(&format!("{}{keys_flag}", command.flags));
+        let access = if command.writes { "write" } else { "read" };
+        let speed = if command.acl_fast { " fast" } else { "" };
+        let categories = c_string(format!("{access}{speed} {category}").trim_end());
+        let succeeded = |status| (status == OK).then_some(());
+        // SAFETY: the module is loading, and the server copies all strings.
+        unsafe {
+            let create = api!(RedisModule_CreateCommand);
+            succeeded(create(self.ctx, name.as_ptr(), entry, flags.as_ptr(), 1, 1, 1))?;
+            let Some(get_command) = optional_api!(RedisModule_GetCommand) else { return Some(()) };
+            let handle = get_command(self.ctx, name.as_ptr());
+            succeeded(command_docs::describe(handle, command))?;
+            optional_api!(RedisModule_SetCommandACLCategories)
+                .map_or(Some(()), |set| succeeded(set(handle, categories.as_ptr())))
+        }
+    }
+}
+
+unsafe extern "C" fn enter<R: Row>(
+    ctx: *mut RedisModuleCtx,
+    argv: *mut *mut RedisModuleString,
+    argc: c_int,
+) -> c_int {
+    // SAFETY: the arguments outlive this call.
+    run(R::COMMAND, ctx, unsafe { Arg::slice(argv, argc) });
+    OK
+}
+
+#[inline(never)]
+fn run(command: &Command, ctx: *mut RedisModuleCtx, args: &[Arg]) {
+    // SAFETY: the context is this call's.
+    if command.has_sources && unsafe { api!(RedisModule_IsKeysPositionRequest)(ctx) } != 0 {
+        return list_keys(ctx, args);
+    }
+    let committed = Cell::new(false);
+    let reply = Reply { ctx, committed: &committed };
+    let words = args.len() as c_int;
+    if words < command.arity.abs() || (command.arity > 0 && words > command.arity) {
+        return reply.refuse(&ErrorReply::Arity);
+    }
+    if command.has_sources
+        && cluster::crosses_slots(ctx, &args[1], sources(args))
+        && !Origin::Command(ctx).must_obey()
+    {
+        return reply.refuse(&CROSS_SLOT.into());
+    }
+    let budget = Limits::new(Origin::Command(ctx));
+    let handle = || (command.handler)(&mut Call::new(ctx, args, &budget, &committed));
+    if let Err(refusal) = contain_panic(&committed, handle) {
+        reply.refuse(&refusal);
+    }
+}
+
+/// The keys from argument 3 on that argument 2 counts, as far as there are any.
+fn sources(args: &[Arg]) -> &[Arg] {
+    let count = args.get(2).and_then(|count| count.within(0..=args.len())).unwrap_or(0);
+    args.get(3..args.len().min(3 + count)).unwrap_or_default()
+}
+
+/// Answers which arguments are keys. Redis 6.2 asks without having checked the arity.
+fn list_keys(ctx: *mut RedisModuleCtx, args: &[Arg]) {
+    let sources = sources(args).len();
+    let positions =
+        std::iter::once((1, WRITE_KEY)).chain((3..3 + sources).map(|at| (at, READ_KEY)));
+    for (at, flags) in positions.filter(|&(at, _)| at < args.len()) {
+        // SAFETY: the context is this request's, and the position is within the command.
+        unsafe {
+            match optional_api!(RedisModule_KeyAtPosWithFlags) {
+                Some(key_at) => key_at(ctx, at as c_int, flags as c_int),
+                None => api!(RedisModule_KeyAtPos)(ctx, at as c_int),
+            }
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! The data types that we have given the server, and how much each holds.
+
+use std::ffi::CStr;
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
+use std::sync::{OnceLock, PoisonError, RwLock};
+
+use redis_module::raw::RedisModuleType;
+
+use super::memory::{OUR_BYTES, OUR_KEYS, charged};
+use crate::base::heap::HeapBlocks;
+use crate::storage::{Contents, Layout, Stored};
+
+/// A family of values, as the server needs to know it.
+pub(crate) trait Value: Stored + HeapBlocks {
+    /// The name of the ACL category, and the start of `INFO` fields.
+    const FAMILY: &'static str;
+    /// The error for a key that does not exist.
+    const MISSING: &'static str;
+    /// The command that loads a chunk, if there is one.
+    const LOAD_CHUNK: Option<&'static CStr>;
+
+    /// The same registry every time, and another for each family.
+    fn registry() -> &'static Registry;
+
+    /// For a value that has no chunks and holds nothing: the command, and the words after the key,
+    /// that make it again. That is much shorter than its payload.
+    fn creation_if_empty(&self) -> Option<(&'static CStr, Vec<String>)> {
+        None
+    }
+
+    /// The one change that saving may make.
+    fn before_save(&mut self) {}
+}
+
+/// One layout of one family.
+pub(super) struct DataType {
+    family: &'static str,
+    layout: Layout,
+    handle: AtomicPtr<RedisModuleType>,
+    keys: AtomicU64,
+    bytes: AtomicU64,
+}
+
+impl DataType {
+    pub(super) fn new(family: &'static str, layout: Layout, handle: *mut RedisModuleType) -> Self {
+        Self { family, layout, handle: handle.into(), keys: 0.into(), bytes: 0.into() }
+    }
+
+    pub(super) fn handle(&self) -> *mut RedisModuleType {
+        self.handle.load(Relaxed)
+    }
+
+    pub(super) fn info_prefix(&self) -> String {
+        format!("{}_{}", self.family, self.layout.name())
+    }
+
+    /// How many values exist, and their bytes.
+    pub(super) fn totals(&self) -> (u64, u64) {
+        (self.keys.load(Relaxed), self.bytes.load(Relaxed))
+    }
+}
+
+/// A family's data types.
+pub(crate) struct Registry(OnceLock<Vec<DataType>>);
+
+static REGISTRIES: RwLock<Vec<&Registry>> = RwLock::new(Vec::new());
+
+pub(super) fn all_types() -> Vec<&'static DataType> {
+    let registries = REGISTRIES.read().unwrap_or_else(PoisonError::into_inner);
+    registries.iter().flat_map(|registry| registry.types()).collect()
+}
+
+impl Registry {
+    pub(crate) const fn new() -> Self {
+        Self(OnceLock::new())
+    }
+
+    pub(super) fn fill(&'static self, types: Vec<DataType>) {
+        self.0.get_or_init(|| types);
+        REGISTRIES.write().unwrap_or_else(PoisonError::into_inner).push(self);
+    }
+
+    #[inline]
+    fn types(&self) -> &[DataType] {
+        self.0.get().map_or(&[], Vec::as_slice)
+    }
+
+    #[inline]
+    pub(super) fn owns(&self, handle: *mut RedisModuleType) -> bool {
+        self.types().iter().any(|data_type| data_type.handle() == handle)
+    }
+}
+
+/// What the server holds for a key.
+pub(super) struct Entry<T: Value> {
+    pub(super) contents: Contents<T>,
+    /// What this value has added to the totals.
+    counted_bytes: u64,
+}
+
+impl<T: Value> Entry<T> {
+    pub(super) fn into_raw(contents: Contents<T>) -> *mut Self {
+        let mut entry = Box::new(Self { contents, counted_bytes: 0 });
+        entry.data_type().keys.fetch_add(1, Relaxed);
+        OUR_KEYS.fetch_add(1, Relaxed);
+        entry.recount();
+        Box::into_raw(entry)
+    }
+
+    pub(super) fn data_type(&self) -> &'static DataType {
+        let data_type = T::registry().types().iter().find(|it| it.layout == self.contents.layout());
+        data_type.expect("a family has a data type for each of its layouts")
+    }
+
+    /// Brings the totals up to date after a write.
+    pub(super) fn recount(&mut self) {
+        self.count(self.contents.bytes());
+    }
+
+    fn count(&mut self, bytes: u64) {
+        if bytes != self.counted_bytes {
+            self.data_type().bytes.fetch_add(bytes.wrapping_sub(self.counted_bytes), Relaxed);
+            OUR_BYTES.fetch_add(charged(bytes).wrapping_sub(charged(self.counted_bytes)), Relaxed);
+            self.counted_bytes = bytes;
+        }
+    }
+}
+
+impl<T: Value> Drop for Entry<T> {
+    fn drop(&mut self) {
+        self.count(0);
+        self.data_type().keys.fetch_sub(1, Relaxed);
+        OUR_KEYS.fetch_sub(1, Relaxed);
+    }
+}

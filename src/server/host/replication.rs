@@ -1,0 +1,122 @@
+//! What a command sends on to replicas and the AOF.
+
+use std::ffi::CStr;
+
+use redis_module::raw::{RedisModuleCtx, RedisModuleString};
+
+use super::cluster;
+use super::config::settings;
+use super::key::Key;
+use super::origin::{self, Origin};
+use super::registry::Value;
+use super::rewrite::rewrite;
+use super::string::{Arg, Strings};
+use crate::protocol::{Context, LayoutName};
+use crate::storage::Layout;
+
+/// A Redis 6.2 replica drops its primary at a command of more than 2^20 words.
+const ITEMS_PER_COMMAND_MAX: usize = 1_000_000;
+
+pub(crate) const NO_WORDS: [&str; 0] = [];
+
+/// The replication stream and the AOF, for commands on the call's first key.
+#[derive(Clone, Copy)]
+pub(crate) struct Replication<'a> {
+    pub(super) ctx: *mut RedisModuleCtx,
+    pub(super) key: &'a Arg,
+}
+
+impl Replication<'_> {
+    /// What decides the meaning of a creation.
+    pub(crate) fn context(self) -> Context {
+        let (replayed, in_verbatim_script) = (self.is_replay(), self.is_in_verbatim_script());
+        Context { settings: settings(), replayed, in_verbatim_script }
+    }
+
+    /// This call comes from the primary, the AOF or a slot migration.
+    pub(crate) fn is_replay(self) -> bool {
+        Origin::Command(self.ctx).must_obey()
+    }
+
+    /// The server will send the running script, and nothing that we propagate.
+    pub(crate) fn is_in_verbatim_script(self) -> bool {
+        origin::is_in_verbatim_script(self.ctx)
+    }
+
+    /// A replica may be RedisBloom.
+    pub(crate) fn reaches_redisbloom(self) -> bool {
+        match settings().layout {
+            LayoutName::Native | LayoutName::Native1 => false,
+            LayoutName::RedisBloom => true,
+        }
+    }
+
+    /// Must a command that RedisBloom lacks, on a value in this layout, travel as others?
+    pub(crate) fn needs_translation(self, layout: Layout) -> bool {
+        match layout {
+            Layout::Native => false,
+            Layout::RedisBloom => self.reaches_redisbloom(),
+        }
+    }
+
+    /// False while sending a `MERGE` would crash the server.
+    pub(crate) fn takes_merges(self) -> bool {
+        cluster::can_propagate_key_lists()
+    }
+
+    /// Sends the command as it was typed.
+    pub(crate) fn verbatim(self) {
+        // SAFETY: the context is the running command's.
+        unsafe { api!(RedisModule_ReplicateVerbatim)(self.ctx) };
+    }
+
+    /// Sends the key's whole value and its expiry, in place of the command that made it.
+    pub(crate) fn send_value<T: Value>(self, key: &Key<'_, T>) {
+        let Some(contents) = key.contents() else { return };
+        self.send(c"DEL", NO_WORDS);
+        rewrite(contents, &mut |command, words| self.send(command, words));
+        self.send_expiry(key);
+    }
+
+    /// Sends the key's expiry, if it has one.
+    pub(crate) fn send_expiry<T: Value>(self, key: &Key<'_, T>) {
+        if let Some(at_ms) = key.expires_at_ms() {
+            self.send(c"PEXPIREAT", [at_ms.to_string()]);
+        }
+    }
+
+    /// Sends `command key words...`.
+    pub(crate) fn send(self, command: &CStr, words: impl IntoIterator<Item: AsRef<[u8]>>) {
+        self.replicate(command, Strings::new(words).as_args(), &[]);
+    }
+
+    /// Sends `command key words... items...`, sharing the items with the client's command. Very
+    /// many are spread over several commands.
+    pub(crate) fn send_with_items<'i>(
+        self,
+        command: &CStr,
+        words: impl IntoIterator<Item: AsRef<[u8]>>,
+        items: impl IntoIterator<Item = &'i Arg>,
+    ) {
+        let (words, items) = (Strings::new(words), items.into_iter().map(Arg::raw));
+        for batch in items.collect::<Vec<_>>().chunks(ITEMS_PER_COMMAND_MAX) {
+            self.replicate(command, words.as_args(), batch);
+        }
+    }
+
+    fn replicate(self, command: &CStr, words: &[Arg], items: &[*mut RedisModuleString]) {
+        // SAFETY: `s` takes a string, and each `v` an array of strings and a `size_t`.
+        unsafe {
+            api!(RedisModule_Replicate)(
+                self.ctx,
+                command.as_ptr(),
+                c"svv".as_ptr(),
+                self.key.raw(),
+                words.as_ptr(),
+                words.len(),
+                items.as_ptr(),
+                items.len(),
+            )
+        };
+    }
+}

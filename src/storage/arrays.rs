@@ -1,0 +1,100 @@
+//! The arrays that follow a dump's header: reading them out, and supplying them to a loader.
+
+use std::borrow::Cow;
+use std::ops::{Deref, Range};
+
+use super::codec::CUT_SHORT;
+use crate::base::array::{AlignedBytes, Bytes, zeroed};
+use crate::base::error::Result;
+
+/// A run of stored bytes, which need not lie in memory as such.
+pub(crate) trait Array {
+    fn byte_len(&self) -> usize;
+    fn read(&self, range: Range<usize>) -> Cow<'_, [u8]>;
+}
+
+impl<T: Deref<Target = [u8]>> Array for T {
+    fn byte_len(&self) -> usize {
+        self.len()
+    }
+
+    fn read(&self, range: Range<usize>) -> Cow<'_, [u8]> {
+        Cow::Borrowed(&self[range])
+    }
+}
+
+/// The parts of `range` in each array that it crosses, none longer than `most`.
+pub(super) fn pieces<'a>(
+    arrays: impl IntoIterator<Item = &'a dyn Array>,
+    range: Range<usize>,
+    most: usize,
+) -> impl Iterator<Item = Cow<'a, [u8]>> {
+    let mut start = 0;
+    arrays.into_iter().flat_map(move |array| {
+        let len = array.byte_len();
+        let [from, to] = [range.start, range.end].map(|at| at.saturating_sub(start).min(len));
+        start += len;
+        (from..to).step_by(most).map(move |at| array.read(at..to.min(at + most)))
+    })
+}
+
+/// Supplies a value's arrays in order, by their length.
+///
+/// A header is first read in a dry run, in which every array is empty and the value is dropped
+/// unused. So a loader checks its header, and must be safe with arrays of any content.
+pub(crate) trait ArraySource {
+    fn plain(&mut self, len: u64) -> Result<Bytes>;
+    fn aligned(&mut self, len: u64) -> Result<AlignedBytes>;
+}
+
+/// The arrays of a new value.
+pub(crate) struct Zeroed;
+
+impl ArraySource for Zeroed {
+    fn plain(&mut self, len: u64) -> Result<Bytes> {
+        zeroed(len)
+    }
+
+    fn aligned(&mut self, len: u64) -> Result<AlignedBytes> {
+        AlignedBytes::zeroed(len)
+    }
+}
+
+type Allocate = fn(u64) -> Result<AlignedBytes>;
+
+/// Notes the arrays that a header asks for, and allocates none of them.
+#[derive(Default)]
+pub(super) struct DryRun(Vec<(u64, Allocate)>);
+
+impl DryRun {
+    pub(super) fn total_bytes(&self) -> u64 {
+        self.0.iter().fold(0, |sum, &(len, _)| sum.saturating_add(len))
+    }
+
+    pub(super) fn allocate(self) -> Result<Vec<AlignedBytes>> {
+        self.0.into_iter().map(|(len, allocate)| allocate(len)).collect()
+    }
+}
+
+impl ArraySource for DryRun {
+    fn plain(&mut self, len: u64) -> Result<Bytes> {
+        self.0.push((len, |len| zeroed(len).map(AlignedBytes::from)));
+        Ok(Bytes::default())
+    }
+
+    fn aligned(&mut self, len: u64) -> Result<AlignedBytes> {
+        self.0.push((len, AlignedBytes::zeroed));
+        Ok(AlignedBytes::default())
+    }
+}
+
+/// The arrays of a [`DryRun`], once they are filled.
+impl ArraySource for std::vec::Drain<'_, AlignedBytes> {
+    fn plain(&mut self, len: u64) -> Result<Bytes> {
+        self.aligned(len).map(AlignedBytes::into_bytes)
+    }
+
+    fn aligned(&mut self, _len: u64) -> Result<AlignedBytes> {
+        self.next().ok_or(CUT_SHORT)
+    }
+}

@@ -1,0 +1,142 @@
+//! What a key or a file's reader holds: a value, or a native one whose chunks are still arriving.
+
+use super::arrays::Zeroed;
+use super::dump::{Dump, Framing};
+use super::format::{Stored, from_peer_header};
+use super::frame::{self, is_native_header};
+use super::partial::Partial;
+use super::peer_chunk::{self, ChunkError};
+#[cfg(feature = "module")]
+use super::{Format, Layout, Sink, Source, format::Reader};
+use crate::base::budget::Budget;
+use crate::base::error::{Error, Result, verify};
+#[cfg(feature = "module")]
+use crate::base::heap::{Defragmenter, HeapBlocks, Meter};
+
+#[derive(Clone)]
+pub(crate) enum Contents<T> {
+    /// In a peer's layout, from its header on: those chunks do not say when they are all there.
+    Complete(T),
+    Partial(Box<Partial>),
+}
+
+impl<T: Stored> Contents<T> {
+    pub(crate) fn from_header(header: &[u8], budget: &dyn Budget) -> Result<Self> {
+        if is_native_header(header) {
+            Partial::start::<T>(header.into(), budget).map(|partial| Self::Partial(partial.into()))
+        } else {
+            from_peer_header(header, &mut Zeroed, budget).map(Self::Complete)
+        }
+    }
+
+    /// Takes a data chunk, and says whether that changed anything.
+    pub(crate) fn load_chunk(&mut self, iterator: i64, chunk: &[u8]) -> Result<bool, ChunkError> {
+        if let Self::Complete(value) = self
+            && let Some(arrays) = value.peer_arrays_mut()
+        {
+            return peer_chunk::load(arrays, iterator, chunk).map(|()| true);
+        }
+        self.load_native_chunk(iterator, chunk).map_err(ChunkError::Native)
+    }
+
+    fn load_native_chunk(&mut self, iterator: i64, frame: &[u8]) -> Result<bool> {
+        let chunk = frame::Chunk::open(iterator, frame)?;
+        match self {
+            Self::Partial(partial) => {
+                let changed = partial.add(chunk)?;
+                if partial.is_complete() {
+                    *self = Self::Complete(partial.assemble()?);
+                }
+                Ok(changed)
+            }
+            // A source that grew during its dump goes on to send layers that only hold items from
+            // after the dump's start. They are checked and left out.
+            Self::Complete(value) => match value.dump() {
+                Some(Dump { framing: Framing::Native(stamp), len, .. }) => {
+                    verify(chunk.offset >= len as u64, "the filter is already complete")?;
+                    stamp.admits(chunk.stamp).map(|()| false)
+                }
+                Some(Dump { framing: Framing::Peer, .. }) | None => {
+                    Err(Error::Corrupt("the value takes no native chunks"))
+                }
+            },
+        }
+    }
+}
+
+#[cfg(feature = "module")]
+impl<T: Stored> Contents<T> {
+    /// Reads RDB fields of the data type that `format` belongs to.
+    pub(crate) fn load(
+        format: &Format<T>,
+        version: u32,
+        source: &mut dyn Source,
+        budget: &dyn Budget,
+    ) -> Result<Self> {
+        verify(version <= format.rdb_version, "the value is from a newer release")?;
+        match format.reader {
+            Reader::Peer { from_fields, .. } => {
+                from_fields(version, source, budget).map(Self::Complete)
+            }
+            // The header says which of the native formats it is.
+            Reader::Native { .. } => match Partial::load::<T>(source, budget)? {
+                mut partial if partial.is_complete() => partial.assemble().map(Self::Complete),
+                partial => Ok(Self::Partial(partial.into())),
+            },
+        }
+    }
+
+    pub(crate) fn layout(&self) -> Layout {
+        match self {
+            Self::Complete(value) => value.layout(),
+            Self::Partial(_) => Layout::Native,
+        }
+    }
+
+    /// A format of the same data type.
+    pub(crate) fn format(&self) -> &'static Format<T> {
+        let format = T::FORMATS.iter().find(|format| format.layout == self.layout());
+        format.expect("a family has a format for each of its layouts")
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        match self {
+            Self::Complete(value) => value.bytes(),
+            Self::Partial(partial) => partial.total_bytes(),
+        }
+    }
+
+    pub(crate) fn save(&self, sink: &mut dyn Sink) {
+        match self {
+            Self::Complete(value) => value.save(sink),
+            Self::Partial(partial) => partial.dump().save(sink),
+        }
+    }
+
+    pub(crate) fn dump(&self) -> Option<Dump<'_>> {
+        match self {
+            Self::Complete(value) => value.dump(),
+            Self::Partial(partial) => Some(partial.dump()),
+        }
+    }
+}
+
+#[cfg(feature = "module")]
+impl<T: HeapBlocks> HeapBlocks for Contents<T> {
+    fn measure(&self, meter: &mut impl Meter) {
+        match self {
+            Self::Complete(value) => value.measure(meter),
+            Self::Partial(partial) => {
+                meter.add(std::slice::from_ref(&**partial));
+                partial.measure(meter);
+            }
+        }
+    }
+
+    fn defragment(&mut self, mover: &mut impl Defragmenter) {
+        match self {
+            Self::Complete(value) => value.defragment(mover),
+            Self::Partial(partial) => partial.defragment(mover),
+        }
+    }
+}

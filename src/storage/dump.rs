@@ -1,0 +1,121 @@
+//! A value as a header and data chunks, for `SCANDUMP`, AOF rewrites and files.
+//!
+//! In every layout the data is the value's arrays laid end to end. A chunk's iterator is one more
+//! than the offset at which it ends, so the header's is 1.
+
+use std::borrow::Cow;
+
+use bincode::Encode;
+
+use super::arrays::{Array, pieces};
+use super::codec::Sink;
+use super::frame::{self, Stamp, Tag};
+
+pub(crate) const HEADER_ITERATOR: i64 = 1;
+
+/// Under the lowest `proto-max-bulk-len`, and small enough to stay in cache while it is copied.
+const CHUNK_BYTES: usize = 512 << 10;
+
+/// What `SCANDUMP` must answer at a time to give RedisBloom's iterators.
+#[cfg(feature = "module")]
+const PEER_SCANDUMP_BYTES: usize = 16 << 20;
+
+type Chunk<'a> = (i64, Cow<'a, [u8]>);
+
+#[derive(Clone, Copy)]
+pub(super) enum Framing {
+    /// Each chunk has a stamp, its offset and a checksum.
+    Native(Stamp),
+    /// A chunk is bare bytes of one array.
+    Peer,
+}
+
+pub(crate) struct Dump<'a> {
+    pub(super) header: Cow<'a, [u8]>,
+    pub(super) arrays: Vec<&'a dyn Array>,
+    /// The bytes of data: all that the arrays have, unless the value is still loading.
+    pub(super) len: usize,
+    pub(super) framing: Framing,
+}
+
+impl<'a> Dump<'a> {
+    pub(crate) fn native(
+        tag: Tag,
+        stamp: Stamp,
+        body: &impl Encode,
+        arrays: Vec<&'a dyn Array>,
+    ) -> Self {
+        Self::whole(frame::header(tag, stamp, body), arrays, Framing::Native(stamp))
+    }
+
+    pub(crate) fn peer(header: Vec<u8>, arrays: Vec<&'a dyn Array>) -> Self {
+        Self::whole(header, arrays, Framing::Peer)
+    }
+
+    fn whole(header: Vec<u8>, arrays: Vec<&'a dyn Array>, framing: Framing) -> Self {
+        let len = arrays.iter().map(|array| array.byte_len()).sum();
+        Self { header: header.into(), arrays, len, framing }
+    }
+
+    /// The header and then all data, in chunks that every server takes.
+    pub(crate) fn into_chunks(mut self) -> impl Iterator<Item = Chunk<'a>> {
+        let (header, mut offset) = (std::mem::take(&mut self.header), 0);
+        let data: Box<dyn Iterator<Item = Chunk<'a>>> = match self.framing {
+            Framing::Native(stamp) => Box::new(std::iter::from_fn(move || {
+                self.native_chunk(offset, stamp).inspect(|chunk| offset = chunk.0 as usize - 1)
+            })),
+            Framing::Peer => {
+                Box::new(pieces(self.arrays, 0..self.len, CHUNK_BYTES).map(move |piece| {
+                    offset += piece.len();
+                    (offset as i64 + 1, piece)
+                }))
+            }
+        };
+        std::iter::once((HEADER_ITERATOR, header)).chain(data)
+    }
+
+    /// The RDB fields of a native value: the header, how many bytes of data there are, and those in
+    /// pieces. The server would double the memory of one large string, to save it and to load it.
+    pub(crate) fn save(&self, sink: &mut dyn Sink) {
+        sink.bytes(&self.header);
+        sink.unsigned(self.len as u64);
+        pieces(self.arrays.iter().copied(), 0..self.len, CHUNK_BYTES)
+            .for_each(|it| sink.bytes(&it));
+    }
+
+    fn native_chunk(&self, start: usize, stamp: Stamp) -> Option<Chunk<'a>> {
+        let end = self.len.min(start.saturating_add(CHUNK_BYTES));
+        let data = pieces(self.arrays.iter().copied(), start..end, CHUNK_BYTES);
+        (start < end).then(|| (end as i64 + 1, frame::chunk(stamp, start..end, data).into()))
+    }
+}
+
+#[cfg(feature = "module")]
+impl<'a> Dump<'a> {
+    pub(crate) fn header(&self) -> &[u8] {
+        &self.header
+    }
+
+    /// The chunk that follows `iterator`, where 0 stands for the start.
+    pub(crate) fn into_chunk_after(self, iterator: i64) -> Option<Chunk<'a>> {
+        let Some(offset) = usize::try_from(iterator).ok()?.checked_sub(1) else {
+            return Some((HEADER_ITERATOR, self.header));
+        };
+        match self.framing {
+            Framing::Native(stamp) => self.native_chunk(offset, stamp),
+            Framing::Peer => {
+                let piece = pieces(self.arrays, offset..self.len, PEER_SCANDUMP_BYTES).next()?;
+                Some((iterator + piece.len() as i64, piece))
+            }
+        }
+    }
+
+    /// The chunks that a loader needs. A peer's starts from zeroed arrays, and notices no gap.
+    pub(crate) fn into_needed_chunks(self) -> impl Iterator<Item = Chunk<'a>> {
+        let framing = self.framing;
+        self.into_chunks().filter(move |(iterator, chunk)| match framing {
+            Framing::Native(_) => true,
+            Framing::Peer => *iterator == HEADER_ITERATOR || !crate::base::array::is_zero(chunk),
+        })
+    }
+}

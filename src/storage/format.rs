@@ -1,0 +1,135 @@
+//! What a family says about its stored forms.
+
+use std::ffi::CStr;
+
+use super::arrays::ArraySource;
+use super::codec::{Sink, Source};
+use super::dump::Dump;
+use super::frame::{Header, Tag};
+use crate::base::budget::Budget;
+use crate::base::error::{Error, Result};
+
+/// Whose bytes a value is made of. A key keeps its layout for life, and each layout of a family is
+/// one data type of the server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Layout {
+    Native,
+    RedisBloom,
+}
+
+impl Layout {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Native => "native",
+            Self::RedisBloom => "redisbloom",
+        }
+    }
+}
+
+/// The version of a native value's RDB fields. It stays, since the header has the format's own.
+const NATIVE_RDB_VERSION: u32 = 1;
+
+type FromHeader<T> = fn(&Header<'_>, &mut dyn ArraySource) -> Result<T>;
+type FromFields<T> = fn(u32, &mut dyn Source, &dyn Budget) -> Result<T>;
+type FromPeerHeader<T> = fn(&[u8], &mut dyn ArraySource, &dyn Budget) -> Result<T>;
+
+/// One way in which a family's values are stored, and how to read it.
+#[cfg_attr(not(feature = "module"), expect(dead_code, reason = "only a server has data types"))]
+pub(crate) struct Format<T> {
+    pub(crate) layout: Layout,
+    /// The server's data type. Formats of one layout have the same.
+    pub(crate) type_name: &'static CStr,
+    /// The version of the RDB fields that is written. Earlier ones still load.
+    pub(crate) rdb_version: u32,
+    pub(super) reader: Reader<T>,
+}
+
+pub(super) enum Reader<T> {
+    Native {
+        tag: Tag,
+        from_header: FromHeader<T>,
+    },
+    Peer {
+        #[cfg_attr(not(feature = "module"), expect(dead_code, reason = "only a server has RDB"))]
+        from_fields: FromFields<T>,
+        /// Where the peer has a dump in chunks.
+        from_header: Option<FromPeerHeader<T>>,
+    },
+}
+
+impl<T> Format<T> {
+    /// A versioned header and arrays. `from_header` must check all that the value's code relies on.
+    pub(crate) const fn native(
+        type_name: &'static CStr,
+        tag: Tag,
+        from_header: FromHeader<T>,
+    ) -> Self {
+        let reader = Reader::Native { tag, from_header };
+        Self { layout: Layout::Native, type_name, rdb_version: NATIVE_RDB_VERSION, reader }
+    }
+
+    /// Another module's RDB fields, and perhaps its dump.
+    pub(crate) const fn peer(
+        layout: Layout,
+        (type_name, rdb_version): (&'static CStr, u32),
+        from_fields: FromFields<T>,
+        from_header: Option<FromPeerHeader<T>>,
+    ) -> Self {
+        Self { layout, type_name, rdb_version, reader: Reader::Peer { from_fields, from_header } }
+    }
+}
+
+/// A family of values that can be stored.
+#[cfg_attr(not(feature = "module"), allow(dead_code, reason = "only a server saves RDB fields"))]
+pub(crate) trait Stored: Clone + Send + 'static {
+    /// Every format that a release has written. Rows are added, and never changed or removed.
+    const FORMATS: &'static [Format<Self>];
+
+    fn layout(&self) -> Layout;
+
+    /// The size that limits apply to. Equal values have equal sizes on every server.
+    fn bytes(&self) -> u64;
+
+    /// Writes its RDB fields.
+    fn save(&self, sink: &mut dyn Sink);
+
+    /// `None` if it can only travel in one piece, as its RDB fields.
+    fn dump(&self) -> Option<Dump<'_>>;
+
+    /// The arrays that a peer's chunks are written into. `None` unless it takes such chunks.
+    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut [u8]>>;
+}
+
+/// The value that a native header describes, read by the format that it names.
+pub(super) fn from_native_header<T: Stored>(
+    header: &Header<'_>,
+    arrays: &mut dyn ArraySource,
+) -> Result<T> {
+    let mut knows_version = false;
+    for format in T::FORMATS {
+        match format.reader {
+            Reader::Native { tag, from_header } if tag == header.tag => {
+                return from_header(header, arrays);
+            }
+            Reader::Native { tag, .. } => knows_version |= tag.version == header.tag.version,
+            Reader::Peer { .. } => {}
+        }
+    }
+    Err(Error::Corrupt(match knows_version {
+        true => "the dump is of another kind of filter",
+        false => "the dump is from a newer release of rustbloom",
+    }))
+}
+
+/// The value that a peer's header describes, which its chunks then fill.
+pub(super) fn from_peer_header<T: Stored>(
+    header: &[u8],
+    arrays: &mut dyn ArraySource,
+    budget: &dyn Budget,
+) -> Result<T> {
+    let from_header = T::FORMATS.iter().find_map(|format| match format.reader {
+        Reader::Peer { from_header, .. } => from_header,
+        Reader::Native { .. } => None,
+    });
+    from_header.ok_or(Error::Corrupt("the header is not a native one"))?(header, arrays, budget)
+}

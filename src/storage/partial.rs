@@ -1,0 +1,102 @@
+//! A native value between its header and its last byte.
+
+use super::arrays::DryRun;
+use super::format::{Stored, from_native_header};
+use super::frame::{Chunk, Header, Stamp};
+#[cfg(feature = "module")]
+use super::{Array, Dump, Source, dump::Framing};
+use crate::base::array::{AlignedBytes, Bytes, copy_sparse};
+use crate::base::budget::Budget;
+use crate::base::error::{Result, verify};
+use crate::base::heap::heap_blocks;
+
+#[derive(Clone)]
+pub(crate) struct Partial {
+    header: Bytes,
+    stamp: Stamp,
+    arrays: Vec<AlignedBytes>,
+    total: usize,
+    loaded: usize,
+    /// The array, and the offset in it, that `loaded` has reached.
+    cursor: (usize, usize),
+}
+
+heap_blocks!(Partial { header, arrays });
+
+impl Partial {
+    pub(super) fn start<T: Stored>(frame: Bytes, budget: &dyn Budget) -> Result<Self> {
+        let (header, mut dry_run) = (Header::open(&frame)?, DryRun::default());
+        let without_arrays: T = from_native_header(&header, &mut dry_run)?;
+        let (stamp, total) = (header.stamp, dry_run.total_bytes());
+        budget.allow(without_arrays.bytes(), total)?;
+        let arrays = dry_run.allocate()?;
+        Ok(Self { header: frame, stamp, arrays, total: total as usize, loaded: 0, cursor: (0, 0) })
+    }
+
+    pub(super) fn is_complete(&self) -> bool {
+        self.loaded == self.total
+    }
+
+    /// Says whether the chunk was new: a client that lost its connection may send one again.
+    pub(super) fn add(&mut self, chunk: Chunk<'_>) -> Result<bool> {
+        self.stamp.admits(chunk.stamp)?;
+        verify(chunk.offset <= self.loaded as u64, "an earlier chunk is missing")?;
+        let fresh = chunk.data.get(self.loaded - chunk.offset as usize..).unwrap_or_default();
+        // The source may have grown since its header was read.
+        self.append(&fresh[..fresh.len().min(self.total - self.loaded)]);
+        Ok(!fresh.is_empty())
+    }
+
+    fn append(&mut self, mut data: &[u8]) {
+        self.loaded += data.len();
+        while !data.is_empty() {
+            let (index, offset) = self.cursor;
+            let room = &mut self.arrays[index][offset..];
+            let (head, rest) = data.split_at(data.len().min(room.len()));
+            copy_sparse(&mut room[..head.len()], head);
+            self.cursor =
+                if rest.is_empty() { (index, offset + head.len()) } else { (index + 1, 0) };
+            data = rest;
+        }
+    }
+
+    /// Gives the arrays away. It cannot fail, since `start` has tried the same header.
+    pub(super) fn assemble<T: Stored>(&mut self) -> Result<T> {
+        from_native_header(&Header::open(&self.header)?, &mut self.arrays.drain(..))
+    }
+}
+
+#[cfg(feature = "module")]
+impl Partial {
+    /// Reads what [`Dump::save`] wrote.
+    pub(super) fn load<T: Stored>(source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
+        let mut partial = Self::start::<T>(source.bytes()?, budget)?;
+        let stored = source.unsigned()?;
+        verify(stored <= partial.total_bytes(), "there is more data than the header allows")?;
+        while partial.loaded_bytes() < stored {
+            let piece = source.bytes()?;
+            let left = stored - partial.loaded_bytes();
+            verify((1..=left).contains(&(piece.len() as u64)), "a piece has the wrong length")?;
+            partial.append(&piece);
+        }
+        Ok(partial)
+    }
+
+    pub(crate) fn total_bytes(&self) -> u64 {
+        self.total as u64
+    }
+
+    pub(crate) fn loaded_bytes(&self) -> u64 {
+        self.loaded as u64
+    }
+
+    /// As far as it has arrived.
+    pub(super) fn dump(&self) -> Dump<'_> {
+        Dump {
+            header: self.header[..].into(),
+            arrays: self.arrays.iter().map(|array| array as &dyn Array).collect(),
+            len: self.loaded,
+            framing: Framing::Native(self.stamp),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! A made-up family that is no filter, with two native versions and a peer's format, by every route.
+
+use super::*;
+use crate::base::array::Bytes;
+use crate::base::budget::Unlimited;
+use crate::base::error::{Error, Result};
+
+#[derive(Clone, Debug, PartialEq)]
+enum Text {
+    Native(Tag, Bytes),
+    Peer(Bytes),
+}
+
+const FIRST: Tag = Tag { kind: 9, version: 1 };
+const SECOND: Tag = Tag { kind: 9, version: 2 };
+
+fn from_header(header: &Header<'_>, arrays: &mut dyn ArraySource) -> Result<Text> {
+    Ok(Text::Native(header.tag, arrays.plain(header.body()?)?))
+}
+
+impl Stored for Text {
+    const FORMATS: &'static [Format<Self>] = &[
+        Format::native(c"test-text", FIRST, from_header),
+        Format::peer(
+            Layout::RedisBloom,
+            (c"peer-text", 0),
+            |_, it, _| it.bytes().map(Self::Peer),
+            None,
+        ),
+        Format::native(c"test-text", SECOND, from_header),
+    ];
+
+    fn layout(&self) -> Layout {
+        match self {
+            Self::Native(..) => Layout::Native,
+            Self::Peer(_) => Layout::RedisBloom,
+        }
+    }
+
+    fn bytes(&self) -> u64 {
+        let (Self::Native(_, text) | Self::Peer(text)) = self;
+        text.len() as u64
+    }
+
+    fn save(&self, sink: &mut dyn Sink) {
+        match self {
+            Self::Native(..) => self.dump().unwrap().save(sink),
+            Self::Peer(text) => sink.bytes(text),
+        }
+    }
+
+    fn dump(&self) -> Option<Dump<'_>> {
+        let Self::Native(tag, text) = self else { return None };
+        Some(Dump::native(*tag, Stamp::default(), &self.bytes(), vec![text]))
+    }
+
+    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut [u8]>> {
+        None
+    }
+}
+
+fn through_a_file(value: &Text) -> std::io::Result<Text> {
+    let mut bytes = Vec::new();
+    file::write(7, value, &mut bytes)?;
+    let (reader, family) = file::Reader::open(&bytes[..])?;
+    assert_eq!(family, 7);
+    reader.value()
+}
+
+fn through_rdb(value: &Text) -> Result<Contents<Text>> {
+    let (mut fields, contents) = (Vec::new(), Contents::Complete(value.clone()));
+    contents.save(&mut fields);
+    let format = contents.format();
+    Contents::load(format, format.rdb_version, &mut Packed(&fields), &Unlimited)
+}
+
+#[test]
+fn each_format_stays_itself() {
+    let text: Bytes = b"several chunks".repeat(100_000).into();
+    for value in
+        [Text::Native(FIRST, text.clone()), Text::Native(SECOND, text.clone()), Text::Peer(text)]
+    {
+        assert!(matches!(through_rdb(&value), Ok(Contents::Complete(copy)) if copy == value));
+        assert!(through_a_file(&value).ok() == value.dump().map(|_| value.clone()));
+    }
+}
+
+#[test]
+fn an_unknown_version_or_kind_is_named() {
+    let refusal =
+        |kind, version| through_rdb(&Text::Native(Tag { kind, version }, [1].into())).err();
+    assert_eq!(
+        refusal(9, 3),
+        Some(Error::Corrupt("the dump is from a newer release of rustbloom"))
+    );
+    assert_eq!(refusal(8, 2), Some(Error::Corrupt("the dump is of another kind of filter")));
+}
