@@ -6,7 +6,7 @@ import pytest
 
 from support import FULL, bulk, fields, rate, refused, urls
 
-PROMISE = 4 / 255
+DEFAULT_RATE = 4 / 255
 M = 10**6
 
 
@@ -15,15 +15,15 @@ def tables(server):
 
 
 @pytest.mark.parametrize(
-    ("options", "bits", "promised"), [([], 11.5, PROMISE), (["ERROR", 0.0001], 22, 0.0001)]
+    ("options", "bits", "target"), [([], 11.5, DEFAULT_RATE), (["ERROR", 0.0001], 22, 0.0001)]
 )
-def test_a_million_fit_one_small_table(server, options, bits, promised):
+def test_a_million_fit_one_small_table(server, options, bits, target):
     server("CF.RESERVE", "k", M, *options)
     bulk(server, "CF.BULKADD", "k", urls(M))
     assert tables(server) == 1
     assert 8 * server("MEMORY", "USAGE", "k") / M <= bits
     measured = rate(server, "CF", "k", 2 * M)
-    assert measured <= promised
+    assert measured <= target
     assert float(fields(server("CF.STATS", "k"))["estimated_error_rate"]) == pytest.approx(
         measured, rel=0.2
     )
@@ -37,7 +37,7 @@ def test_a_filter_that_was_never_reserved_keeps_its_rate(server):
     assert b"0" not in bulk(server, "CF.BULKEXISTS", "k", urls(items))
     measured = rate(server, "CF", "k", 2 * M)
     print(f"{items} items: a rate of {measured}")
-    assert measured <= PROMISE
+    assert measured <= DEFAULT_RATE
 
 
 def test_expansion_1_keeps_the_rate_up_to_the_last_table(server):
@@ -46,7 +46,7 @@ def test_expansion_1_keeps_the_rate_up_to_the_last_table(server):
         server.ask("CF.BULKADD", "k", "LINES", b"\n".join(urls(200_000))), "Maximum expansions"
     )
     assert tables(server) == 32
-    assert rate(server, "CF", "k", M) <= PROMISE
+    assert rate(server, "CF", "k", M) <= DEFAULT_RATE
 
 
 @pytest.mark.parametrize("law", ["two to four times", "zipf"])

@@ -94,7 +94,7 @@ pub(super) fn merge<S: Scheme>(
         items: 0,
         expansion: first.expansion,
     };
-    S::restart(&mut filter, items, ones);
+    S::replace_count(&mut filter, items, ones);
     Ok(filter)
 }
 

@@ -62,7 +62,7 @@ pub(super) trait Scheme: Clone {
     fn rate_and_probes(layer: &Layer<Self::Shape>) -> (f64, f64);
 
     /// Called when a single layer has got new bits, which `detail` tells from others.
-    fn restart(filter: &mut Scalable<Self>, items: u64, detail: u64);
+    fn replace_count(filter: &mut Scalable<Self>, items: u64, detail: u64);
 }
 
 #[derive(Clone)]
@@ -114,7 +114,7 @@ impl<S: Scheme> Scalable<S> {
         let layer = self.newest();
         clear(&mut layer.bits);
         layer.count = 0;
-        S::restart(self, 0, 0);
+        S::replace_count(self, 0, 0);
     }
 
     #[cfg(feature = "module")]
@@ -153,9 +153,9 @@ impl<S: Scheme> Scalable<S> {
         budget: &dyn Budget,
         mut each: impl FnMut(Result<bool>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut refusal = None;
+        let mut growth_error = None;
         for_each_prefetched!(items, |kernel, item| self.prepare(item.as_ref()), |hash| each(
-            self.add(kernel, hash, budget, &mut refusal)
+            self.add(kernel, hash, budget, &mut growth_error)
         ))
     }
 
@@ -180,14 +180,14 @@ impl<S: Scheme> Scalable<S> {
         false
     }
 
-    /// `refusal` remembers a failure to grow, so that a batch tries only once.
+    /// `growth_error` remembers a failure to grow, so that a batch tries only once.
     #[inline(always)]
     fn add(
         &mut self,
         kernel: impl Kernel,
         hash: S::Hash,
         budget: &dyn Budget,
-        refusal: &mut Option<Error>,
+        growth_error: &mut Option<Error>,
     ) -> Result<bool> {
         if self.holds(kernel, hash) {
             return Ok(false);
@@ -197,8 +197,8 @@ impl<S: Scheme> Scalable<S> {
             return Err(Error::CannotGrow);
         }
         if self.newest().count >= self.newest().capacity {
-            *refusal = refusal.or_else(|| self.grow(budget).err());
-            refusal.map_or(Ok(()), Err)?;
+            *growth_error = growth_error.or_else(|| self.grow(budget).err());
+            growth_error.map_or(Ok(()), Err)?;
         }
         if self.items == 0 {
             self.scheme.note_first_item(hash);
@@ -212,7 +212,7 @@ impl<S: Scheme> Scalable<S> {
 
     #[inline(always)]
     fn newest(&mut self) -> &mut Layer<S::Shape> {
-        self.layers.last_mut().expect("a chain has a layer")
+        self.layers.last_mut().expect("a filter has a layer")
     }
 
     #[cold]

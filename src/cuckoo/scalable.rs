@@ -94,9 +94,9 @@ impl<T: Tables> Scalable<T> {
         budget: &dyn Budget,
         mut each: impl FnMut(Result<bool>, usize) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut refusal = None;
+        let mut growth_error = None;
         for_each_prefetched!(items, |_kernel, item| self.prepare_write(item.as_ref()), |hash| each(
-            self.add(&hash, mode, budget, &mut refusal),
+            self.add(&hash, mode, budget, &mut growth_error),
             self.tables.len()
         ))
     }
@@ -140,22 +140,22 @@ impl<T: Tables> Scalable<T> {
         hash
     }
 
-    /// `refusal` remembers a failure to grow, so that a batch tries only once.
+    /// `growth_error` remembers a failure to grow, so that a batch tries only once.
     #[inline(always)]
     fn add(
         &mut self,
         hash: &T::Hash,
         mode: InsertMode,
         budget: &dyn Budget,
-        refusal: &mut Option<Error>,
+        growth_error: &mut Option<Error>,
     ) -> Result<bool> {
         if mode == InsertMode::IfAbsent && self.tables.contains(hash) {
             return Ok(false);
         }
         // An empty table takes any item, so this repeats at most once.
         while !self.tables.store(hash, budget)? {
-            *refusal = refusal.or_else(|| self.grow(budget).err());
-            refusal.map_or(Ok(()), Err)?;
+            *growth_error = growth_error.or_else(|| self.grow(budget).err());
+            growth_error.map_or(Ok(()), Err)?;
         }
         self.items = self.items.saturating_add(1);
         Ok(true)

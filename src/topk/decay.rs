@@ -153,8 +153,8 @@ mod tests {
     use super::*;
 
     /// One number for an outcome, rising with the wear.
-    fn score(worn: Decayed) -> f64 {
-        match worn {
+    fn score(decayed: Decayed) -> f64 {
+        match decayed {
             Decayed::DownTo(count) => -f64::from(count),
             Decayed::Emptied(left) => f64::from(left),
         }

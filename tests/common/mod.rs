@@ -37,8 +37,8 @@ pub fn found(
 
 /// Allows four standard deviations of sampling error.
 #[track_caller]
-pub fn assert_rate(hits: u64, probes: u64, promised: f64, what: &str) {
-    let expected = promised * probes as f64;
+pub fn assert_rate(hits: u64, probes: u64, target: f64, what: &str) {
+    let expected = target * probes as f64;
     let allowed = expected + 4.0 * expected.sqrt() + 1.0;
-    assert!(hits as f64 <= allowed, "{what}: {hits} false positives in {probes} at {promised}");
+    assert!(hits as f64 <= allowed, "{what}: {hits} false positives in {probes} at {target}");
 }

@@ -161,7 +161,7 @@ impl Scheme for Blocked {
     }
 
     /// An intersection counts its common items here, and in its layer as many as its bits are worth.
-    fn restart(filter: &mut Scalable<Self>, items: u64, detail: u64) {
+    fn replace_count(filter: &mut Scalable<Self>, items: u64, detail: u64) {
         filter.items = items;
         filter.scheme.history = next_history(filter.scheme.history, detail);
     }

@@ -171,7 +171,7 @@ impl Scheme for DoubleHashed {
     }
 
     /// The format has one count, and that must be the one that decides when the layer is full.
-    fn restart(filter: &mut Scalable<Self>, _items: u64, _detail: u64) {
+    fn replace_count(filter: &mut Scalable<Self>, _items: u64, _detail: u64) {
         filter.items = filter.layers[0].count;
     }
 }

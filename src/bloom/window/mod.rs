@@ -113,9 +113,9 @@ impl Window {
         budget: &dyn Budget,
         mut each: impl FnMut(Result<bool>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (now, mut refusal) = (self.clock.tick_at(time.now_ms), None);
+        let (now, mut growth_error) = (self.clock.tick_at(time.now_ms), None);
         for_each_prefetched!(items, |_kernel, item| self.prepare(item.as_ref()), |hash| each(
-            self.add(hash, now, time, budget, &mut refusal)
+            self.add(hash, now, time, budget, &mut growth_error)
         ))
     }
 
@@ -139,14 +139,14 @@ impl Window {
     }
 
     /// Only a real write moves the filter's tick, since only that is propagated.
-    /// `refusal` remembers a failure to grow, so that a batch tries only once.
+    /// `growth_error` remembers a failure to grow, so that a batch tries only once.
     fn add(
         &mut self,
         hash: ItemHash,
         now: u64,
         time: AddTime,
         budget: &dyn Budget,
-        refusal: &mut Option<Error>,
+        growth_error: &mut Option<Error>,
     ) -> Result<bool> {
         let entries = self.tables.iter().enumerate().filter_map(|(index, table)| {
             table.find(&table.candidates(hash), now).map(|(place, age)| (index, place, age))
@@ -165,8 +165,8 @@ impl Window {
                 self.tables[index].refresh(place, now);
                 break (index, Some(age));
             }
-            *refusal = refusal.or_else(|| self.grow(budget).err());
-            refusal.map_or(Ok(()), Err)?;
+            *growth_error = growth_error.or_else(|| self.grow(budget).err());
+            growth_error.map_or(Ok(()), Err)?;
         };
         if elapsed > 0 {
             self.tables.iter_mut().for_each(|table| table.age_by(elapsed));
@@ -204,7 +204,7 @@ impl Window {
                 table.refresh(place, now);
                 return Some((index, Some(age)));
             }
-            if table.place(&candidates, now) {
+            if table.insert_entry(&candidates, now) {
                 return Some((index, None));
             }
         }

@@ -137,9 +137,9 @@ impl Table {
     }
 
     /// Stores a spot that has no live entry. If there is no slot, nothing changes.
-    pub(super) fn place(&mut self, candidates: &Candidates, now: u64) -> bool {
+    pub(super) fn insert_entry(&mut self, candidates: &Candidates, now: u64) -> bool {
         let mut at = AtTick { table: self, now };
-        let free = candidates.buckets.iter().find_map(|&bucket| at.free_place(bucket));
+        let free = candidates.buckets.iter().find_map(|&bucket| at.free_slot(bucket));
         let Some(place) = free.or_else(|| make_room(&mut at, candidates.buckets, MOVES_MAX)) else {
             return false;
         };
@@ -195,7 +195,7 @@ impl Buckets for AtTick<'_> {
     }
 
     #[inline(always)]
-    fn free_place(&self, bucket: u64) -> Option<SlotIndex> {
+    fn free_slot(&self, bucket: u64) -> Option<SlotIndex> {
         let (table, now) = (&*self.table, self.now);
         let empty = table.slots.find(bucket, 0, 0);
         if empty.is_some() || table.swept_at(bucket) == now as u32 {

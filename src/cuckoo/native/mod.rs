@@ -81,9 +81,9 @@ impl NativeTables {
 
     /// In the newest table that has room.
     #[inline(always)]
-    fn place(&mut self, hash: &BaseHash) -> bool {
+    fn insert_entry(&mut self, hash: &BaseHash) -> bool {
         for table in self.tables.iter_mut().rev() {
-            if table.place(&table.hashing.candidates(hash), self.settings.moves_max) {
+            if table.insert_entry(&table.hashing.candidates(hash), self.settings.moves_max) {
                 return true;
             }
         }
@@ -118,7 +118,7 @@ impl NativeTables {
             let total = if target.holds(&candidates) {
                 u32::try_from(target.copies(&candidates) + u64::from(repeats)).ok()
             } else {
-                target.place(&candidates, self.settings.moves_max).then_some(repeats)
+                target.insert_entry(&candidates, self.settings.moves_max).then_some(repeats)
             };
             total.inspect(|&total| target.repeats.set(&candidates, total)).is_some()
         });
@@ -195,7 +195,7 @@ impl Tables for NativeTables {
     fn store(&mut self, hash: &BaseHash, budget: &dyn Budget) -> Result<bool> {
         match self.newest_match(hash) {
             Some((index, candidates)) => self.add_repeat(index, &candidates, budget)?,
-            None if self.place(hash) => {}
+            None if self.insert_entry(hash) => {}
             None => return Ok(false),
         }
         self.history = next_history(self.history, hash.hash.low);

@@ -43,7 +43,7 @@ impl Table {
 
     /// Adds an entry for a spot that the table does not hold, if there is room.
     #[inline(always)]
-    pub(super) fn place(&mut self, candidates: &Candidates, moves_max: u16) -> bool {
+    pub(super) fn insert_entry(&mut self, candidates: &Candidates, moves_max: u16) -> bool {
         if self.entries >= self.capacity {
             return false;
         }
@@ -90,7 +90,7 @@ impl Buckets for Table {
     }
 
     #[inline(always)]
-    fn free_place(&self, bucket: u64) -> Option<SlotIndex> {
+    fn free_slot(&self, bucket: u64) -> Option<SlotIndex> {
         self.slots.find(bucket, 0, 0)
     }
 

@@ -18,7 +18,7 @@ pub(crate) struct SlotIndex {
 pub(crate) trait Buckets {
     fn bucket_size(&self) -> u8;
 
-    fn free_place(&self, bucket: u64) -> Option<SlotIndex>;
+    fn free_slot(&self, bucket: u64) -> Option<SlotIndex>;
 
     /// The other bucket of the entry at `place`.
     fn alternate_of(&self, place: SlotIndex) -> u64;
@@ -84,7 +84,7 @@ fn search<const NODES: usize>(
         level = level.end..len;
         for mut node in nodes[level.clone()].iter() {
             // The first path found is a shortest one, so it passes no bucket twice.
-            let Some(mut free) = table.free_place(node.bucket) else { continue };
+            let Some(mut free) = table.free_slot(node.bucket) else { continue };
             while node.moves > 0 {
                 let parent = &nodes[usize::from(node.parent)];
                 let from = SlotIndex { bucket: parent.bucket, slot: node.parent_slot };

@@ -29,7 +29,7 @@ impl BaseHash {
     #[inline(always)]
     fn base_candidates(&self) -> Candidates {
         Candidates {
-            buckets: [self.base_bucket, self.base_alternate.base_alternate],
+            buckets: [self.base_bucket, self.base_alternate.bucket],
             fingerprint: self.base_fingerprint,
         }
     }
@@ -37,7 +37,7 @@ impl BaseHash {
 
 #[derive(Clone, Copy, Default)]
 struct BaseAlternate {
-    base_alternate: u64,
+    bucket: u64,
     /// Its top bits flip the low bits of a refined bucket.
     flip_bits: u64,
 }
@@ -125,7 +125,7 @@ impl PartialKey {
         let word = mix(base_fingerprint);
         let difference = (reduce(word, self.base_buckets) | 1).wrapping_sub(base_bucket);
         BaseAlternate {
-            base_alternate: difference.min(difference.wrapping_add(self.base_buckets)),
+            bucket: difference.min(difference.wrapping_add(self.base_buckets)),
             flip_bits: word.swap_bytes(),
         }
     }
@@ -133,7 +133,7 @@ impl PartialKey {
     #[inline(always)]
     fn refined_alternate(&self, bucket: u64, base_alternate: BaseAlternate) -> u64 {
         let flipped = bucket ^ (base_alternate.flip_bits >> 1) >> (63 - self.doublings);
-        base_alternate.base_alternate << self.doublings | flipped & ((1 << self.doublings) - 1)
+        base_alternate.bucket << self.doublings | flipped & ((1 << self.doublings) - 1)
     }
 }
 
