@@ -3,7 +3,7 @@ use std::{fmt, io};
 
 use super::{Family, Item};
 use crate::base::budget::Unlimited;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::stats::Stats;
 use crate::bloom::{AddTime, Bloom, BloomLayout, Merge, Spec};
 use crate::storage::file;
@@ -172,10 +172,7 @@ impl BloomFilter {
     /// Reads a filter file. One that is cut, altered or foreign gives
     /// [`io::ErrorKind::InvalidData`].
     pub fn read_from(reader: impl io::Read) -> io::Result<Self> {
-        match super::Filter::read_from(reader)? {
-            super::Filter::Bloom(bloom) => Ok(bloom),
-            _ => Err(file::io_error(Error::Corrupt("the file holds a cuckoo filter"))),
-        }
+        Family::Bloom.read(reader).map(Self)
     }
 }
 

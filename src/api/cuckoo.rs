@@ -2,7 +2,7 @@ use std::{fmt, io};
 
 use super::{Family, Item};
 use crate::base::budget::Unlimited;
-use crate::base::error::{Error, Result};
+use crate::base::error::Result;
 use crate::base::stats::Stats;
 use crate::cuckoo::{Cuckoo, CuckooLayout, InsertMode, Settings, Spec};
 use crate::storage::file;
@@ -95,10 +95,7 @@ impl CuckooFilter {
     /// Reads a filter file. One that is cut, altered or foreign gives
     /// [`io::ErrorKind::InvalidData`].
     pub fn read_from(reader: impl io::Read) -> io::Result<Self> {
-        match super::Filter::read_from(reader)? {
-            super::Filter::Cuckoo(cuckoo) => Ok(cuckoo),
-            _ => Err(file::io_error(Error::Corrupt("the file holds a Bloom filter"))),
-        }
+        Family::Cuckoo.read(reader).map(Self)
     }
 }
 

@@ -1,30 +1,10 @@
 use std::borrow::Cow;
 use std::io;
 
-use super::{BloomFilter, CuckooFilter};
+use super::{BloomFilter, CuckooFilter, Family};
 use crate::base::error::Error;
 use crate::base::stats::Stats;
-use crate::storage::{Stored, file, from_chunks};
-
-/// Which commands a filter answers to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Family {
-    /// `BF.*`
-    Bloom,
-    /// `CF.*`
-    Cuckoo,
-}
-
-impl Family {
-    /// Part of the file format.
-    pub(super) fn file_code(self) -> u8 {
-        match self {
-            Self::Bloom => 1,
-            Self::Cuckoo => 2,
-        }
-    }
-}
+use crate::storage::{Stored, from_chunks};
 
 /// A filter of either family and layout, on its way between files and servers.
 ///
@@ -52,12 +32,9 @@ impl Filter {
     /// Reads a filter file. One that is cut, altered or foreign gives
     /// [`io::ErrorKind::InvalidData`].
     pub fn read_from(reader: impl io::Read) -> io::Result<Self> {
-        let (reader, code) = file::Reader::open(reader)?;
-        match [Family::Bloom, Family::Cuckoo].into_iter().find(|family| family.file_code() == code)
-        {
-            Some(Family::Bloom) => reader.value().map(BloomFilter).map(Self::Bloom),
-            Some(Family::Cuckoo) => reader.value().map(CuckooFilter).map(Self::Cuckoo),
-            None => Err(file::io_error(file::FROM_NEWER_RELEASE)),
+        match Family::open(reader)? {
+            (Family::Bloom, reader) => reader.value().map(BloomFilter).map(Self::Bloom),
+            (Family::Cuckoo, reader) => reader.value().map(CuckooFilter).map(Self::Cuckoo),
         }
     }
 

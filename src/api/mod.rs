@@ -2,12 +2,14 @@
 
 mod bloom;
 mod cuckoo;
+mod family;
 mod filter;
 mod item;
 mod sketches;
 
 pub use bloom::{BloomFilter, BloomOptions};
 pub use cuckoo::CuckooFilter;
-pub use filter::{Family, Filter};
+pub use family::Family;
+pub use filter::Filter;
 pub use item::Item;
 pub use sketches::{CountMinSketch, TDigest, TopK};
