@@ -110,7 +110,7 @@ def refused(reply, text):
 
 
 def assert_estimates_agree(one, other, key):
-    """Two t-digests of the same observations that were folded at different times."""
+    """Two t-digests of the same observations that were compressed at different times."""
     counts = [fields(it("TDIGEST.INFO", key))["Observations"] for it in (one, other)]
     assert counts[0] == counts[1]
     if counts[0]:
@@ -123,7 +123,7 @@ def assert_estimates_agree(one, other, key):
 
 
 def assert_agrees(copy, primary):
-    """A save folds t-digests early, so after one only their estimates can agree."""
+    """A save compresses t-digests early, so after one only their estimates can agree."""
     ours, theirs = digests(primary), digests(copy)
     assert ours.keys() == theirs.keys()
     for key in (key for key in ours if ours[key] != theirs[key]):

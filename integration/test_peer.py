@@ -18,7 +18,7 @@ COMPAT = ["layout", "redisbloom"]
 
 
 def assert_same_values(one, other):
-    """Equal bytes, but for t-digests, which RedisBloom folds when it reads them."""
+    """Equal bytes, but for t-digests, which RedisBloom compresses when it reads them."""
     keys = sorted(one("KEYS", "*"))
     assert keys == sorted(other("KEYS", "*")) != []
     for key in keys:

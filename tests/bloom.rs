@@ -1,4 +1,4 @@
-//! A Bloom filter's promises: no false negative, its error rate, and merges.
+//! A Bloom filter's guarantees: no false negative, its error rate, and merges.
 
 mod common;
 

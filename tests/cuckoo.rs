@@ -1,4 +1,4 @@
-//! A cuckoo filter's promises as it grows, churns and shrinks.
+//! What a cuckoo filter guarantees as it grows, churns and shrinks.
 
 mod common;
 

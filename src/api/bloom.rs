@@ -120,7 +120,7 @@ impl BloomFilter {
         self.0.contains(item.item_bytes().as_ref(), add_time(time).now_ms)
     }
 
-    /// [`Self::insert`] for many items, and several times faster in a large filter. `each` hears
+    /// [`Self::insert`] for many items, and several times faster in a large filter. `each` gets
     /// the answers in order. An error stops it, and the items before that stay in.
     pub fn insert_all<'a, T: Item + ?Sized + 'a>(
         &mut self,

@@ -55,7 +55,7 @@ impl CuckooFilter {
         self.0.contains(item.item_bytes().as_ref())
     }
 
-    /// [`Self::contains`] for many items, and faster. `each` hears the answers in order.
+    /// [`Self::contains`] for many items, and faster. `each` gets the answers in order.
     pub fn contains_all<'a, T: Item + ?Sized + 'a>(
         &self,
         items: impl IntoIterator<Item = &'a T>,

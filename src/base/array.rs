@@ -1,4 +1,4 @@
-//! Zeroed, fallible arrays, and the budget that is asked before each.
+//! Zeroed arrays whose allocation can fail.
 
 use std::ops::{Deref, DerefMut};
 

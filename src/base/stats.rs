@@ -1,8 +1,8 @@
-//! How a filter stands.
+//! A filter's statistics.
 
 use std::time::Duration;
 
-/// A filter's promise, and how it stands now.
+/// A filter's target error rate, and how it stands now.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Stats {

@@ -1,4 +1,6 @@
-//! Union and intersection of single-layer filters, and how many items the result holds.
+//! Union and intersection of one-layer filters: the OR or AND of their bits.
+//!
+//! The result's item count is estimated from how many bits are set.
 
 use super::native::distinct_items;
 use super::scalable::{Layer, Scalable, Scheme};
@@ -98,8 +100,8 @@ pub(super) fn merge<S: Scheme>(
     Ok(filter)
 }
 
-/// The most that a full layer's bits suggest: its capacity, the false positives that it never
-/// counted, and three standard deviations of the estimate.
+/// The highest item estimate that a layer at its capacity can give: the capacity, the false
+/// positives that it never counted, and three standard deviations.
 fn most_load<S: Scheme>(layer: &Layer<S::Shape>) -> f64 {
     let (capacity, (rate, probes)) = (layer.capacity as f64, S::rate_and_probes(layer));
     distinct_items(capacity, rate, probes) + 3.0 * (0.5 * capacity / probes).sqrt()

@@ -1,6 +1,12 @@
-//! Bloom filters: sets that can be added to and asked, and that grow by adding layers.
+//! Bloom filters (Bloom, "Space/Time Trade-offs in Hash Coding with Allowable Errors", 1970).
+//!
+//! An item sets a few bits of an array, chosen by its hash. If one of them is unset the item was
+//! never added. If all are set it probably was; how often that is wrong is the false positive rate,
+//! which the commands call the error rate.
+//!
+//! [`Bloom`] is one type over all layouts: [`native`], [`redisbloom`] and [`window`].
 
-/// Looks at the layout once for each call, never for each item.
+/// Runs the body on whichever layout the filter has. A batch matches once, not once for each item.
 macro_rules! on_layout {
     ($variant:expr, $filter:ident => $body:expr) => {
         on_layout!($variant, $filter => $body, $filter => $body)
@@ -63,7 +69,7 @@ pub(crate) struct Spec {
     pub(crate) rate: f64,
     pub(crate) capacity: u64,
     pub(crate) expansion: u32,
-    /// Apart from `expansion`, because the `redisbloom` layout stores both.
+    /// Separate from `expansion`, because the `redisbloom` layout stores both.
     pub(crate) non_scaling: bool,
     pub(crate) seed: u64,
     /// In seconds. Only the native layout has windows.
@@ -76,7 +82,7 @@ impl Spec {
         (!self.non_scaling && self.expansion > 0).then_some(self.expansion)
     }
 
-    /// In range, with its rate lowered to the highest that a filter has.
+    /// Checks the ranges, and caps the rate at [`RATE_MAX`].
     fn validated(&self) -> Result<Self> {
         require(self.rate > 0.0 && self.rate < 1.0, "the error rate must lie between 0 and 1")?;
         require(
@@ -218,7 +224,7 @@ impl Bloom {
         on_layout!(&mut self.0, filter => filter.reset());
     }
 
-    /// How many additions were of new items, or with a window how many are alive.
+    /// How many adds were of new items. With a window, how many items have not expired.
     pub(crate) fn items(&self, now_ms: u64) -> u64 {
         on_layout!(&self.0, filter => filter.items, window => window.items(now_ms))
     }
@@ -257,7 +263,7 @@ impl Bloom {
 
 #[cfg(feature = "module")]
 impl Bloom {
-    /// Differs after an insert that changed anything.
+    /// A counter that moves with every insert that changed the filter, and so must be propagated.
     #[inline]
     pub(crate) fn write_count(&self) -> u64 {
         on_layout!(&self.0, filter => filter.items, window => window.clock.writes().into())

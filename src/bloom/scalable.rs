@@ -1,4 +1,10 @@
-//! A chain of fixed-size layers, and when it grows. A [`Scheme`] says where an item's bits are.
+//! Scalable Bloom filters (Almeida, Baquero, Preguiça and Hutchison, 2007).
+//!
+//! A Bloom filter cannot be resized, so a scalable one is a list of them, called layers. When the
+//! newest holds its capacity, a larger one with a lower rate is appended. A lookup tests every
+//! layer, so the rates add up, and each layout keeps that sum under the target.
+//!
+//! This file has the growth and the batches. A [`Scheme`] says where an item's bits are.
 
 use crate::base::array::{AlignedBytes, clear, push_exact};
 use crate::base::budget::Budget;
@@ -9,7 +15,7 @@ use crate::cpu::{Kernel, with_kernel};
 use crate::parts::growth::{LAYERS_MAX, joint_rate};
 use crate::storage::Array;
 
-/// Counts are answered as signed 64-bit integers, and so are the sums over a chain.
+/// Replies give counts, and their sums over all layers, as signed 64-bit integers.
 pub(super) const COUNT_MAX: u64 = i64::MAX as u64;
 
 #[derive(Clone)]
@@ -20,24 +26,25 @@ pub(super) struct Layer<Shape> {
     pub(super) bits: AlignedBytes,
 }
 
-/// What a layout decides for a whole chain.
+/// What a layout supplies: hashing, bit positions and the sizes of layers.
 pub(super) trait Scheme: Clone {
     type Hash: Copy + Default;
     type Shape: Clone + PartialEq;
 
-    /// What the chain and each layer count for in the size, beside the bits.
+    /// The bytes that the reported size counts for the filter and for each layer, beside the bits.
+    /// They are constants, not `size_of`, so that all servers report the same.
     const OVERHEAD_BYTES: (u64, u64);
 
     fn hash(&self, item: &[u8]) -> Self::Hash;
 
-    /// Asks for the memory that an item's turn will most likely touch.
+    /// Prefetches the memory that a lookup or add of this hash will most likely touch.
     fn prefetch(layers: &[Layer<Self::Shape>], hash: Self::Hash);
 
     fn contains(kernel: impl Kernel, layer: &Layer<Self::Shape>, hash: Self::Hash) -> bool;
 
     fn set_bits(layer: &mut Layer<Self::Shape>, hash: Self::Hash);
 
-    /// The layer that follows the chain's last one, for at least `capacity` items.
+    /// A new, empty layer for at least `capacity` items.
     fn next_layer(
         filter: &Scalable<Self>,
         capacity: u64,
@@ -46,7 +53,7 @@ pub(super) trait Scheme: Clone {
 
     fn note_first_item(&mut self, _hash: Self::Hash) {}
 
-    /// The rate that the whole chain is to keep.
+    /// The false positive rate that all layers together must stay under.
     fn target_rate(filter: &Scalable<Self>) -> f64;
 
     /// The rate of the layer at `index` as it stands.
@@ -55,13 +62,15 @@ pub(super) trait Scheme: Clone {
     /// Does an item have the same hash in both?
     fn hashes_like(&self, other: &Self) -> bool;
 
-    /// The bits in use, and the logarithm of the chance that an item leaves a given one alone.
+    /// For estimating items from set bits: the bits in use, and the logarithm of the chance that
+    /// one item leaves a given bit unset.
     fn fill_model(layer: &Layer<Self::Shape>) -> (f64, f64);
 
     /// The rate when the layer is full, and how many bits an item has.
     fn rate_and_probes(layer: &Layer<Self::Shape>) -> (f64, f64);
 
-    /// Called when a single layer has got new bits, which `detail` tells from others.
+    /// Sets the item count of a one-layer filter whose bits a merge or reset has replaced. `detail`
+    /// goes into the dump stamp, so that chunks from before and after are not mixed.
     fn replace_count(filter: &mut Scalable<Self>, items: u64, detail: u64);
 }
 
@@ -86,7 +95,7 @@ impl<S: Scheme> Scalable<S> {
         self.layers.iter().fold(filter, |sum, each| sum + layer + each.bits.len() as u64)
     }
 
-    /// What the budget is told that the chain holds before the bits of one more layer.
+    /// The filter's size with one more layer, less that layer's bits.
     pub(super) fn bytes_before_next_layer(&self) -> u64 {
         self.bytes() + S::OVERHEAD_BYTES.1
     }
@@ -180,7 +189,7 @@ impl<S: Scheme> Scalable<S> {
         false
     }
 
-    /// `growth_error` remembers a failure to grow, so that a batch tries only once.
+    /// `growth_error` remembers a failure to grow, so that a batch tries to grow only once.
     #[inline(always)]
     fn add(
         &mut self,

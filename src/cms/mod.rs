@@ -1,7 +1,11 @@
-//! The count-min sketch (Cormode and Muthukrishnan, 2005), in RedisBloom's format.
+//! The count-min sketch, in RedisBloom's format (Cormode and Muthukrishnan, "An Improved Data
+//! Stream Summary: The Count-Min Sketch and its Applications", 2005).
+//!
+//! An item adds to one counter in each row, and its estimate is the least of them. Collisions only
+//! add, so an estimate is never too low.
 //!
 //! ```text
-//! width | depth | total | depth rows of width u32 counters
+//! counters: depth rows of width u32, which saturate
 //! ```
 
 #[cfg(feature = "module")]

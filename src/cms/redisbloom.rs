@@ -1,7 +1,7 @@
 //! RedisBloom's fields for a count-min sketch.
 //!
 //! ```text
-//! width | depth | total | depth rows of width u32 counters
+//! width | depth | total | counters
 //! ```
 
 use super::{CountMin, OVERHEAD_BYTES, TOTAL_MAX, admit};

@@ -1,4 +1,5 @@
-//! Hides latency in a batch: items are hashed, and their memory asked for, ahead of their turn.
+//! Hides memory latency in a batch: items are hashed, and their memory prefetched, ahead of their
+//! turn.
 
 /// Items are prepared this many in a row, so that the CPU can overlap their hashes.
 const BURST: usize = 8;

@@ -19,9 +19,12 @@ pub(crate) use portable::{Portable, set_block_bits};
 
 use crate::hash::range::Width;
 
+/// The 32-bit lanes of an AVX2 vector. Part of the format on every CPU, because a Top-K makes one
+/// random draw for each pass of this many rows.
 pub(crate) const LANES: usize = 8;
 pub(crate) type Lanes = [u32; LANES];
 
+/// A Top-K cell for each lane.
 pub(crate) type Cells = [[u8; 8]; LANES];
 
 /// One cache line of a native Bloom filter.
@@ -30,7 +33,9 @@ pub(crate) type Block = [u8; 64];
 /// The most bits that an item has in one block.
 pub(crate) const BLOCK_PROBES_MAX: u8 = 8;
 
-/// Bit `i` of a pattern lies at the top nine bits of `pattern * SALTS[i]`.
+/// Probe `i` of a pattern sets the bit that the top nine bits of `pattern * SALTS[i]` name. Any odd
+/// numbers with well-mixed bits would do; these are SHA-256's initial values, made odd. Part of the
+/// format.
 const SALTS: [u32; BLOCK_PROBES_MAX as usize] = [
     0x6a09_e667,
     0xbb67_ae85,

@@ -1,6 +1,12 @@
-//! Cuckoo filters: multisets that can be added to, asked, counted and deleted from.
+//! Cuckoo filters (Fan, Andersen, Kaminsky and Mitzenmacher, "Cuckoo Filter: Practically Better
+//! Than Bloom", 2014).
+//!
+//! An item is stored as a short hash, its fingerprint, in one of two buckets of a table. Unlike a
+//! Bloom filter's bits, a fingerprint belongs to one add, so items can be counted and deleted.
+//!
+//! [`Cuckoo`] is one type over all layouts: [`native`] and [`redisbloom`].
 
-/// Looks at the layout once for each call, never for each item.
+/// Runs the body on whichever layout the filter has. A batch matches once, not once for each item.
 macro_rules! on_layout {
     ($variant:expr, $filter:ident => $body:expr) => {
         match $variant {
@@ -90,7 +96,7 @@ impl Spec {
         self.rate.map_or(default_rate(self.settings.bucket_size), |rate| rate.min(RATE_MAX))
     }
 
-    /// Takes the bucket size that needs the least memory at the promised rate.
+    /// Takes the bucket size that needs the least memory at the target rate.
     pub(crate) fn choose_bucket_size(&mut self) -> Result<()> {
         self.validate()?;
         let can_grow = self.settings.expansion > 0;
@@ -173,8 +179,8 @@ impl Cuckoo {
         on_layout!(&mut self.0, filter => filter.insert(item, mode, budget))
     }
 
-    /// Acts as `insert` on one item after another, until `each` fails. It also hears how
-    /// many tables there are by then.
+    /// Acts as `insert` on one item after another, until `each` fails. `each` also gets the number
+    /// of tables at that point.
     pub(crate) fn insert_each<E>(
         &mut self,
         items: impl Iterator<Item: AsRef<[u8]>>,

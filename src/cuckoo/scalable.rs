@@ -1,4 +1,5 @@
-//! What both layouts do alike: counting, batches and when to grow. [`Tables`] owns eviction.
+//! A cuckoo filter that grows by appending tables. This is what all layouts share: counts, batches
+//! and when to grow. [`Tables`] has hashing and eviction.
 
 use super::{InsertMode, Settings};
 use crate::base::budget::Budget;
@@ -18,10 +19,10 @@ pub(super) trait Tables: Clone {
     fn bytes(&self) -> u64;
     fn arrays(&self) -> Vec<&dyn Array>;
 
-    /// Stays valid when the filter grows.
+    /// The result stays valid when the filter grows.
     fn hash(&self, item: &[u8]) -> Self::Hash;
     fn prefetch(&self, hash: &Self::Hash);
-    /// What a write needs beyond that.
+    /// Prefetches the repeat counts too, which only a write needs.
     fn prefetch_counts(&self, _hash: &Self::Hash) {}
     fn contains(&self, hash: &Self::Hash) -> bool;
     fn count(&self, hash: &Self::Hash) -> u64;
@@ -50,7 +51,7 @@ pub(super) struct Scalable<T> {
     pub(super) tables: T,
     /// Copies held. RedisBloom's data need not have this agree with its slots.
     pub(super) items: u64,
-    /// Since the last compaction.
+    /// Deletes since the last compaction.
     pub(super) deletes: u64,
 }
 
@@ -86,7 +87,7 @@ impl<T: Tables> Scalable<T> {
         with_kernel!(|_kernel| self.add(&self.tables.hash(item), mode, budget, &mut None))
     }
 
-    /// `each` also hears how many tables there are.
+    /// `each` also gets the number of tables.
     pub(super) fn insert_each<E>(
         &mut self,
         items: impl Iterator<Item: AsRef<[u8]>>,
@@ -140,7 +141,7 @@ impl<T: Tables> Scalable<T> {
         hash
     }
 
-    /// `growth_error` remembers a failure to grow, so that a batch tries only once.
+    /// `growth_error` remembers a failure to grow, so that a batch tries to grow only once.
     #[inline(always)]
     fn add(
         &mut self,

@@ -1,9 +1,9 @@
-//! Item hashes. Every one of them decides stored bytes.
+//! Item hashes. They decide stored bytes, so every function and constant here is part of a format.
 
 pub(crate) mod murmur;
 pub(crate) mod range;
 
-/// An item's XXH3 hash, from which the native layouts draw all they need.
+/// An item's 128-bit XXH3 hash. Native layouts hash an item once, and derive all else from this.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct ItemHash {
     pub(crate) low: u64,
@@ -17,7 +17,7 @@ impl ItemHash {
         Self { low: hash as u64, high: (hash >> 64) as u64 }
     }
 
-    /// One of a series of words that are as good as independent.
+    /// The `index`th 64-bit word: the two halves, and then double hashing of them, mixed.
     #[inline(always)]
     pub(crate) fn word(self, index: u32) -> u64 {
         match index {

@@ -1,4 +1,5 @@
-//! MurmurHash2 and MurmurHash64A, which RedisBloom's formats are built on.
+//! Austin Appleby's MurmurHash2 and MurmurHash64A, which RedisBloom's formats are built on. The
+//! multipliers and shifts are those of the algorithms.
 //!
 //! Both scramble each word of the item before the seed comes in, so one pass serves many seeds.
 

@@ -1,6 +1,6 @@
 //! Range reduction: from a hash to an index, without a division.
 
-/// Maps a word to `0..range` by its high bits.
+/// Maps a word to `0..range` by its high bits: Lemire's multiply and shift.
 #[inline(always)]
 pub(crate) fn reduce(word: u64, range: u64) -> u64 {
     ((u128::from(word) * u128::from(range)) >> 64) as u64

@@ -1,15 +1,15 @@
 //! The time of a windowed structure, in ticks since 1970. It never goes back, whatever the wall
 //! clock does.
 
-/// Part of the format of windowed Bloom filters.
+/// An item outlives its window by at most one tick. Part of the format of windowed Bloom filters.
 pub(crate) const TICKS_PER_WINDOW: u64 = 4;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Clock {
     window_seconds: u32,
-    /// It wraps, and is not stored.
+    /// Counts writes, so that a command can tell whether it made one. It wraps, and is not stored.
     writes: u32,
-    /// Of the last write. It is stored.
+    /// The tick of the last write. It is stored.
     tick: u64,
     /// The latest time of a write since the structure was made or loaded. It is not stored.
     latest_ms: u64,
@@ -56,7 +56,7 @@ impl Clock {
         self.writes
     }
 
-    /// The same on every replica.
+    /// When the last write's tick began, which is the same on every replica.
     pub(crate) fn tick_start_ms(&self) -> u64 {
         self.tick.saturating_mul(self.tick_ms())
     }

@@ -1,4 +1,7 @@
-//! An item's column in each row of a sketch: `MurmurHash2(item, seed = row) mod width`.
+//! The rows and columns of a sketch, and an item's cell in each row.
+//!
+//! Its column is `MurmurHash2(item, seed = row) mod width`, as in RedisBloom. One pass over the
+//! item hashes it for [`LANES`] rows at once.
 
 use crate::cpu::{Kernel, LANES, Lanes, prefetch};
 use crate::hash::range::Width;
@@ -27,7 +30,7 @@ impl Grid {
         Self { width: width as usize, depth: depth as usize, modulus: Width::new(width) }
     }
 
-    /// The first columns, and the item's hash under `spare_seed`. Asks for the cells as well.
+    /// The item's columns in the first rows, and its hash under `spare_seed`. Prefetches its cells.
     #[inline(always)]
     pub(crate) fn locate<Cell>(
         &self,

@@ -1,6 +1,7 @@
-//! How a native filter that grows shares out the error rate that it promised.
+//! How a growing native filter divides its target false positive rate among its layers. Part of
+//! format version 1.
 
-/// No chain has more layers or tables than this.
+/// No filter has more layers or tables than this.
 pub(crate) const LAYERS_MAX: usize = 65_535;
 
 /// A requested rate above this is lowered to it.
@@ -8,8 +9,9 @@ pub(crate) const RATE_MAX: f64 = 0.25;
 
 /// The rate that the next layer may have, after layers that have the rates `spent`.
 ///
-/// Layer `i` gets one part in `i + 4` of what is left. So the shares fall as `1 / i^2` and not as
-/// `2^-i`, and what rounding left unspent goes to all later layers.
+/// Layer `i` gets `1 / (i + 4)` of what is left, which makes the shares fall as `1 / i^2`. Halving
+/// them, as is usual, would make the last and largest layers cost the most bits an item. The 4
+/// keeps the first, small layers from taking much.
 pub(crate) fn later_rate(target: f64, spent: impl ExactSizeIterator<Item = f64>) -> f64 {
     let parts = spent.len() + 4;
     spent.fold(target, |left, rate| left - rate) / parts as f64

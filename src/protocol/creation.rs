@@ -3,7 +3,7 @@
 use super::settings::{LayoutName, Settings};
 use super::{Argument, ErrorReply, Outcome, TIMED_IN_VERBATIM_SCRIPT, letter};
 
-/// What decides a command's meaning, beside its words.
+/// What decides a command's meaning, beside its arguments.
 #[derive(Clone, Copy)]
 pub(crate) struct Context {
     pub(crate) settings: Settings,

@@ -38,7 +38,7 @@ pub(crate) trait Argument: AsRef<[u8]> {
 /// An error reply. Its text never quotes the client, whose bytes could break the protocol.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum ErrorReply {
-    /// Worded by the server.
+    /// The server supplies the text.
     Arity,
     Text(Cow<'static, str>),
 }

@@ -6,7 +6,7 @@ use crate::topk::Spec;
 const REDISBLOOM_DEFAULT_WIDTH: u32 = 8;
 const INCREMENT_MAX: u32 = 100_000;
 
-/// With the gap that RedisBloom's has.
+/// RedisBloom's text, with its run of spaces.
 const BAD_INCREMENT: &str = "TopK: increment must be an integer greater or equal to 0                            and smaller or equal to 100,000";
 
 /// `k [width depth decay]`

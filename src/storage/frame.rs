@@ -17,10 +17,11 @@ use super::codec::{CUT_SHORT, Packed};
 use crate::base::error::{Error, Result, verify};
 use crate::hash::mix;
 
-/// Read as RedisBloom's header, this has billions of layers, or buckets that are no power of two.
+/// No RedisBloom header starts so: it would have billions of layers, or buckets that are no power
+/// of two.
 const MAGIC: &[u8] = b"rustbloom\xff\xff\xff";
 
-/// Bounds what decoding a body may allocate. The longest chain, with every stash full, takes 39 MB.
+/// Bounds what decoding a body may allocate. The most tables, with every stash full, take 39 MB.
 const BODY_LIMIT: usize = 40 << 20;
 const BODY: Configuration<LittleEndian, Varint, Limit<BODY_LIMIT>> =
     bincode::config::standard().with_limit();
@@ -33,18 +34,20 @@ pub(crate) struct Tag {
     pub(crate) version: u8,
 }
 
-/// Tells whether chunks that were read at different times make one whole filter.
+/// A dump is read a chunk at a time while clients write. Its header and every chunk carry this, so
+/// that a loader can tell whether they make one whole filter.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Stamp {
-    /// Follows the parameters, and every write that could move or remove an item.
+    /// A running hash of the parameters, and of every write that could move or remove an item.
     pub(crate) history: u32,
-    /// Tells a Bloom filter from a look-alike that took its key.
+    /// A hash of a Bloom filter's first item. It tells the filter from another with the same
+    /// parameters that has replaced it under its key.
     pub(crate) first_item: u32,
-    /// Never falls while `history` stays.
+    /// The item count, which never falls while `history` stays the same.
     pub(crate) items: u64,
 }
 
-/// The history after a write that `detail` describes.
+/// Hashes one more write into [`Stamp::history`]. `detail` is anything that identifies the write.
 #[inline(always)]
 pub(crate) fn next_history(history: u32, detail: u64) -> u32 {
     (mix(detail ^ (u64::from(history) + 1)) >> 32) as u32

@@ -41,7 +41,7 @@ fn sorted(nodes: &[Centroid]) -> Vec<Centroid> {
         sort(&mut nodes);
         return nodes;
     }
-    // Plain observations sort three times as fast as integers.
+    // Plain observations can be sorted as integers, which is faster.
     let mut keys: Vec<i64> =
         nodes.iter().map(|it| flip_negative(it.mean.to_bits() as i64)).collect();
     keys.sort_unstable();
@@ -61,9 +61,9 @@ fn interleaved(a: &[Centroid], b: &[Centroid]) -> Vec<Centroid> {
     nodes
 }
 
-/// Spreads each centroid that is far too heavy for a digest of `total` over the values that the
-/// curve gives it, in pieces of the same joint mean. RedisBloom's are that heavy, and those of a
-/// lower compression. Left whole, later values from within their range would pile up beside them.
+/// Splits each centroid that is far too heavy for a digest of `total` into pieces, spread over its
+/// range with the same joint mean. RedisBloom's centroids are that heavy, as are those of a lower
+/// compression. Left whole, later values from within their range would pile up beside them.
 pub(super) fn refined(centroids: &[Centroid], total: u64, compression: u64) -> Cow<'_, [Centroid]> {
     let piece_max = (total / (2 * compression)).max(1);
     // How far to either side of its mean a centroid is to be spread, if at all.

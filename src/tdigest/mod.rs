@@ -1,7 +1,16 @@
-//! The merging t-digest (Dunning and Ertl, 2019), in RedisBloom's format.
+//! The merging t-digest, in RedisBloom's format (Dunning and Ertl, "Computing Extremely Accurate
+//! Quantiles Using t-Digests", 2019).
 //!
-//! Reads are not replicated, so they must not fold the digest. They fold a copy, and keep it until
-//! the next write.
+//! Observations are summarised as centroids, each a mean and a weight, and lighter towards the
+//! tails. New values are buffered, and compressed into the centroids when the buffer is full.
+//!
+//! ```text
+//! nodes: sorted centroids | buffered values (together at most 6 * compression + 10)
+//! node:  f64 mean | u64 weight
+//! ```
+//!
+//! Reads are not replicated, so they must not compress the digest. They compress a copy, which is
+//! cached until the next write.
 
 mod compress;
 mod curve;
@@ -26,7 +35,7 @@ pub(crate) struct TDigest {
     compression: u64,
     min: f64,
     max: f64,
-    /// The centroids of the last fold, sorted, and then what has come since.
+    /// The centroids of the last compression, sorted, and then what has come since.
     nodes: Vec<Centroid>,
     counts: Counts,
     curve: OnceLock<Curve>,
@@ -53,6 +62,7 @@ pub(crate) struct Counts {
     pub(crate) compressions: u64,
 }
 
+/// RedisBloom's rule, and part of the format.
 fn capacity_for(compression: u64) -> u64 {
     compression.saturating_mul(6).saturating_add(10)
 }
@@ -140,7 +150,7 @@ impl TDigest {
         })
     }
 
-    /// The nodes as a fold would leave them.
+    /// The nodes as compressing would leave them.
     fn centroids(&self) -> Cow<'_, [Centroid]> {
         match self.nodes.split_at(self.counts.merged_nodes as usize) {
             (merged, []) => merged.into(),

@@ -1,8 +1,8 @@
-//! RedisBloom's fields for a t-digest, which is always saved folded.
+//! RedisBloom's fields for a t-digest, which is always saved compressed.
 //!
 //! ```text
-//! compression | min | max | capacity | merged | unmerged | folds | merged weight | unmerged weight
-//! the means | the weights
+//! compression | min | max | capacity | merged nodes | unmerged nodes | compressions
+//! merged weight | unmerged weight | the means | the weights
 //! ```
 
 use super::{Centroid, OVERHEAD_BYTES, TDigest, WEIGHT_MAX, bytes_for, capacity_for};

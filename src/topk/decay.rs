@@ -1,5 +1,8 @@
-//! Chance in a Top-K: each unit of another item lowers a count by 1 with probability
-//! `decay^count`. The draws follow from state in the value, so every replica makes the same.
+//! HeavyKeeper's exponential decay: each unit of another item lowers a count by 1 with probability
+//! `decay^count`.
+//!
+//! The random generator's state is stored in the value, so every replica makes the same draws. That
+//! makes every generator and constant here part of the format.
 
 use crate::base::heap::heap_blocks;
 use crate::base::math::{ln, ln_1p, power};
@@ -13,7 +16,8 @@ const THRESHOLDS_MAX: usize = 512;
 /// Below this chance it is quicker to draw how many trials fail than to make them.
 const SKIP_BELOW: f64 = 1.0 / 16.0;
 
-/// SplitMix64, for which any state is as good as another: RedisBloom leaves addresses there.
+/// SplitMix64 (Steele, Lea and Flood, 2014). Any state is as good as another, which matters because
+/// data from RedisBloom has an address where we store it.
 #[derive(Clone, Copy)]
 pub(super) struct Generator(pub(super) u64);
 
@@ -24,7 +28,8 @@ impl Generator {
         mix(self.0)
     }
 
-    /// A draw for each of several rows, from one word.
+    /// A draw for each of several rows, from one word. Lanes are a golden-ratio step apart, and are
+    /// mixed with the multipliers of Chris Wellons's `lowbias32` hash.
     #[inline(always)]
     pub(super) fn lanes(&mut self) -> Lanes {
         let word = self.next();
@@ -43,7 +48,8 @@ impl Generator {
     }
 }
 
-/// Cheap further draws from one word of the generator.
+/// Cheap further draws from one word of the generator: a linear congruential generator with a
+/// multiplier from Steele and Vigna (2021).
 struct Draws(u64);
 
 impl Draws {
@@ -57,9 +63,9 @@ impl Draws {
 #[derive(Clone)]
 pub(super) struct Decay {
     pub(super) base: f64,
-    /// By count. It ends with the first 0, unless that lies far out.
+    /// `decay^count * 2^31` for each count, up to the first that is 0 or to [`THRESHOLDS_MAX`].
     thresholds: Box<[u32]>,
-    /// The last count in the table if that is 0, and else none that a cell can have.
+    /// The count from which the threshold is 0, or `u32::MAX` if the table does not reach it.
     zero_from: u32,
 }
 
@@ -152,7 +158,7 @@ impl Decay {
 mod tests {
     use super::*;
 
-    /// One number for an outcome, rising with the wear.
+    /// One number for an outcome, which rises with the decay that it shows.
     fn score(decayed: Decayed) -> f64 {
         match decayed {
             Decayed::DownTo(count) => -f64::from(count),

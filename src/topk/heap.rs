@@ -1,4 +1,4 @@
-//! The list: a heap of `k` places with the least count first, and an index from item to place.
+//! The top-k list: a binary min-heap of `k` places by count, and a hash index from item to place.
 //!
 //! The order of the heap is stored, so it moves exactly as RedisBloom's does.
 

@@ -1,4 +1,9 @@
-//! The `k` most frequent items, by HeavyKeeper (Gong and others, 2018), in RedisBloom's format.
+//! The `k` most frequent items, in RedisBloom's format (Gong and others, "HeavyKeeper: An Accurate
+//! Algorithm for Finding Top-k Elephant Flows", 2018).
+//!
+//! An item has one cell in each row of a grid. It counts up in cells that it owns, and decays the
+//! counts of other owners with a chance that falls as they rise. So frequent items keep their
+//! cells, and rare ones lose them. A min-heap lists the `k` items with the highest counts.
 //!
 //! ```text
 //! grid: depth rows of width cells; cell: u32 fingerprint | u32 count
@@ -23,6 +28,7 @@ use crate::parts::grid::{Columns, Grid};
 use decay::{Decay, Decayed, Generator};
 use heap::{Heap, PLACE_BYTES};
 
+/// RedisBloom's seed for an item's MurmurHash2 fingerprint. Part of the format.
 const FINGERPRINT_SEED: u32 = 1919;
 const CELL_BYTES: u64 = 8;
 const OVERHEAD_BYTES: u64 = 160;
@@ -42,8 +48,8 @@ pub(crate) struct Spec {
 }
 
 impl Spec {
-    /// Sizes that suit `k`. On skewed streams a width of 15 k finds over 99% of the true top `k`,
-    /// and the 200 keep a small `k` as good.
+    /// Sizes that suit `k`. On skewed streams a width of 15 k finds over 99% of the true top `k`.
+    /// The added 200 keep a small `k` as good.
     pub(crate) fn defaults(k: u32) -> Self {
         Self { k, width: k.saturating_mul(15).saturating_add(200), depth: 7, decay: 0.9 }
     }
@@ -145,8 +151,9 @@ impl TopK {
         self.heap.offer(located.item, located.fingerprint, estimate)
     }
 
-    /// Decay cannot wear down a cell that holds a few hundred, however large the increment. But the
-    /// increment itself is certain, so the item counts for at least that, above any listed count.
+    /// Adds `units` at once. Decay cannot empty a cell that holds a few hundred, however large the
+    /// increment. But the increment is certain, so the item counts for at least its listed count
+    /// plus `units`.
     #[inline(always)]
     fn increment(
         &mut self,
@@ -174,8 +181,8 @@ impl TopK {
         self.heap.offer(located.item, located.fingerprint, count)
     }
 
-    /// Writes `count` to the item's own cell, or else over the lightest of its cells if that is
-    /// lighter. Estimates and later single adds then go on from it.
+    /// Writes `count` to a cell that the item owns, or else over its cell with the lowest count, if
+    /// that is lower. Estimates and later single adds then go on from it.
     #[inline(always)]
     fn claim_cell(&mut self, kernel: impl Kernel, located: &Located<'_>, count: u32) {
         let (cells, mut cheapest) = (self.cells.as_chunks_mut().0, (u32::MAX, 0));

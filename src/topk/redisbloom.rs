@@ -2,10 +2,11 @@
 //!
 //! ```text
 //! k | width | depth | decay | grid | k records | k names, each ending in a zero byte
-//! record: u32 fingerprint | u32 name length | u64 dead | u32 count | u32 dead
+//! record: u32 fingerprint | u32 name length | u64 unused | u32 count | u32 unused
 //! ```
 //!
-//! RedisBloom leaves an address in the eight dead bytes. The first record's hold our generator.
+//! RedisBloom leaves an address in the unused `u64`, and ignores it on loading. In the first record
+//! we store our random generator's state there.
 
 use super::heap::MEMBER_BYTES;
 use super::{OVERHEAD_BYTES, Spec, TopK};

@@ -1,11 +1,16 @@
-//! The native layout: an item's bits lie in a few 64-byte blocks.
+//! The native layout: a blocked Bloom filter (Putze, Sanders and Singler, "Cache-, Hash- and
+//! Space-Efficient Bloom Filters", 2007).
+//!
+//! An item's bits lie in one 64-byte block, so a lookup costs one cache miss. At low rates one
+//! block would waste memory, so a layer has several parts, and an item has a block in each.
 //!
 //! ```text
 //! layer:  | part 0: block, block, ... | part 1: block, block, ... | ...
 //! part p: word p of the item's hash; its high bits pick the block, its low 32 the bits in it
 //! ```
 //!
-//! Every layer uses the same words. That costs no accuracy, because layers hold different items.
+//! Every layer uses the same hash words. That costs no accuracy, because layers hold different
+//! items.
 
 mod format;
 mod sizing;
@@ -25,7 +30,8 @@ pub(super) use format::TAG;
 use sizing::BLOCK_BYTES;
 pub(super) use sizing::{Shape, distinct_items};
 
-/// Most filters that may grow never do, so the first layer gets most of the promised rate.
+/// The first layer's share of the target rate. Part of the format. Most filters that may grow never
+/// do, so it is high: 3/4 costs 0.6 bits an item, where 1/2 would cost 1.4.
 const FIRST_SHARE: f64 = 0.75;
 
 /// Far more than memory holds, and low enough for sizing not to overflow.
@@ -34,15 +40,17 @@ pub(super) const LAYER_CAPACITY_MAX: u64 = 1 << 50;
 /// Layers below this size stay in the core's own cache.
 const PREFETCH_FROM_BYTES: usize = 64 << 10;
 
-/// A small layer strays from the model, so the estimated rate counts the bits of the first few.
+/// A small layer's real rate strays from the model. So for the first few layers, if they are this
+/// small, the estimated rate comes from counting set bits.
 const COUNTED_LAYERS: usize = 8;
 const COUNTED_BYTES: usize = 4 << 10;
 
 #[derive(Clone)]
 pub(super) struct Blocked {
     pub(super) seed: u64,
-    /// The promise for the whole chain.
+    /// The target false positive rate of the whole filter.
     pub(super) rate: f64,
+    /// These two are fields of the dump's stamp.
     history: u32,
     first_item: u32,
 }
@@ -80,8 +88,8 @@ impl Scheme for Blocked {
         ItemHash::of(item, self.seed)
     }
 
-    /// All blocks in the newest layer, where items go. In the others the first block nearly
-    /// always settles it.
+    /// Every block in the newest layer, which an add writes to. In older layers only the first
+    /// block, since that nearly always rules an item out.
     #[inline(always)]
     fn prefetch(layers: &[Layer<Shape>], hash: ItemHash) {
         let Some((newest, sealed)) = layers.split_last() else { return };
@@ -160,7 +168,8 @@ impl Scheme for Blocked {
         (layer.shape.rate, layer.shape.hashes() as f64)
     }
 
-    /// An intersection counts its common items here, and in its layer as many as its bits are worth.
+    /// After an intersection `items` is the estimate of common items. The layer's own count stays
+    /// higher: it says how full the bits are, and so when to grow.
     fn replace_count(filter: &mut Scalable<Self>, items: u64, detail: u64) {
         filter.items = items;
         filter.scheme.history = next_history(filter.scheme.history, detail);
@@ -176,7 +185,7 @@ fn first_shape(spec: &Spec) -> Result<Shape> {
     shape_for(spec.capacity, first_rate(spec))
 }
 
-/// The first layer's part of the rate: all of it, if there can be no other.
+/// The first layer's rate: the whole target, if the filter cannot grow.
 pub(super) fn first_rate(spec: &Spec) -> f64 {
     spec.growth().map_or(spec.rate, |_| spec.rate * FIRST_SHARE)
 }

@@ -1,6 +1,7 @@
-//! The shape of a native layer, from an exact model of its error rate.
+//! The shape of a native layer, from an exact model of a blocked filter's false positive rate.
 //!
-//! Replicas size their own layers, so every step here is part of format version 1.
+//! The classic formula assumes that bits fill evenly, which blocks do not. Replicas size their own
+//! layers, so every step and constant here is part of format version 1.
 
 use std::f64::consts::LN_2;
 
@@ -13,15 +14,16 @@ use crate::cpu::{BLOCK_PROBES_MAX, Block};
 pub(in crate::bloom) const BLOCK_BYTES: u64 = size_of::<Block>() as u64;
 const BLOCK_BITS: f64 = (8 * BLOCK_BYTES) as f64;
 
-/// The most halvings of the rate that one block is asked for. Blocks fill unevenly, which costs 4%
-/// more memory at this point and rises fast; each further part costs a cache line for each item.
+/// A layer gets one part for each 7.25 bits of `log2(1 / rate)`. Blocks fill unevenly, which costs
+/// 4% more memory than a classic filter at this point and rises fast beyond it. Each further part
+/// costs a cache miss for each item.
 const RATE_BITS_PER_PART: f64 = 7.25;
 
 /// More than the lowest rate needs.
 pub(super) const PARTS_MAX: u16 = 256;
 
 /// An item's bits in a block come from 32 bits of its hash, so two items may share them all. This
-/// is that chance, with an allowance for patterns that nearly coincide.
+/// is that chance, 2^-32, times 4 as an allowance for patterns that nearly coincide.
 const SAME_PATTERN: f64 = 4.0 / (1u64 << 32) as f64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
@@ -40,7 +42,7 @@ impl Shape {
     pub(in crate::bloom) fn fit(capacity: u64, rate: f64) -> Self {
         let rate_bits = -ln(rate) / LN_2;
         let parts = (rate_bits / RATE_BITS_PER_PART).ceil();
-        // A little under the classic optimum, as is best for uneven blocks.
+        // The classic optimum is `rate_bits` probes in all. Fuller blocks favour slightly fewer.
         let probes = (0.96 * rate_bits / parts).round().max(1.0);
         let draws = distinct_items(capacity as f64, rate, parts * probes);
         let classic_blocks = capacity as f64 * rate_bits / LN_2 / BLOCK_BITS / parts;
@@ -67,7 +69,7 @@ impl Shape {
         self.blocks_per_part.saturating_mul(u64::from(self.parts) * BLOCK_BYTES)
     }
 
-    /// All of an item's bits.
+    /// How many bits an item sets: the `k` of the literature.
     pub(super) fn hashes(&self) -> u64 {
         u64::from(self.parts) * u64::from(self.probes)
     }
@@ -83,7 +85,7 @@ impl Shape {
         (1.0 - power(1.0 - 1.0 / BLOCK_BITS, self.probes.into())) / self.blocks_per_part as f64
     }
 
-    /// The error rate that these very bits have.
+    /// The false positive rate of a layer with exactly these bits.
     pub(super) fn rate_of(&self, bits: &[u8]) -> f64 {
         let block_rate = |block| power(count_ones(block) as f64 / BLOCK_BITS, self.probes.into());
         let parts = bits.chunks((self.blocks_per_part * BLOCK_BYTES) as usize);
@@ -96,8 +98,9 @@ impl Shape {
         power(part_rate(draws, self.blocks_per_part, self.probes), self.parts.into())
     }
 
-    /// The model gives a mean over all sets of items. One small layer strays from it, and this
-    /// factor covers about three standard deviations.
+    /// The model gives the mean rate over all sets of items. One layer's rate strays from it, the
+    /// more the fewer blocks and the more probes it has. This factor covers about three standard
+    /// deviations: `1 / sqrt(blocks)` at 7 probes.
     fn variance_margin(&self) -> f64 {
         let spread = power(f64::from(self.probes) / 7.0, 2);
         1.0 + spread * (f64::from(self.parts) / self.blocks_per_part as f64).sqrt()
@@ -106,6 +109,9 @@ impl Shape {
 
 /// How many distinct items a layer has been offered when it has counted `count` and its rate is
 /// `rate`. False positives go uncounted, but the bits are as if they had been added.
+///
+/// Near capacity the rate rises as the count to the power `probes * ln 2`. So its mean while the
+/// layer filled is about `rate / (probes + 1)` times `1 / ln 2`, which is the 1.4.
 pub(in crate::bloom) fn distinct_items(count: f64, rate: f64, probes: f64) -> f64 {
     count * (1.0 + 1.4 * rate / (probes + 1.0))
 }
@@ -131,7 +137,8 @@ fn part_rate(draws: f64, blocks: u64, probes: u8) -> f64 {
     all_set.max(0.0) + SAME_PATTERN * draws / blocks as f64
 }
 
-/// The result for the least number from `start` that has one. All greater numbers have one too.
+/// Binary search with no upper bound: the result for the least number from `start` that has one.
+/// All greater numbers must have one too.
 fn least_from<T>(start: u64, attempt: impl Fn(u64) -> Option<T>) -> T {
     let (mut low, mut high, mut step) = (start, start, start / 32 + 1);
     let mut best = loop {

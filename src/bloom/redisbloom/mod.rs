@@ -1,5 +1,13 @@
-//! The `redisbloom` layout: bit `(a + i * b) mod m` of one plain array for each of `hashes`
-//! values of `i`, with `a` and `b` from MurmurHash2. Each layer has half the rate of the last.
+//! The `redisbloom` layout: a classic Bloom filter with double hashing (Kirsch and Mitzenmacher,
+//! "Less Hashing, Same Performance", 2006).
+//!
+//! ```text
+//! layer:   one array of m bits, from the lowest bit of the first byte
+//! probe i: bit (a + i * b) mod m, where a = Murmur(item) and b = Murmur(item, seed = a)
+//! ```
+//!
+//! Each layer has half the rate of the one before. Every flag, seed and rounding here is
+//! RedisBloom's, and part of its format.
 
 mod format;
 
@@ -13,11 +21,13 @@ use crate::cpu::{Kernel, prefetch};
 use crate::hash::murmur::{M64, hash32, hash64};
 use crate::hash::range::Modulus;
 
-/// Layers have the bits they need. Before RedisBloom 2.2 they had a power of two.
+/// A flag: layers have the bits they need. Before RedisBloom 2.2 they had a power of two.
 const EXACT_SIZE: u32 = 1;
+/// A flag: the hash is MurmurHash64A, not the 32-bit MurmurHash2.
 const WIDE_HASH: u32 = 4;
 const NON_SCALING: u32 = 8;
 
+/// The seed of the 32-bit hash. That of the 64-bit one is its own multiplier.
 const NARROW_SEED: u32 = 0x9747_b28c;
 
 // Rounded as RedisBloom rounds them, since they decide the stored bytes.
@@ -31,13 +41,14 @@ const LAYER_BITS_MAX: f64 = (1u64 << 62) as f64;
 /// Smaller layers stay in cache, and working out their positions twice costs more than it saves.
 const PREFETCH_FROM_BYTES: usize = 2 << 20;
 
-/// Bits that are tested without a branch. In a full layer each is a coin toss.
+/// Probes that are tested without a branch. Half the bits of a full layer are set, so a branch on
+/// each would be mispredicted half the time.
 const PROBES_AT_ONCE: u32 = 4;
 
 #[derive(Clone)]
 pub(super) struct DoubleHashed {
     flags: u32,
-    /// Stored even for a chain that does not scale.
+    /// Stored even for a filter that does not scale.
     expansion: u32,
 }
 
@@ -76,7 +87,7 @@ impl Shape {
 }
 
 impl Layer<Shape> {
-    /// In the lowest bit.
+    /// The probe's bit, in the lowest bit of the result. The higher ones are arbitrary.
     #[inline(always)]
     fn bit(&self, hash: (u64, u64), probe: u32) -> u8 {
         let position = self.shape.position(hash, probe);
@@ -113,7 +124,7 @@ impl Scheme for DoubleHashed {
             if layer.bits.len() < PREFETCH_FROM_BYTES {
                 break;
             }
-            // An add sets every bit in the newest layer. In the others a few nearly always settle it.
+            // An add writes to the newest layer. In older ones a few probes rule most items out.
             layer.prefetch_probes(hash, if age == 0 { layer.shape.hashes } else { PROBES_AT_ONCE });
         }
     }
@@ -170,7 +181,7 @@ impl Scheme for DoubleHashed {
         (layer.shape.rate, layer.shape.hashes.into())
     }
 
-    /// The format has one count, and that must be the one that decides when the layer is full.
+    /// This format has a single count, which also decides when to grow. So it takes the layer's.
     fn replace_count(filter: &mut Scalable<Self>, _items: u64, _detail: u64) {
         filter.items = filter.layers[0].count;
     }

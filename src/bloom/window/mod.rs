@@ -1,7 +1,11 @@
-//! A filter whose items expire: present for a window after their last add, and gone by a window
-//! and a quarter. It answers as a Bloom filter does, but is made of fingerprints.
+//! A sliding-window filter: an item is present for a window after its last add, and gone by a
+//! window and a quarter.
 //!
-//! Items go to the oldest table that has room, so the tables that a burst added empty themselves.
+//! It answers as a Bloom filter does, but bits cannot expire. So it is a cuckoo filter (Fan and
+//! others, 2014) whose fingerprints carry the time of their last add; [`table`] has the bytes.
+//!
+//! When a table is full, a larger one is appended. Items go to the oldest table that has room, so
+//! the tables that a burst added empty themselves, and are then dropped.
 
 mod format;
 mod table;
@@ -21,7 +25,8 @@ use crate::storage::{Zeroed, next_history};
 pub(super) use format::TAG;
 use table::Table;
 
-/// What the filter and each table count for in the size, beside the arrays.
+/// The bytes that the reported size counts for the filter and for each table, beside the arrays.
+/// They are constants, not `size_of`, so that all servers report the same.
 const OVERHEAD_BYTES: (u64, u64) = (64, 120);
 
 #[derive(Clone)]
@@ -138,8 +143,8 @@ impl Window {
         false
     }
 
-    /// Only a real write moves the filter's tick, since only that is propagated.
-    /// `growth_error` remembers a failure to grow, so that a batch tries only once.
+    /// The filter's tick moves only if the add changes an entry, since only then is it propagated.
+    /// `growth_error` remembers a failure to grow, so that a batch tries to grow only once.
     fn add(
         &mut self,
         hash: ItemHash,

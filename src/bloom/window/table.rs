@@ -1,12 +1,13 @@
-//! One table of a windowed filter: a cuckoo table of fingerprints that each carry an age tag.
+//! One table of a windowed filter: a cuckoo table of fingerprints that each carry a time tag.
 //!
 //! ```text
 //! slot:  fingerprint | the tick of its last add, mod 8 (3 bits)
 //! group: 32 buckets, and in a second array the tick at which they were last swept (u32)
 //! ```
 //!
-//! A tag is read against its group's tick, so it never wraps, however long the filter is idle.
-//! The first write to a group in a tick sweeps it. No other sweeping is needed.
+//! A tick is a quarter of the window. To sweep a group is to clear its expired entries, which the
+//! first write to it in each tick does. A tag is read relative to its group's last sweep, so it
+//! never wraps, however long the filter is idle. Every constant here is part of format version 1.
 
 use crate::base::array::{Bytes, clear};
 use crate::base::error::{Error, Result};
@@ -22,30 +23,36 @@ use crate::storage::ArraySource;
 /// An entry lives through its own tick and a whole window more.
 pub(super) const LIVE_TICKS: usize = TICKS_PER_WINDOW as usize + 1;
 
+/// The fewest that tell the five live ticks apart.
 const TAG_BITS: u8 = 3;
 const TAG_MASK: u64 = (1 << TAG_BITS) - 1;
 pub(super) const WIDTHS: std::ops::RangeInclusive<u8> = 7..=WIDTH_MAX - TAG_BITS;
 
 const BUCKET_SIZE: u8 = 4;
+/// A group's tick then costs a quarter of a bit for each slot, and a sweep reads 128 slots.
 const GROUP_BUCKETS: u64 = 32;
+/// The share of slots in use at capacity. Buckets of four fill to about 95% (Fan and others).
 const LOAD: f64 = 0.94;
+/// How many entries one insert may move: the cuckoo filters' default.
 const MOVES_MAX: u16 = 20;
 
 #[derive(Clone)]
 pub(super) struct Table {
     pub(super) hashing: PartialKey,
     pub(super) slots: Slots,
+    /// For each group, the tick of its last sweep.
     pub(super) swept: Bytes,
     /// Distinct items for each window.
     pub(super) capacity: u64,
-    /// The live entries by their age at the filter's own tick.
+    /// How many entries are 0, 1, ... ticks old, as of the filter's last write.
     pub(super) by_age: [u64; LIVE_TICKS],
     entries_max: u64,
 }
 
 heap_blocks!(Table { slots, swept });
 
-/// A steady load keeps a window and a quarter of items alive, and chance a few more.
+/// A steady `capacity` items a window keeps a window and a quarter of them alive. Four standard
+/// deviations more allow for random arrivals.
 fn entries_for(capacity: u64) -> u64 {
     capacity + capacity.div_ceil(TICKS_PER_WINDOW) + 4 * capacity.isqrt()
 }
@@ -95,7 +102,7 @@ impl Table {
         self.entries_max
     }
 
-    /// The entries that are still alive `elapsed` ticks after the filter's own tick.
+    /// How many entries are still alive `elapsed` ticks after the filter's last write.
     #[inline(always)]
     pub(super) fn live(&self, elapsed: u64) -> u64 {
         self.by_age[..(LIVE_TICKS as u64).saturating_sub(elapsed) as usize].iter().sum()
@@ -120,7 +127,7 @@ impl Table {
         }
     }
 
-    /// The place and age of the spot's entry, if it is alive.
+    /// The slot and age of the item's entry, unless it is absent or expired.
     #[inline(always)]
     pub(super) fn find(&self, candidates: &Candidates, now: u64) -> Option<(SlotIndex, usize)> {
         let place = self.slots.find_in_either(
@@ -136,14 +143,14 @@ impl Table {
         self.slots.set(place, self.slots.get(place) & !TAG_MASK | now & TAG_MASK);
     }
 
-    /// Stores a spot that has no live entry. If there is no slot, nothing changes.
+    /// Stores an item that has no live entry. If no slot can be freed, nothing changes.
     pub(super) fn insert_entry(&mut self, candidates: &Candidates, now: u64) -> bool {
         let mut at = AtTick { table: self, now };
         let free = candidates.buckets.iter().find_map(|&bucket| at.free_slot(bucket));
         let Some(place) = free.or_else(|| make_room(&mut at, candidates.buckets, MOVES_MAX)) else {
             return false;
         };
-        // Both buckets, so that a dead entry of the same spot cannot hide the new one.
+        // Both buckets, so that an expired entry of the same item cannot hide the new one.
         candidates.buckets.into_iter().for_each(|bucket| self.sweep(bucket, now));
         self.slots.set(place, candidates.fingerprint << TAG_BITS | now & TAG_MASK);
         true
@@ -183,7 +190,7 @@ impl Table {
     }
 }
 
-/// The table as eviction sees it: an expired entry is a free place.
+/// The table as eviction sees it: an expired entry is a free slot.
 struct AtTick<'a> {
     table: &'a mut Table,
     now: u64,

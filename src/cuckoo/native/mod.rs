@@ -1,5 +1,11 @@
-//! The native layout: tables that each refine the last, with fingerprints as wide as the promised
-//! error rate needs, and a count beside the slots for repeats.
+//! The native layout: a cuckoo filter with fingerprints as wide as the target rate needs.
+//!
+//! ```text
+//! table: packed slots (`Slots`) | a stash of up to 32 entries | counts of repeats (`Repeats`)
+//! ```
+//!
+//! A table takes no more entries than its capacity, so its rate is known. When all are full, a
+//! larger one with wider fingerprints is appended; `PartialKey` says how they relate.
 
 mod format;
 mod repeats;
@@ -20,7 +26,8 @@ pub(super) use format::TAG;
 use repeats::{RECORD_BYTES, Repeats};
 use table::Table;
 
-/// What the filter and each table count for in the size, beside the arrays.
+/// The bytes that the reported size counts for the filter and for each table, beside the arrays.
+/// They are constants, not `size_of`, so that all servers report the same.
 const OVERHEAD_BYTES: (u64, u64) = (80, 144);
 
 #[derive(Clone)]
@@ -79,7 +86,7 @@ impl NativeTables {
         None
     }
 
-    /// In the newest table that has room.
+    /// Adds an entry to the newest table that has room, and says whether one had.
     #[inline(always)]
     fn insert_entry(&mut self, hash: &BaseHash) -> bool {
         for table in self.tables.iter_mut().rev() {

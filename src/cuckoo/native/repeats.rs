@@ -1,4 +1,5 @@
-//! How many further copies an entry stands for. Copies in slots of their own would jam eviction.
+//! How many further copies an entry stands for. In slots of their own, copies would fill both of an
+//! item's buckets, and no eviction could move them.
 //!
 //! A hash table for each range of buckets. So a count is one cache miss away, and growing or
 //! sorting touches only a bounded page. Stored, they are 16-byte records in rising order:
@@ -25,7 +26,7 @@ const FINGERPRINT_BITS: u32 = 56;
 const PAGE_SLOTS_LOG2: u32 = 13;
 
 /// The bucket within its page above the fingerprint, in two halves, and then the count. A count of
-/// 0 marks a free place.
+/// 0 marks a free slot.
 #[derive(Clone, Copy, Default)]
 struct Counter([u32; 3]);
 

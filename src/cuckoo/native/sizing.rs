@@ -5,13 +5,15 @@ use crate::base::error::{Error, Result};
 use crate::parts::fingerprints::{PartialKey, Slots, WIDTH_MAX};
 use crate::parts::growth::{self, RATE_MAX};
 
-/// Shorter fingerprints give a bucket too few partners for the table to fill.
+/// With shorter fingerprints a bucket has too few alternates for the table to fill.
 pub(super) const WIDTH_MIN: u8 = 8;
 
-/// Enough for the default promise to start with 8-bit fingerprints.
+/// The first table's share of the target rate. It is above the load of the default buckets of 2,
+/// 0.82, which lets a default filter start with 8-bit fingerprints.
 const FIRST_SHARE: f64 = 0.85;
 
-/// The share of slots in use at capacity: safely below where eviction starts to fail.
+/// The share of slots in use at capacity. Each is a little below the load at which Fan and others
+/// saw eviction fail: 50%, 84%, 95% and 98% for buckets of 1, 2, 4 and 8.
 fn load(bucket_size: u8) -> f64 {
     match bucket_size {
         1 => 0.40,
@@ -23,7 +25,7 @@ fn load(bucket_size: u8) -> f64 {
     }
 }
 
-/// The promise when none is given: what RedisBloom's one-byte fingerprints have in a full table.
+/// The target when none is given: the rate of RedisBloom's one-byte fingerprints in a full table.
 pub(crate) fn default_rate(bucket_size: u8) -> f64 {
     (2.0 * f64::from(bucket_size) / 255.0).min(RATE_MAX)
 }

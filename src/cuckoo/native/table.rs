@@ -1,11 +1,13 @@
-//! One table of a native cuckoo filter. It holds each spot at most once.
+//! One table of a native cuckoo filter. A fingerprint is in a pair of buckets at most once, and
+//! further copies are counted in [`Repeats`].
 
 use super::repeats::Repeats;
 use crate::base::heap::heap_blocks;
 use crate::parts::fingerprints::{Buckets, Candidates, PartialKey, SlotIndex, Slots, make_room};
 
-/// Chance now and then crowds a few buckets, above all in small tables. What finds no slot waits
-/// here, so that a table holds all that it was sized for.
+/// Chance now and then overfills a few buckets, above all in small tables. Entries that find no
+/// slot go to a stash, so that a table holds all that it was sized for (Kirsch, Mitzenmacher and
+/// Wieder, "More Robust Hashing: Cuckoo Hashing with a Stash", 2009). Part of the format.
 pub(super) const STASH_MAX: usize = 32;
 
 #[derive(Clone)]
@@ -41,7 +43,7 @@ impl Table {
         if self.holds(candidates) { 1 + u64::from(self.repeats.get(candidates)) } else { 0 }
     }
 
-    /// Adds an entry for a spot that the table does not hold, if there is room.
+    /// Adds an entry for an item that the table does not hold, if there is room.
     #[inline(always)]
     pub(super) fn insert_entry(&mut self, candidates: &Candidates, moves_max: u16) -> bool {
         if self.entries >= self.capacity {
@@ -57,7 +59,7 @@ impl Table {
         true
     }
 
-    /// Says whether there was one.
+    /// Removes one copy of the item, and says whether there was one.
     #[inline(always)]
     pub(super) fn remove_copy(&mut self, candidates: &Candidates) -> bool {
         match self.copies(candidates) {
@@ -68,7 +70,7 @@ impl Table {
         true
     }
 
-    /// Removes the entry of a spot, and leaves its repeats to the caller.
+    /// Removes the item's entry, and leaves its repeats to the caller.
     pub(super) fn remove_entry(&mut self, candidates: &Candidates) {
         match self.slots.find_in_either(candidates.buckets, candidates.fingerprint, 0) {
             Some(place) => self.slots.set(place, 0),

@@ -1,6 +1,13 @@
-//! The `redisbloom` layout: one-byte fingerprints in tables of a power of two of buckets.
+//! The `redisbloom` layout: the cuckoo filter as Fan and others give it, with one-byte
+//! fingerprints.
 //!
-//! The order of searches, evictions and compaction reaches the bytes, so each is RedisBloom's.
+//! ```text
+//! table:       a power of two of buckets, each of `bucket size` bytes; 0 is a free slot
+//! fingerprint: hash mod 255 + 1, where hash = MurmurHash64A(item, seed = 0)
+//! buckets:     hash, and hash XOR fingerprint * 0x5bd1e995, both modulo the table
+//! ```
+//!
+//! The order of searches, evictions and compaction decides the bytes, so each is RedisBloom's.
 
 mod format;
 
@@ -19,7 +26,7 @@ use crate::hash::murmur::{M32, hash64};
 use crate::parts::growth::{LAYERS_MAX, joint_rate};
 use crate::storage::Array;
 
-/// What the filter and each table count for in the size, beside the slots.
+/// The bytes that RedisBloom's reported size counts for the filter and for each table.
 const OVERHEAD_BYTES: (u64, u64) = (40, 16);
 const BUCKETS_MAX: u64 = 1 << 55;
 const FREE: u8 = 0;
@@ -85,7 +92,8 @@ impl Table {
         std::mem::swap(&mut held.fingerprint, &mut self.slots[at]);
     }
 
-    /// Pushes fingerprints on from bucket to bucket, and takes it all back if none finds room.
+    /// A random walk with no randomness: evicts fingerprints from bucket to bucket, and undoes it
+    /// all if none finds a free slot.
     fn evict(&mut self, mut held: Probe, size: usize, rounds: usize) -> bool {
         for round in 0..rounds {
             self.exchange(&mut held, size, round);
@@ -107,7 +115,7 @@ impl Table {
 pub(super) struct RedisBloomTables {
     tables: Vec<Table>,
     settings: Settings,
-    /// What the sizes of new tables follow from.
+    /// The first table's buckets, from which the sizes of new tables follow.
     buckets: u64,
 }
 

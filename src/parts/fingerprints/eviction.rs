@@ -1,12 +1,15 @@
-//! Breadth-first search for the shortest series of moves that frees a slot.
+//! Breadth-first search for the shortest series of evictions that frees a slot (Li, Andersen,
+//! Kaminsky and Freedman, "Algorithmic Improvements for Fast Concurrent Cuckoo Hashing", 2014).
 //!
 //! The search only reads, so a refused item leaves the table as it was. Its order decides stored
 //! bytes, and so is part of format version 1.
 
-/// Bounds the work for one item, whatever the table's size.
+/// Bounds the work for one item, whatever the table's size. Fan and others stop at 500 evictions
+/// too. Part of the format.
 const BUCKETS_SEARCHED_MAX: usize = 500;
 
-/// Nearly all searches end within this many buckets, and so clear far less memory.
+/// Nearly all searches end within this many buckets, so they are first tried with a queue this
+/// short, which is quicker to initialise. The result is the same.
 const BUCKETS_SEARCHED_FIRST: usize = 32;
 
 #[derive(Clone, Copy, Default)]
@@ -25,7 +28,7 @@ pub(crate) trait Buckets {
 
     fn prefetch(&self, bucket: u64);
 
-    /// Puts the entry at `from` in the free place `to`.
+    /// Puts the entry at `from` in the free slot `to`.
     fn relocate(&mut self, from: SlotIndex, to: SlotIndex);
 }
 
@@ -38,7 +41,7 @@ struct Node {
     moves: u16,
 }
 
-/// Frees a place in one of two full buckets by at most `moves_max` moves.
+/// Frees a slot in one of two full buckets by at most `moves_max` moves.
 #[inline(always)]
 pub(crate) fn make_room(
     table: &mut impl Buckets,
@@ -66,7 +69,7 @@ fn search<const NODES: usize>(
     (nodes[0].bucket, nodes[1].bucket) = (starts[0], starts[1]);
     let (mut level, mut len) = (0..2, 2);
     while !level.is_empty() && nodes[level.start].moves < moves_max {
-        // A whole level is asked for before any of it is read, so its cache misses overlap.
+        // A whole level is prefetched before any of it is read, so its cache misses overlap.
         for parent in level.clone() {
             let Node { bucket, moves, .. } = nodes[parent];
             for slot in (0..table.bucket_size()).take(NODES - len) {

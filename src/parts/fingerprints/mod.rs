@@ -1,4 +1,8 @@
-//! Cuckoo hashing of fingerprints, on which native cuckoo filters and sliding windows are built.
+//! The table under native cuckoo filters and sliding windows (Fan, Andersen, Kaminsky and
+//! Mitzenmacher, "Cuckoo Filter: Practically Better Than Bloom", 2014).
+//!
+//! An item is stored as a short hash, its fingerprint, in one of two candidate buckets. If both are
+//! full, other fingerprints are evicted to their own alternate buckets.
 
 mod eviction;
 mod partial_key;

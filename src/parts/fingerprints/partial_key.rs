@@ -1,14 +1,16 @@
-//! From an item to its fingerprint and its two buckets.
+//! Partial-key cuckoo hashing: an item's fingerprint and its two candidate buckets. Either bucket
+//! follows from the other and the fingerprint alone, so an entry can move without its item. All of
+//! it is part of format version 1.
 //!
-//! A later table refines the base table: it splits each bucket into a power of two of buckets, and
-//! appends bits to each fingerprint. Shifting those bits away again gives the item's spot in any
-//! earlier table, so items that one table cannot tell apart are alike in all earlier ones. That is
-//! what makes it safe to delete from the newest table that matches, and to compact.
+//! The first table is the base. A later table splits each base bucket into a power of two of
+//! buckets, and appends bits to each fingerprint. Shifting those bits away gives the item's buckets
+//! and fingerprint in any earlier table, so items that collide in one table collide in all earlier
+//! ones. That makes it safe to delete from the newest table that matches, and to compact.
 
 use crate::hash::range::reduce;
 use crate::hash::{ItemHash, mix};
 
-/// Where an item belongs in one table.
+/// An item's two candidate buckets in one table, and its fingerprint there.
 #[derive(Clone, Copy)]
 pub(crate) struct Candidates {
     pub(crate) buckets: [u64; 2],
@@ -16,7 +18,7 @@ pub(crate) struct Candidates {
     pub(crate) fingerprint: u64,
 }
 
-/// What all tables with the same base have in common for an item.
+/// An item's hash, and its candidates in the base table, from which those in later tables follow.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct BaseHash {
     pub(crate) hash: ItemHash,
@@ -38,16 +40,19 @@ impl BaseHash {
 #[derive(Clone, Copy, Default)]
 struct BaseAlternate {
     bucket: u64,
-    /// Its top bits flip the low bits of a refined bucket.
+    /// In a later table, its top bits are XORed into the bits that splitting added to the bucket.
     flip_bits: u64,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct PartialKey {
-    /// Even, so that no bucket is its own partner.
+    /// Even, so that no bucket is its own alternate.
     pub(crate) base_buckets: u64,
+    /// The bits of a fingerprint in the base table.
     pub(crate) base_width: u8,
+    /// This table has `base_buckets << doublings` buckets.
     pub(crate) doublings: u8,
+    /// The bits that this table appends to a fingerprint.
     pub(crate) extra_width: u8,
 }
 
@@ -66,7 +71,8 @@ impl PartialKey {
         self.base_width + self.extra_width
     }
 
-    /// The chance that a new item meets one of `entries` with its own spot.
+    /// The false positive rate with `entries`: the chance that one has a new item's fingerprint in
+    /// either of its buckets.
     pub(crate) fn error_rate(&self, entries: u64) -> f64 {
         2.0 * entries as f64 / (self.buckets() as f64 * self.fingerprints() as f64)
     }
@@ -112,14 +118,15 @@ impl PartialKey {
         self.refined_alternate(bucket, base_alternate)
     }
 
-    /// The spot here of an entry of a later table.
+    /// The candidates in this table of an entry of a later one.
     pub(crate) fn coarsened(&self, later: &Self, bucket: u64, fingerprint: u64) -> Candidates {
         let bucket = bucket >> (later.doublings - self.doublings);
         let fingerprint = fingerprint >> (later.extra_width - self.extra_width);
         Candidates { buckets: [bucket, self.alternate(bucket, fingerprint)], fingerprint }
     }
 
-    /// Partners add up to an odd number modulo the base, which need be no power of two.
+    /// The two buckets add up to an odd hash of the fingerprint, modulo the number of buckets.
+    /// Unlike the usual XOR, that works for a table of any even size.
     #[inline(always)]
     fn base_alternate(&self, base_bucket: u64, base_fingerprint: u64) -> BaseAlternate {
         let word = mix(base_fingerprint);

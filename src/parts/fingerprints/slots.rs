@@ -80,7 +80,7 @@ impl Slots {
         None
     }
 
-    /// Has no branch on the data where buckets are short.
+    /// Does either bucket hold `value`? Branch-free where a bucket fits one load.
     #[inline(always)]
     pub(crate) fn either_holds(&self, [a, b]: [u64; 2], value: u64) -> bool {
         if self.slots_per_load < self.bucket_size {
@@ -118,7 +118,8 @@ impl Slots {
         ((bit * u32::from(self.width_reciprocal)) >> RECIPROCAL_BITS) as u8
     }
 
-    /// Compares the slots from `place` on at once. The lowest bit set is in the first equal one.
+    /// Compares all slots of one load at once, by the usual test for a zero field in a word. The
+    /// result's lowest set bit lies in the first equal slot; higher ones may be false.
     #[inline(always)]
     fn equal_slots(&self, place: SlotIndex, value: u64, ignored: u64) -> u64 {
         let differences = (self.bits_from(place) ^ (value * self.lows)) & !(ignored * self.lows);

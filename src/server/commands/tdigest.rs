@@ -57,7 +57,7 @@ impl Value for TDigest {
         &REGISTRY
     }
 
-    /// Clients can see RedisBloom do this, and a loaded copy then goes on as this one does.
+    /// RedisBloom compresses on saving too. The digest and a copy loaded from it then stay equal.
     fn before_save(&mut self) {
         self.compress();
     }

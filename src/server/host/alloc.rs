@@ -9,7 +9,7 @@ static ALLOCATOR: ServerAllocator = ServerAllocator;
 
 struct ServerAllocator;
 
-/// What a server's allocator promises under any build.
+/// The alignment that a server's allocator gives under any build.
 const SERVER_ALIGN: usize = 8;
 
 /// Smaller requests fail only when the whole server is lost anyway.

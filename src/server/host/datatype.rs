@@ -179,7 +179,7 @@ unsafe extern "C" fn copy<T: Value>(
 ) -> *mut c_void {
     // SAFETY: the server passes a value of this type.
     let contents = unsafe { contents::<T>(entry) };
-    // `clone` aborts if it gets no memory, so first see that this much can be had.
+    // `clone` aborts if it gets no memory, so first check that the allocator has this much.
     let budget = Limits::new(Origin::Callback(to));
     let room = budget.allow(0, contents.bytes()).and_then(|()| zeroed::<u8>(contents.bytes()));
     match std::hint::black_box(room).map(drop) {

@@ -52,7 +52,7 @@ impl Limits {
         if flags & MAXMEMORY == 0 {
             return Ok(());
         }
-        // Only a fresh look may refuse, and a command takes at most one.
+        // Only fresh figures from `INFO` may refuse, and a command reads them at most once.
         if more <= RECENT_INFO_UP_TO_BYTES || self.has_read_info.get() {
             let verdict = self.check_maxmemory(&Memory::recent(), flags, held, more);
             if verdict.is_ok() || self.has_read_info.get() {

@@ -19,7 +19,7 @@ pub(crate) trait Value: Stored + HeapBlocks {
     /// The command that loads a chunk, if there is one.
     const LOAD_CHUNK: Option<&'static CStr>;
 
-    /// The same registry every time, and another for each family.
+    /// The family's own static registry.
     fn registry() -> &'static Registry;
 
     /// For a value that has no chunks and holds nothing: the command, and the words after the key,
@@ -28,7 +28,7 @@ pub(crate) trait Value: Stored + HeapBlocks {
         None
     }
 
-    /// The one change that saving may make.
+    /// The one change that saving may make: a t-digest compresses itself.
     fn before_save(&mut self) {}
 }
 

@@ -91,7 +91,7 @@ impl Filter for Cuckoo {
         syntax::replication_args(spec)
     }
 
-    /// As in RedisBloom this is asked once for each command, and even if there is room.
+    /// As in RedisBloom, the limit on tables is checked once a command, even if there is room.
     #[inline]
     fn check_adds(filter: Option<&Self>, replication: Replication<'_>) -> Outcome {
         let is_below = filter.map_or(1, Self::table_count) < settings().cf_max_expansions;
