@@ -3,11 +3,9 @@
 mod amounts;
 mod cli;
 mod commands;
-mod files;
 mod input;
-mod plan;
-mod server;
-mod set;
+mod output;
+mod targets;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -28,7 +26,7 @@ fn main() -> ExitCode {
 
 /// Whoever reads our output has seen enough, as `head` does.
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.is::<commands::Output>()
+    error.is::<output::OutputError>()
         && error
             .downcast_ref::<std::io::Error>()
             .is_some_and(|it| it.kind() == ErrorKind::BrokenPipe)

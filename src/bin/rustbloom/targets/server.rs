@@ -9,7 +9,7 @@ use redis::{Client, Cmd, ConnectionLike, FromRedisValue, cmd};
 use rustbloom::{Family, Filter};
 
 use crate::amounts::show_rate;
-use crate::input::progress;
+use crate::output::progress;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -5,6 +5,7 @@ use rustbloom::BloomOptions;
 
 use crate::amounts::{show_bytes, show_rate};
 use crate::cli::Plan;
+use crate::output::print;
 
 const ITEMS_MAX: u64 = 1 << 40;
 
@@ -16,7 +17,11 @@ fn rates() -> impl Iterator<Item = f64> {
     (2..=31).flat_map(decade).filter(|&rate| rate <= 0.25)
 }
 
-pub fn describe(plan: &Plan) -> Result<String> {
+pub fn run(plan: &Plan) -> Result<()> {
+    print(describe(plan)?.as_bytes())
+}
+
+fn describe(plan: &Plan) -> Result<String> {
     let expansion = if plan.nonscaling { 0 } else { 2 };
     let size = |items, rate| BloomOptions::new(items, rate).expansion(expansion).bytes();
     let fits = |items, rate, memory| size(items, rate).is_ok_and(|bytes| bytes <= memory);

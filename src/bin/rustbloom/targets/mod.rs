@@ -1,13 +1,15 @@
 //! One set of items, kept in one filter or several, in files or in a server.
 
+pub mod files;
+pub mod server;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use rustbloom::{BloomOptions, Family, Filter};
 
 use crate::cli::{Shards, Sizing};
-use crate::files;
-use crate::server::Server;
+use server::Server;
 
 impl Shards {
     pub fn keys(self, key: &str) -> Vec<String> {
@@ -42,15 +44,15 @@ impl Shards {
 }
 
 /// What to make where a filter is missing. The capacity is worked out only if one is.
-pub struct Blueprint<'a> {
+pub struct Parameters<'a> {
     pub sizing: &'a Sizing,
     pub shards: Shards,
     pub total_capacity: &'a dyn Fn() -> Result<u64>,
 }
 
-impl Blueprint<'_> {
+impl Parameters<'_> {
     /// Error rate, capacity and expansion.
-    fn parameters(&self) -> Result<(f64, u64, u32)> {
+    fn resolve(&self) -> Result<(f64, u64, u32)> {
         let expansion = if self.sizing.nonscaling { 0 } else { 2 };
         Ok((self.sizing.error, self.shards.capacity((self.total_capacity)()?), expansion))
     }
@@ -62,31 +64,32 @@ pub enum Set {
 }
 
 impl Set {
-    pub fn empty_files(path: &Path, blueprint: &Blueprint<'_>) -> Result<Self> {
-        let (rate, capacity, expansion) = blueprint.parameters()?;
+    pub fn empty_files(path: &Path, parameters: &Parameters<'_>) -> Result<Self> {
+        let (rate, capacity, expansion) = parameters.resolve()?;
         let empty = |path| {
             Ok((
                 path,
                 Filter::Bloom(BloomOptions::new(capacity, rate).expansion(expansion).build()?),
             ))
         };
-        blueprint.shards.paths(path).into_iter().map(empty).collect::<Result<_>>().map(Self::Files)
+        parameters.shards.paths(path).into_iter().map(empty).collect::<Result<_>>().map(Self::Files)
     }
 
-    /// With a blueprint, a set that has none of its parts yet is created.
+    /// With parameters, a set that has none of its parts yet is created.
     pub fn open(
         name: &Path,
         url: Option<&str>,
         shards: Shards,
-        blueprint: Option<&Blueprint<'_>>,
+        parameters: Option<&Parameters<'_>>,
     ) -> Result<Self> {
         let Some(url) = url else {
             let paths = shards.paths(name);
             shards.check_last(name, |next| {
                 Ok(next.paths(name).last().is_some_and(|it| it.exists()))
             })?;
-            if let Some(blueprint) = blueprint.filter(|_| !paths.iter().any(|path| path.exists())) {
-                return Self::empty_files(name, blueprint);
+            if let Some(parameters) = parameters.filter(|_| !paths.iter().any(|path| path.exists()))
+            {
+                return Self::empty_files(name, parameters);
             }
             let read = |path: PathBuf| files::read(&path).map(|filter| (path, filter));
             return paths.into_iter().map(read).collect::<Result<_>>().map(Self::Files);
@@ -97,8 +100,8 @@ impl Set {
             Ok(server.family(&next.keys(name).pop().unwrap_or_default())?.is_some())
         })?;
         let found = keys.iter().map(|key| server.family(key)).collect::<Result<Vec<_>>>()?;
-        if let Some(blueprint) = blueprint.filter(|_| found.iter().all(Option::is_none)) {
-            let (rate, capacity, expansion) = blueprint.parameters()?;
+        if let Some(parameters) = parameters.filter(|_| found.iter().all(Option::is_none)) {
+            let (rate, capacity, expansion) = parameters.resolve()?;
             keys.iter().try_for_each(|key| server.reserve(key, rate, capacity, expansion))?;
         }
         let keys =
