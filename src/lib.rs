@@ -47,7 +47,8 @@ mod tdigest;
 mod topk;
 
 pub use api::{
-    BloomFilter, BloomOptions, CountMinSketch, CuckooFilter, Family, Filter, Item, TDigest, TopK,
+    BloomFilter, BloomOptions, CountMinSketch, CuckooFilter, CuckooOptions, Family, Filter, Item,
+    TDigest, TopK,
 };
 pub use base::error::Error;
 pub use base::stats::Stats;

@@ -1,6 +1,7 @@
 use std::time::{Duration, SystemTime};
 use std::{fmt, io};
 
+use super::item::batches;
 use super::{Family, Item};
 use crate::base::budget::Unlimited;
 use crate::base::error::Result;
@@ -138,6 +139,44 @@ impl BloomFilter {
         each: impl FnMut(bool),
     ) {
         self.0.contains_each(items.into_iter().fuse().map(T::item_bytes), self.now().now_ms, each);
+    }
+
+    /// [`Self::insert_all`] for owned items, such as a range of numbers. It takes them from the
+    /// iterator in batches, so after an error some have been taken and not added.
+    pub fn insert_iter(
+        &mut self,
+        items: impl IntoIterator<Item: Item>,
+        mut each: impl FnMut(bool),
+    ) -> Result<()> {
+        batches(items).try_for_each(|batch| self.insert_all(&batch, &mut each))
+    }
+
+    /// [`Self::contains_all`] for owned items.
+    pub fn contains_iter(&self, items: impl IntoIterator<Item: Item>, mut each: impl FnMut(bool)) {
+        batches(items).for_each(|batch| self.contains_all(&batch, &mut each));
+    }
+
+    /// [`Self::insert`], but an item that is present does not start its window again: `NOREFRESH`.
+    pub fn insert_no_refresh(&mut self, item: impl Item) -> Result<bool> {
+        let time = AddTime { refresh: false, ..self.now() };
+        self.0.insert(item.item_bytes().as_ref(), time, &Unlimited)
+    }
+
+    /// [`Self::insert_no_refresh`] by a clock of your own.
+    pub fn insert_no_refresh_at(&mut self, item: impl Item, time: SystemTime) -> Result<bool> {
+        let time = AddTime { refresh: false, ..add_time(time) };
+        self.0.insert(item.item_bytes().as_ref(), time, &Unlimited)
+    }
+
+    /// [`Self::insert_no_refresh`] for many items, in the manner of [`Self::insert_all`].
+    pub fn insert_all_no_refresh<'a, T: Item + ?Sized + 'a>(
+        &mut self,
+        items: impl IntoIterator<Item = &'a T>,
+        mut each: impl FnMut(bool),
+    ) -> Result<()> {
+        let items = items.into_iter().fuse().map(T::item_bytes);
+        let time = AddTime { refresh: false, ..self.now() };
+        self.0.insert_each(items, time, &Unlimited, |answer| answer.map(&mut each))
     }
 
     /// A filter of the items of both. They must have the same parameters, no window and one layer.

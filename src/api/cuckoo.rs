@@ -1,8 +1,9 @@
 use std::{fmt, io};
 
+use super::item::batches;
 use super::{Family, Item};
-use crate::base::budget::Unlimited;
-use crate::base::error::Result;
+use crate::base::budget::{Budget, Unlimited};
+use crate::base::error::{Error, Result};
 use crate::base::stats::Stats;
 use crate::cuckoo::{Cuckoo, CuckooLayout, InsertMode, Settings, Spec};
 use crate::storage::file;
@@ -20,19 +21,66 @@ use crate::storage::file;
 #[derive(Clone)]
 pub struct CuckooFilter(pub(crate) Cuckoo);
 
-impl CuckooFilter {
+/// The parameters of a [`CuckooFilter`].
+///
+/// ```
+/// let mut blocked = rustbloom::CuckooOptions::new(10_000, 0.0001).seed(0x5ec2e7).build()?;
+/// blocked.insert_iter(1..=100)?;
+/// assert!(blocked.contains(7));
+/// # Ok::<(), rustbloom::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct CuckooOptions(Spec);
+
+impl CuckooOptions {
     /// As `CF.RESERVE key capacity ERROR error_rate`: it grows as needed and keeps the rate.
-    pub fn new(capacity: u64, error_rate: f64) -> Result<Self> {
+    pub fn new(capacity: u64, error_rate: f64) -> Self {
         let settings = Settings { bucket_size: 2, moves_max: 20, expansion: 2 };
-        let mut spec = Spec {
+        Self(Spec {
             layout: CuckooLayout::Native1,
             capacity,
             settings,
             rate: Some(error_rate),
             seed: 0,
-        };
-        spec.choose_bucket_size()?;
-        Cuckoo::new(&spec, &Unlimited).map(Self)
+        })
+    }
+
+    /// A secret seed keeps an adversary from choosing items that collide.
+    pub fn seed(self, seed: u64) -> Self {
+        Self(Spec { seed, ..self.0 })
+    }
+
+    /// The empty filter.
+    pub fn build(self) -> Result<CuckooFilter> {
+        self.create(&Unlimited).map(CuckooFilter)
+    }
+
+    /// The size that the filter would start with. Nothing is allocated.
+    pub fn bytes(self) -> Result<u64> {
+        /// Refuses the first table, and passes its size out in the refusal.
+        struct Nothing;
+        impl Budget for Nothing {
+            fn allow(&self, held: u64, more: u64) -> Result<()> {
+                Err(Error::OutOfMemory(held + more))
+            }
+        }
+        match self.create(&Nothing) {
+            Err(Error::OutOfMemory(bytes)) => Ok(bytes),
+            other => other.map(|cuckoo| cuckoo.stats().bytes),
+        }
+    }
+
+    fn create(mut self, budget: &dyn Budget) -> Result<Cuckoo> {
+        self.0.choose_bucket_size()?;
+        Cuckoo::new(&self.0, budget)
+    }
+}
+
+impl CuckooFilter {
+    /// Short for [`CuckooOptions::new`] and [`CuckooOptions::build`].
+    pub fn new(capacity: u64, error_rate: f64) -> Result<Self> {
+        CuckooOptions::new(capacity, error_rate).build()
     }
 
     /// Adds one more copy of an item.
@@ -64,6 +112,17 @@ impl CuckooFilter {
         self.0.contains_each(items.into_iter().fuse().map(T::item_bytes), each);
     }
 
+    /// [`Self::insert_all`] for owned items, such as a range of numbers. It takes them from the
+    /// iterator in batches, so after an error some have been taken and not added.
+    pub fn insert_iter(&mut self, items: impl IntoIterator<Item: Item>) -> Result<()> {
+        batches(items).try_for_each(|batch| self.insert_all(&batch))
+    }
+
+    /// [`Self::contains_all`] for owned items.
+    pub fn contains_iter(&self, items: impl IntoIterator<Item: Item>, mut each: impl FnMut(bool)) {
+        batches(items).for_each(|batch| self.contains_all(&batch, &mut each));
+    }
+
     /// The item's copies: never too few, and too many at about the error rate.
     pub fn count(&self, item: impl Item) -> u64 {
         self.0.count(item.item_bytes().as_ref())
@@ -80,6 +139,11 @@ impl CuckooFilter {
     /// Frees the tables that removals have made needless.
     pub fn compact(&mut self) {
         self.0.compact();
+    }
+
+    /// Empties it and takes it back to its first size.
+    pub fn clear(&mut self) {
+        self.0.reset();
     }
 
     /// Its counts, size and error rate.

@@ -1,8 +1,13 @@
+use std::borrow::Cow;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
+use std::sync::Arc;
+
 /// Anything that can be put in a filter or a sketch.
 ///
 /// An item is its bytes, and so hashes alike on every platform and in every release, which
 /// [`std::hash::Hash`] does not. Text is its UTF-8. An integer is its decimal digits, as a Redis
-/// client would send it: `42`, `42_u8` and `"42"` are one item.
+/// client would send it: `42`, `42_u8` and `"42"` are one item. An IP or socket address is its
+/// text as [`std::fmt::Display`] writes it, which for IPv6 is the form of RFC 5952.
 ///
 /// ```
 /// use rustbloom::{BloomFilter, Item};
@@ -50,6 +55,30 @@ macro_rules! as_bytes {
 }
 as_bytes!(str, String, [u8], Vec<u8>);
 
+// One by one, since `impl<T: Item> Item for Box<T>` would clash with a user's own `Box<Theirs>`.
+macro_rules! as_target {
+    ($($type:ty),*) => {$(
+        impl Item for $type {
+            #[inline]
+            fn item_bytes(&self) -> impl AsRef<[u8]> {
+                &**self
+            }
+        }
+    )*};
+}
+as_target!(Box<str>, Box<[u8]>, Arc<str>, Arc<[u8]>, Cow<'_, str>, Cow<'_, [u8]>);
+
+macro_rules! as_text {
+    ($($type:ty),*) => {$(
+        impl Item for $type {
+            fn item_bytes(&self) -> impl AsRef<[u8]> {
+                self.to_string()
+            }
+        }
+    )*};
+}
+as_text!(IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6);
+
 struct Digits {
     text: [u8; 40],
     len: usize,
@@ -77,3 +106,11 @@ macro_rules! as_digits {
     )*};
 }
 as_digits!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
+
+/// Owned items in groups. An item's bytes may borrow from it, so a batch has to keep it alive.
+pub(super) fn batches<T>(items: impl IntoIterator<Item = T>) -> impl Iterator<Item = Vec<T>> {
+    const BATCH_ITEMS: usize = 1024;
+    let mut items = items.into_iter().fuse();
+    std::iter::repeat_with(move || items.by_ref().take(BATCH_ITEMS).collect::<Vec<_>>())
+        .take_while(|batch| !batch.is_empty())
+}

@@ -8,7 +8,7 @@ mod item;
 mod sketches;
 
 pub use bloom::{BloomFilter, BloomOptions};
-pub use cuckoo::CuckooFilter;
+pub use cuckoo::{CuckooFilter, CuckooOptions};
 pub use family::Family;
 pub use filter::Filter;
 pub use item::Item;
