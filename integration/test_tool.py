@@ -1,5 +1,6 @@
 """The `rustbloom` command."""
 
+import contextlib
 import os
 import pty
 import re
@@ -9,30 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness.server import StartError, free_port
 from support import TOOL, bulk, digests, fields, tool, urls
+from test_tool_support import LINES, failure, in_a_scratch_folder, remote, table  # noqa: F401
 
 CLEAN = "a\nnaïve 日本\nb c\t\n".encode()
-LINES = b"".join(url + b"\n" for url in urls(50_000))
-
-
-@pytest.fixture(autouse=True)
-def in_a_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def remote(server):
-    return ["--server", f"unix://{server.socket}"]
-
-
-def failure(*args, **options):
-    done = tool(*args, check=False, **options)
-    assert done.returncode in (1, 2) and done.stdout == b""
-    return done.stderr.decode()
-
-
-def table(output):
-    return dict(re.split(r"  +", line) for line in output.decode().splitlines() if "  " in line)
 
 
 @pytest.mark.parametrize(
@@ -50,6 +31,34 @@ def test_plan_gives_the_line_and_size_of_a_real_filter(server, known):
     assert server("BF.INFO", "key", "SIZE") == [size]
     limit = {"200MB": 200e6, "1MiB": 2**20}.get(known.split()[3], size)
     assert 0.98 * limit < size <= limit
+
+
+@pytest.mark.parametrize("kind", ["--window 7d", "--window 90m --nonscaling", "--cuckoo"])
+@pytest.mark.parametrize("known", ["--items 30k --error 0.1%", "--items 1M --memory 4MB"])
+def test_plan_for_windows_and_cuckoo_filters(server, kind, known):
+    output = tool("plan", *kind.split(), *known.split())
+    server(*output.splitlines()[-1].split())
+    stats = fields(server("CF.STATS" if "cuckoo" in kind else "BF.STATS", "key"))
+    assert stats["bytes"] == int(re.search(rb"\((\d+) bytes", output)[1]) <= 4e6
+    assert stats["window"] == {"7d": 604_800, "90m": 5400}.get([*kind.split(), ""][1])
+
+
+@pytest.mark.parametrize("kind", [[], ["--cuckoo"], ["--window", "1h"]])
+def test_plan_for_shards_gives_the_size_of_a_real_set(kind):
+    output = tool("plan", "--items", "100k", "--error", 0.01, "--shards", 7, *kind)
+    tool(*output.decode().splitlines()[-1].split()[1:], stdin=b"a\n")
+    assert table(tool("info", "FILTER"))["memory"] == table(output)["memory"].split(", ")[0]
+
+
+def test_plan_names_the_shards_or_the_setting_that_a_huge_filter_needs():
+    known = ["plan", "--items", "30B", "--error", 0.01]
+    output = tool(*known).decode()
+    size = int(re.search(r"\((\d+) bytes", output)[1])
+    limit = int(re.search(r"max-key-bytes (\d+)gb", output)[1])
+    assert (limit - 1) << 30 < size <= limit << 30
+    assert "--shards 3 " in output
+    assert b"max-key-bytes" in tool(*known, "--shards", 2)
+    assert b"max-key-bytes" not in tool(*known, "--shards", 3)
 
 
 def test_plan_says_what_is_missing_or_impossible():
@@ -132,7 +141,16 @@ def test_lines_flow_through_a_slow_pipe_and_a_closed_one_is_no_error():
         assert (process.wait(timeout=30), process.stderr.read()) == (0, b"")
 
 
-def test_progress_goes_to_a_terminal(tmp_path):
+def test_completions_and_man_pages_come_from_the_definitions(tmp_path):
+    for shell in ("bash", "zsh", "fish"):
+        assert b"json-field" in tool("completions", shell)
+    subprocess.run(["bash", "-n"], input=tool("completions", "bash"), check=True)
+    tool("man", "man1")
+    assert "rustbloom\\-common(1)" in (tmp_path / "man1/rustbloom.1").read_text()
+    assert "min\\-items" in (tmp_path / "man1/rustbloom-push.1").read_text()
+
+
+def test_progress_and_a_summary_go_to_a_terminal(tmp_path):
     (tmp_path / "lines").write_bytes(LINES)
     screen, terminal = pty.openpty()
     environment = os.environ | {"TERM": "xterm"}
@@ -140,7 +158,11 @@ def test_progress_goes_to_a_terminal(tmp_path):
         [TOOL, "build", "lines", "-o", "f"], stderr=terminal, env=environment, check=True
     )
     os.close(terminal)
-    assert b"counting" in os.read(screen, 10_000)
+    shown = b""
+    with contextlib.suppress(OSError):
+        while more := os.read(screen, 10_000):
+            shown += more
+    assert b"counting" in shown and b"read 50000 items; f has about 49" in shown
     os.close(screen)
 
 
@@ -199,9 +221,9 @@ def test_shards_follow_the_documented_rule(server):
     assert fields(server("BF.STATS", "set:0"))["layers"] == 1
     tool("pull", "set", "--shards", 3, "-o", "f", *remote(server))
     assert tool("filter", "f", "--shards", 3, stdin=LINES).split() == list(urls(600))
-    assert "more than 2 shards" in failure("filter", "set", "--shards", 2, *remote(server))
-    assert "more than 2 shards" in failure("filter", "f", "--shards", 2)
-    assert '"set:3"' in failure("add", "set", "--shards", 4, *remote(server))
+    assert "has 3 shards" in failure("filter", "set", "--shards", 2, *remote(server))
+    assert "has 3 shards" in failure("filter", "f", "--shards", 2)
+    assert "has 3 shards" in failure("add", "set", "--shards", 4, *remote(server))
 
 
 def test_server_errors_name_the_server_and_never_the_password(start):
@@ -223,21 +245,3 @@ def test_server_errors_name_the_server_and_never_the_password(start):
     for args in (["info", url], ["info", "f", url], ["push", "f", "k", "--server", f"{url}:x/y"]):
         assert "s3cret" not in failure(*args)
     assert server("KEYS", "*") == [b"text"]
-
-
-def test_tls(start, tmp_path):
-    request = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=test"
-    extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
-    subprocess.run(
-        ["openssl", *request.split(), *extensions.split()], check=True, capture_output=True
-    )
-    port, certificate = free_port(), tmp_path / "cert.pem"
-    files = ["--tls-cert-file", certificate, "--tls-key-file", tmp_path / "key.pem"]
-    try:
-        server = start("--tls-port", port, *files, "--tls-auth-clients", "no")
-    except StartError:
-        pytest.skip("this server was built without TLS")
-    args = ["add", "k", "--server", f"rediss://127.0.0.1:{port}"]
-    assert "certificate" in failure(*args, stdin=b"a\n")
-    tool(*args, stdin=b"a\n", env=os.environ | {"SSL_CERT_FILE": str(certificate)})
-    assert server("BF.EXISTS", "k", "a") == 1

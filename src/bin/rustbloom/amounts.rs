@@ -1,4 +1,6 @@
-//! Counts, sizes and rates as people type them.
+//! Counts, sizes, rates and durations as people type them.
+
+use std::time::Duration;
 
 fn scaled(text: &str, units: &[(&str, f64)]) -> Option<u64> {
     let text = text.replace('_', "").to_ascii_lowercase();
@@ -30,6 +32,22 @@ pub fn rate(text: &str) -> Result<f64, &'static str> {
     let plain = text.strip_suffix('%').map_or(text.into(), |percent| format!("{percent}e-2"));
     let rate = plain.parse().ok().filter(|&rate| rate > 0.0 && rate <= 0.25);
     rate.ok_or("expected a rate above 0 and at most 0.25, such as 0.001, 1e-6 or 0.1%")
+}
+
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    let seconds =
+        [("", 1.0), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86_400.0), ("w", 604_800.0)];
+    let milliseconds = scaled(text, &seconds.map(|(name, unit)| (name, 1000.0 * unit)));
+    // A capital M may be meant as months.
+    milliseconds
+        .filter(|&it| !text.ends_with('M') && it / 1000 < u32::MAX.into())
+        .map(Duration::from_millis)
+        .ok_or("expected a time, such as 90s, 15m, 12h, 7d or 2w")
+}
+
+/// A window is whole seconds.
+pub fn window(text: &str) -> Result<Duration, &'static str> {
+    duration(text).map(|it| Duration::from_secs(it.as_millis().div_ceil(1000) as u64))
 }
 
 /// A rate in the shorter of its two spellings, which a server reads back exactly.

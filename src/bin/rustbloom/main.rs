@@ -3,25 +3,41 @@
 mod amounts;
 mod cli;
 mod commands;
+mod exact;
 mod input;
+mod interrupt;
+mod normalization;
 mod output;
+mod server;
 mod targets;
 
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::Parser;
 
+const USAGE_STATUS: u8 = 2;
+
 fn main() -> ExitCode {
-    let (message, code) = match cli::Cli::try_parse().map(|cli| commands::run(cli.command)) {
-        Ok(Ok(())) => return ExitCode::SUCCESS,
-        Ok(Err(error)) if is_closed_pipe(&error) => return ExitCode::SUCCESS,
-        Ok(Err(error)) => (format!("rustbloom: {error:#}\n"), 1),
-        Err(usage) if usage.use_stderr() => (usage.to_string(), 2),
+    let command = match cli::Cli::try_parse() {
+        Ok(cli) => cli.command,
+        Err(usage) if usage.use_stderr() => {
+            output::report(&usage.to_string());
+            return ExitCode::from(USAGE_STATUS);
+        }
         Err(help) => help.exit(),
     };
-    _ = std::io::stderr().write_all(without_passwords(&message).as_bytes());
-    ExitCode::from(code)
+    let error_status = command.error_status();
+    let outcome = commands::run(command);
+    interrupt::checkpoint();
+    match outcome {
+        Ok(status) => status,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            output::report(&format!("rustbloom: {error:#}\n"));
+            error_status
+        }
+    }
 }
 
 /// Whoever reads our output has seen enough, as `head` does.
@@ -30,14 +46,4 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
         && error
             .downcast_ref::<std::io::Error>()
             .is_some_and(|it| it.kind() == ErrorKind::BrokenPipe)
-}
-
-/// A URL that was typed in the wrong place may be quoted in any message.
-fn without_passwords(message: &str) -> String {
-    let hide =
-        |line: &str| match line.split_once("://").map(|(head, url)| (head, url.rsplit_once('@'))) {
-            Some((head, Some((_, host)))) => format!("{head}://***@{host}"),
-            _ => line.to_owned(),
-        };
-    message.split_inclusive('\n').map(hide).collect()
 }

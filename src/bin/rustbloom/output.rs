@@ -1,9 +1,12 @@
-//! Standard output, and progress on standard error.
+//! Results on standard output; errors, warnings and progress on standard error.
 
-use std::io::{self, Write};
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::input::Batch;
 
 /// Marks an error as one of writing to standard output.
 #[derive(Debug, thiserror::Error)]
@@ -15,16 +18,68 @@ pub fn print(bytes: &[u8]) -> Result<()> {
     output.write_all(bytes).and_then(|()| output.flush()).context(OutputError)
 }
 
-pub fn print_lines<'a>(buffer: &mut Vec<u8>, lines: impl Iterator<Item = &'a [u8]>) -> Result<()> {
-    buffer.clear();
-    for line in lines {
-        buffer.extend_from_slice(line);
-        buffer.push(b'\n');
-    }
-    print(buffer)
+/// Prints records with one write for each batch, and above them the first table's header.
+#[derive(Default)]
+pub struct Printer {
+    buffer: Vec<u8>,
+    header: Option<Vec<u8>>,
 }
 
-/// Draws on stderr, and only if that is a terminal.
+impl Printer {
+    pub fn print(&mut self, batch: &Batch<'_>, chosen: impl Iterator<Item = bool>) -> Result<()> {
+        self.buffer.clear();
+        match (batch.header, &self.header) {
+            (Some(header), None) => {
+                self.header = Some(header.to_vec());
+                self.push(header);
+            }
+            (Some(header), Some(first)) if header != first => {
+                warn("the files have different headers, and only the first is printed");
+            }
+            _ => {}
+        }
+        for (record, _) in batch.records.iter().zip(chosen).filter(|&(_, is_chosen)| is_chosen) {
+            self.push(record);
+        }
+        print(&self.buffer)
+    }
+
+    #[inline]
+    fn push(&mut self, record: &[u8]) {
+        self.buffer.extend_from_slice(record);
+        self.buffer.push(b'\n');
+    }
+}
+
+/// Writes to standard error, without the password of any URL that was typed in the wrong place.
+pub fn report(message: &str) {
+    let hide =
+        |line: &str| match line.split_once("://").map(|(head, url)| (head, url.rsplit_once('@'))) {
+            Some((head, Some((_, host)))) => format!("{head}://***@{host}"),
+            _ => line.to_owned(),
+        };
+    let message: String = message.split_inclusive('\n').map(hide).collect();
+    _ = io::stderr().write_all(message.as_bytes());
+}
+
+pub fn warn(message: impl Display) {
+    tell(format_args!("warning: {message}"));
+}
+
+/// A remark for a person, which scripts and logs are spared.
+pub fn remark(message: impl Display) {
+    if io::stderr().is_terminal() {
+        tell(message);
+    }
+}
+
+fn tell(message: impl Display) {
+    // On a terminal a progress bar may be on the line.
+    let erase_line = if io::stderr().is_terminal() { "\r\x1b[K" } else { "" };
+    report(&format!("{erase_line}rustbloom: {message}\n"));
+}
+
+/// Draws on standard error, and only if that is a terminal.
 pub fn progress(activity: &'static str, total_bytes: Option<u64>) -> ProgressBar {
     let (bar, template) = match total_bytes {
         Some(total) => (

@@ -2,14 +2,26 @@
 
 use anyhow::Result;
 
-use super::{capacity_for, fill};
-use crate::cli::{Sizing, Target};
-use crate::input::Input;
-use crate::targets::{Parameters, Set};
+use super::{SetAndLines, summarize};
+use crate::input::{Input, Warnings};
+use crate::targets::Sizing;
+use crate::targets::parameters::ERROR_RATE_DEFAULT;
 
-pub fn run(target: &Target, sizing: &Sizing) -> Result<()> {
-    let (input, shards) = (Input::new(&target.files, true)?, target.shards);
-    let parameters =
-        Parameters { sizing, shards, total_capacity: &|| capacity_for(&input, sizing.capacity) };
-    fill(Set::open(&target.filter, target.server.as_deref(), shards, Some(&parameters))?, &input)
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    job: SetAndLines,
+    #[command(flatten)]
+    sizing: Sizing,
+}
+
+pub fn run(Args { job, sizing }: &Args) -> Result<()> {
+    let mut input = Input::new(&job.files, &job.selection)?;
+    let parameters = || Ok(sizing.parameters(ERROR_RATE_DEFAULT, sizing.capacity_for(&input)?));
+    let mut set = job.target().open_or_create(sizing, parameters)?;
+    input.normalize(set.shape().normalization);
+    let items = input.each_batch("adding", Warnings::Items, |batch| set.add(batch.items))?;
+    set.save()?;
+    summarize(&job.filter, &*set, items);
+    Ok(())
 }

@@ -1,20 +1,66 @@
 //! `build`: builds a filter file from lines.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
+use rustbloom::Family;
 
-use super::{capacity_for, fill};
-use crate::cli::{Shards, Sizing};
-use crate::input::Input;
-use crate::targets::{Parameters, Set};
+use super::{Minimum, summarize};
+use crate::exact::{Verdicts, chosen};
+use crate::input::{Input, Selection, Warnings};
+use crate::targets::files::TIMEOUT;
+use crate::targets::parameters::ERROR_RATE_DEFAULT;
+use crate::targets::{FileSet, Files, Parameters, Set, Shape, Shards, Sizing};
 
-pub fn run(files: &[PathBuf], output: &Path, sizing: &Sizing, shards: Shards) -> Result<()> {
-    let mut input = Input::new(files, true)?;
-    if sizing.capacity.is_none() {
+#[derive(clap::Args)]
+pub struct Args {
+    /// The lines; standard input if none is named, or for -
+    files: Vec<PathBuf>,
+    /// The filter file to write
+    #[arg(short, long, value_name = "FILTER")]
+    output: PathBuf,
+    /// Build a cuckoo filter, from which `remove` can take items. It stores each distinct item once
+    #[arg(long, conflicts_with_all = ["nonscaling", "window"])]
+    cuckoo: bool,
+    #[command(flatten)]
+    minimum: Minimum,
+    #[command(flatten)]
+    shards: Shards,
+    #[command(flatten)]
+    sizing: Sizing,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let (mut input, sizing) = (Input::new(&args.files, &args.selection)?, &args.sizing);
+    let shape = Shape { shards: args.shards.shards, normalization: args.selection.normalization };
+    let files = Files::for_reading(&args.output, TIMEOUT);
+    shape.filters().into_iter().try_for_each(|part| input.refuse_as_output(&files.path(part)))?;
+    if sizing.capacity.is_none() || args.cuckoo {
         input.spool_pipes()?;
     }
-    let parameters =
-        Parameters { sizing, shards, total_capacity: &|| capacity_for(&input, sizing.capacity) };
-    fill(Set::empty_files(output, &parameters)?, &input)
+    let (mut set, items);
+    if args.cuckoo {
+        // The filter cannot tell a repeat from a false positive, and after skipping one of those a
+        // removal would take away another item.
+        let distinct = Verdicts::distinct(&input)?;
+        let parameters =
+            sizing.parameters(ERROR_RATE_DEFAULT, sizing.capacity.unwrap_or(distinct.yes_count));
+        set = FileSet::empty(files, shape, Parameters { family: Family::Cuckoo, ..parameters })?;
+        distinct
+            .replay(&input, "adding", |batch, is_first| set.add(&chosen(batch.items, is_first)))?;
+        items = distinct.yes_count;
+    } else {
+        set = FileSet::empty(
+            files,
+            shape,
+            sizing.parameters(ERROR_RATE_DEFAULT, sizing.capacity_for(&input)?),
+        )?;
+        items = input.each_batch("adding", Warnings::Items, |batch| set.add(batch.items))?;
+    }
+    args.minimum.check("the input", items)?;
+    set.replace(&Files::for_writing(&args.output, TIMEOUT)?)?;
+    summarize(&args.output, &set, items);
+    Ok(())
 }

@@ -1,19 +1,107 @@
 //! `dedupe`: prints each line the first time it is seen.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use anyhow::Result;
-use rustbloom::BloomFilter;
+use anyhow::{Result, ensure};
+use xxhash_rust::xxh3::xxh3_128_with_seed;
 
-use super::{capacity_for, printing_input};
-use crate::output::print_lines;
+use crate::amounts;
+use crate::exact::{Table, chosen};
+use crate::input::{Input, Selection, Warnings};
+use crate::interrupt::{self, Cleanup, uninterrupted};
+use crate::output::{Printer, warn};
+use crate::targets::parameters::{PIPE_CAPACITY, seed_parser};
+use crate::targets::{Location, Set, Sizing, Target};
 
-pub fn run(files: &[PathBuf], error: f64, capacity: Option<u64>) -> Result<()> {
-    let (input, mut buffer) = (printing_input(files)?, Vec::new());
-    let mut seen = BloomFilter::new(capacity_for(&input, capacity)?, error)?;
-    input.each_batch("deduping", |items| {
-        let mut answers = Vec::with_capacity(items.len());
-        seen.insert_all(items, |is_new| answers.push(is_new))?;
-        print_lines(&mut buffer, items.iter().zip(answers).filter(|it| it.1).map(|(&it, _)| it))
+const ERROR_RATE_DEFAULT: f64 = 1e-6;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The lines; standard input if none is named, or for -
+    files: Vec<PathBuf>,
+    /// Remember lines across runs in this filter file, or with --server this key. It is created if it is missing
+    #[arg(long, value_name = "FILTER")]
+    state: Option<PathBuf>,
+    /// Forget a line this long after it was printed, or up to a quarter later, such as 7d
+    #[arg(long, value_name = "TIME", value_parser = amounts::window)]
+    window: Option<Duration>,
+    /// The share of new lines that may be lost [default: 0.000001]
+    #[arg(long, value_name = "RATE", value_parser = amounts::rate)]
+    error: Option<f64>,
+    /// The distinct lines to expect, which saves memory and time [default: the lines of the files, but 1M for a pipe and at least that for --state]
+    #[arg(long, value_name = "N", value_parser = amounts::count)]
+    capacity: Option<u64>,
+    /// A secret seed keeps an adversary from choosing lines that collide
+    #[arg(long, value_name = "N", value_parser = seed_parser())]
+    seed: Option<u64>,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    location: Location,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let Args { error, capacity, window, seed, ref location, .. } = *args;
+    let sizing = Sizing { error, capacity, nonscaling: false, window, seed };
+    let input = Input::for_printing(&args.files, &args.selection)?;
+    if let Some(state) = &args.state {
+        return with_state(input, state, &sizing, args);
+    }
+    ensure!(
+        location.server.server.is_none() && location.shards.shards.is_none(),
+        "--server and --shards need --state"
+    );
+    let mut seen =
+        sizing.parameters(ERROR_RATE_DEFAULT, sizing.capacity_for(&input)?).build_bloom()?;
+    let (mut printer, mut answers) = (Printer::default(), Vec::new());
+    let read = input.each_batch("deduping", Warnings::Records, |batch| {
+        seen.insert_all_no_refresh(batch.items, |is_new| answers.push(is_new))?;
+        printer.print(batch, answers.drain(..))
+    });
+    read.map(drop)
+}
+
+fn with_state(mut input: Input, name: &Path, sizing: &Sizing, args: &Args) -> Result<()> {
+    // A state outlives its first input, which may be small.
+    let least = if sizing.capacity.is_some() { 1 } else { PIPE_CAPACITY };
+    let parameters =
+        || Ok(sizing.parameters(ERROR_RATE_DEFAULT, sizing.capacity_for(&input)?.max(least)));
+    let target =
+        Target { name, location: &args.location, normalization: args.selection.normalization };
+    let set = target.open_or_create(sizing, parameters)?;
+    input.normalize(set.shape().normalization);
+
+    // A signal is the only end of `tail -f | rustbloom dedupe`, so a file is saved then too.
+    let (set, is_file) = (Arc::new(Mutex::new(set)), args.location.server.server.is_none());
+    let on_signal = is_file.then(|| {
+        let set = Arc::clone(&set);
+        Cleanup::new(move || {
+            interrupt::lock(&set).save().unwrap_or_else(|error| warn(format!("{error:#}")))
+        })
+    });
+    let printed = print_then_mark(&input, &set);
+    uninterrupted(|| {
+        on_signal.into_iter().for_each(Cleanup::cancel);
+        printed.and_then(|()| interrupt::lock(&set).save())
     })
+}
+
+/// In this order, so that no line is ever marked and not printed.
+fn print_then_mark(input: &Input, set: &Mutex<Box<dyn Set>>) -> Result<()> {
+    let (mut printer, mut in_batch, seed) =
+        (Printer::default(), Table::default(), fastrand::u64(..));
+    let read = input.each_batch("deduping", Warnings::Records, |batch| {
+        interrupt::checkpoint();
+        let seen = interrupt::lock(set).contains(batch.items)?;
+        in_batch.clear();
+        let is_new = |(item, is_seen): (&&[u8], bool)| {
+            !is_seen && in_batch.insert(xxh3_128_with_seed(item, seed))
+        };
+        let new: Vec<bool> = batch.items.iter().zip(seen).map(is_new).collect();
+        printer.print(batch, new.iter().copied())?;
+        interrupt::lock(set).add(&chosen(batch.items, &new))
+    });
+    read.map(drop)
 }

@@ -1,51 +1,110 @@
 //! A file for each subcommand, and what several of them share.
 
-mod add;
-mod build;
-mod dedupe;
-mod filter;
-mod info;
-mod plan;
-mod pull;
-mod push;
+pub mod add;
+pub mod build;
+pub mod check;
+pub mod common;
+pub mod completions;
+pub mod dedupe;
+pub mod filter;
+pub mod info;
+pub mod man;
+pub mod merge;
+pub mod plan;
+pub mod pull;
+pub mod push;
+pub mod remove;
 
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use clap::Args;
 
+use crate::amounts;
 use crate::cli::Command;
-use crate::input::Input;
-use crate::targets::Set;
+use crate::input::Selection;
+use crate::output::{remark, warn};
+use crate::targets::{Location, Set, Target};
 
-/// Where a filter starts when its input cannot be counted. It grows from there.
-const PIPE_CAPACITY: u64 = 1_000_000;
-
-pub fn run(command: Command) -> Result<()> {
+pub fn run(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Plan(known) => plan::run(&known),
-        Command::Build { files, output, sizing, shards } => {
-            build::run(&files, &output, &sizing, shards)
+        Command::Check(args) => return check::run(&args),
+        Command::Plan(args) => plan::run(&args),
+        Command::Build(args) => build::run(&args),
+        Command::Info(args) => info::run(&args),
+        Command::Filter(args) => filter::run(&args),
+        Command::Dedupe(args) => dedupe::run(&args),
+        Command::Common(args) => common::run(&args),
+        Command::Add(args) => add::run(&args),
+        Command::Remove(args) => remove::run(&args),
+        Command::Merge(args) => merge::run(&args),
+        Command::Push(args) => push::run(&args),
+        Command::Pull(args) => pull::run(&args),
+        Command::Completions(args) => completions::run(&args),
+        Command::Man(args) => man::run(&args),
+    }
+    .map(|()| ExitCode::SUCCESS)
+}
+
+/// A set, and the lines to ask it for or to change it by.
+#[derive(Args)]
+struct SetAndLines {
+    /// A filter file, or with --server a key
+    filter: PathBuf,
+    /// The lines; standard input if none is named, or for -
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    location: Location,
+}
+
+impl SetAndLines {
+    fn target(&self) -> Target<'_> {
+        Target {
+            name: &self.filter,
+            location: &self.location,
+            normalization: self.selection.normalization,
         }
-        Command::Info { filter } => info::run(&filter),
-        Command::Filter { target, invert } => filter::run(&target, invert),
-        Command::Dedupe { files, error, capacity } => dedupe::run(&files, error, capacity),
-        Command::Add { target, sizing } => add::run(&target, &sizing),
-        Command::Push { filter, remote } => push::run(&filter, &remote),
-        Command::Pull { remote, output } => pull::run(&remote, &output),
     }
 }
 
-/// A progress bar would get mixed up with lines that are printed to the same terminal.
-fn printing_input(files: &[PathBuf]) -> Result<Input> {
-    Input::new(files, !io::stdout().is_terminal())
+/// Keeps a feed that failed from wiping a list in silence.
+#[derive(Args)]
+struct Minimum {
+    /// With fewer items than this, fail and change nothing
+    #[arg(long, value_name = "N", value_parser = amounts::count)]
+    min_items: Option<u64>,
 }
 
-fn capacity_for(input: &Input, given: Option<u64>) -> Result<u64> {
-    given.map_or_else(|| Ok(input.count()?.unwrap_or(PIPE_CAPACITY).max(1)), Ok)
+impl Minimum {
+    /// From this many items on, [`Self::check`] has nothing to say.
+    fn enough(&self) -> u64 {
+        self.min_items.unwrap_or(1)
+    }
+
+    fn check(&self, what: &str, items: u64) -> Result<()> {
+        if let Some(least) = self.min_items {
+            ensure!(
+                items >= least,
+                "{what} has {items} items, but --min-items is {least}; nothing was changed"
+            );
+        } else if items == 0 {
+            warn(format!(
+                "{what} has no items, so the filter matches nothing; --min-items 1 makes this an error"
+            ));
+        }
+        Ok(())
+    }
 }
 
-fn fill(mut set: Set, input: &Input) -> Result<()> {
-    input.each_batch("adding", |items| set.add(items))?;
-    set.save()
+/// Tells a person how a set stands after `items` were read into it.
+fn summarize(name: &Path, set: &dyn Set, items: u64) {
+    if io::stderr().is_terminal()
+        && let Ok(summary) = set.summary()
+    {
+        remark(format!("read {items} items; {} has {}", name.display(), summary.in_brief()));
+    }
 }

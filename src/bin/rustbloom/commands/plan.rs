@@ -1,13 +1,43 @@
 //! `plan`: searches the library's own sizing, so its figures are a server's.
 
-use anyhow::{Result, bail, ensure};
-use rustbloom::BloomOptions;
+use std::time::Duration;
 
-use crate::amounts::{show_bytes, show_rate};
-use crate::cli::Plan;
+use anyhow::{Result, bail, ensure};
+use clap::ArgGroup;
+use rustbloom::Family;
+
+use crate::amounts::{self, show_bytes, show_rate};
 use crate::output::print;
+use crate::targets::{Parameters, SHARDS_MAX, Shards};
 
 const ITEMS_MAX: u64 = 1 << 40;
+/// The server's default `max-key-bytes`.
+const KEY_BYTES_MAX: u64 = 16 << 30;
+
+#[derive(clap::Args)]
+#[command(group(ArgGroup::new("known").args(["items", "error", "memory"]).multiple(true).required(true)))]
+pub struct Args {
+    /// How many distinct items, such as 100M
+    #[arg(long, value_name = "N", value_parser = amounts::count)]
+    items: Option<u64>,
+    /// The share of absent items that may seem present, such as 0.001 or 0.1%
+    #[arg(long, value_name = "RATE", value_parser = amounts::rate)]
+    error: Option<f64>,
+    /// The filter's size, such as 200MB or 1GiB
+    #[arg(long, value_name = "SIZE", value_parser = amounts::bytes)]
+    memory: Option<u64>,
+    /// Plan a slightly smaller filter that refuses items beyond its capacity
+    #[arg(long)]
+    nonscaling: bool,
+    /// Plan a filter whose items expire after this long, such as 7d. --items counts those of one window
+    #[arg(long, value_name = "TIME", value_parser = amounts::window)]
+    window: Option<Duration>,
+    /// Plan a cuckoo filter, which can remove items
+    #[arg(long, conflicts_with_all = ["nonscaling", "window"])]
+    cuckoo: bool,
+    #[command(flatten)]
+    shards: Shards,
+}
 
 /// Rates of two digits, from 0.25 down to 1e-30.
 fn rates() -> impl Iterator<Item = f64> {
@@ -17,51 +47,121 @@ fn rates() -> impl Iterator<Item = f64> {
     (2..=31).flat_map(decade).filter(|&rate| rate <= 0.25)
 }
 
-pub fn run(plan: &Plan) -> Result<()> {
-    print(describe(plan)?.as_bytes())
+/// The size of one shard, or of the only filter.
+fn key_bytes(whole: Parameters, shards: Option<u32>) -> Result<u64> {
+    whole.for_shard(shards).bytes()
 }
 
-fn describe(plan: &Plan) -> Result<String> {
-    let expansion = if plan.nonscaling { 0 } else { 2 };
-    let size = |items, rate| BloomOptions::new(items, rate).expansion(expansion).bytes();
-    let fits = |items, rate, memory| size(items, rate).is_ok_and(|bytes| bytes <= memory);
-    let ensure_fits = |items, rate, memory| {
-        let least = size(items, rate)?;
-        ensure!(
-            least <= memory,
-            "that is too little memory: {items} items at a rate of {} take {}",
-            show_rate(rate),
-            show_bytes(least)
-        );
-        Ok(())
-    };
-    let (items, rate) = match (plan.items, plan.error, plan.memory) {
-        (Some(items), Some(rate), None) => (items, rate),
-        (Some(items), Some(rate), Some(memory)) => {
-            ensure_fits(items, rate, memory).map(|()| (items, rate))?
-        }
-        (Some(items), None, Some(memory)) => {
-            ensure_fits(items, 0.25, memory)?;
-            (items, rates().take_while(|&rate| fits(items, rate, memory)).last().unwrap_or(0.25))
-        }
-        (None, Some(rate), Some(memory)) => {
-            ensure_fits(1, rate, memory)?;
-            let with_bit = |items: u64, bit: u32| {
-                if fits(items | 1 << bit, rate, memory) { items | 1 << bit } else { items }
-            };
-            ((0..=ITEMS_MAX.ilog2()).rev().fold(0, with_bit), rate)
-        }
-        _ => bail!("give two of --items, --error and --memory"),
-    };
-    let (bytes, shown_rate) = (size(items, rate)?, show_rate(rate));
-    let (bits, option) =
-        (8.0 * bytes as f64 / items as f64, if plan.nonscaling { " NONSCALING" } else { "" });
-    Ok(format!(
+impl Args {
+    fn parameters(&self, capacity: u64, error_rate: f64) -> Parameters {
+        let family = if self.cuckoo { Family::Cuckoo } else { Family::Bloom };
+        let Self { nonscaling, window, .. } = *self;
+        Parameters { family, error_rate, capacity, nonscaling, window, seed: None }
+    }
+
+    fn bytes(&self, items: u64, rate: f64) -> Result<u64> {
+        let shards = self.shards.shards;
+        Ok(key_bytes(self.parameters(items, rate), shards)?
+            .saturating_mul(shards.unwrap_or(1).into()))
+    }
+
+    /// The items and the rate.
+    fn solve(&self) -> Result<(u64, f64)> {
+        let fits = |items, rate, memory| self.bytes(items, rate).is_ok_and(|bytes| bytes <= memory);
+        let ensure_fits = |items, rate, memory| {
+            let least = self.bytes(items, rate)?;
+            ensure!(
+                least <= memory,
+                "that is too little memory: {items} items at a rate of {} take {}",
+                show_rate(rate),
+                show_bytes(least)
+            );
+            Ok(())
+        };
+        Ok(match (self.items, self.error, self.memory) {
+            (Some(items), Some(rate), None) => (items, rate),
+            (Some(items), Some(rate), Some(memory)) => {
+                ensure_fits(items, rate, memory).map(|()| (items, rate))?
+            }
+            (Some(items), None, Some(memory)) => {
+                ensure_fits(items, 0.25, memory)?;
+                (
+                    items,
+                    rates().take_while(|&rate| fits(items, rate, memory)).last().unwrap_or(0.25),
+                )
+            }
+            (None, Some(rate), Some(memory)) => {
+                ensure_fits(1, rate, memory)?;
+                let with_bit = |items: u64, bit: u32| {
+                    if fits(items | 1 << bit, rate, memory) { items | 1 << bit } else { items }
+                };
+                ((0..=ITEMS_MAX.ilog2()).rev().fold(0, with_bit), rate)
+            }
+            _ => bail!("give two of --items, --error and --memory"),
+        })
+    }
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let (items, rate) = args.solve()?;
+    let (whole, shards, bytes) =
+        (args.parameters(items, rate), args.shards.shards, args.bytes(items, rate)?);
+    let (key_bytes, bits) = (key_bytes(whole, shards)?, 8.0 * bytes as f64 / items as f64);
+    let mut text = format!(
         "items       {items}\n\
-         error rate  {shown_rate} (1 in {:.0})\n\
-         memory      {}, {bits:.2} bits an item\n\n\
-         BF.RESERVE key {shown_rate} {items}{option}\n",
+         error rate  {} (1 in {:.0})\n\
+         memory      {}, {bits:.2} bits an item\n",
+        show_rate(rate),
         1.0 / rate,
         show_bytes(bytes),
-    ))
+    );
+    if let Some(count) = shards {
+        text += &format!("shards      {count} of {}\n", show_bytes(key_bytes));
+    }
+    text += "\n";
+    if key_bytes > KEY_BYTES_MAX {
+        text += &over_limit(whole, key_bytes);
+    }
+    text += &shards.map_or_else(|| reserve_line(whole), |count| build_line(whole, count));
+    print(text.as_bytes())
+}
+
+fn over_limit(whole: Parameters, bytes: u64) -> String {
+    let fits = |&count: &u32| key_bytes(whole, Some(count)).is_ok_and(|it| it <= KEY_BYTES_MAX);
+    let shards =
+        (2..=SHARDS_MAX).find(fits).map(|count| format!(" take --shards {count} or more, or"));
+    format!(
+        "By default a server refuses a key above 16 GiB. So{} load the module with:\nmax-key-bytes {}gb\n\n",
+        shards.unwrap_or_default(),
+        bytes.div_ceil(1 << 30)
+    )
+}
+
+fn reserve_line(
+    Parameters { family, error_rate, capacity, nonscaling, window, .. }: Parameters,
+) -> String {
+    let rate = show_rate(error_rate);
+    if family == Family::Cuckoo {
+        // The server wants room for two buckets.
+        return format!("CF.RESERVE key {} ERROR {rate}\n", capacity.max(2));
+    }
+    let nonscaling = if nonscaling { " NONSCALING" } else { "" };
+    let window = window.map(|it| format!(" WINDOW {}", it.as_secs())).unwrap_or_default();
+    format!("BF.RESERVE key {rate} {capacity}{nonscaling}{window}\n")
+}
+
+fn build_line(
+    Parameters { family, error_rate, capacity, nonscaling, window, .. }: Parameters,
+    shards: u32,
+) -> String {
+    let options = [
+        Some(format!("--shards {shards} --capacity {capacity} --error {}", show_rate(error_rate))),
+        (family == Family::Cuckoo).then(|| "--cuckoo".into()),
+        nonscaling.then(|| "--nonscaling".into()),
+        window.map(|it| format!("--window {}s", it.as_secs())),
+    ];
+    format!(
+        "rustbloom build -o FILTER {}\n",
+        options.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    )
 }

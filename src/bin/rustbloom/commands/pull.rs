@@ -1,16 +1,27 @@
 //! `pull`: copies a set from a server to files.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::cli::Remote;
-use crate::targets::Set;
-use crate::targets::server::Server;
+use crate::targets::store::{Store, open_settled, read_settled};
+use crate::targets::{Files, Keys, Location, replace};
 
-pub fn run(remote: &Remote, output: &Path) -> Result<()> {
-    let mut server = Server::connect(&remote.server)?;
-    let parts = remote.shards.paths(output).into_iter().zip(remote.shards.keys(&remote.key));
-    Set::Files(parts.map(|(path, key)| Ok((path, server.pull(&key)?))).collect::<Result<_>>()?)
-        .save()
+#[derive(clap::Args)]
+#[command(after_help = super::push::DEFAULT_SERVER)]
+pub struct Args {
+    /// The server's key
+    key: String,
+    /// The filter file to write
+    #[arg(short, long, value_name = "FILTER")]
+    output: PathBuf,
+    #[command(flatten)]
+    location: Location,
+}
+
+pub fn run(Args { key, output, location }: &Args) -> Result<()> {
+    let keys = Keys::connect(key, &location.server)?;
+    let files = Files::for_writing(output, location.server.timeout)?;
+    let found = open_settled(&keys, location.shards.shards)?;
+    replace(&files, found.shape, |part| files.draft(part, &read_settled(&keys, found, part)?))
 }

@@ -1,15 +1,47 @@
 //! `push`: copies a set from files to a server.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::cli::Remote;
-use crate::targets::files;
-use crate::targets::server::Server;
+use super::Minimum;
+use crate::targets::store::{Store, open_settled, read_settled};
+use crate::targets::{Files, Keys, Location, Part, replace};
 
-pub fn run(path: &Path, remote: &Remote) -> Result<()> {
-    let mut server = Server::connect(&remote.server)?;
-    let mut parts = remote.shards.paths(path).into_iter().zip(remote.shards.keys(&remote.key));
-    parts.try_for_each(|(path, key)| server.push(&files::read(&path)?, &key))
+pub const DEFAULT_SERVER: &str =
+    "Without --server, the URL is that in RUSTBLOOM_SERVER, or else redis://127.0.0.1:6379.";
+
+#[derive(clap::Args)]
+#[command(after_help = DEFAULT_SERVER)]
+pub struct Args {
+    /// The filter file to read
+    filter: PathBuf,
+    /// The server's key
+    key: String,
+    #[command(flatten)]
+    minimum: Minimum,
+    #[command(flatten)]
+    location: Location,
+}
+
+pub fn run(Args { filter, key, minimum, location }: &Args) -> Result<()> {
+    let keys = Keys::connect(key, &location.server)?;
+    let files = Files::for_reading(filter, location.server.timeout);
+    let found = open_settled(&files, location.shards.shards)?;
+    let (parts, read) = (found.shape.filters(), |part| read_settled(&files, found, part));
+
+    // The set may be larger than our memory, so only as many shards are counted as the check needs.
+    let mut first = Some(read(parts[0])?);
+    let mut items = first.as_ref().map_or(0, |filter| filter.stats().items);
+    for &part in &parts[1..] {
+        if items < minimum.enough() {
+            items = items.saturating_add(read(part)?.stats().items);
+        }
+    }
+    minimum.check(&files.place(Part::Own), items)?;
+
+    parts.iter().try_for_each(|&part| keys.check_replaceable(part))?;
+    replace(&keys, found.shape, |part| {
+        keys.draft(part, &first.take().map_or_else(|| read(part), Ok)?)
+    })
 }

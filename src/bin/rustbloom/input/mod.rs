@@ -1,28 +1,82 @@
-//! The lines of files and standard input, streamed in batches.
+//! The records of files and standard input, and their items, streamed in batches.
 
+mod advice;
+mod decode;
+mod json;
 mod lines;
+mod records;
+mod selection;
+mod table;
 
-use std::fs::File;
-use std::io::{self, Read, Seek};
-use std::path::PathBuf;
+use std::fs::{File, Metadata};
+use std::io::{self, IsTerminal, Read, Seek};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::ProgressBar;
 
-use crate::output::progress;
+use crate::normalization::Normalization;
+use crate::output::{progress, warn};
+use advice::Advisor;
+pub use decode::FILTER_FILE_MAGIC;
 use lines::Lines;
+use records::Splitter;
+pub use selection::Selection;
+
+/// Records without their line ends, and the item of each.
+pub struct Batch<'a> {
+    /// A table's header, in the first batch of its file.
+    pub header: Option<&'a [u8]>,
+    pub records: &'a [&'a [u8]],
+    pub items: &'a [&'a [u8]],
+}
+
+/// Which warnings a reading gives.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Warnings {
+    /// Another reading of the same input gives them.
+    None,
+    /// About records that lack their item or do not fit their table.
+    Records,
+    /// Also about items that look misread.
+    Items,
+}
 
 struct Source {
     /// `None` for standard input.
     path: Option<PathBuf>,
     /// Known if it can be read twice.
     len: Option<u64>,
+    identity: Option<Identity>,
     /// What a pipe gave, kept for a second reading.
     spool: Option<File>,
 }
 
+/// A regular file's device and inode.
+type Identity = (u64, u64);
+
+fn identity(about: Metadata) -> Option<Identity> {
+    about.is_file().then(|| (about.dev(), about.ino()))
+}
+
+fn stream_identity(stream: impl AsFd) -> Option<Identity> {
+    identity(File::from(stream.as_fd().try_clone_to_owned().ok()?).metadata().ok()?)
+}
+
 impl Source {
+    fn new(path: &Path) -> Result<Self> {
+        if path == Path::new("-") {
+            let identity = stream_identity(io::stdin());
+            return Ok(Self { path: None, len: None, identity, spool: None });
+        }
+        let about = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+        ensure!(!about.is_dir(), "cannot read {}: it is a folder", path.display());
+        let len = about.is_file().then_some(about.len());
+        Ok(Self { path: Some(path.into()), len, identity: identity(about), spool: None })
+    }
+
     fn name(&self) -> String {
         self.path.as_ref().map_or("standard input".into(), |path| path.display().to_string())
     }
@@ -38,39 +92,57 @@ impl Source {
 
 pub struct Input {
     sources: Vec<Source>,
+    selection: Selection,
     shows_progress: bool,
 }
 
 impl Input {
     /// Fails at once if a file is missing, before any work is done.
-    pub fn new(files: &[PathBuf], shows_progress: bool) -> Result<Self> {
+    pub fn new(files: &[PathBuf], selection: &Selection) -> Result<Self> {
         let standard_input = [PathBuf::from("-")];
-        let source = |path: &PathBuf| {
-            if *path == standard_input[0] {
-                return Ok(Source { path: None, len: None, spool: None });
-            }
-            let about =
-                path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
-            ensure!(!about.is_dir(), "cannot read {}: it is a folder", path.display());
-            Ok(Source {
-                path: Some(path.clone()),
-                len: about.is_file().then_some(about.len()),
-                spool: None,
-            })
-        };
-        let sources = if files.is_empty() { &standard_input } else { files }.iter().map(source);
-        Ok(Self { sources: sources.collect::<Result<_>>()?, shows_progress })
+        let paths = if files.is_empty() { &standard_input } else { files };
+        let sources = paths.iter().map(|path| Source::new(path)).collect::<Result<_>>()?;
+        Ok(Self { sources, selection: selection.clone(), shows_progress: true })
     }
 
-    /// Copies pipes to temporary files, so that the input can be counted.
+    /// The input of a command that prints records.
+    pub fn for_printing(files: &[PathBuf], selection: &Selection) -> Result<Self> {
+        // A progress bar would get mixed up with lines that are printed to the same terminal.
+        let input =
+            Self { shows_progress: !io::stdout().is_terminal(), ..Self::new(files, selection)? };
+        input.refuse_identity(stream_identity(io::stdout()))?;
+        Ok(input)
+    }
+
+    /// Fails if `output` is one of the input's files, under any name.
+    pub fn refuse_as_output(&self, output: &Path) -> Result<()> {
+        self.refuse_identity(output.metadata().ok().and_then(identity))
+    }
+
+    fn refuse_identity(&self, output: Option<Identity>) -> Result<()> {
+        for source in self.sources.iter().filter(|_| output.is_some()) {
+            ensure!(
+                source.identity != output,
+                "{} is both the input and the output",
+                source.name()
+            );
+        }
+        Ok(())
+    }
+
+    /// Applies a set's normalization as well as the command line's.
+    pub fn normalize(&mut self, normalization: Normalization) {
+        self.selection.normalization = self.selection.normalization.or(normalization);
+    }
+
+    /// Copies pipes to temporary files, so that the input can be read twice.
     pub fn spool_pipes(&mut self) -> Result<()> {
         for source in self.sources.iter_mut().filter(|source| source.len.is_none()) {
             let copy = || {
                 let mut spool = tempfile::tempfile()?;
                 io::copy(&mut source.open()?, &mut spool).map(|len| (Some(len), Some(spool)))
             };
-            let context =
-                || format!("cannot keep {} in a temporary file; give --capacity", source.name());
+            let context = || format!("cannot keep {} in a temporary file in TMPDIR", source.name());
             (source.len, source.spool) = copy().with_context(context)?;
         }
         Ok(())
@@ -78,41 +150,56 @@ impl Input {
 
     /// The number of items, unless counting would use up a pipe.
     pub fn count(&self) -> Result<Option<u64>> {
-        if self.total_len().is_none() {
-            return Ok(None);
-        }
-        let mut count = 0;
-        self.each_batch("counting", |items| {
-            count += items.len() as u64;
-            Ok(())
-        })?;
-        Ok(Some(count))
+        let count = |_| self.each_batch("counting", Warnings::None, |_| Ok(()));
+        self.total_len().map(count).transpose()
     }
 
     fn total_len(&self) -> Option<u64> {
         self.sources.iter().map(|source| source.len).sum()
     }
 
+    /// Returns the number of items.
     pub fn each_batch(
         &self,
         activity: &'static str,
-        mut each: impl FnMut(&[&[u8]]) -> Result<()>,
-    ) -> Result<()> {
-        let progress = if self.shows_progress {
-            progress(activity, self.total_len())
-        } else {
-            ProgressBar::hidden()
+        warnings: Warnings,
+        mut each: impl FnMut(&Batch<'_>) -> Result<()>,
+    ) -> Result<u64> {
+        let progress = match self.shows_progress {
+            true => progress(activity, self.total_len()),
+            false => ProgressBar::hidden(),
         };
-        for source in &self.sources {
-            let context = || format!("cannot read {}", source.name());
-            let bytes = progress.wrap_read(source.open().with_context(context)?);
-            let text =
-                DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-            let mut lines = Lines::new(text);
-            while let Some(items) = lines.next_batch().with_context(context)? {
-                each(&items)?;
-            }
+        let read = |source| self.read(source, &progress, warnings, &mut each);
+        self.sources.iter().map(read).sum()
+    }
+
+    fn read(
+        &self,
+        source: &Source,
+        progress: &ProgressBar,
+        warnings: Warnings,
+        each: &mut dyn FnMut(&Batch<'_>) -> Result<()>,
+    ) -> Result<u64> {
+        let (name, mut count) = (source.name(), 0);
+        let context = || format!("cannot read {name}");
+        let bytes = progress.wrap_read(source.open().with_context(context)?);
+        let mut lines = Lines::new(decode::text(bytes).with_context(context)?);
+        let mut splitter = Splitter::new(&self.selection);
+        let advises = warnings == Warnings::Items && !self.selection.whole_lines;
+        let mut advisor = advises.then(|| Advisor::new(&name, &self.selection));
+        while let Some(chunk) = lines.next_chunk().with_context(context)? {
+            let split = splitter.split(chunk).with_context(context)?;
+            let items = split.items.as_deref().unwrap_or(&split.records);
+            advisor.iter_mut().for_each(|advisor| advisor.inspect(items));
+            each(&Batch { header: split.header, records: &split.records, items })?;
+            count += items.len() as u64;
+            let used = split.used;
+            lines.consume(used);
         }
-        Ok(())
+        advisor.iter_mut().for_each(Advisor::judge_sample);
+        if warnings != Warnings::None {
+            splitter.complaints().for_each(|complaint| warn(format!("{name}: {complaint}")));
+        }
+        Ok(count)
     }
 }

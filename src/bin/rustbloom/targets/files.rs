@@ -1,43 +1,231 @@
-//! Filter files on disk.
+//! A set's files: each appears whole or not at all, and writers wait for each other.
 
-use std::fs::File;
-use std::io::{BufReader, BufWriter};
-use std::path::Path;
+use std::fs::{self, File, Metadata, TryLockError};
+use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, fchown};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rustbloom::Filter;
-use tempfile::NamedTempFile;
+use xxhash_rust::xxh3::xxh3_64;
 
-pub fn read(path: &Path) -> Result<Filter> {
-    let filter = File::open(path).map(BufReader::new).and_then(Filter::read_from);
-    filter.with_context(|| format!("cannot read {}", path.display()))
+use super::description::{self, Description, Part};
+use super::store::{Entry, Store};
+use crate::input::FILTER_FILE_MAGIC;
+use crate::interrupt::{Cleanup, uninterrupted};
+use crate::output::{remark, warn};
+
+/// Linux's limit on a chain of symbolic links.
+const LINKS_MAX: usize = 40;
+/// For a command that has no --timeout.
+pub const TIMEOUT: Duration = Duration::from_secs(30);
+
+pub struct Files {
+    /// The set's own name, with symbolic links followed.
+    own: PathBuf,
+    timeout: Duration,
+    _lock: Option<Cleanup>,
 }
 
-/// Writes every file beside its place, and only then moves them in.
-pub fn write_all<'a>(filters: impl IntoIterator<Item = (&'a Path, &'a Filter)>) -> Result<()> {
-    let context = |path: &Path| format!("cannot write {}", path.display());
-    let mut drafts = Vec::new();
-    for (path, filter) in filters {
-        drafts.push((draft(path, filter).with_context(|| context(path))?.into_temp_path(), path));
-    }
-    for (draft, path) in drafts {
-        draft.persist(path).with_context(|| context(path))?;
-    }
-    Ok(())
+pub struct DraftFile {
+    temporary: PathBuf,
+    path: PathBuf,
+    cleanup: Cleanup,
 }
 
-fn draft(path: &Path, filter: &Filter) -> Result<NamedTempFile> {
-    let old = path.metadata().ok();
-    ensure!(old.as_ref().is_none_or(|old| old.is_file()), "it is not a regular file");
-    let folder = path.parent().context("it has no folder")?;
-    // Made by `File`, so that it has the user's usual permissions and not a temporary file's.
-    let file = tempfile::Builder::new()
-        .prefix(".rustbloom-")
-        .make_in(folder, |path| File::create_new(path))?;
-    if let Some(old) = old {
-        file.as_file().set_permissions(old.permissions())?;
+impl Files {
+    pub fn for_reading(name: &Path, timeout: Duration) -> Self {
+        Self { own: follow_links(name), timeout, _lock: None }
     }
-    filter.write_to(BufWriter::new(file.as_file()))?;
-    file.as_file().sync_all()?;
-    Ok(file)
+
+    /// Waits until no other writer has the set.
+    pub fn for_writing(name: &Path, timeout: Duration) -> Result<Self> {
+        let own = follow_links(name);
+        let lock = lock_beside(&own).with_context(|| cannot_write(&own))?;
+        Ok(Self { own, timeout, _lock: Some(lock) })
+    }
+
+    pub fn path(&self, part: Part) -> PathBuf {
+        let mut name = self.own.clone().into_os_string();
+        match part {
+            Part::Own => {}
+            Part::Sidecar => name.push(".description"),
+            Part::Shard(number) => name.push(format!(".{number}")),
+        }
+        name.into()
+    }
+
+    fn draft_with(
+        &self,
+        part: Part,
+        write: impl FnOnce(&File) -> io::Result<()>,
+    ) -> Result<DraftFile> {
+        let path = follow_links(&self.path(part));
+        let context = cannot_write(&path);
+        let draft = || {
+            ensure!(!path.exists() || path.is_file(), "it is not a regular file");
+            let temporary = path.with_file_name(format!(".rustbloom-{:016x}", fastrand::u64(..)));
+            let (file, cleanup) = uninterrupted(|| {
+                File::create_new(&temporary).map(|file| (file, removal(temporary.clone())))
+            })?;
+            // A new part of a set must be readable by those who can read the rest.
+            let models = [part, Part::Own, Part::Shard(0)].map(|it| self.path(it).metadata().ok());
+            if let Some(model) = models.iter().flatten().find(|it| it.is_file()) {
+                copy_access(model, &file, &path)?;
+            }
+            write(&file)?;
+            file.sync_all()?;
+            Ok(DraftFile { temporary, path, cleanup })
+        };
+        draft().context(context)
+    }
+}
+
+impl Store for Files {
+    type Draft = DraftFile;
+
+    const IS_SHORT_OF_ROOM: bool = false;
+
+    fn place(&self, part: Part) -> String {
+        self.path(part).display().to_string()
+    }
+
+    fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
+    fn entry(&self, part: Part) -> Result<Entry> {
+        let (path, mut start) = (self.path(part), Vec::new());
+        let context = || format!("cannot read {}", path.display());
+        match path.metadata() {
+            Ok(about) if about.is_dir() => return Ok(Entry::Foreign),
+            // A pipe can be read only once.
+            Ok(about) if !about.is_file() => return Ok(Entry::Filter),
+            _ => {}
+        }
+        match File::open(&path)
+            .and_then(|it| it.take(description::BYTES_MAX as u64).read_to_end(&mut start))
+        {
+            Err(error) if is_absence(&error) => return Ok(Entry::Missing),
+            read => read.with_context(context)?,
+        };
+        if start.starts_with(FILTER_FILE_MAGIC) {
+            return Ok(Entry::Filter);
+        }
+        Ok(Description::parse(&start)
+            .with_context(context)?
+            .map_or(Entry::Foreign, Entry::Description))
+    }
+
+    fn read(&self, part: Part) -> Result<Filter> {
+        let filter = File::open(self.path(part)).map(BufReader::new).and_then(Filter::read_from);
+        filter.with_context(|| format!("cannot read {}", self.place(part)))
+    }
+
+    /// A writer holds its lock from the start.
+    fn lock(&self) -> Result<Option<Cleanup>> {
+        Ok(None)
+    }
+
+    fn may_describe(&self, part: Part) -> Result<bool> {
+        Ok(match self.entry(part)? {
+            Entry::Missing | Entry::Description(_) => true,
+            Entry::Filter => part == Part::Own,
+            // As from `mktemp`.
+            Entry::Foreign => {
+                self.path(part).metadata().is_ok_and(|it| it.is_file() && it.len() == 0)
+            }
+        })
+    }
+
+    fn describe(&self, part: Part, description: Description) -> Result<()> {
+        self.install(self.draft_with(part, |mut file| file.write_all(&description.to_bytes()))?)
+    }
+
+    fn delete(&self, part: Part) -> Result<()> {
+        fs::remove_file(self.path(part))
+            .with_context(|| format!("cannot delete {}", self.place(part)))
+    }
+
+    fn draft(&self, part: Part, filter: &Filter) -> Result<DraftFile> {
+        self.draft_with(part, |file| filter.write_to(BufWriter::new(file)))
+    }
+
+    /// Nothing evicts a file.
+    fn confirm(&self, _: &DraftFile) -> Result<()> {
+        Ok(())
+    }
+
+    fn install(&self, draft: DraftFile) -> Result<()> {
+        fs::rename(&draft.temporary, &draft.path).with_context(|| cannot_write(&draft.path))?;
+        draft.cleanup.cancel();
+        Ok(())
+    }
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
+
+fn is_absence(error: &io::Error) -> bool {
+    matches!(
+        error.kind(),
+        ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidFilename
+    )
+}
+
+fn removal(path: PathBuf) -> Cleanup {
+    Cleanup::new(move || _ = fs::remove_file(path))
+}
+
+/// The end of a chain of symbolic links, which need not exist yet.
+fn follow_links(name: &Path) -> PathBuf {
+    let follow = |path: &PathBuf| Some(path.parent()?.join(path.read_link().ok()?));
+    let end = std::iter::successors(Some(name.to_owned()), follow).take(LINKS_MAX).last();
+    // The links under /dev/fd lead to pipes that have no name.
+    end.filter(|end| end.exists() == name.exists()).unwrap_or_else(|| name.into())
+}
+
+fn copy_access(model: &Metadata, file: &File, path: &Path) -> io::Result<()> {
+    let (owner, group) = (Some(model.uid()), Some(model.gid()));
+    if fchown(file, owner, group).is_err() {
+        // Only root may give a file away, but a member of the group can keep that.
+        let lost = if fchown(file, None, group).is_ok() { "owner" } else { "owner and group" };
+        warn(format!("{} cannot keep its {lost}", path.display()));
+    }
+    file.set_permissions(model.permissions())
+}
+
+/// Locks a hidden file, since the set's own files are replaced and may not exist yet. The holder
+/// deletes it, so whoever gets the lock next must check that it is still the one in the folder.
+fn lock_beside(own: &Path) -> Result<Cleanup> {
+    let name = own.file_name().context("it is not a file's name")?;
+    let path = own.with_file_name(format!(".rustbloom-{:016x}.lock", xxh3_64(name.as_bytes())));
+    loop {
+        let opened = match File::create_new(&path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                ensure!(!path.is_symlink(), "its lock {} is a symbolic link", path.display());
+                // Over NFS a lock needs write access, which another user's file may not give.
+                match File::options().write(true).open(&path).or_else(|_| File::open(&path)) {
+                    Err(error) if error.kind() == ErrorKind::NotFound => continue,
+                    opened => opened,
+                }
+            }
+            created => created,
+        };
+        let file = opened?;
+        if let Err(TryLockError::WouldBlock) = file.try_lock() {
+            remark(format!("waiting for another writer of {}", own.display()));
+        }
+        file.lock()?;
+        let inode = file.metadata()?.ino();
+        if path.metadata().is_ok_and(|it| it.ino() == inode) {
+            return Ok(Cleanup::new(move || {
+                _ = fs::remove_file(path);
+                drop(file);
+            }));
+        }
+    }
 }

@@ -1,183 +1,163 @@
-//! One set of items, kept in one filter or several, in files or in a server.
+//! One set of items, kept in one filter or several, in files or on a server.
 
+mod description;
+mod file_set;
 pub mod files;
-pub mod server;
+mod key_set;
+mod keys;
+pub mod parameters;
+mod replace;
+pub mod store;
+mod summary;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use rustbloom::{BloomOptions, Family, Filter};
+use clap::Args;
 
-use crate::cli::{Shards, Sizing};
-use server::Server;
+use crate::normalization::Normalization;
+use crate::output::warn;
+use crate::server::ServerOptions;
+pub use description::{Part, SHARDS_MAX, Shape};
+pub use file_set::FileSet;
+pub use files::Files;
+use key_set::KeySet;
+pub use keys::Keys;
+pub use parameters::{Parameters, Sizing};
+pub use replace::replace;
+pub use summary::{Summary, family_of};
 
-impl Shards {
-    pub fn keys(self, key: &str) -> Vec<String> {
-        self.shards.map_or(vec![key.into()], |n| (0..n).map(|i| format!("{key}:{i}")).collect())
-    }
-
-    pub fn paths(self, path: &Path) -> Vec<PathBuf> {
-        let numbered = |i| {
-            let mut name = path.as_os_str().to_owned();
-            name.push(format!(".{i}"));
-            name.into()
-        };
-        self.shards.map_or(vec![path.into()], |n| (0..n).map(numbered).collect())
-    }
-
-    /// Refuses a set that has a further shard: its items would be looked for in the wrong ones.
-    fn check_last(self, name: &Path, last_exists: impl FnOnce(Self) -> Result<bool>) -> Result<()> {
-        let Some(count) = self.shards else { return Ok(()) };
-        ensure!(
-            !last_exists(Self { shards: Some(count + 1) })?,
-            "{} has more than {count} shards",
-            name.display()
-        );
-        Ok(())
-    }
-
-    /// One shard's share, and four standard deviations of it.
-    fn capacity(self, total: u64) -> u64 {
-        let share = |n: u32| total.div_ceil(n.into());
-        self.shards.filter(|&n| n > 1).map_or(total, |n| share(n) + 4 * share(n).isqrt() + 4).max(1)
-    }
+/// Its items come in their normal form. Answers are in their order.
+pub trait Set: Send {
+    fn shape(&self) -> Shape;
+    fn contains(&mut self, items: &[&[u8]]) -> Result<Vec<bool>>;
+    fn add(&mut self, items: &[&[u8]]) -> Result<()>;
+    fn is_cuckoo(&self) -> bool;
+    /// For a cuckoo set only. Says which items were there.
+    fn remove(&mut self, items: &[&[u8]]) -> Result<Vec<bool>>;
+    fn summary(&self) -> Result<Summary>;
+    fn save(&self) -> Result<()>;
 }
 
-/// What to make where a filter is missing. The capacity is worked out only if one is.
-pub struct Parameters<'a> {
-    pub sizing: &'a Sizing,
+#[derive(Args, Clone, Copy)]
+pub struct Shards {
+    /// Spread a new set over the keys KEY:0 to KEY:N-1, or the files FILTER.0 to FILTER.N-1. An item belongs to number CRC-32(item) mod N. The set remembers N
+    #[arg(long, value_name = "N", help_heading = None::<&str>, value_parser = clap::value_parser!(u32).range(1..=SHARDS_MAX.into()))]
+    pub shards: Option<u32>,
+}
+
+/// Whether a name is a file's or a key's, and how to get there.
+#[derive(Args)]
+pub struct Location {
+    #[command(flatten)]
     pub shards: Shards,
-    pub total_capacity: &'a dyn Fn() -> Result<u64>,
+    #[command(flatten)]
+    pub server: ServerOptions,
 }
 
-impl Parameters<'_> {
-    /// Error rate, capacity and expansion.
-    fn resolve(&self) -> Result<(f64, u64, u32)> {
-        let expansion = if self.sizing.nonscaling { 0 } else { 2 };
-        Ok((self.sizing.error, self.shards.capacity((self.total_capacity)()?), expansion))
+/// A set that the command line names, and the normalization that it asks for.
+pub struct Target<'a> {
+    pub name: &'a Path,
+    pub location: &'a Location,
+    pub normalization: Normalization,
+}
+
+enum Place {
+    Files(Files),
+    Keys(Keys),
+}
+
+impl Target<'_> {
+    pub fn open_for_reading(&self) -> Result<Box<dyn Set>> {
+        self.open(self.place(|name, timeout| Ok(Files::for_reading(name, timeout)))?)
+    }
+
+    pub fn open_for_writing(&self) -> Result<Box<dyn Set>> {
+        self.open(self.place(Files::for_writing)?)
+    }
+
+    /// `parameters` is asked only if the set is missing. Else `sizing` is held against the set.
+    pub fn open_or_create(
+        &self,
+        sizing: &Sizing,
+        parameters: impl FnOnce() -> Result<Parameters>,
+    ) -> Result<Box<dyn Set>> {
+        let shape =
+            Shape { shards: self.location.shards.shards, normalization: self.normalization };
+        let place = self.place(Files::for_writing)?;
+        let (found, ()) = match &place {
+            Place::Files(files) => store::open(files, shape.shards, |_| Ok(()))?,
+            Place::Keys(keys) => store::open(keys, shape.shards, |_| Ok(()))?,
+        };
+        match place {
+            place if found.exists => {
+                self.open(place).inspect(|set| self.warn_of_unmet(sizing, &**set))
+            }
+            Place::Files(files) => Ok(Box::new(FileSet::empty(files, shape, parameters()?)?)),
+            Place::Keys(keys) => {
+                let parameters = parameters()?.for_shard(shape.shards);
+                replace::create(&keys, shape, |part| {
+                    keys.server.reserve(&keys.key(part), &parameters)
+                })?;
+                self.open(Place::Keys(keys))
+            }
+        }
+    }
+
+    fn place(&self, files: fn(&Path, Duration) -> Result<Files>) -> Result<Place> {
+        let options = &self.location.server;
+        if options.server.is_none() {
+            ensure!(!options.has_tls_files(), "--cert and --cacert need --server");
+            return files(self.name, options.timeout).map(Place::Files);
+        }
+        Keys::connect(self.name.to_str().context("the key is not UTF-8")?, options).map(Place::Keys)
+    }
+
+    fn open(&self, place: Place) -> Result<Box<dyn Set>> {
+        let set: Box<dyn Set> = match place {
+            Place::Files(files) => Box::new(FileSet::open(files, self.location.shards.shards)?),
+            Place::Keys(keys) => Box::new(KeySet::open(keys, self.location.shards.shards)?),
+        };
+        if self.normalization.lowercase && !set.shape().normalization.lowercase {
+            warn(format!(
+                "{} was made without --lowercase, so only this input is lowercased, and an item with capitals may be missed",
+                self.name.display()
+            ));
+        }
+        Ok(set)
+    }
+
+    fn warn_of_unmet(&self, sizing: &Sizing, set: &dyn Set) {
+        // A user who may add need not be allowed the stats.
+        let summary = sizing.is_given().then(|| set.summary().ok()).flatten();
+        if let Some(unmet) = summary.map(|it| sizing.unmet_by(&it)).filter(|it| !it.is_empty()) {
+            warn(format!(
+                "{} exists already, so these have no effect: {}",
+                self.name.display(),
+                unmet.join(", ")
+            ));
+        }
     }
 }
 
-pub enum Set {
-    Files(Vec<(PathBuf, Filter)>),
-    Keys(Server, Vec<(String, Family)>),
-}
-
-impl Set {
-    pub fn empty_files(path: &Path, parameters: &Parameters<'_>) -> Result<Self> {
-        let (rate, capacity, expansion) = parameters.resolve()?;
-        let empty = |path| {
-            Ok((
-                path,
-                Filter::Bloom(BloomOptions::new(capacity, rate).expansion(expansion).build()?),
-            ))
-        };
-        parameters.shards.paths(path).into_iter().map(empty).collect::<Result<_>>().map(Self::Files)
+/// Hands each shard its items, and puts any answers back in the items' order.
+fn by_shard(
+    shards: usize,
+    items: &[&[u8]],
+    mut ask: impl FnMut(usize, &[&[u8]]) -> Result<Vec<bool>>,
+) -> Result<Vec<bool>> {
+    if shards == 1 {
+        return ask(0, items);
     }
-
-    /// With parameters, a set that has none of its parts yet is created.
-    pub fn open(
-        name: &Path,
-        url: Option<&str>,
-        shards: Shards,
-        parameters: Option<&Parameters<'_>>,
-    ) -> Result<Self> {
-        let Some(url) = url else {
-            let paths = shards.paths(name);
-            shards.check_last(name, |next| {
-                Ok(next.paths(name).last().is_some_and(|it| it.exists()))
-            })?;
-            if let Some(parameters) = parameters.filter(|_| !paths.iter().any(|path| path.exists()))
-            {
-                return Self::empty_files(name, parameters);
-            }
-            let read = |path: PathBuf| files::read(&path).map(|filter| (path, filter));
-            return paths.into_iter().map(read).collect::<Result<_>>().map(Self::Files);
-        };
-        let name = name.to_str().context("the key is not UTF-8")?;
-        let (mut server, keys) = (Server::connect(url)?, shards.keys(name));
-        shards.check_last(Path::new(name), |next| {
-            Ok(server.family(&next.keys(name).pop().unwrap_or_default())?.is_some())
-        })?;
-        let found = keys.iter().map(|key| server.family(key)).collect::<Result<Vec<_>>>()?;
-        if let Some(parameters) = parameters.filter(|_| found.iter().all(Option::is_none)) {
-            let (rate, capacity, expansion) = parameters.resolve()?;
-            keys.iter().try_for_each(|key| server.reserve(key, rate, capacity, expansion))?;
-        }
-        let keys =
-            keys.into_iter().map(|key| server.existing_family(&key).map(|family| (key, family)));
-        let keys = keys.collect::<Result<_>>()?;
-        Ok(Self::Keys(server, keys))
+    let mut indexes = vec![Vec::new(); shards];
+    for (index, item) in items.iter().enumerate() {
+        indexes[crc32fast::hash(item) as usize % shards].push(index);
     }
-
-    pub fn add(&mut self, items: &[&[u8]]) -> Result<()> {
-        self.by_shard(items, |set, shard, items, _| match set {
-            Self::Keys(server, keys) => {
-                server.bulk(keys[shard].1, "BULKADD", &keys[shard].0, items, |_| {})
-            }
-            Self::Files(files) => {
-                let (path, filter) = &mut files[shard];
-                let added = match filter {
-                    Filter::Bloom(bloom) => bloom.insert_all(items, |_| {}),
-                    Filter::Cuckoo(cuckoo) => cuckoo.insert_all(items),
-                    _ => unreachable!("the library has two families"),
-                };
-                added.with_context(|| format!("cannot add to {}", path.display()))
-            }
-        })
-        .map(drop)
+    let mut in_order = vec![false; items.len()];
+    for (shard, indexes) in indexes.iter().enumerate().filter(|(_, it)| !it.is_empty()) {
+        let own: Vec<_> = indexes.iter().map(|&index| items[index]).collect();
+        indexes.iter().zip(ask(shard, &own)?).for_each(|(&index, answer)| in_order[index] = answer);
     }
-
-    pub fn contains(&mut self, items: &[&[u8]]) -> Result<Vec<bool>> {
-        self.by_shard(items, |set, shard, items, answers| {
-            let each = |found| answers.push(found);
-            match set {
-                Self::Keys(server, keys) => {
-                    server.bulk(keys[shard].1, "BULKEXISTS", &keys[shard].0, items, each)?
-                }
-                Self::Files(files) => match &files[shard].1 {
-                    Filter::Bloom(bloom) => bloom.contains_all(items, each),
-                    Filter::Cuckoo(cuckoo) => cuckoo.contains_all(items, each),
-                    _ => unreachable!("the library has two families"),
-                },
-            }
-            Ok(())
-        })
-    }
-
-    /// Files are written now. A server has its items already.
-    pub fn save(&self) -> Result<()> {
-        let Self::Files(files) = self else { return Ok(()) };
-        files::write_all(files.iter().map(|(path, filter)| (path.as_path(), filter)))
-    }
-
-    /// Hands each shard its items, and puts any answers back in the items' order.
-    fn by_shard(
-        &mut self,
-        items: &[&[u8]],
-        mut ask: impl FnMut(&mut Self, usize, &[&[u8]], &mut Vec<bool>) -> Result<()>,
-    ) -> Result<Vec<bool>> {
-        let shards = match self {
-            Self::Files(files) => files.len(),
-            Self::Keys(_, keys) => keys.len(),
-        };
-        let mut answers = Vec::with_capacity(items.len());
-        if shards == 1 {
-            return ask(self, 0, items, &mut answers).map(|()| answers);
-        }
-        let mut indexes = vec![Vec::new(); shards];
-        for (index, item) in items.iter().enumerate() {
-            indexes[crc32fast::hash(item) as usize % shards].push(index);
-        }
-        let mut in_order = vec![false; items.len()];
-        for (shard, indexes) in indexes.iter().enumerate().filter(|(_, it)| !it.is_empty()) {
-            let own: Vec<_> = indexes.iter().map(|&index| items[index]).collect();
-            ask(self, shard, &own, &mut answers)?;
-            indexes
-                .iter()
-                .zip(answers.drain(..))
-                .for_each(|(&index, answer)| in_order[index] = answer);
-        }
-        Ok(in_order)
-    }
+    Ok(in_order)
 }

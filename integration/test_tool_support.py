@@ -1,0 +1,126 @@
+"""What the tests of the `rustbloom` command share."""
+
+import contextlib
+import os
+import re
+import socket
+import subprocess
+import threading
+
+import pytest
+
+from harness.server import ROOT
+from harness.wire import frame
+from support import TOOL, tool, urls
+
+SAMPLES = ROOT / "integration/samples"
+# A rate at which the tests meet no false positive.
+EXACT = ["--error", 1e-12]
+
+
+def lines(items):
+    return b"".join(item + b"\n" for item in items)
+
+
+LINES = lines(urls(50_000))
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("RUSTBLOOM_SERVER", raising=False)
+
+
+def remote(server):
+    return ["--server", f"unix://{server.socket}"]
+
+
+def failure(*args, **options):
+    done = tool(*args, check=False, **options)
+    assert done.returncode in (1, 2) and done.stdout == b""
+    return done.stderr.decode()
+
+
+def warned(*args, **options):
+    """The output and the warnings of a command that succeeds."""
+    done = tool(*args, check=False, **options)
+    assert done.returncode == 0 and b"warning" in done.stderr, done.stderr
+    return done.stdout, done.stderr.decode()
+
+
+def table(output):
+    return dict(re.split(r"  +", line) for line in output.decode().splitlines() if "  " in line)
+
+
+@contextlib.contextmanager
+def running(*args, **options):
+    """The command, with unbuffered pipes."""
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen([TOOL, *map(str, args)], bufsize=0, **pipes | options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def names(server=None):
+    """All keys, or else all files."""
+    return sorted(map(bytes.decode, server("KEYS", "*")) if server else os.listdir())
+
+
+class Proxy(contextlib.AbstractContextManager):
+    """Relays to a server, and shows each command to `hook` first, so that a test can act at an
+    exact point. If the hook raises `ConnectionError`, the client is cut off."""
+
+    def __init__(self, server, hook):
+        self.server, self.hook = server, hook
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self.listener.getsockname()[1]
+        self.remote = ["--server", f"redis://127.0.0.1:{self.port}"]
+        self._spawn(self._accept)
+
+    def __exit__(self, *_):
+        self.listener.shutdown(socket.SHUT_RDWR)
+        self.listener.close()
+
+    def _spawn(self, work, *args):
+        def until_closed():
+            with contextlib.suppress(OSError):
+                work(*args)
+
+        threading.Thread(target=until_closed, daemon=True).start()
+
+    def _accept(self):
+        while True:
+            self._spawn(self._relay_commands, self.listener.accept()[0])
+
+    def _relay_commands(self, client):
+        with client, client.makefile("rb") as stream, socket.socket(socket.AF_UNIX) as upstream:
+            client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            upstream.connect(str(self.server.socket))
+            self._spawn(self._relay_replies, upstream, client)
+            try:
+                while head := stream.readline():
+                    count = int(head[1:])
+                    words = [stream.read(int(stream.readline()[1:]) + 2)[:-2] for _ in range(count)]
+                    self.hook(words)
+                    upstream.sendall(frame(words))
+            finally:
+                upstream.shutdown(socket.SHUT_RDWR)
+
+    def _relay_replies(self, upstream, client):
+        while reply := upstream.recv(1 << 20):
+            client.sendall(reply)
+
+
+def at_nth(command, n, action):
+    """A hook that runs `action` before the `n`th such command. Its `seen` counts them."""
+
+    def hook(words):
+        if words[0].decode() == command:
+            hook.seen += 1
+            if hook.seen == n:
+                action(words)
+
+    hook.seen = 0
+    return hook

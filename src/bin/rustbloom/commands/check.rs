@@ -1,0 +1,44 @@
+//! `check`: asks a set for the items on the command line.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::input::Batch;
+use crate::normalization::Normalization;
+use crate::output::Printer;
+use crate::targets::{Location, Target};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A filter file, or with --server a key
+    filter: PathBuf,
+    /// The items; put -- before any that begins with -
+    #[arg(required = true)]
+    items: Vec<OsString>,
+    #[command(flatten)]
+    normalization: Normalization,
+    #[command(flatten)]
+    location: Location,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let Args { filter: name, location, normalization, .. } = args;
+    let mut set = Target { name, location, normalization: *normalization }.open_for_reading()?;
+    let normalization = normalization.or(set.shape().normalization);
+    let with_item = |word| {
+        let (record, mut item) = (OsStrExt::as_bytes(OsString::as_os_str(word)), Vec::new());
+        normalization.append(record, &mut item);
+        // As an empty line is no item.
+        (!item.is_empty()).then_some((record, item))
+    };
+    let (records, items): (Vec<_>, Vec<_>) = args.items.iter().filter_map(with_item).unzip();
+    let items: Vec<_> = items.iter().map(Vec::as_slice).collect();
+    let answers = set.contains(&items)?;
+    let batch = Batch { header: None, records: &records, items: &items };
+    Printer::default().print(&batch, answers.iter().copied())?;
+    Ok(ExitCode::from(u8::from(!answers.contains(&true))))
+}

@@ -1,0 +1,40 @@
+//! `remove`: removes lines from a cuckoo filter.
+
+use anyhow::{Result, ensure};
+
+use super::{SetAndLines, summarize};
+use crate::exact::{Verdicts, chosen};
+use crate::input::Input;
+use crate::output::warn;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    job: SetAndLines,
+}
+
+pub fn run(Args { job }: &Args) -> Result<()> {
+    let (mut input, name) = (Input::new(&job.files, &job.selection)?, job.filter.display());
+    let mut set = job.target().open_for_writing()?;
+    ensure!(
+        set.is_cuckoo(),
+        "{name} is a Bloom filter, which cannot remove items; build it with --cuckoo"
+    );
+    input.normalize(set.shape().normalization);
+    input.spool_pipes()?;
+    // A second removal of one item could take away another that has the same fingerprint.
+    let (distinct, mut absent) = (Verdicts::distinct(&input)?, 0);
+    distinct.replay(&input, "removing", |batch, is_first| {
+        let removed = set.remove(&chosen(batch.items, is_first))?;
+        absent += removed.into_iter().filter(|was_there| !was_there).count();
+        Ok(())
+    })?;
+    set.save()?;
+    if absent > 0 {
+        warn(format!(
+            "{name} did not have {absent} of the items; at the error rate, removing such an item takes away another"
+        ));
+    }
+    summarize(&job.filter, &*set, distinct.yes_count);
+    Ok(())
+}

@@ -1,0 +1,197 @@
+//! Warns of items that look misread, and names the option that reads them right.
+//!
+//! A filter of whole lines from a hosts file or a CSV builds well and then matches nothing.
+
+use std::net::IpAddr;
+
+use super::Selection;
+use crate::output::warn;
+
+/// A file's format is judged by this many items.
+const SAMPLE_ITEMS: usize = 1000;
+
+type Test = fn(&[u8]) -> bool;
+
+/// Formats of whole lines. The first that fits most of the sample is reported.
+const FORMATS: [(Test, &str); 7] = [
+    (is_hosts_entry, "a hosts file; --field 2 --comment '#' picks the names"),
+    (|line| matches!(line, [b'{', .., b'}']), "JSON lines; --json-field picks the item"),
+    (|line| line.contains(&b'\t'), "fields between tabs; --field or --column picks the item"),
+    (is_counted_hash, "HASH:count; --field 1 --delimiter : picks the hashes"),
+    (is_annotated, "items with a count or a remark; --field picks the item"),
+    (|line| line.contains(&b',') || line.contains(&b';'), "CSV; --column picks the item"),
+    (is_barred, "fields between bars; --field or --column with --delimiter '|' picks the item"),
+];
+
+const PADDED: &str = "an item has blanks around it, which are part of it; --trim removes them";
+const QUOTED: &str = "an item has quotes around it, which are part of it; --column reads CSV";
+const RANGE: &str =
+    "it has address ranges, but a filter matches whole items only, and no address within a range";
+const RULE: &str = "it has ad-block rules or wildcards, but a filter matches whole items only, and \
+    no name that a rule covers";
+const COMMENTS: &str =
+    "it seems to have comments, which are read as items; --comment '#' drops them";
+const JOINED_COMMENT: &str = "an item holds the comment mark, which starts a comment only after a blank, so it is kept whole";
+
+/// Watches one file.
+pub struct Advisor<'a> {
+    name: &'a str,
+    selection: &'a Selection,
+    /// `None` once it has been judged.
+    sample: Option<Sample>,
+    given: Vec<&'static str>,
+}
+
+#[derive(Default)]
+struct Sample {
+    items: usize,
+    comment_lines: usize,
+    trailing_comments: usize,
+    /// For each of `FORMATS`.
+    fits: [usize; FORMATS.len()],
+}
+
+impl<'a> Advisor<'a> {
+    pub fn new(name: &'a str, selection: &'a Selection) -> Self {
+        let sample = (!selection.picks_part()).then(Sample::default);
+        Self { name, selection, sample, given: Vec::new() }
+    }
+
+    pub fn inspect(&mut self, items: &[&[u8]]) {
+        if let Some(sample) = &mut self.sample {
+            items.iter().take(SAMPLE_ITEMS - sample.items).for_each(|line| sample.add(line));
+            if sample.items == SAMPLE_ITEMS {
+                self.judge_sample();
+            }
+        }
+        items.iter().filter_map(|item| fault(item)).for_each(|fault| self.advise(fault));
+        if let Some(mark) =
+            self.selection.comment.as_ref().filter(|_| self.selection.json_field.is_none())
+            && items.iter().any(|item| has_joined_comment(item, mark.as_bytes()))
+        {
+            self.advise(JOINED_COMMENT);
+        }
+    }
+
+    /// Call it at the end too, for a file that is shorter than the sample.
+    pub fn judge_sample(&mut self) {
+        let Some(sample) = self.sample.take() else { return };
+        let entries = sample.items - sample.comment_lines;
+        match FORMATS.iter().zip(sample.fits).find(|&(_, fits)| 2 * fits > entries) {
+            Some(((_, format), _)) => warn(format!(
+                "{}: each whole line is an item, but it looks like {format} (--whole-lines if it is as meant)",
+                self.name
+            )),
+            // If all lines begin with the mark, they are hashtags or colours.
+            None if sample.comment_lines + sample.trailing_comments > 0
+                && entries > 0
+                && self.selection.comment.is_none() =>
+            {
+                self.advise(COMMENTS);
+            }
+            None => {}
+        }
+    }
+
+    fn advise(&mut self, advice: &'static str) {
+        if !self.given.contains(&advice) {
+            self.given.push(advice);
+            warn(format!("{}: {advice}", self.name));
+        }
+    }
+}
+
+impl Sample {
+    fn add(&mut self, line: &[u8]) {
+        let line = line.trim_ascii();
+        self.items += 1;
+        if line.starts_with(b"#") {
+            self.comment_lines += 1;
+            return;
+        }
+        self.trailing_comments +=
+            usize::from(words(line).nth(1).is_some_and(|it| it.starts_with(b"#")));
+        for (fits, (test, _)) in self.fits.iter_mut().zip(FORMATS) {
+            *fits += usize::from(test(line));
+        }
+    }
+}
+
+/// What is amiss with a single item. It runs on every one, so it goes by a few bytes at either end.
+#[inline]
+fn fault(item: &[u8]) -> Option<&'static str> {
+    match item {
+        // In free text, blanks may well be meant.
+        [b' ' | b'\t', ..] | [.., b' ' | b'\t'] | [.., 0xc2, 0xa0] => {
+            (words(item).count() == 1).then_some(PADDED)
+        }
+        [b'"', .., b'"'] => Some(QUOTED),
+        [b'|', b'|', ..] | [b'@', b'@', b'|', ..] | [b'*', b'.', ..] => Some(RULE),
+        [b'0'..=b'9' | b'a'..=b'f' | b'A'..=b'F' | b':', ..] => is_range(item).then_some(RANGE),
+        _ => None,
+    }
+}
+
+/// `10.0.0.0/8`, `2001:db8::/32` or `10.0.0.1-10.0.0.9`.
+#[inline]
+fn is_range(item: &[u8]) -> bool {
+    match item {
+        [address @ .., b'/', _] | [address @ .., b'/', _, _] | [address @ .., b'/', _, _, _] => {
+            is_address(address) && is_number(&item[address.len() + 1..])
+        }
+        // The shortest IPv4 range has its first dot within four bytes.
+        [b'0'..=b'9', .., b'0'..=b'9'] if item.len() >= 15 && item[..4].contains(&b'.') => {
+            item.contains(&b'-')
+                && item.split(|&byte| byte == b'-').all(|it| is_address(it.trim_ascii()))
+        }
+        _ => false,
+    }
+}
+
+fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+    line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
+}
+
+fn is_address(word: &[u8]) -> bool {
+    str::from_utf8(word).is_ok_and(|text| text.parse::<IpAddr>().is_ok())
+}
+
+fn is_number(word: &[u8]) -> bool {
+    !word.is_empty() && word.iter().all(u8::is_ascii_digit)
+}
+
+fn is_hosts_entry(line: &[u8]) -> bool {
+    let mut words = words(line);
+    matches!(words.next(), Some(b"0.0.0.0" | b"127.0.0.1" | b"::" | b"::1" | b"0"))
+        && words.next().is_some_and(|name| !is_number(name))
+}
+
+fn is_counted_hash(line: &[u8]) -> bool {
+    memchr::memchr(b':', line).is_some_and(|colon| {
+        colon >= 16
+            && line[..colon].iter().all(u8::is_ascii_hexdigit)
+            && is_number(&line[colon + 1..])
+    })
+}
+
+/// `address anything`, `item 12`, `12 item` as from `uniq -c`, or `item ; remark`.
+fn is_annotated(line: &[u8]) -> bool {
+    match words(line).take(3).collect::<Vec<_>>()[..] {
+        [first, second] if is_number(first) || is_number(second) => true,
+        [first, second, ..] => {
+            !is_range(line) && (is_address(first) || is_range(first) || second == b";")
+        }
+        _ => false,
+    }
+}
+
+fn is_barred(line: &[u8]) -> bool {
+    line.contains(&b'|') && fault(line) != Some(RULE)
+}
+
+/// In a URL the mark starts a fragment, and after a blank it can only be within quotes.
+fn has_joined_comment(item: &[u8], mark: &[u8]) -> bool {
+    let is_in_first_word = |at: usize| !item[..=at].iter().any(|it| b"/ \t".contains(it));
+    memchr::memchr_iter(mark[0], item)
+        .any(|at| item[at..].starts_with(mark) && is_in_first_word(at))
+}

@@ -1,0 +1,123 @@
+//! From bytes to UTF-8 text: decompression and byte order marks, each told by its whole signature.
+
+use std::io::{self, BufReader, Cursor, Read};
+
+use anyhow::{Result, bail};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+pub const FILTER_FILE_MAGIC: &[u8] = b"\x89RBF\r\n\x1a\n";
+
+/// A download is sometimes compressed twice. An archive can also be made to hold itself.
+const NESTING_MAX: usize = 4;
+const COMPRESSED_BUFFER_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Copy)]
+enum Format {
+    Gzip,
+    Zstd,
+    Xz,
+    Bzip2,
+    ByteOrderMark,
+    /// Not lines. The text says what it is.
+    Refused(&'static str),
+}
+
+const ZIP: Format = Format::Refused(
+    "a zip archive or a spreadsheet; pipe it through `unzip -p`, or save it as CSV",
+);
+
+/// The first match counts. `?` stands for any byte but a line end.
+const SIGNATURES: &[(&[u8], Format)] = &[
+    (b"\x1f\x8b\x08", Format::Gzip),
+    (b"\x28\xb5\x2f\xfd", Format::Zstd),
+    // A skippable frame, with which pzstd begins.
+    (b"\x50\x2a\x4d\x18", Format::Zstd),
+    (b"\xfd7zXZ\0", Format::Xz),
+    // After the block size comes the mark of a block, or that of the end.
+    (b"BZh?\x31\x41\x59\x26\x53\x59", Format::Bzip2),
+    (b"BZh?\x17\x72\x45\x38\x50\x90", Format::Bzip2),
+    (b"PK\x03\x04", ZIP),
+    (b"PK\x05\x06", ZIP),
+    (b"PK\x07\x08", ZIP),
+    (b"7z\xbc\xaf\x27\x1c", Format::Refused("a 7z archive; pipe it through `7z e -so`")),
+    (b"\x04\x22\x4d\x18", Format::Refused("compressed with LZ4; pipe it through `lz4 -dc`")),
+    (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", Format::Refused("an Office document; save it as CSV")),
+    (b"PAR1\x15", Format::Refused("a Parquet file; export it as CSV")),
+    (FILTER_FILE_MAGIC, Format::Refused("a filter file, not lines; `merge` combines filters")),
+    (
+        b"{\"rustbloom_set\":",
+        Format::Refused("a set's description, not lines; `merge` combines sets"),
+    ),
+    (b"\xff\xfe\0\0", Format::Refused("UTF-32; convert it to UTF-8")),
+    (b"\0\0\xfe\xff", Format::Refused("UTF-32; convert it to UTF-8")),
+    (b"\xef\xbb\xbf", Format::ByteOrderMark),
+    (b"\xff\xfe", Format::ByteOrderMark),
+    (b"\xfe\xff", Format::ByteOrderMark),
+];
+
+pub fn text<'a>(bytes: impl Read + 'a) -> Result<Box<dyn Read + 'a>> {
+    let mut stream: Box<dyn Read + 'a> = Box::new(bytes);
+    for _ in 0..=NESTING_MAX {
+        let (start, format, has_ended) = sniff(&mut stream)?;
+        // A terminal that has ended would wait for more if it were read again.
+        let whole = Cursor::new(start).chain(stream.take(if has_ended { 0 } else { u64::MAX }));
+        let buffered = |whole| BufReader::with_capacity(COMPRESSED_BUFFER_BYTES, whole);
+        stream = match format {
+            None => return Ok(Box::new(whole)),
+            Some(Format::ByteOrderMark) => {
+                let mut decoder = DecodeReaderBytesBuilder::new();
+                return Ok(Box::new(decoder.utf8_passthru(true).strip_bom(true).build(whole)));
+            }
+            Some(Format::Refused(what)) => bail!("it is {what}"),
+            Some(Format::Gzip) => {
+                named("gzip", flate2::bufread::MultiGzDecoder::new(buffered(whole)))
+            }
+            Some(Format::Zstd) => named("zstd", zstd::Decoder::with_buffer(buffered(whole))?),
+            Some(Format::Xz) => {
+                named("xz", liblzma::bufread::XzDecoder::new_multi_decoder(buffered(whole)))
+            }
+            Some(Format::Bzip2) => {
+                named("bzip2", bzip2::bufread::MultiBzDecoder::new(buffered(whole)))
+            }
+        };
+    }
+    bail!("it is compressed more than {NESTING_MAX} times over")
+}
+
+/// The stream's first bytes, its format, and whether it has ended. It waits for more only while a
+/// signature is still possible, so a short line in a pipe is not held back.
+fn sniff(stream: &mut dyn Read) -> io::Result<(Vec<u8>, Option<Format>, bool)> {
+    let (mut start, mut has_ended, mut buffer) =
+        (Vec::new(), false, vec![0; COMPRESSED_BUFFER_BYTES]);
+    loop {
+        let agrees = |(&want, &got): (&u8, &u8)| want == got || (want == b'?' && got != b'\n');
+        let is_possible = |signature: &[u8]| {
+            signature.iter().zip(&start).all(agrees)
+                && (!has_ended || signature.len() <= start.len())
+        };
+        match SIGNATURES.iter().find(|(signature, _)| is_possible(signature)) {
+            Some((signature, _)) if signature.len() > start.len() => {}
+            found => return Ok((start, found.map(|&(_, format)| format), has_ended)),
+        }
+        let fresh = stream.read(&mut buffer)?;
+        start.extend_from_slice(&buffer[..fresh]);
+        has_ended = fresh == 0;
+    }
+}
+
+/// A decoder whose errors name its format.
+fn named<'a>(format: &'static str, decoder: impl Read + 'a) -> Box<dyn Read + 'a> {
+    struct Named<R>(&'static str, R);
+    impl<R: Read> Read for Named<R> {
+        fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+            self.1.read(buffer).map_err(|error| match error.raw_os_error() {
+                Some(_) => error,
+                None => io::Error::other(format!(
+                    "its {} data is cut short or damaged: {error}",
+                    self.0
+                )),
+            })
+        }
+    }
+    Box::new(Named(format, decoder))
+}

@@ -1,0 +1,102 @@
+//! The options that say which part of a record is the item.
+
+use std::fmt;
+use std::num::NonZeroUsize;
+
+use clap::builder::NonEmptyStringValueParser;
+use clap::{ArgGroup, Args};
+
+use crate::normalization::Normalization;
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Items")]
+#[command(group(ArgGroup::new("part").args(["column", "field", "json_field", "whole_lines"])))]
+#[command(group(ArgGroup::new("separated").args(["column", "field"])))]
+pub struct Selection {
+    /// The item is this column of a CSV or TSV file: a name from its header, or a number from 1
+    #[arg(long, value_name = "NAME|N", value_parser = column)]
+    pub column: Option<Column>,
+    /// With a column number: the table has a header, which is no item
+    #[arg(long, requires = "column", conflicts_with_all = ["field", "json_field", "whole_lines"])]
+    pub header: bool,
+    /// The item is this field of each line, from 1. Fields are split at blanks or at --delimiter
+    #[arg(long, value_name = "N", value_parser = position)]
+    pub field: Option<NonZeroUsize>,
+    /// The character between columns or fields, or `tab` [default for --column: comma, semicolon or tab, as found]
+    #[arg(long, value_name = "CHAR", value_parser = delimiter, requires = "separated")]
+    pub delimiter: Option<u8>,
+    /// The item is this member of each line's JSON object, such as request.url
+    #[arg(long, value_name = "PATH", value_parser = NonEmptyStringValueParser::new())]
+    pub json_field: Option<String>,
+    /// The item is the whole line, as by default, and no warning says that it looks like more
+    #[arg(long)]
+    pub whole_lines: bool,
+    /// This text, such as '#', starts a comment at the start of a line or after a blank
+    #[arg(long, value_name = "MARK", value_parser = NonEmptyStringValueParser::new())]
+    pub comment: Option<String>,
+    #[command(flatten)]
+    pub normalization: Normalization,
+}
+
+impl Selection {
+    /// Whether an option picks a part of each record.
+    pub fn picks_part(&self) -> bool {
+        self.column.is_some() || self.field.is_some() || self.json_field.is_some()
+    }
+
+    /// The line without its comment and the blanks before that. A mark within a word starts no
+    /// comment, so that a URL keeps its fragment.
+    #[inline]
+    pub fn without_comment<'a>(&self, line: &'a [u8]) -> &'a [u8] {
+        let Some(mark) = self.comment.as_deref().map(str::as_bytes) else { return line };
+        let starts_comment = |&at: &usize| {
+            line[at..].starts_with(mark) && line[..at].last().is_none_or(u8::is_ascii_whitespace)
+        };
+        let start = memchr::memchr_iter(mark[0], line).find(starts_comment);
+        start.map_or(line, |at| line[..at].trim_ascii_end())
+    }
+
+    /// Whether the line is empty, or holds only blanks and a comment.
+    #[inline]
+    pub fn is_blank(&self, line: &[u8]) -> bool {
+        let line = line.trim_ascii_start();
+        line.is_empty()
+            || self.comment.as_ref().is_some_and(|mark| line.starts_with(mark.as_bytes()))
+    }
+}
+
+#[derive(Clone)]
+pub enum Column {
+    Name(String),
+    Number(NonZeroUsize),
+}
+
+impl fmt::Display for Column {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(name) => write!(formatter, "column {name:?}"),
+            Self::Number(number) => write!(formatter, "column {number}"),
+        }
+    }
+}
+
+fn position(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "expected a number from 1")
+}
+
+fn column(text: &str) -> Result<Column, &'static str> {
+    match text.trim() {
+        digits if digits.bytes().all(|it| it.is_ascii_digit()) => {
+            position(digits).map(Column::Number)
+        }
+        name => Ok(Column::Name(name.into())),
+    }
+}
+
+fn delimiter(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"tab" | br"\t" => Ok(b'\t'),
+        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
+        _ => Err("expected `tab` or one ASCII character, but no quote or line end"),
+    }
+}

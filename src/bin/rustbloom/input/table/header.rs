@@ -1,0 +1,197 @@
+//! Finds a table's delimiter and header from its first rows.
+
+use std::cmp::Reverse;
+
+use anyhow::{Result, bail, ensure};
+
+use super::parser::Parser;
+use crate::input::Selection;
+use crate::input::lines::{Chunk, first_line, without_line_end};
+use crate::input::selection::Column;
+
+/// Where they fit equally well, the first is taken.
+const DELIMITERS: [u8; 3] = *b",;\t";
+
+/// The header must lie within both.
+const SAMPLE_ROWS: usize = 100;
+const SAMPLE_BYTES: usize = 1 << 20;
+
+/// How many names an error lists, and how much of each.
+const NAMES_SHOWN: usize = 100;
+const NAME_CHARS_SHOWN: usize = 60;
+
+pub struct Start<'t> {
+    pub header: Option<&'t [u8]>,
+    /// Where the data begins.
+    pub offset: usize,
+    pub delimiter: u8,
+    /// Of the item's column, from 0.
+    pub index: usize,
+    pub width: usize,
+    /// Whether rows above the header look like data, as when the name was found in a cell.
+    pub is_doubtful: bool,
+}
+
+struct Row<'t> {
+    text: &'t [u8],
+    /// The offsets of its start and its end.
+    span: (usize, usize),
+    /// Trimmed.
+    cells: Vec<String>,
+}
+
+impl Row<'_> {
+    fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !cell.is_empty()).count()
+    }
+
+    /// Where the name stands as it is spelt, or else in any letter case.
+    fn positions(&self, name: &str) -> Vec<usize> {
+        let matching = |is_match: &dyn Fn(&str) -> bool| -> Vec<usize> {
+            (0..self.cells.len()).filter(|&index| is_match(&self.cells[index])).collect()
+        };
+        let (exact, lowercase) = (matching(&|cell| cell == name), name.to_lowercase());
+        if exact.is_empty() { matching(&|cell| cell.to_lowercase() == lowercase) } else { exact }
+    }
+}
+
+/// The first rows that are not empty, as one delimiter splits them.
+struct Sample<'t> {
+    delimiter: u8,
+    rows: Vec<Row<'t>>,
+}
+
+impl<'t> Sample<'t> {
+    fn new(chunk: Chunk<'t>, delimiter: u8, selection: &Selection) -> Self {
+        let (mut parser, mut rows, mut start) = (Parser::new(delimiter), Vec::new(), 0);
+        while rows.len() < SAMPLE_ROWS && start < chunk.text.len().min(SAMPLE_BYTES) {
+            let rest = Chunk { text: &chunk.text[start..], ..chunk };
+            let mut len = first_line(rest.text).len();
+            parser.reset();
+            // A line that is no record may be a title, or show that this is the wrong delimiter.
+            if !selection.is_blank(&rest.text[..len])
+                && let Ok(Some(record)) = parser.record(rest)
+            {
+                len = record.text.len();
+                let cell = |cell| String::from_utf8_lossy(cell).trim().into();
+                let (text, cells) =
+                    (without_line_end(record.text), record.cells().map(cell).collect());
+                rows.extend(
+                    Some(Row { text, span: (start, start + len), cells })
+                        .filter(|it| it.filled() > 0),
+                );
+            }
+            start += len;
+        }
+        Self { delimiter, rows }
+    }
+
+    /// The most common number of cells in a row, and how many rows have it.
+    fn usual_width(&self) -> (usize, usize) {
+        let rows_of = |width| self.rows.iter().filter(|row| row.cells.len() == width).count();
+        let widths = self.rows.iter().map(|row| (row.cells.len(), rows_of(row.cells.len())));
+        widths.max_by_key(|&(width, rows)| (rows, width)).unwrap_or((1, 0))
+    }
+
+    /// How many rows agree on a width, if that is more than one cell.
+    fn fit(&self) -> usize {
+        Some(self.usual_width()).filter(|&(width, _)| width > 1).map_or(0, |(_, rows)| rows)
+    }
+
+    /// The first row that is no title. A title has one cell, though a spreadsheet pads it.
+    fn likely_header(&self) -> Option<&Row<'t>> {
+        self.rows.iter().find(|row| self.fit() == 0 || row.filled() > 1).or(self.rows.first())
+    }
+
+    fn start(&self, header: Option<&Row<'t>>, index: usize, width: usize) -> Start<'t> {
+        let (start, offset) = header.map_or((0, 0), |row| row.span);
+        let is_like_data = |row: &&Row<'_>| {
+            row.span.0 < start
+                && row.cells.len() == width
+                && row.filled() >= width.min(2)
+                && !row.text.starts_with(b"#")
+        };
+        // Above a single column, a title looks like data.
+        let is_doubtful =
+            self.rows.iter().filter(is_like_data).count() > if width == 1 { 2 } else { 0 };
+        let (header, delimiter) = (header.map(|row| row.text), self.delimiter);
+        Start { header, offset, delimiter, index, width, is_doubtful }
+    }
+}
+
+/// `None` asks for more text, or at the end means that the table is empty.
+pub fn find<'t>(chunk: Chunk<'t>, selection: &Selection) -> Result<Option<Start<'t>>> {
+    let delimiters = selection.delimiter.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref);
+    let samples: Vec<_> = delimiters.iter().map(|&it| Sample::new(chunk, it, selection)).collect();
+    let best = samples.iter().min_by_key(|it| Reverse(it.fit())).expect("there is a delimiter");
+    let start = match &selection.column {
+        Some(Column::Name(name)) => by_name(&samples, name)?,
+        Some(Column::Number(number)) => by_number(&samples, best, number.get(), selection.header)?,
+        None => None,
+    };
+    let is_sampled =
+        chunk.is_last || best.rows.len() == SAMPLE_ROWS || chunk.text.len() >= SAMPLE_BYTES;
+    let Some(column) = selection.column.as_ref().filter(|_| start.is_none() && is_sampled) else {
+        return Ok(start);
+    };
+    let Some(header) = best.likely_header() else {
+        let is_empty = |line: &[u8]| {
+            selection.is_blank(line)
+                || line.iter().all(|it| delimiters.contains(it) || it.is_ascii_whitespace())
+        };
+        ensure!(
+            chunk.is_last && chunk.text.split(|&it| it == b'\n').all(is_empty),
+            "it does not begin with a row of a table"
+        );
+        return Ok(None);
+    };
+    let shown =
+        |name: &String| format!("{:?}", name.chars().take(NAME_CHARS_SHOWN).collect::<String>());
+    let names: Vec<_> = header.cells.iter().take(NAMES_SHOWN).map(shown).collect();
+    let hint = if names.len() == 1 { "; --delimiter names another separator" } else { "" };
+    bail!("it has no {column}; its columns are {}{hint}", names.join(", "))
+}
+
+fn by_name<'t>(samples: &[Sample<'t>], name: &str) -> Result<Option<Start<'t>>> {
+    let candidates =
+        samples.iter().flat_map(|sample| sample.rows.iter().map(move |row| (sample, row)));
+    let mut candidates: Vec<_> =
+        candidates.filter(|(_, row)| !row.positions(name).is_empty()).collect();
+    candidates.sort_by_key(|(_, row)| (row.span.0, Reverse(row.filled())));
+    let Some(&first) = candidates.first() else { return Ok(None) };
+    // A title may hold the name too. Then a fuller row that holds it comes next.
+    let next_start = first.0.rows.iter().map(|row| row.span.0).find(|&it| it > first.1.span.0);
+    let is_fuller = |(_, row): &&(_, &Row<'_>)| {
+        Some(row.span.0) == next_start && row.filled() > first.1.filled()
+    };
+    let (mut sample, header) = *candidates.iter().find(is_fuller).unwrap_or(&first);
+    // A single column shows no delimiter. It may have been saved with one that leaves commas unquoted.
+    if header.cells.len() == 1 && samples.iter().all(|it| it.fit() == 0) {
+        sample = samples.last().unwrap_or(sample);
+    }
+    match header.positions(name)[..] {
+        [index] => Ok(Some(sample.start(Some(header), index, header.cells.len()))),
+        _ => bail!("it has several columns named {name:?}; give the number of one, and --header"),
+    }
+}
+
+fn by_number<'s, 't>(
+    samples: &'s [Sample<'t>],
+    mut best: &'s Sample<'t>,
+    number: usize,
+    has_header: bool,
+) -> Result<Option<Start<'t>>> {
+    // Cells often hold commas and semicolons, but hardly ever tabs.
+    let tied: Vec<_> = samples.iter().filter(|it| it.fit() > 0 && it.fit() == best.fit()).collect();
+    match tied.iter().find(|it| it.delimiter == b'\t') {
+        Some(tabs) => best = tabs,
+        None => ensure!(
+            tied.len() < 2,
+            "both commas and semicolons could separate its columns; give --delimiter"
+        ),
+    }
+    let header = best.likely_header().filter(|_| has_header);
+    let has_column = best.rows.iter().any(|row| row.cells.len() >= number);
+    let width = header.map_or(best.usual_width().0, |row| row.cells.len()).max(number);
+    Ok(has_column.then(|| best.start(header, number - 1, width)))
+}

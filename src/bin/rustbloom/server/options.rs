@@ -1,0 +1,71 @@
+//! Where the server is, and how to reach it.
+
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{env, fs};
+
+use anyhow::{Context, Result, anyhow};
+use clap::Args;
+use redis::{Client, ClientTlsConfig, ConnectionInfo, TlsCertificates};
+
+use crate::amounts;
+
+const URL_VARIABLE: &str = "RUSTBLOOM_SERVER";
+const LOCAL_URL: &str = "redis://127.0.0.1:6379";
+
+#[derive(Args)]
+#[command(next_help_heading = "Server")]
+pub struct ServerOptions {
+    /// redis://[user:password@]host[:port][/db], rediss:// for TLS, unix:///path, or `env` for the URL in RUSTBLOOM_SERVER
+    #[arg(long, value_name = "URL")]
+    pub server: Option<String>,
+    /// How long to wait for each reply, or for a set that is being replaced
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = amounts::duration)]
+    pub timeout: Duration,
+    /// The client's TLS certificate, in PEM
+    #[arg(long, value_name = "FILE", requires = "private_key")]
+    pub cert: Option<PathBuf>,
+    /// The private key of --cert, in PEM
+    #[arg(long = "key", value_name = "FILE", requires = "cert")]
+    private_key: Option<PathBuf>,
+    /// The authority that signed the server's certificate, in PEM [default: the system's]
+    #[arg(long, value_name = "FILE")]
+    cacert: Option<PathBuf>,
+}
+
+impl ServerOptions {
+    pub fn has_tls_files(&self) -> bool {
+        self.cert.is_some() || self.cacert.is_some()
+    }
+
+    pub(super) fn connection_info(&self) -> Result<ConnectionInfo> {
+        let variable = env::var(URL_VARIABLE).ok().filter(|url| !url.is_empty());
+        let (origin, url) = match (self.server.as_deref(), variable.as_deref()) {
+            (Some("env"), url) => {
+                (URL_VARIABLE, url.with_context(|| format!("{URL_VARIABLE} is not set"))?)
+            }
+            (Some(url), _) => ("--server", url),
+            (None, url) => (URL_VARIABLE, url.unwrap_or(LOCAL_URL)),
+        };
+        let mut client =
+            Client::open(url).map_err(|error| anyhow!("the {origin} URL is not valid: {error}"))?;
+        if self.has_tls_files() {
+            client = Client::build_with_tls(url, self.certificates()?)
+                .map_err(|error| anyhow!("cannot use --cert, --key or --cacert: {error}"))?;
+        }
+        Ok(client.get_connection_info().clone())
+    }
+
+    fn certificates(&self) -> Result<TlsCertificates> {
+        let read = |path: &Option<PathBuf>| {
+            let read = |path: &PathBuf| {
+                fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+            };
+            path.as_ref().map(read).transpose()
+        };
+        let pair = read(&self.cert)?.zip(read(&self.private_key)?);
+        let client_tls =
+            pair.map(|(client_cert, client_key)| ClientTlsConfig { client_cert, client_key });
+        Ok(TlsCertificates { client_tls, root_cert: read(&self.cacert)? })
+    }
+}

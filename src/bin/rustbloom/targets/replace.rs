@@ -1,0 +1,165 @@
+//! Replaces a set so that no reader misses an item that is in both versions.
+//!
+//! Readers compare the description before and after their lookups. So a writer marks it first, then
+//! moves the filters in, and last writes it anew.
+
+use anyhow::{Result, ensure};
+
+use super::description::{Description, Part, Replacing, Shape};
+use super::store::{Entry, Store};
+use crate::interrupt::uninterrupted;
+use crate::output::warn;
+
+/// `draft` makes each filter of the new set.
+pub fn replace<S: Store>(
+    store: &S,
+    shape: Shape,
+    mut draft: impl FnMut(Part) -> Result<S::Draft>,
+) -> Result<()> {
+    let old = Old::survey(store, shape)?;
+    let is_described = old.plan_description(store, shape)?;
+    let parts = shape.filters();
+    // Where each item keeps its shard, the shards can go in one at a time.
+    let group_len = if S::IS_SHORT_OF_ROOM && old.has_shape(shape) { 1 } else { parts.len() };
+    let mut mark = None;
+    for group in parts.chunks(group_len) {
+        let drafts = group.iter().map(|&part| draft(part)).collect::<Result<Vec<_>>>()?;
+        let _lock = if is_described { store.lock()? } else { None };
+        uninterrupted(|| {
+            drafts.iter().try_for_each(|draft| store.confirm(draft))?;
+            let overtaken =
+                || format!("another writer is replacing {}; try again", store.place(Part::Own));
+            if mark.is_none() {
+                let old = Old::survey(store, shape)?;
+                ensure!(group_len == parts.len() || old.has_shape(shape), overtaken());
+                ensure!(is_described || old.description.is_none(), overtaken());
+                mark = Some(old.begin(store, shape, is_described)?);
+            } else if let Some(Some((part, written))) = mark {
+                ensure!(store.description_at(part)? == Some(written), overtaken());
+            }
+            drafts.into_iter().try_for_each(|draft| store.install(draft))?;
+            match mark {
+                Some(Some(mark)) if group.last() == parts.last() => finish(store, shape, mark),
+                _ => Ok(()),
+            }
+        })?;
+    }
+    Ok(())
+}
+
+/// Makes a set where there is none. `create` makes each filter in its place.
+pub fn create(store: &impl Store, shape: Shape, create: impl Fn(Part) -> Result<()>) -> Result<()> {
+    let old = Old::survey(store, shape)?;
+    if !old.plan_description(store, shape)? {
+        return uninterrupted(|| shape.filters().into_iter().try_for_each(create));
+    }
+    let _lock = store.lock()?;
+    uninterrupted(|| {
+        let old = Old::survey(store, shape)?;
+        if old.exists || old.shape.shards.is_some() {
+            // Another loader was quicker.
+            return Ok(());
+        }
+        let mark = old.begin(store, shape, true)?.expect("a new description is marked");
+        let created = shape.filters().into_iter().try_for_each(create);
+        created.and_then(|()| finish(store, shape, mark)).inspect_err(|_| {
+            _ = shape.filters().into_iter().chain([mark.0]).try_for_each(|part| store.delete(part));
+        })
+    })
+}
+
+/// A description that says that a replacement is under way, and where it lies.
+type Mark = (Part, Description);
+
+/// The set that is being replaced.
+struct Old {
+    description: Option<Description>,
+    shape: Shape,
+    /// Whether it has a description, or a filter under its own name.
+    exists: bool,
+}
+
+impl Old {
+    fn survey(store: &impl Store, new: Shape) -> Result<Self> {
+        let description = store.description()?;
+        let exists = description.is_some() || store.entry(Part::Own)? == Entry::Filter;
+        let mut shape = description.map(|it| it.shape).unwrap_or_default();
+        // Without a description, only --shards says that numbered names are shards and no backups.
+        if shape.shards.is_none() && new.shards.is_some() {
+            shape.shards = Some(store.count_shards()?).filter(|&count| count > 0);
+        }
+        Ok(Self { description, shape, exists })
+    }
+
+    /// Whether readers can go on through the replacement.
+    fn has_shape(&self, shape: Shape) -> bool {
+        let is_readable =
+            |it: Description| it.shape == shape && it.replacing != Some(Replacing::Shape);
+        self.shape == shape && self.description.is_none_or(is_readable)
+    }
+
+    /// Whether the replacement will write or delete a description.
+    fn plan_description(&self, store: &impl Store, shape: Shape) -> Result<bool> {
+        if !shape.needs_description() {
+            if !self.exists && store.entry(Part::Shard(0))? == Entry::Filter {
+                let shard = store.place(Part::Shard(0));
+                warn(format!(
+                    "{shard} may be a shard of an earlier set, but has no description, and is left alone"
+                ));
+            }
+            return Ok(self.description.is_some());
+        }
+        if store.may_describe(shape.description_part())? {
+            return Ok(true);
+        }
+        let place = store.place(shape.description_part());
+        let fault = format!(
+            "the set's description belongs in {place}, which is taken or may not be written"
+        );
+        ensure!(shape.normalization.is_none() && self.description.is_none(), fault);
+        warn(format!("{fault}, so every command must be given --shards"));
+        Ok(false)
+    }
+
+    /// Marks the description, and deletes what the new set has no use for.
+    fn begin(&self, store: &impl Store, shape: Shape, is_described: bool) -> Result<Option<Mark>> {
+        let widest = Shape { shards: self.shape.shards.max(shape.shards), ..shape };
+        // A set that has been without a description may have had any generation before that.
+        let first = if self.exists { fastrand::u32(..) } else { 1 };
+        let generation = self.description.map_or(first, |it| it.generation.wrapping_add(1));
+        let replacing =
+            Some(if self.has_shape(shape) { Replacing::Items } else { Replacing::Shape });
+        let mark =
+            (widest.description_part(), Description { shape: widest, generation, replacing });
+        // One filter that keeps its shape is replaced in one step anyway.
+        let is_marked = is_described && (shape.shards.is_some() || !self.has_shape(shape));
+        if is_marked {
+            store.describe(mark.0, mark.1)?;
+        }
+        for shard in (shape.shards.unwrap_or(0)..self.shape.shards.unwrap_or(0)).rev() {
+            if store.entry(Part::Shard(shard))? == Entry::Filter {
+                store.delete(Part::Shard(shard))?;
+            }
+        }
+        // A single filter will overwrite a mark under the set's own name, so this cannot wait.
+        if is_marked && mark.0 == Part::Own {
+            settle(store, Part::Sidecar, shape, generation)?;
+        }
+        Ok(is_marked.then_some(mark))
+    }
+}
+
+fn finish(store: &impl Store, shape: Shape, (part, mark): Mark) -> Result<()> {
+    settle(store, part, shape, mark.generation)
+}
+
+/// Leaves in `part` the description that belongs there, if any.
+fn settle(store: &impl Store, part: Part, shape: Shape, generation: u32) -> Result<()> {
+    if shape.needs_description() && part == shape.description_part() {
+        store.describe(part, Description { shape, generation, replacing: None })
+    } else if store.description_at(part)?.is_some() {
+        store.delete(part)
+    } else {
+        Ok(())
+    }
+}
