@@ -79,6 +79,12 @@ bench-server: build
 install: build
 	install -D -m 755 $(MODULE) "$(DESTDIR)$(PREFIX)/lib/librustbloom.so"
 	install -D -m 755 $(TOOL) "$(DESTDIR)$(PREFIX)/bin/rustbloom"
+	umask 022 && mkdir -p "$(DESTDIR)$(PREFIX)/share" && cd "$(DESTDIR)$(PREFIX)/share" && \
+		mkdir -p bash-completion/completions zsh/site-functions fish/vendor_completions.d && \
+		"$(CURDIR)/$(TOOL)" man man/man1 && \
+		"$(CURDIR)/$(TOOL)" completions bash >bash-completion/completions/rustbloom && \
+		"$(CURDIR)/$(TOOL)" completions zsh >zsh/site-functions/_rustbloom && \
+		"$(CURDIR)/$(TOOL)" completions fish >fish/vendor_completions.d/rustbloom.fish
 
 package:
 	scripts/package

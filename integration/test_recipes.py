@@ -1,15 +1,19 @@
-"""The examples that the recipes show."""
+"""The recipes, and the examples that they show."""
 
+import gzip
 import os
+import re
 import subprocess
 import sys
 
 import pytest
 
 from harness.server import ROOT
-from support import TOOL
+from support import TOOL, tool
+from test_tool_support import cluster
 
 EXAMPLES = ROOT / "examples"
+RECIPES = ROOT / "docs/recipes"
 
 
 @pytest.fixture
@@ -43,15 +47,61 @@ def test_exact_bitmap(run):
     )
 
 
-def test_common_lines(tmp_path):
-    first, second = range(10**14, 10**14 + 200_000), range(10**14 + 150_000, 10**14 + 400_000)
-    for name, ids in {"first": first, "second": second}.items():
-        (tmp_path / name).write_text("".join(f"{it}\n" for it in ids))
-    environment = os.environ | {"PATH": f"{TOOL.parent}:{os.environ['PATH']}"}
-    argv = [EXAMPLES / "common_lines.sh", "first", "second"]
-    printed = set(map(int, subprocess.check_output(argv, cwd=tmp_path, env=environment).split()))
-    common = set(first) & set(second)
-    assert common <= printed and len(printed - common) < 40
+def follow(recipe, folder, **variables):
+    """Runs a recipe's shell blocks as they stand in its page."""
+    script = "".join(re.findall(r"```sh\n(.*?)```", (RECIPES / recipe).read_text(), re.DOTALL))
+    environment = os.environ | {"PATH": f"{folder}:{TOOL.parent}:{os.environ['PATH']}"} | variables
+    done = subprocess.run(
+        ["sh", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+def test_blocklist_page(tmp_path, start):
+    nodes = cluster(start, 3)
+    hosts = "# A feed\n" + "".join(f"0.0.0.0 ads-{number}.example\n" for number in range(2000))
+    (tmp_path / "hosts.gz").write_bytes(
+        gzip.compress(f"{hosts}0.0.0.0 pardoned.example\n".encode())
+    )
+    reports = "Reports of today\r\n\r\nid;Domain\r\n1;Phish.Example\r\n2;ads-7.example\r\n"
+    (tmp_path / "reports.csv").write_text(reports, "utf-8-sig")
+    (tmp_path / "added.txt").write_text("Fresh.example\n")
+    (tmp_path / "pardoned.txt").write_text("Pardoned.example\n")
+    (tmp_path / "partners.txt").write_text("partner.example\npardoned.example\nads-7.example\n")
+    url = f"redis://127.0.0.1:{nodes[0].port}"
+    assert (
+        follow("blocklist.md", tmp_path, RUSTBLOOM_SERVER=url) == "PHISH.example\nads-7.example\n"
+    )
+    assert all(node("DBSIZE") for node in nodes)
+    assert tool("check", "blocked", "fresh.example", "--server", url) == b"fresh.example\n"
+
+
+def test_crawler_page(server, tmp_path):
+    (tmp_path / "fetch").write_text('#!/bin/sh\necho "fetch $1"\n')
+    (tmp_path / "fetch").chmod(0o755)
+    url = f"unix://{server.socket}"
+    for links, fetched in {
+        "/a\n/b\n/a\n": "fetch /a\nfetch /b\n",
+        "/b\n/c\n": "fetch /c\n",
+    }.items():
+        (tmp_path / "links.txt").write_text(links)
+        assert follow("crawler.md", tmp_path, RUSTBLOOM_SERVER=url) == 2 * fetched
+
+
+def test_common_lines_page(tmp_path):
+    first, second = range(10**14, 10**14 + 200_000), range(10**14 + 400_000, 10**14 + 150_000, -1)
+    (tmp_path / "first.txt").write_text("".join(f"{it}\n" for it in first))
+    (tmp_path / "second.txt.gz").write_bytes(
+        gzip.compress(b"".join(b"%d\n" % it for it in second), 1)
+    )
+    (tmp_path / "customers.csv").write_text("name,Email\nAda,Ada@example.org\n")
+    (tmp_path / "orders.csv").write_text("email,sum\nbob@example.org,5\nada@example.org,7\n")
+    assert follow("common-lines.md", tmp_path) == "email,sum\nada@example.org,7\n"
+    common = [it for it in second if it in first]
+    assert list(map(int, (tmp_path / "common.txt").read_text().split())) == common
+    probable = set(map(int, (tmp_path / "probable.txt").read_text().split()))
+    assert set(common) <= probable and len(probable) - len(common) < 40
 
 
 def test_skip_files():

@@ -1,6 +1,5 @@
 """The command when a server fails, changes a key under it, or is hard to reach."""
 
-import itertools
 import os
 import signal
 import subprocess
@@ -15,6 +14,7 @@ from test_tool_support import (
     LINES,
     Proxy,
     at_nth,
+    cluster,
     failure,
     in_a_scratch_folder,  # noqa: F401
     lines,
@@ -23,32 +23,9 @@ from test_tool_support import (
     running,
 )
 
-SLOTS = 16384
-
 
 def by_port(server, user=""):
     return ["--server", f"redis://{user}127.0.0.1:{server.port}"]
-
-
-def is_up(node):
-    return b"cluster_state:ok" in node("CLUSTER", "INFO")
-
-
-@pytest.fixture
-def start_cluster(start):
-    def start_cluster(count, *args):
-        nodes = [start("--cluster-enabled", "yes", *args, tcp=True) for _ in range(count)]
-        for index, node in enumerate(nodes):
-            node(
-                "CLUSTER", "ADDSLOTS", *range(SLOTS * index // count, SLOTS * (index + 1) // count)
-            )
-            node("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
-        for node, other in itertools.combinations(nodes, 2):
-            node("CLUSTER", "MEET", "127.0.0.1", other.port)
-        wait_for(lambda: all(map(is_up, nodes)), "the cluster")
-        return nodes
-
-    return start_cluster
 
 
 @pytest.mark.parametrize("family", ["BF", "CF"])
@@ -211,8 +188,8 @@ def test_a_sentinel_is_named():
             sentinel.kill()
 
 
-def test_a_cluster_is_followed_through_a_migration_without_cluster_commands(start_cluster):
-    nodes = start_cluster(2)
+def test_a_cluster_is_followed_through_a_migration_without_cluster_commands(start):
+    nodes = cluster(start, 2)
     for node in nodes:
         node("ACL", "SETUSER", "me", "on", ">secret", "~*", "+@all", "-cluster")
     limited = by_port(nodes[0], "me:secret@")
@@ -230,8 +207,8 @@ def test_a_cluster_is_followed_through_a_migration_without_cluster_commands(star
     assert tool("filter", "f", stdin=LINES) == LINES
 
 
-def test_after_a_lost_connection_only_harmless_commands_are_sent_again(start_cluster):
-    (node,) = start_cluster(1)
+def test_after_a_lost_connection_only_harmless_commands_are_sent_again(start):
+    (node,) = cluster(start, 1)
     node("CF.RESERVE", "cuckoo", 1000)
 
     def run_and_cut_off(words):
@@ -252,8 +229,8 @@ def test_after_a_lost_connection_only_harmless_commands_are_sent_again(start_clu
     assert through_a_cut("BF.BULKEXISTS", "filter", "bloom").stdout == b"a\n"
 
 
-def test_a_run_outlives_a_failover(start_cluster, start):
-    (primary,) = start_cluster(1)
+def test_a_run_outlives_a_failover(start):
+    (primary,) = cluster(start, 1)
     replica = start("--cluster-enabled", "yes", tcp=True)
     replica("CLUSTER", "MEET", "127.0.0.1", primary.port)
     identity = primary("CLUSTER", "MYID")
