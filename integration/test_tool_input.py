@@ -190,6 +190,19 @@ def test_cells_agree_with_another_csv_reader_across_batches(server):
     assert found == written([["a", "item", "b"], *rows[::2]])
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_sloppy_quoting_is_read_as_another_csv_reader_does(line_end):
+    draw = random.Random(2)
+    forms = ["{}", '"{}"', '"{},"', '"{}"x', '{}"', ' "{}"', '"""{}"', '""{}', '"{}" ', "{} " + "x" * 60]
+    rows = [",".join(draw.choice(forms).format(n) for _ in range(3)) for n in range(5000)]
+    for index in range(3):
+        as_json = "\n".join(json.dumps({"item": row[index]}) for row in csv.reader(rows))
+        saved = line_end.join(["a,b,c", *rows])
+        warned("build", "-o", "from table", "--column", "abc"[index], stdin=saved.encode())
+        warned("build", "-o", "from json", "--json-field", "item", stdin=as_json.encode())
+        assert Path("from table").read_bytes() == Path("from json").read_bytes()
+
+
 @pytest.mark.parametrize(
     ("saved", "column", "cause"),
     [

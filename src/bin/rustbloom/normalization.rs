@@ -24,9 +24,12 @@ impl Normalization {
 
     /// Appends the item's normal form: by Unicode's rules if it is UTF-8, and else by ASCII's.
     #[inline]
-    pub fn append(self, mut item: &[u8], to: &mut Vec<u8>) {
-        if !self.is_none()
-            && !item.is_ascii()
+    pub fn append(self, item: &[u8], to: &mut Vec<u8>) {
+        if self.is_none() { to.extend_from_slice(item) } else { self.append_changed(item, to) }
+    }
+
+    fn append_changed(self, mut item: &[u8], to: &mut Vec<u8>) {
+        if !item.is_ascii()
             && let Ok(text) = str::from_utf8(item)
         {
             let text = if self.trim { text.trim() } else { text };

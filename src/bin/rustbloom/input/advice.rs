@@ -64,7 +64,8 @@ impl<'a> Advisor<'a> {
                 self.judge_sample();
             }
         }
-        items.iter().filter_map(|item| fault(item)).for_each(|fault| self.advise(fault));
+        let suspects = items.iter().filter(|item| is_suspect(item));
+        suspects.filter_map(|item| fault(item)).for_each(|fault| self.advise(fault));
         if let Some(mark) =
             self.selection.comment.as_ref().filter(|_| self.selection.json_field.is_none())
             && items.iter().any(|item| has_joined_comment(item, mark.as_bytes()))
@@ -117,8 +118,25 @@ impl Sample {
     }
 }
 
-/// What is amiss with a single item. It runs on every one, so it goes by a few bytes at either end.
-#[inline]
+/// Whether [`fault`] could find one. It runs on every item, so it looks only at the two ends.
+#[inline(always)]
+fn is_suspect(item: &[u8]) -> bool {
+    let (Some(&[first, b, c, d]), Some(&[w, x, y, last])) = (item.first_chunk(), item.last_chunk())
+    else {
+        return true;
+    };
+    match last {
+        b'0'..=b'9' if w == b'/' || x == b'/' || y == b'/' => true,
+        b'0'..=b'9' if first.is_ascii_digit() => {
+            item.len() >= 15 && (b == b'.' || c == b'.' || d == b'.')
+        }
+        b' ' | b'\t' | 0xa0 => true,
+        _ => matches!(first, b' ' | b'\t' | b'"' | b'|' | b'@' | b'*'),
+    }
+}
+
+/// What is amiss with a single item.
+#[inline(never)]
 fn fault(item: &[u8]) -> Option<&'static str> {
     match item {
         // In free text, blanks may well be meant.
@@ -127,24 +145,22 @@ fn fault(item: &[u8]) -> Option<&'static str> {
         }
         [b'"', .., b'"'] => Some(QUOTED),
         [b'|', b'|', ..] | [b'@', b'@', b'|', ..] | [b'*', b'.', ..] => Some(RULE),
-        [b'0'..=b'9' | b'a'..=b'f' | b'A'..=b'F' | b':', ..] => is_range(item).then_some(RANGE),
-        _ => None,
+        _ => is_range(item).then_some(RANGE),
     }
 }
 
 /// `10.0.0.0/8`, `2001:db8::/32` or `10.0.0.1-10.0.0.9`.
-#[inline]
 fn is_range(item: &[u8]) -> bool {
     match item {
         [address @ .., b'/', _] | [address @ .., b'/', _, _] | [address @ .., b'/', _, _, _] => {
-            is_address(address) && is_number(&item[address.len() + 1..])
+            address.first().is_some_and(|it| it.is_ascii_hexdigit() || *it == b':')
+                && is_address(address)
+                && is_number(&item[address.len() + 1..])
         }
-        // The shortest IPv4 range has its first dot within four bytes.
-        [b'0'..=b'9', .., b'0'..=b'9'] if item.len() >= 15 && item[..4].contains(&b'.') => {
+        _ => {
             item.contains(&b'-')
                 && item.split(|&byte| byte == b'-').all(|it| is_address(it.trim_ascii()))
         }
-        _ => false,
     }
 }
 

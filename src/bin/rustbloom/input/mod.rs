@@ -5,6 +5,7 @@ mod decode;
 mod json;
 mod lines;
 mod records;
+mod scan;
 mod selection;
 mod table;
 

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use anyhow::{Context, Result};
 
 use super::lines::{Chunk, first_line, without_line_end};
+use super::scan::Positions;
 use super::table::{Row, Table};
 use super::{Selection, json};
 
@@ -189,12 +190,14 @@ impl<'s> Splitter<'s> {
 
 fn split_plain_lines<'a>(text: &'a [u8], split: &mut Split<'a>) {
     let mut start = 0;
-    for end in memchr::memchr_iter(b'\n', text).chain([text.len()]) {
-        let line = &text[start..end];
-        split
-            .records
-            .extend(Some(line.strip_suffix(b"\r").unwrap_or(line)).filter(|it| !it.is_empty()));
+    let mut push = |line: &'a [u8]| match line {
+        [] | b"\r" => {}
+        [record @ .., b'\r'] | record => split.records.push(record),
+    };
+    for end in Positions::new(text, *b"\n") {
+        push(&text[start..end]);
         start = end + 1;
     }
+    push(&text[start..]);
     split.used = text.len();
 }

@@ -9,6 +9,7 @@ use anyhow::Result;
 
 use super::Selection;
 use super::lines::{Chunk, first_line, without_line_end};
+use super::scan::Positions;
 pub use header::Start;
 use parser::Parser;
 
@@ -46,43 +47,72 @@ impl<'s> Table<'s> {
     /// The chunk's first row, if it is all there.
     #[inline]
     pub fn row<'t: 'c, 'c>(&'c mut self, chunk: Chunk<'t>) -> Result<Option<Row<'t, 'c>>> {
-        let line = match memchr::memchr2(b'\n', b'"', chunk.text) {
-            Some(at) if chunk.text[at] == b'\n' => &chunk.text[..=at],
-            Some(at) if !self.comment_starts_in(&chunk.text[..at]) => {
-                return self.quoted_row(chunk);
-            }
-            _ if chunk.text.is_empty() => return Ok(None),
-            _ => first_line(chunk.text),
-        };
-        Ok(Some(self.unquoted_row(line)))
-    }
-
-    fn comment_starts_in(&self, text: &[u8]) -> bool {
-        self.selection.without_comment(text).len() < text.len()
-    }
-
-    /// Without quotes a row is its line, split at each delimiter, and nothing need be copied.
-    #[inline]
-    fn unquoted_row<'t>(&self, text: &'t [u8]) -> Row<'t, 't> {
-        let (line, delimiter) =
-            (self.selection.without_comment(without_line_end(text)), self.parser.delimiter);
-        let is_empty =
-            |text: &[u8]| text.iter().all(|&it| it == delimiter || it.is_ascii_whitespace());
-        let (mut cell, mut start, mut is_too_wide) = (&line[..0], 0, false);
-        for (index, end) in memchr::memchr_iter(delimiter, line).chain([line.len()]).enumerate() {
-            if index == self.index {
-                cell = &line[start..end];
-            }
-            if index >= self.width {
-                is_too_wide = !is_empty(&line[start..]);
-                break;
-            }
-            start = end + 1;
+        if chunk.text.is_empty() {
+            return Ok(None);
         }
-        Row { text, lines: 1, cell: (!is_empty(line)).then_some(cell.into()), is_too_wide }
+        let simple = match self.before_comment(chunk.text) {
+            None => self.simple_row(chunk.text),
+            // The mark may lie within quotes.
+            Some(content) if content.contains(&b'"') => None,
+            Some(content) => {
+                self.simple_row(content).map(|row| Row { text: first_line(chunk.text), ..row })
+            }
+        };
+        match simple {
+            Some(row) => Ok(Some(row)),
+            None => self.parsed_row(chunk),
+        }
     }
 
-    fn quoted_row<'t, 'c>(&'c mut self, chunk: Chunk<'t>) -> Result<Option<Row<'t, 'c>>> {
+    /// What precedes the comment mark, if the first line has one.
+    #[inline]
+    fn before_comment<'t>(&self, text: &'t [u8]) -> Option<&'t [u8]> {
+        let line = self.selection.comment.as_ref().map(|_| first_line(text))?;
+        Some(self.selection.without_comment(line)).filter(|content| content.len() < line.len())
+    }
+
+    /// Most rows are one line, with no quotes except around whole cells. Their cells are slices of
+    /// the text, which is several times faster than the parser's copying. `None` for any other row.
+    #[inline]
+    fn simple_row<'t>(&self, text: &'t [u8]) -> Option<Row<'t, 't>> {
+        let mut marks = Positions::new(text, [self.parser.delimiter, b'"', b'\n']);
+        let (mut item, mut is_filled, mut is_too_wide) = (&text[..0], false, false);
+        let (mut start, mut index) = (0, 0);
+        loop {
+            let mut end = marks.next().unwrap_or(text.len());
+            let mut cell = &text[start..end];
+            if text.get(end) == Some(&b'"') {
+                let close = marks.find(|&at| text[at] != self.parser.delimiter)?;
+                if !cell.is_empty() || text[close] != b'"' {
+                    return None;
+                }
+                (cell, end) = (&text[start + 1..close], marks.next().unwrap_or(text.len()));
+                let is_followed = end != close + 1 && !text[close + 1..].starts_with(b"\r\n");
+                if is_followed || text.get(end) == Some(&b'"') {
+                    return None;
+                }
+            }
+            let is_last = text.get(end).is_none_or(|&byte| byte == b'\n');
+            if index == self.index {
+                item = if is_last { without_line_end(cell) } else { cell };
+            }
+            if (!is_filled || index >= self.width) && !cell.trim_ascii().is_empty() {
+                (is_filled, is_too_wide) = (true, index >= self.width);
+            }
+            if is_last {
+                let text = text.get(..=end).unwrap_or(text);
+                return Some(Row {
+                    text,
+                    lines: 1,
+                    cell: is_filled.then_some(item.into()),
+                    is_too_wide,
+                });
+            }
+            (start, index) = (end + 1, index + 1);
+        }
+    }
+
+    fn parsed_row<'t, 'c>(&'c mut self, chunk: Chunk<'t>) -> Result<Option<Row<'t, 'c>>> {
         let Some(record) = self.parser.record(chunk)? else { return Ok(None) };
         let is_filled = |cell: &[u8]| !cell.trim_ascii().is_empty();
         let mut cell = record.cell(self.index);
