@@ -8,7 +8,6 @@ mod input;
 mod interrupt;
 mod normalization;
 mod output;
-mod server;
 mod targets;
 
 use std::io::ErrorKind;

@@ -6,8 +6,6 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::input::Batch;
-
 /// Marks an error as one of writing to standard output.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot write to standard output")]
@@ -16,39 +14,6 @@ pub struct OutputError;
 pub fn print(bytes: &[u8]) -> Result<()> {
     let mut output = io::stdout().lock();
     output.write_all(bytes).and_then(|()| output.flush()).context(OutputError)
-}
-
-/// Prints records with one write for each batch, and above them the first table's header.
-#[derive(Default)]
-pub struct Printer {
-    buffer: Vec<u8>,
-    header: Option<Vec<u8>>,
-}
-
-impl Printer {
-    pub fn print(&mut self, batch: &Batch<'_>, chosen: impl Iterator<Item = bool>) -> Result<()> {
-        self.buffer.clear();
-        match (batch.header, &self.header) {
-            (Some(header), None) => {
-                self.header = Some(header.to_vec());
-                self.push(header);
-            }
-            (Some(header), Some(first)) if header != first => {
-                warn("the files have different headers, and only the first is printed");
-            }
-            _ => {}
-        }
-        for (record, _) in batch.records.iter().zip(chosen).filter(|&(_, is_chosen)| is_chosen) {
-            self.push(record);
-        }
-        print(&self.buffer)
-    }
-
-    #[inline]
-    fn push(&mut self, record: &[u8]) {
-        self.buffer.extend_from_slice(record);
-        self.buffer.push(b'\n');
-    }
 }
 
 /// Writes to standard error, without the password of any URL that was typed in the wrong place.

@@ -7,9 +7,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
+use super::printer::Printer;
 use crate::input::Batch;
 use crate::normalization::Normalization;
-use crate::output::Printer;
 use crate::targets::{Location, Target};
 
 #[derive(clap::Args)]

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
+use super::printer::Printer;
 use crate::amounts;
 use crate::exact::{MEMORY_MIN, Verdicts};
 use crate::input::{Input, Selection};
-use crate::output::Printer;
 
 #[derive(clap::Args)]
 pub struct Args {

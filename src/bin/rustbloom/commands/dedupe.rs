@@ -7,11 +7,12 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
+use super::printer::Printer;
 use crate::amounts;
 use crate::exact::{Table, chosen};
 use crate::input::{Input, Selection, Warnings};
 use crate::interrupt::{self, Cleanup, uninterrupted};
-use crate::output::{Printer, warn};
+use crate::output::warn;
 use crate::targets::parameters::{PIPE_CAPACITY, seed_parser};
 use crate::targets::{Location, Set, Sizing, Target};
 

@@ -3,8 +3,9 @@
 use anyhow::Result;
 
 use super::SetAndLines;
+use super::printer::Printer;
 use crate::input::{Input, Warnings};
-use crate::output::{Printer, print};
+use crate::output::print;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -11,6 +11,7 @@ pub mod info;
 pub mod man;
 pub mod merge;
 pub mod plan;
+mod printer;
 pub mod pull;
 pub mod push;
 pub mod remove;

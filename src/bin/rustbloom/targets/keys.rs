@@ -9,10 +9,10 @@ use redis::cmd;
 use rustbloom::Filter;
 
 use super::description::{self, Description, Part};
+use super::server::{DraftKey, Server, ServerOptions, draft_name, is_refusal};
 use super::store::{Entry, POLL_PAUSE, Store};
 use crate::interrupt::{Cleanup, uninterrupted};
 use crate::output::warn;
-use crate::server::{DraftKey, Server, ServerOptions, draft_name, is_refusal};
 
 /// The lock is held only while keys are renamed. This frees it if its holder is killed outright.
 const LOCK_SECONDS: u64 = 600;

@@ -7,6 +7,7 @@ mod key_set;
 mod keys;
 pub mod parameters;
 mod replace;
+mod server;
 pub mod store;
 mod summary;
 
@@ -18,7 +19,6 @@ use clap::Args;
 
 use crate::normalization::Normalization;
 use crate::output::warn;
-use crate::server::ServerOptions;
 pub use description::{Part, SHARDS_MAX, Shape};
 pub use file_set::FileSet;
 pub use files::Files;
@@ -26,7 +26,8 @@ use key_set::KeySet;
 pub use keys::Keys;
 pub use parameters::{Parameters, Sizing};
 pub use replace::replace;
-pub use summary::{Summary, family_of};
+use server::ServerOptions;
+pub use summary::Summary;
 
 /// Its items come in their normal form. Answers are in their order.
 pub trait Set: Send {

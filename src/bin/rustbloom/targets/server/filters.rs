@@ -10,7 +10,8 @@ use rustbloom::Family;
 use super::router::Delivery;
 use super::{Server, command, is_refusal};
 use crate::amounts::show_rate;
-use crate::targets::{Parameters, Summary};
+use crate::targets::parameters::Parameters;
+use crate::targets::summary::Summary;
 
 /// Well below the million arguments that Redis 6.2 takes in one command.
 const ITEMS_PER_COMMAND: usize = 10_000;

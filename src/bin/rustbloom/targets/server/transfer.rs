@@ -8,7 +8,7 @@ use rustbloom::{Family, Filter};
 use super::{Server, command, is_refusal};
 use crate::interrupt::{self, Cleanup, uninterrupted};
 use crate::output::progress;
-use crate::targets::family_of;
+use crate::targets::summary::family_of;
 
 /// A process that is killed outright leaves its draft behind for no longer than this.
 const DRAFT_SECONDS: u64 = 3600;
