@@ -112,9 +112,9 @@ def test_other_bytes_pass_through_unchanged(server):
     odd = b"caf\xe9\n\xff\xfeodd\n\xef\xbb\xbfmark\nnul\x00\ncr\rin\n" + b"long" * 200_000 + b"\n"
     for text in (odd, b"\xef\xbb\xbf" + odd):
         assert tool("dedupe", stdin=text + odd) == odd
-    tool("add", "k", *remote(server), "--error", 1e-9, stdin=odd + b"ends\r\r\n")
+    tool("add", "k", *remote(server), "--whole-lines", "--error", 1e-9, stdin=odd + b"ends\r\r\n")
     assert server("BF.MEXISTS", "k", *odd.split(b"\n")[:-1], b"ends\r", b"ends") == [1] * 7 + [0]
-    assert tool("filter", "k", *remote(server), stdin=odd) == odd
+    assert tool("filter", "k", *remote(server), "--whole-lines", stdin=odd) == odd
 
 
 def test_errors_name_the_file_and_leave_no_output(tmp_path):

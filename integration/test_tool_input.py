@@ -193,7 +193,18 @@ def test_cells_agree_with_another_csv_reader_across_batches(server):
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_sloppy_quoting_is_read_as_another_csv_reader_does(line_end):
     draw = random.Random(2)
-    forms = ["{}", '"{}"', '"{},"', '"{}"x', '{}"', ' "{}"', '"""{}"', '""{}', '"{}" ', "{} " + "x" * 60]
+    forms = [
+        "{}",
+        '"{}"',
+        '"{},"',
+        '"{}"x',
+        '{}"',
+        ' "{}"',
+        '"""{}"',
+        '""{}',
+        '"{}" ',
+        "{} " + "x" * 60,
+    ]
     rows = [",".join(draw.choice(forms).format(n) for _ in range(3)) for n in range(5000)]
     for index in range(3):
         as_json = "\n".join(json.dumps({"item": row[index]}) for row in csv.reader(rows))
@@ -288,6 +299,9 @@ MISREAD = {
     "address ranges": b"2001:db8::/32\n",
     "whole items only": b"192.0.2.1-192.0.2.9\n",
     "ad-block rules": b"! Title: rules\n||ads.example^\n||tracker.example^$third-party\n",
+    "not UTF-8": LINES + "https://a.example/naïve\n".encode("cp1252"),
+    "NFD": "https://a.example/nai\u0308ve\n".encode(),
+    "blanks around it": b"a\n  \nb\n",
     "wildcards": b"*.ads.example\n",
 }
 

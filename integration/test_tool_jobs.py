@@ -34,7 +34,7 @@ def where(request):
 
 
 def test_check_answers_by_its_exit_status(where):
-    tool("add", "s", *where, *EXACT, stdin=b"a\n-b\ncaf\xe9\n")
+    tool("add", "s", *where, *EXACT, "--whole-lines", stdin=b"a\n-b\ncaf\xe9\n")
     odd = os.fsdecode(b"caf\xe9")
     assert tool("check", "s", *where, "--", "x", "a", "-b", odd) == b"a\n-b\ncaf\xe9\n"
     for args, status in {("s", "x", ""): 1, ("absent", "a"): 2, ("s",): 2}.items():

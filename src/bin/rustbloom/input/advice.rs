@@ -33,12 +33,19 @@ const COMMENTS: &str =
     "it seems to have comments, which are read as items; --comment '#' drops them";
 const JOINED_COMMENT: &str = "an item holds the comment mark, which starts a comment only after a blank, so it is kept whole";
 
+const NOT_UTF8: &str =
+    "an item is not UTF-8, so it will not match the same text in UTF-8; `iconv` converts it";
+const DECOMPOSED: &str = "an item has a letter and its accent as two characters (NFD), so it will not \
+    match the usual spelling; `uconv -x nfc` converts it";
+
 /// Watches one file.
 pub struct Advisor<'a> {
     name: &'a str,
     selection: &'a Selection,
     /// `None` once it has been judged.
     sample: Option<Sample>,
+    /// How many more items beyond ASCII have their encoding checked.
+    encodings_left: usize,
     given: Vec<&'static str>,
 }
 
@@ -54,10 +61,11 @@ struct Sample {
 impl<'a> Advisor<'a> {
     pub fn new(name: &'a str, selection: &'a Selection) -> Self {
         let sample = (!selection.picks_part()).then(Sample::default);
-        Self { name, selection, sample, given: Vec::new() }
+        Self { name, selection, sample, encodings_left: SAMPLE_ITEMS, given: Vec::new() }
     }
 
-    pub fn inspect(&mut self, items: &[&[u8]]) {
+    /// `text` is what the items were read from.
+    pub fn inspect(&mut self, text: &[u8], items: &[&[u8]]) {
         if let Some(sample) = &mut self.sample {
             items.iter().take(SAMPLE_ITEMS - sample.items).for_each(|line| sample.add(line));
             if sample.items == SAMPLE_ITEMS {
@@ -66,6 +74,12 @@ impl<'a> Advisor<'a> {
         }
         let suspects = items.iter().filter(|item| is_suspect(item));
         suspects.filter_map(|item| fault(item)).for_each(|fault| self.advise(fault));
+        if self.encodings_left > 0 && !text.is_ascii() {
+            for item in items.iter().filter(|item| !item.is_ascii()).take(self.encodings_left) {
+                self.encodings_left -= 1;
+                encoding_fault(item).into_iter().for_each(|fault| self.advise(fault));
+            }
+        }
         if let Some(mark) =
             self.selection.comment.as_ref().filter(|_| self.selection.json_field.is_none())
             && items.iter().any(|item| has_joined_comment(item, mark.as_bytes()))
@@ -141,12 +155,20 @@ fn fault(item: &[u8]) -> Option<&'static str> {
     match item {
         // In free text, blanks may well be meant.
         [b' ' | b'\t', ..] | [.., b' ' | b'\t'] | [.., 0xc2, 0xa0] => {
-            (words(item).count() == 1).then_some(PADDED)
+            (words(item).nth(1).is_none()).then_some(PADDED)
         }
         [b'"', .., b'"'] => Some(QUOTED),
         [b'|', b'|', ..] | [b'@', b'@', b'|', ..] | [b'*', b'.', ..] => Some(RULE),
         _ => is_range(item).then_some(RANGE),
     }
+}
+
+fn encoding_fault(item: &[u8]) -> Option<&'static str> {
+    let Ok(text) = str::from_utf8(item) else { return Some(NOT_UTF8) };
+    let is_accented = |(letter, mark): (char, char)| {
+        letter.is_ascii_alphabetic() && ('\u{300}'..='\u{36f}').contains(&mark)
+    };
+    text.chars().zip(text.chars().skip(1)).any(is_accented).then_some(DECOMPOSED)
 }
 
 /// `10.0.0.0/8`, `2001:db8::/32` or `10.0.0.1-10.0.0.9`.

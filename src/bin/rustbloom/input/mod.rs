@@ -191,7 +191,7 @@ impl Input {
         while let Some(chunk) = lines.next_chunk().with_context(context)? {
             let split = splitter.split(chunk).with_context(context)?;
             let items = split.items.as_deref().unwrap_or(&split.records);
-            advisor.iter_mut().for_each(|advisor| advisor.inspect(items));
+            advisor.iter_mut().for_each(|advisor| advisor.inspect(chunk.text, items));
             each(&Batch { header: split.header, records: &split.records, items })?;
             count += items.len() as u64;
             let used = split.used;

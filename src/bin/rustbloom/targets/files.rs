@@ -190,7 +190,8 @@ fn follow_links(name: &Path) -> PathBuf {
 
 fn copy_access(model: &Metadata, file: &File, path: &Path) -> io::Result<()> {
     let (owner, group) = (Some(model.uid()), Some(model.gid()));
-    if fchown(file, owner, group).is_err() {
+    let new = file.metadata()?;
+    if (Some(new.uid()), Some(new.gid())) != (owner, group) && fchown(file, owner, group).is_err() {
         // Only root may give a file away, but a member of the group can keep that.
         let lost = if fchown(file, None, group).is_ok() { "owner" } else { "owner and group" };
         warn(format!("{} cannot keep its {lost}", path.display()));

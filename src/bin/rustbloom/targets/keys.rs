@@ -86,12 +86,11 @@ impl Store for Keys {
         match self.permitted_entry(&self.key(part)) {
             // An ACL may admit a user to the filters and to nothing else.
             Err(error) if is_refusal(&error, "NOPERM") => {
-                if matches!(part, Part::Shard(_)) {
-                    return Ok(Entry::Missing);
+                if !matches!(part, Part::Shard(_)) {
+                    WARNING.call_once(|| {
+                        warn(format!("the set is taken to have no description: {error:#}"))
+                    });
                 }
-                WARNING.call_once(|| {
-                    warn(format!("the set is taken to have no description: {error:#}"))
-                });
                 Ok(Entry::Foreign)
             }
             entry => entry,
