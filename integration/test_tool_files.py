@@ -102,7 +102,7 @@ def test_an_empty_feed_does_not_wipe_a_list_in_silence(server):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_an_interrupted_build_leaves_the_old_set_and_no_more(number):
     tool("build", "-o", "f", stdin=b"old\n")
-    with running("build", "-o", "f", "--shards", 4000, preexec_fn=default_signals) as process:
+    with running("build", "-o", "f", "--shards", 16384, preexec_fn=default_signals) as process:
         process.stdin.write(b"new\n")
         process.stdin.close()
         wait_for(lambda: len(hidden_files()) > 2, "the first drafts")

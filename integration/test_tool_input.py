@@ -154,6 +154,9 @@ def test_a_column_however_its_table_was_saved(form):
 def test_a_column_by_number(delimiter):
     saved = written(ROWS, delimiter=delimiter)
     assert_items(saved, ["--column", 2], ["URL", *URLS])
+    assert_items(
+        written([["", "url"], [0, "a"]], delimiter=delimiter), ["--column", 2, "--header"], ["a"]
+    )
     assert_items(b"A title\n" + saved, ["--column", 2, "--header"], URLS)
     assert_items(
         written(ROWS, delimiter="|"), ["--column", 2, "--header", "--delimiter", "|"], URLS
@@ -234,7 +237,11 @@ def test_a_table_that_cannot_be_read_says_why(saved, column, cause):
     assert names() == []
 
 
-def test_an_open_quote_does_not_take_unbounded_memory():
+def test_open_quotes_take_bounded_time_and_memory():
+    never_closed = b'a","\n' * 400_000
+    assert "begin with a row" in failure(
+        "dedupe", "--column", "url", stdin=never_closed, timeout=60
+    )
     endless = b'url\n"' + b"a line\n" * 10_000_000
     assert "longer than 64 MiB" in failure("build", "-o", "f", "--column", "url", stdin=endless)
 

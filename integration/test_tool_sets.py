@@ -180,7 +180,7 @@ def test_a_damaged_or_newer_description_is_refused(store):
 
 def test_a_replacement_that_was_cut_off_is_an_error_until_the_next(store):
     store.make("--shards", 3)
-    sound, brief = store.get("s"), ["--timeout", "0.2s"]
+    sound, brief = store.get("s"), ["--timeout", "1s"]
     store.put("s", sound.replace(b"}", b',"replacing":"shape"}'))
     assert "was cut off" in failure("filter", "s", *store.options, *brief, stdin=FEW)
     store.make("--shards", 3)
@@ -250,12 +250,14 @@ def test_a_push_between_two_lookups_of_one_batch(server, old, new):
 def test_a_reader_in_the_middle_of_a_push(server, new, state):
     OnServer(server).make("--shards", 12)
     tool("build", "-o", "next", "--shards", new, stdin=FEW)
-    seen, brief = {}, [*remote(server), "--timeout", "0.3s"]
+    seen, brief = {}, ["--timeout", "0.2s"]
 
     def look(_):
         seen["state"] = json.loads(server("GET", "s"))["replacing"]
-        seen["filter"] = tool("filter", "s", *brief, stdin=FEW, check=False)
-        seen["pull"] = tool("pull", "s", "-o", "copy", *brief, check=False)
+        seen["filter"] = tool(
+            "filter", "s", *remote(server), *brief * (state == "shape"), stdin=FEW, check=False
+        )
+        seen["pull"] = tool("pull", "s", "-o", "copy", *remote(server), *brief, check=False)
 
     with Proxy(server, at_nth("RENAME", 5, look)) as proxy:
         tool("push", "next", "s", *proxy.remote)

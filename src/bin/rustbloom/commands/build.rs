@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rustbloom::Family;
 
 use super::{Minimum, summarize};
@@ -37,8 +37,10 @@ pub fn run(args: &Args) -> Result<()> {
     let shape = Shape { shards: args.shards.shards, normalization: args.selection.normalization };
     let files = Files::for_reading(&args.output, TIMEOUT);
     shape.filters().into_iter().try_for_each(|part| input.refuse_as_output(&files.path(part)))?;
-    if sizing.capacity.is_none() || args.cuckoo {
+    if args.cuckoo {
         input.spool_pipes()?;
+    } else if sizing.capacity.is_none() {
+        input.spool_pipes().context("cannot count the input; give --capacity")?;
     }
     let (mut set, items);
     if args.cuckoo {

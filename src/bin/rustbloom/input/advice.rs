@@ -135,18 +135,25 @@ impl Sample {
 /// Whether [`fault`] could find one. It runs on every item, so it looks only at the two ends.
 #[inline(always)]
 fn is_suspect(item: &[u8]) -> bool {
-    let (Some(&[first, b, c, d]), Some(&[w, x, y, last])) = (item.first_chunk(), item.last_chunk())
-    else {
-        return true;
+    static ODD_FIRST: [bool; 256] = byte_set(b" \t\"|@*");
+    static ODD_LAST: [bool; 256] = byte_set(b" \t\xa0");
+    static ADDRESS_FIRST: [bool; 256] = byte_set(b"0123456789abcdefABCDEF:");
+    let (Some(&first), Some(&last)) = (item.first(), item.last()) else { return false };
+    let may_be_range = || match item {
+        [.., b'/', _] | [.., b'/', _, _] | [.., b'/', _, _, _] => true,
+        // The shortest range of two IPv4 addresses.
+        _ => item.len() >= 15 && first.is_ascii_digit() && item[1..4].contains(&b'.'),
     };
-    match last {
-        b'0'..=b'9' if w == b'/' || x == b'/' || y == b'/' => true,
-        b'0'..=b'9' if first.is_ascii_digit() => {
-            item.len() >= 15 && (b == b'.' || c == b'.' || d == b'.')
-        }
-        b' ' | b'\t' | 0xa0 => true,
-        _ => matches!(first, b' ' | b'\t' | b'"' | b'|' | b'@' | b'*'),
+    ODD_FIRST[usize::from(first)] | ODD_LAST[usize::from(last)]
+        || ADDRESS_FIRST[usize::from(first)] && may_be_range()
+}
+
+const fn byte_set(mut bytes: &[u8]) -> [bool; 256] {
+    let mut set = [false; 256];
+    while let [byte, rest @ ..] = bytes {
+        (set[*byte as usize], bytes) = (true, rest);
     }
+    set
 }
 
 /// What is amiss with a single item.
@@ -175,9 +182,7 @@ fn encoding_fault(item: &[u8]) -> Option<&'static str> {
 fn is_range(item: &[u8]) -> bool {
     match item {
         [address @ .., b'/', _] | [address @ .., b'/', _, _] | [address @ .., b'/', _, _, _] => {
-            address.first().is_some_and(|it| it.is_ascii_hexdigit() || *it == b':')
-                && is_address(address)
-                && is_number(&item[address.len() + 1..])
+            is_address(address) && is_number(&item[address.len() + 1..])
         }
         _ => {
             item.contains(&b'-')

@@ -22,24 +22,27 @@ pub fn replace<S: Store>(
     // Where each item keeps its shard, the shards can go in one at a time.
     let group_len = if S::IS_SHORT_OF_ROOM && old.has_shape(shape) { 1 } else { parts.len() };
     let mut mark = None;
-    for group in parts.chunks(group_len) {
+    for (index, group) in parts.chunks(group_len).enumerate() {
         let drafts = group.iter().map(|&part| draft(part)).collect::<Result<Vec<_>>>()?;
         let _lock = if is_described { store.lock()? } else { None };
         uninterrupted(|| {
             drafts.iter().try_for_each(|draft| store.confirm(draft))?;
             let overtaken =
                 || format!("another writer is replacing {}; try again", store.place(Part::Own));
-            if mark.is_none() {
+            if index == 0 {
+                // The set may have changed while the drafts were made.
                 let old = Old::survey(store, shape)?;
                 ensure!(group_len == parts.len() || old.has_shape(shape), overtaken());
                 ensure!(is_described || old.description.is_none(), overtaken());
-                mark = Some(old.begin(store, shape, is_described)?);
-            } else if let Some(Some((part, written))) = mark {
+                mark = old.begin(store, shape, is_described)?;
+            } else if let Some((part, written)) = mark {
                 ensure!(store.description_at(part)? == Some(written), overtaken());
             }
             drafts.into_iter().try_for_each(|draft| store.install(draft))?;
             match mark {
-                Some(Some(mark)) if group.last() == parts.last() => finish(store, shape, mark),
+                Some((part, mark)) if group.last() == parts.last() => {
+                    settle(store, part, shape, mark.generation)
+                }
                 _ => Ok(()),
             }
         })?;
@@ -60,10 +63,10 @@ pub fn create(store: &impl Store, shape: Shape, create: impl Fn(Part) -> Result<
             // Another loader was quicker.
             return Ok(());
         }
-        let mark = old.begin(store, shape, true)?.expect("a new description is marked");
+        let (part, mark) = old.begin(store, shape, true)?.expect("a new description is marked");
         let created = shape.filters().into_iter().try_for_each(create);
-        created.and_then(|()| finish(store, shape, mark)).inspect_err(|_| {
-            _ = shape.filters().into_iter().chain([mark.0]).try_for_each(|part| store.delete(part));
+        created.and_then(|()| settle(store, part, shape, mark.generation)).inspect_err(|_| {
+            _ = shape.filters().into_iter().chain([part]).try_for_each(|part| store.delete(part));
         })
     })
 }
@@ -147,10 +150,6 @@ impl Old {
         }
         Ok(is_marked.then_some(mark))
     }
-}
-
-fn finish(store: &impl Store, shape: Shape, (part, mark): Mark) -> Result<()> {
-    settle(store, part, shape, mark.generation)
 }
 
 /// Leaves in `part` the description that belongs there, if any.

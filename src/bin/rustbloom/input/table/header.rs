@@ -64,24 +64,30 @@ struct Sample<'t> {
 impl<'t> Sample<'t> {
     fn new(chunk: Chunk<'t>, delimiter: u8, selection: &Selection) -> Self {
         let (mut parser, mut rows, mut start) = (Parser::new(delimiter), Vec::new(), 0);
-        while rows.len() < SAMPLE_ROWS && start < chunk.text.len().min(SAMPLE_BYTES) {
+        // After an open quote a try reads to the end of the chunk, so failures are bounded too.
+        let mut failures = 0;
+        while rows.len().max(failures) < SAMPLE_ROWS && start < chunk.text.len().min(SAMPLE_BYTES) {
             let rest = Chunk { text: &chunk.text[start..], ..chunk };
-            let mut len = first_line(rest.text).len();
-            parser.reset();
-            // A line that is no record may be a title, or show that this is the wrong delimiter.
-            if !selection.is_blank(&rest.text[..len])
-                && let Ok(Some(record)) = parser.record(rest)
-            {
-                len = record.text.len();
-                let cell = |cell| String::from_utf8_lossy(cell).trim().into();
-                let (text, cells) =
-                    (without_line_end(record.text), record.cells().map(cell).collect());
-                rows.extend(
-                    Some(Row { text, span: (start, start + len), cells })
-                        .filter(|it| it.filled() > 0),
-                );
+            let mut end = start + first_line(rest.text).len();
+            if !selection.is_blank(&chunk.text[start..end]) {
+                parser.reset();
+                match parser.record(rest) {
+                    Ok(Some(record)) => {
+                        end = start + record.text.len();
+                        let cells =
+                            record.cells().map(|it| String::from_utf8_lossy(it).trim().into());
+                        let row = Row {
+                            text: without_line_end(record.text),
+                            span: (start, end),
+                            cells: cells.collect(),
+                        };
+                        rows.extend((row.filled() > 0).then_some(row));
+                    }
+                    // It may be a title, or show that this is the wrong delimiter.
+                    _ => failures += 1,
+                }
             }
-            start += len;
+            start = end;
         }
         Self { delimiter, rows }
     }
@@ -98,9 +104,11 @@ impl<'t> Sample<'t> {
         Some(self.usual_width()).filter(|&(width, _)| width > 1).map_or(0, |(_, rows)| rows)
     }
 
-    /// The first row that is no title. A title has one cell, though a spreadsheet pads it.
+    /// The first row that is no title. A title fills only the first cell, though it may be padded.
     fn likely_header(&self) -> Option<&Row<'t>> {
-        self.rows.iter().find(|row| self.fit() == 0 || row.filled() > 1).or(self.rows.first())
+        let is_title =
+            |row: &Row<'_>| self.fit() > 0 && row.cells[1..].iter().all(String::is_empty);
+        self.rows.iter().find(|row| !is_title(row)).or(self.rows.first())
     }
 
     fn start(&self, header: Option<&Row<'t>>, index: usize, width: usize) -> Start<'t> {

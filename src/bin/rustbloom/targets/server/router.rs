@@ -94,6 +94,7 @@ impl Router {
         let (slot, began) = (Slot::for_key(key), Instant::now());
         let mut node = self.owners.get(&slot).copied().unwrap_or(self.last_node);
         let (mut requests, mut attempts) = (vec![packed(command)], 0);
+        let mut earlier = None;
         loop {
             let failure =
                 match self.ask(node, &requests, self.timeout.saturating_sub(began.elapsed())) {
@@ -104,6 +105,12 @@ impl Router {
                             self.last_node = node;
                         }
                         return Ok(reply);
+                    }
+                    // The last of many attempts has little time, and the one before it shows the cause.
+                    Err(Failure::Silent)
+                        if attempts > PROMPT_ATTEMPTS && delivery == Delivery::Repeatable =>
+                    {
+                        return Err(earlier.unwrap_or(Failure::Silent));
                     }
                     Err(failure) => failure,
                 };
@@ -117,6 +124,7 @@ impl Router {
                 requests.insert(0, packed(&cmd("ASKING")));
             }
             (node, attempts, self.detours) = (next, attempts + 1, self.detours + 1);
+            earlier = Some(failure);
             if attempts > PROMPT_ATTEMPTS {
                 thread::sleep(RETRY_PAUSE);
             }
