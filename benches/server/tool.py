@@ -1,6 +1,8 @@
 """The `rustbloom` command on large files."""
 
+import filecmp
 import os
+import shutil
 import subprocess
 import tempfile
 import time
@@ -20,51 +22,94 @@ MEASURED = (
 )
 
 
-def write_urls(path: Path, ids: Ids) -> None:
-    with path.open("wb") as file:
+COMMON_BY_SORTING = "export LC_ALL=C; sort -S 1G first > first.sorted && sort -S 1G second | comm -12 first.sorted -"
+# What stands before and after the URL in each row.
+TABLES = {
+    "plain.csv": (b"2026-01-31T08:15:00Z,192.0.2.17,GET,", b",200,5123,curl/8.5\n"),
+    "quoted.csv": (b'"2026-01-31T08:15:00Z","192.0.2.17","GET","', b'","200","5123","curl/8.5"\n'),
+}
+HEADER = b"time,client,method,url,status,bytes,agent\n"
+
+
+def write_urls(path: Path, ids: Ids, around: tuple[bytes, bytes] = (b"", b"\n")) -> None:
+    with path.open("ab") as file:
         for start in range(0, len(ids), M):
-            file.write(rows(ids[start : start + M], b"", b"\n").tobytes())
+            file.write(rows(ids[start : start + M], *around).tobytes())
 
 
-def run(output: Path, *argv: str | Path) -> list[str]:
-    """Seconds, and peak memory in MB."""
+def write_inputs(folder: Path) -> None:
+    """Every file is in random order."""
+    shuffled = np.random.default_rng(1).permutation
+    write_urls(folder / "urls", shuffled(10 * M))
+    write_urls(folder / "listed", shuffled(M))
+    for name, around in TABLES.items():
+        (folder / name).write_bytes(HEADER)
+        write_urls(folder / name, shuffled(10 * M), around)
+    write_urls(folder / "first", shuffled(100 * M))
+    second = 90 * M + shuffled(50 * M)
+    write_urls(folder / "second", second)
+    write_urls(folder / "common", second[second < 100 * M])
+
+
+def run(folder: Path, *argv: str, times: int = 1) -> list[str]:
+    """The fewest seconds, and the peak memory in MB. What it prints goes to the file `output`."""
     environment = os.environ | {"PATH": f"{ROOT}/target/release:{os.environ['PATH']}"}
-    with output.open("wb") as file:
-        began = time.perf_counter()
-        done = subprocess.run(
-            ["python3", "-S", "-c", MEASURED, *argv],
-            stdout=file,
-            stderr=subprocess.PIPE,
-            env=environment,
-            check=True,
-        )
-    return [f"{time.perf_counter() - began:.1f}", f"{int(done.stderr) * 1024 / M:.0f}"]
+    seconds = []
+    for _ in range(times):
+        with (folder / "output").open("wb") as file:
+            began = time.perf_counter()
+            done = subprocess.run(
+                ["python3", "-S", "-c", MEASURED, *argv],
+                stdout=file,
+                stderr=subprocess.PIPE,
+                cwd=folder,
+                env=environment,
+                check=True,
+            )
+            seconds.append(time.perf_counter() - began)
+    return [f"{min(seconds):.1f}", f"{int(done.stderr) * 1024 / M:.0f}"]
+
+
+def lines_printed(folder: Path) -> int:
+    return int(subprocess.check_output(["wc", "-l", folder / "output"]).split()[0])
+
+
+def dedupe(folder: Path) -> Rows:
+    awk = Path(shutil.which("awk") or "awk").resolve().name
+    for argv, name in [
+        (["rustbloom", "dedupe"], "rustbloom dedupe"),
+        (["awk", "!s[$0]++"], f"{awk} '!s[$0]++'"),
+    ]:
+        cost = run(folder, *argv, "urls")
+        yield [f"`{name}`, 10M distinct URLs", *cost, f"{10 * M - lines_printed(folder)} lost"]
+
+
+def column(folder: Path) -> Rows:
+    run(folder, "rustbloom", "build", "listed", "--error", "0.001", "-o", "listed.rbf")
+    jobs = {"rustbloom filter --column": ["rustbloom", "filter", "listed.rbf", "--column"]}
+    jobs |= {f"{name} select": [name, "select"] for name in ("xsv", "qsv") if shutil.which(name)}
+    for table in TABLES:
+        for name, argv in jobs.items():
+            cost = run(folder, *argv, "url", table, times=3)
+            yield [
+                f"`{name}`, 10M {Path(table).stem} rows",
+                *cost,
+                f"{lines_printed(folder) - 1} printed",
+            ]
+
+
+def common(folder: Path) -> Rows:
+    cost = run(folder, "rustbloom", "common", "first", "second")
+    is_exact = filecmp.cmp(folder / "output", folder / "common", shallow=False)
+    result = f"{lines_printed(folder)} printed, {'exactly' if is_exact else 'NOT'} the common lines"
+    yield ["`rustbloom common`, 100M by 50M URLs", *cost, result]
+    cost = run(folder, "sh", "-c", COMMON_BY_SORTING)
+    yield ["`sort -S 1G` and `comm`, the same", *cost, f"{lines_printed(folder)} printed"]
 
 
 def tool() -> Rows:
     yield ["Job", "Seconds", "Peak MB", "Result"]
     with tempfile.TemporaryDirectory() as folder:
-        first, second, output = (Path(folder, name) for name in ("first", "second", "output"))
-        write_urls(first, np.random.default_rng(1).permutation(10 * M))
-        awk = Path(
-            subprocess.check_output(["sh", "-c", "command -v awk"], text=True).strip()
-        ).resolve()
-        for name, argv in {
-            "rustbloom dedupe": ["rustbloom", "dedupe"],
-            f"{awk.name} '!s[$0]++'": ["awk", "!s[$0]++"],
-        }.items():
-            cost = run(output, *argv, first)
-            yield [
-                f"`{name}`, 10M distinct URLs",
-                *cost,
-                f"{10 * M - output.stat().st_size // 41} lost",
-            ]
-
-        write_urls(first, np.arange(100 * M))
-        write_urls(second, np.arange(90 * M, 140 * M))
-        cost = run(output, ROOT / "examples/common_lines.sh", first, second)
-        printed = np.fromfile(output, "S41")
-        common = int((printed < rows(np.array([100 * M]), b"", b"\n").tobytes()).sum())
-        wrong = (len(printed) - common) / (40 * M)
-        result = f"{10 * M - common} of 10M common lines missed; {wrong:.6f} of the others printed"
-        yield ["`common_lines.sh`, 100M by 50M URLs at 0.0001", *cost, result]
+        write_inputs(Path(folder))
+        for job in (dedupe, column, common):
+            yield from job(Path(folder))
