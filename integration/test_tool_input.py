@@ -326,6 +326,7 @@ def test_a_list_that_would_match_nothing_is_warned_of_once(advice):
 def test_picked_items_are_warned_of_too():
     build = ["build", "-o", "f"]
     assert "ranges" in warned(*build, "--field", 1, stdin=b"192.0.2.0/24 ; listed\n")[1]
+    assert "several names" in warned(*build, "--field", 2, stdin=b"0.0.0.0 a b\n")[1]
     assert "--trim" in warned(*build, "--column", "b", stdin=b"a, b\n1, 2\n")[1]
     assert "after a blank" in warned(*build, *HOSTS_OPTIONS, stdin=b"0.0.0.0 a.example#why\n")[1]
 

@@ -33,36 +33,48 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let (mut input, sizing) = (Input::new(&args.files, &args.selection)?, &args.sizing);
+    let mut input = Input::new(&args.files, &args.selection)?;
     let shape = Shape { shards: args.shards.shards, normalization: args.selection.normalization };
     let files = Files::for_reading(&args.output, TIMEOUT);
     shape.filters().into_iter().try_for_each(|part| input.refuse_as_output(&files.path(part)))?;
-    if args.cuckoo {
-        input.spool_pipes()?;
-    } else if sizing.capacity.is_none() {
-        input.spool_pipes().context("cannot count the input; give --capacity")?;
-    }
-    let (mut set, items);
-    if args.cuckoo {
-        // The filter cannot tell a repeat from a false positive, and after skipping one of those a
-        // removal would take away another item.
-        let distinct = Verdicts::distinct(&input)?;
-        let parameters =
-            sizing.parameters(ERROR_RATE_DEFAULT, sizing.capacity.unwrap_or(distinct.yes_count));
-        set = FileSet::empty(files, shape, Parameters { family: Family::Cuckoo, ..parameters })?;
-        distinct
-            .replay(&input, "adding", |batch, is_first| set.add(&chosen(batch.items, is_first)))?;
-        items = distinct.yes_count;
-    } else {
-        set = FileSet::empty(
-            files,
-            shape,
-            sizing.parameters(ERROR_RATE_DEFAULT, sizing.capacity_for(&input)?),
-        )?;
-        items = input.each_batch("adding", Warnings::Items, |batch| set.add(batch.items))?;
-    }
+    let fill = if args.cuckoo { fill_cuckoo } else { fill_bloom };
+    let (set, items) = fill(&mut input, &args.sizing, files, shape)?;
     args.minimum.check("the input", items)?;
     set.replace(&Files::for_writing(&args.output, TIMEOUT)?)?;
     summarize(&args.output, &set, items);
     Ok(())
+}
+
+/// The set, and the number of items that were read.
+fn fill_bloom(
+    input: &mut Input,
+    sizing: &Sizing,
+    files: Files,
+    shape: Shape,
+) -> Result<(FileSet, u64)> {
+    if sizing.capacity.is_none() {
+        input.spool_pipes().context("cannot count the input; give --capacity")?;
+    }
+    let parameters = sizing.parameters(ERROR_RATE_DEFAULT, sizing.capacity_for(input)?);
+    let mut set = FileSet::empty(files, shape, parameters)?;
+    let items = input.each_batch("adding", Warnings::Items, |batch| set.add(batch.items))?;
+    Ok((set, items))
+}
+
+/// Repeats are found exactly. The filter cannot tell one from a false positive, and after skipping
+/// such an item its removal would take away another.
+fn fill_cuckoo(
+    input: &mut Input,
+    sizing: &Sizing,
+    files: Files,
+    shape: Shape,
+) -> Result<(FileSet, u64)> {
+    input.spool_pipes()?;
+    let distinct = Verdicts::distinct(input)?;
+    let capacity = sizing.capacity.unwrap_or(distinct.yes_count);
+    let parameters = sizing.parameters(ERROR_RATE_DEFAULT, capacity);
+    let mut set =
+        FileSet::empty(files, shape, Parameters { family: Family::Cuckoo, ..parameters })?;
+    distinct.replay(input, "adding", |batch, is_first| set.add(&chosen(batch.items, is_first)))?;
+    Ok((set, distinct.yes_count))
 }

@@ -4,7 +4,7 @@
 
 use std::net::IpAddr;
 
-use super::Selection;
+use super::{Batch, Selection};
 use crate::output::warn;
 
 /// A file's format is judged by this many items.
@@ -31,8 +31,10 @@ const RULE: &str = "it has ad-block rules or wildcards, but a filter matches who
     no name that a rule covers";
 const COMMENTS: &str =
     "it seems to have comments, which are read as items; --comment '#' drops them";
-const JOINED_COMMENT: &str = "an item holds the comment mark, which starts a comment only after a blank, so it is kept whole";
-
+const JOINED_COMMENT: &str = "an item holds the comment mark, which starts a comment only after a \
+    blank, so it is kept whole";
+const ALIASES: &str =
+    "a line of this hosts file has several names, and --field 2 picks only the first";
 const NOT_UTF8: &str =
     "an item is not UTF-8, so it will not match the same text in UTF-8; `iconv` converts it";
 const DECOMPOSED: &str = "an item has a letter and its accent as two characters (NFD), so it will not \
@@ -64,8 +66,8 @@ impl<'a> Advisor<'a> {
         Self { name, selection, sample, encodings_left: SAMPLE_ITEMS, given: Vec::new() }
     }
 
-    /// `text` is what the items were read from.
-    pub fn inspect(&mut self, text: &[u8], items: &[&[u8]]) {
+    /// `text` is what the batch was read from.
+    pub fn inspect(&mut self, text: &[u8], &Batch { records, items, .. }: &Batch<'_>) {
         if let Some(sample) = &mut self.sample {
             items.iter().take(SAMPLE_ITEMS - sample.items).for_each(|line| sample.add(line));
             if sample.items == SAMPLE_ITEMS {
@@ -85,6 +87,11 @@ impl<'a> Advisor<'a> {
             && items.iter().any(|item| has_joined_comment(item, mark.as_bytes()))
         {
             self.advise(JOINED_COMMENT);
+        }
+        if self.selection.field.is_some_and(|it| it.get() == 2)
+            && records.iter().any(|it| has_aliases(it))
+        {
+            self.advise(ALIASES);
         }
     }
 
@@ -207,6 +214,12 @@ fn is_hosts_entry(line: &[u8]) -> bool {
     let mut words = words(line);
     matches!(words.next(), Some(b"0.0.0.0" | b"127.0.0.1" | b"::" | b"::1" | b"0"))
         && words.next().is_some_and(|name| !is_number(name))
+}
+
+/// Lines for `localhost` have aliases too, but block nothing.
+fn has_aliases(line: &[u8]) -> bool {
+    line.starts_with(b"0.0.0.0")
+        && words(line).take(3).take_while(|it| !it.contains(&b'#')).count() == 3
 }
 
 fn is_counted_hash(line: &[u8]) -> bool {

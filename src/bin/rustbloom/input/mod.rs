@@ -191,8 +191,9 @@ impl Input {
         while let Some(chunk) = lines.next_chunk().with_context(context)? {
             let split = splitter.split(chunk).with_context(context)?;
             let items = split.items.as_deref().unwrap_or(&split.records);
-            advisor.iter_mut().for_each(|advisor| advisor.inspect(chunk.text, items));
-            each(&Batch { header: split.header, records: &split.records, items })?;
+            let batch = Batch { header: split.header, records: &split.records, items };
+            advisor.iter_mut().for_each(|advisor| advisor.inspect(chunk.text, &batch));
+            each(&batch)?;
             count += items.len() as u64;
             let used = split.used;
             lines.consume(used);
