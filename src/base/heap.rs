@@ -79,6 +79,16 @@ mod walk {
         }
     }
 
+    impl<T: HeapBlocks> HeapBlocks for [T; 2] {
+        fn measure(&self, meter: &mut impl Meter) {
+            self.iter().for_each(|element| element.measure(meter));
+        }
+
+        fn defragment(&mut self, mover: &mut impl Defragmenter) {
+            self.iter_mut().for_each(|element| element.defragment(mover));
+        }
+    }
+
     impl<T: HeapBlocks> HeapBlocks for OnceLock<T> {
         fn measure(&self, meter: &mut impl Meter) {
             self.get().into_iter().for_each(|value| value.measure(meter));

@@ -1,6 +1,7 @@
 //! What everything else builds on: errors, arrays and their budget, arithmetic and statistics.
 
 pub(crate) mod array;
+pub(crate) mod blocks;
 pub(crate) mod budget;
 pub(crate) mod error;
 pub(crate) mod heap;

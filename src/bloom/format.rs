@@ -58,7 +58,7 @@ impl Stored for Bloom {
         match &mut self.0 {
             Variant::Native1(_) | Variant::Window1(_) => None,
             Variant::RedisBloom(filter) => {
-                Some(filter.layers.iter_mut().map(|it| &mut *it.bits).collect())
+                Some(filter.layers.iter_mut().map(|it| it.bits.plain_mut()).collect())
             }
         }
     }

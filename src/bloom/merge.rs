@@ -4,7 +4,8 @@
 
 use super::native::distinct_items;
 use super::scalable::{Layer, Scalable, Scheme};
-use crate::base::array::{AlignedBytes, count_ones};
+use crate::base::array::count_ones;
+use crate::base::blocks::Blocks;
 use crate::base::budget::Budget;
 use crate::base::error::Error;
 use crate::base::math::{exp, ln_1p};
@@ -66,7 +67,7 @@ pub(super) fn merge<S: Scheme>(
         shape: model.shape.clone(),
         capacity: model.capacity,
         count: 0,
-        bits: AlignedBytes::zeroed(model.bits.len() as u64)?,
+        bits: model.bits.zeroed_like()?,
     };
     let (ones, source_ones) = with_kernel!(|_kernel| combine(&mut merged.bits, &layers, how));
 
@@ -109,11 +110,14 @@ fn most_load<S: Scheme>(layer: &Layer<S::Shape>) -> f64 {
 
 /// Returns the ones in the result, and for an intersection those in each source.
 #[inline(always)]
-fn combine<Shape>(target: &mut [u8], layers: &[&Layer<Shape>], how: Merge) -> (u64, Vec<u64>) {
+fn combine<Shape>(target: &mut Blocks, layers: &[&Layer<Shape>], how: Merge) -> (u64, Vec<u64>) {
     let (mut ones, mut source_ones) = (0, vec![0; layers.len()]);
-    for (stride, result) in target.chunks_mut(STRIDE_BYTES).enumerate() {
+    let strides = target.pieces_mut().into_iter().enumerate().flat_map(|(piece, bytes)| {
+        bytes.chunks_mut(STRIDE_BYTES).enumerate().map(move |(stride, it)| (piece, stride, it))
+    });
+    for (piece, stride, result) in strides {
         for (index, layer) in layers.iter().enumerate() {
-            let part = &layer.bits[stride * STRIDE_BYTES..][..result.len()];
+            let part = &layer.bits.pieces()[piece][stride * STRIDE_BYTES..][..result.len()];
             match how {
                 _ if index == 0 => result.copy_from_slice(part),
                 Merge::Union => {

@@ -6,7 +6,8 @@
 //!
 //! This file has the growth and the batches. A [`Scheme`] says where an item's bits are.
 
-use crate::base::array::{AlignedBytes, clear, push_exact};
+use crate::base::array::{clear, push_exact};
+use crate::base::blocks::Blocks;
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
 use crate::base::heap::heap_blocks;
@@ -23,7 +24,7 @@ pub(super) struct Layer<Shape> {
     pub(super) shape: Shape,
     pub(super) capacity: u64,
     pub(super) count: u64,
-    pub(super) bits: AlignedBytes,
+    pub(super) bits: Blocks,
 }
 
 /// What a layout supplies: hashing, bit positions and the sizes of layers.
@@ -121,7 +122,7 @@ impl<S: Scheme> Scalable<S> {
         self.layers.truncate(1);
         self.layers.shrink_to_fit();
         let layer = self.newest();
-        clear(&mut layer.bits);
+        layer.bits.pieces_mut().into_iter().for_each(clear);
         layer.count = 0;
         S::replace_count(self, 0, 0);
     }

@@ -1,10 +1,11 @@
 //! The arrays that follow a dump's header: reading them out, and supplying them to a loader.
 
 use std::borrow::Cow;
-use std::ops::{Deref, Range};
+use std::ops::Range;
 
 use super::codec::CUT_SHORT;
-use crate::base::array::{AlignedBytes, Bytes, zeroed};
+use crate::base::array::{Bytes, zeroed};
+use crate::base::blocks::Blocks;
 use crate::base::error::Result;
 
 /// A run of stored bytes, which need not lie in memory as such.
@@ -13,13 +14,28 @@ pub(crate) trait Array {
     fn read(&self, range: Range<usize>) -> Cow<'_, [u8]>;
 }
 
-impl<T: Deref<Target = [u8]>> Array for T {
+impl Array for Bytes {
     fn byte_len(&self) -> usize {
         self.len()
     }
 
     fn read(&self, range: Range<usize>) -> Cow<'_, [u8]> {
         Cow::Borrowed(&self[range])
+    }
+}
+
+impl Array for Blocks {
+    fn byte_len(&self) -> usize {
+        self.len()
+    }
+
+    fn read(&self, Range { start, end }: Range<usize>) -> Cow<'_, [u8]> {
+        let [first, second] = self.pieces();
+        match (start.checked_sub(first.len()), end.saturating_sub(first.len())) {
+            (None, 0) => first[start..end].into(),
+            (None, end) => [&first[start..], &second[..end]].concat().into(),
+            (Some(start), end) => second[start..end].into(),
+        }
     }
 }
 
@@ -44,7 +60,7 @@ pub(super) fn pieces<'a>(
 /// unused. So a loader checks its header, and must be safe with arrays of any content.
 pub(crate) trait ArraySource {
     fn plain(&mut self, len: u64) -> Result<Bytes>;
-    fn aligned(&mut self, len: u64) -> Result<AlignedBytes>;
+    fn blocks(&mut self, len: u64) -> Result<Blocks>;
 }
 
 /// The arrays of a new value.
@@ -55,12 +71,12 @@ impl ArraySource for Zeroed {
         zeroed(len)
     }
 
-    fn aligned(&mut self, len: u64) -> Result<AlignedBytes> {
-        AlignedBytes::zeroed(len)
+    fn blocks(&mut self, len: u64) -> Result<Blocks> {
+        Blocks::zeroed(len)
     }
 }
 
-type Allocate = fn(u64) -> Result<AlignedBytes>;
+type Allocate = fn(u64) -> Result<Blocks>;
 
 /// Notes the arrays that a header asks for, and allocates none of them.
 #[derive(Default)]
@@ -71,30 +87,30 @@ impl DryRun {
         self.0.iter().fold(0, |sum, &(len, _)| sum.saturating_add(len))
     }
 
-    pub(super) fn allocate(self) -> Result<Vec<AlignedBytes>> {
+    pub(super) fn allocate(self) -> Result<Vec<Blocks>> {
         self.0.into_iter().map(|(len, allocate)| allocate(len)).collect()
     }
 }
 
 impl ArraySource for DryRun {
     fn plain(&mut self, len: u64) -> Result<Bytes> {
-        self.0.push((len, |len| zeroed(len).map(AlignedBytes::from)));
+        self.0.push((len, |len| zeroed(len).map(Blocks::from)));
         Ok(Bytes::default())
     }
 
-    fn aligned(&mut self, len: u64) -> Result<AlignedBytes> {
-        self.0.push((len, AlignedBytes::zeroed));
-        Ok(AlignedBytes::default())
+    fn blocks(&mut self, len: u64) -> Result<Blocks> {
+        self.0.push((len, Blocks::zeroed));
+        Ok(Blocks::default())
     }
 }
 
 /// The arrays of a [`DryRun`], once they are filled.
-impl ArraySource for std::vec::Drain<'_, AlignedBytes> {
+impl ArraySource for std::vec::Drain<'_, Blocks> {
     fn plain(&mut self, len: u64) -> Result<Bytes> {
-        self.aligned(len).map(AlignedBytes::into_bytes)
+        self.blocks(len).map(Blocks::into_plain)
     }
 
-    fn aligned(&mut self, _len: u64) -> Result<AlignedBytes> {
+    fn blocks(&mut self, _len: u64) -> Result<Blocks> {
         self.next().ok_or(CUT_SHORT)
     }
 }

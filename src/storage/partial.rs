@@ -5,7 +5,8 @@ use super::format::{Stored, from_native_header};
 use super::frame::{Chunk, Header, Stamp};
 #[cfg(feature = "module")]
 use super::{Array, Dump, Source, dump::Framing};
-use crate::base::array::{AlignedBytes, Bytes, copy_sparse};
+use crate::base::array::{Bytes, copy_sparse};
+use crate::base::blocks::Blocks;
 use crate::base::budget::Budget;
 use crate::base::error::{Result, verify};
 use crate::base::heap::heap_blocks;
@@ -14,10 +15,10 @@ use crate::base::heap::heap_blocks;
 pub(crate) struct Partial {
     header: Bytes,
     stamp: Stamp,
-    arrays: Vec<AlignedBytes>,
+    arrays: Vec<Blocks>,
     total: usize,
     loaded: usize,
-    /// The array, and the offset in it, that `loaded` has reached.
+    /// The piece, counting two for each array, and the offset in it that `loaded` has reached.
     cursor: (usize, usize),
 }
 
@@ -51,7 +52,7 @@ impl Partial {
         self.loaded += data.len();
         while !data.is_empty() {
             let (index, offset) = self.cursor;
-            let room = &mut self.arrays[index][offset..];
+            let room = &mut self.arrays[index / 2].pieces_mut()[index % 2][offset..];
             let (head, rest) = data.split_at(data.len().min(room.len()));
             copy_sparse(&mut room[..head.len()], head);
             self.cursor =

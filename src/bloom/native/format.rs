@@ -61,7 +61,7 @@ impl Scalable<Blocked> {
                 shape,
                 capacity,
                 count,
-                bits: arrays.aligned(shape.bytes())?,
+                bits: arrays.blocks(shape.bytes())?,
             });
         }
         Ok(filter)

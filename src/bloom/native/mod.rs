@@ -17,7 +17,7 @@ mod sizing;
 
 use super::Spec;
 use super::scalable::{Layer, Scalable, Scheme};
-use crate::base::array::AlignedBytes;
+use crate::base::blocks::Blocks;
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
 use crate::base::math::ln_1p;
@@ -25,9 +25,8 @@ use crate::cpu::{Kernel, prefetch, set_block_bits};
 use crate::hash::ItemHash;
 use crate::hash::range::reduce;
 use crate::parts::growth;
-use crate::storage::next_history;
+use crate::storage::{Array, next_history};
 pub(super) use format::TAG;
-use sizing::BLOCK_BYTES;
 pub(super) use sizing::{Shape, distinct_items};
 
 /// The first layer's share of the target rate. Part of the format. Most filters that may grow never
@@ -66,13 +65,14 @@ impl Layer<Shape> {
     #[inline(always)]
     fn prefetch_part(&self, part: u16, hash: ItemHash) {
         let index = self.shape.block_index(part, hash.word(part.into()));
-        prefetch(&self.bits, index * BLOCK_BYTES as usize);
+        let (piece, offset) = self.bits.address(index);
+        prefetch(piece, offset);
     }
 
     #[inline(always)]
     fn part_contains(&self, kernel: impl Kernel, part: u16, hash: ItemHash) -> bool {
         let word = hash.word(part.into());
-        let block = &self.bits.as_chunks().0[self.shape.block_index(part, word)];
+        let block = self.bits.block(self.shape.block_index(part, word));
         kernel.block_has_bits(block, word as u32, self.shape.probes)
     }
 }
@@ -121,10 +121,11 @@ impl Scheme for Blocked {
 
     #[inline(always)]
     fn set_bits(layer: &mut Layer<Shape>, hash: ItemHash) {
-        let (shape, blocks) = (layer.shape, layer.bits.as_chunks_mut().0);
+        let shape = layer.shape;
         for part in 0..shape.parts {
             let word = hash.word(part.into());
-            set_block_bits(&mut blocks[shape.block_index(part, word)], word as u32, shape.probes);
+            let block = layer.bits.block_mut(shape.block_index(part, word));
+            set_block_bits(block, word as u32, shape.probes);
         }
     }
 
@@ -148,7 +149,7 @@ impl Scheme for Blocked {
 
     fn estimated_rate(layer: &Layer<Shape>, index: usize) -> f64 {
         if index < COUNTED_LAYERS && layer.bits.len() <= COUNTED_BYTES {
-            layer.shape.rate_of(&layer.bits)
+            layer.shape.rate_of(&layer.bits.read(0..layer.bits.len()))
         } else if layer.count == layer.capacity {
             layer.shape.rate
         } else {
@@ -197,7 +198,7 @@ fn empty_layer(
     budget: &dyn Budget,
 ) -> Result<Layer<Shape>> {
     budget.allow(held, shape.bytes())?;
-    Ok(Layer { shape, capacity, count: 0, bits: AlignedBytes::zeroed(shape.bytes())? })
+    Ok(Layer { shape, capacity, count: 0, bits: Blocks::zeroed(shape.bytes())? })
 }
 
 impl Scalable<Blocked> {
@@ -261,7 +262,8 @@ mod tests {
         let merged = Bloom::merged(&[&new], Merge::Union, &Unlimited).ok().unwrap();
         for filter in [&new, &new.clone(), &loaded, &merged] {
             let Variant::Native1(filter) = &filter.0 else { unreachable!() };
-            assert_eq!(filter.layers[0].bits.as_ptr().addr() % 64, 0);
+            let large = filter.layers[0].bits.pieces().into_iter().filter(|it| it.len() >= 4096);
+            assert_eq!(large.map(|it| it.as_ptr().addr() % 64).max(), Some(0));
             assert_eq!(filter.bytes(), new.bytes());
         }
     }

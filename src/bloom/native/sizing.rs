@@ -11,7 +11,7 @@ use crate::base::array::count_ones;
 use crate::base::math::{exp, ln, ln_1p, power};
 use crate::cpu::{BLOCK_PROBES_MAX, Block};
 
-pub(in crate::bloom) const BLOCK_BYTES: u64 = size_of::<Block>() as u64;
+const BLOCK_BYTES: u64 = size_of::<Block>() as u64;
 const BLOCK_BITS: f64 = (8 * BLOCK_BYTES) as f64;
 
 /// A layer gets one part for each 7.25 bits of `log2(1 / rate)`. Blocks fill unevenly, which costs

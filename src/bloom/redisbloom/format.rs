@@ -102,7 +102,7 @@ impl Scalable<DoubleHashed> {
             sink.double(shape.bits_per_item);
             sink.unsigned(shape.bits);
             sink.unsigned(shape.log2.into());
-            sink.bytes(bits);
+            sink.bytes(bits.plain());
             sink.unsigned(*count);
         }
     }

@@ -91,13 +91,13 @@ impl Layer<Shape> {
     #[inline(always)]
     fn bit(&self, hash: (u64, u64), probe: u32) -> u8 {
         let position = self.shape.position(hash, probe);
-        self.bits[position / 8] >> (position % 8)
+        self.bits.plain()[position / 8] >> (position % 8)
     }
 
     #[inline(always)]
     fn prefetch_probes(&self, hash: (u64, u64), probes: u32) {
         for probe in 0..probes {
-            prefetch(&self.bits, self.shape.position(hash, probe) / 8);
+            prefetch(self.bits.plain(), self.shape.position(hash, probe) / 8);
         }
     }
 }
@@ -145,7 +145,7 @@ impl Scheme for DoubleHashed {
     fn set_bits(layer: &mut Layer<Shape>, hash: (u64, u64)) {
         for probe in 0..layer.shape.hashes {
             let bit = layer.shape.position(hash, probe);
-            layer.bits[bit / 8] |= 1 << (bit % 8);
+            layer.bits.plain_mut()[bit / 8] |= 1 << (bit % 8);
         }
     }
 

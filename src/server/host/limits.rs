@@ -10,9 +10,10 @@ use redis_module::raw::{
     REDISMODULE_CTX_FLAGS_OOM as OOM,
 };
 
-use super::memory::{Memory, OVERSHOOT, charged};
+use super::memory::{Memory, OVERSHOOT};
 use super::origin::Origin;
 use super::{flags, is_redis_6, settings};
+use crate::base::array::charged;
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
 

@@ -111,12 +111,6 @@ impl Keyspace {
     }
 }
 
-/// What jemalloc charges for a block: it has four sizes for each doubling.
-pub(super) fn charged(bytes: u64) -> u64 {
-    let step = 1 << bytes.max(4).ilog2().saturating_sub(2);
-    bytes.checked_next_multiple_of(step).unwrap_or(u64::MAX)
-}
-
 struct Info(*mut RedisModuleServerInfoData);
 
 impl Info {

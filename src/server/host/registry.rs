@@ -6,7 +6,8 @@ use std::sync::{OnceLock, PoisonError, RwLock};
 
 use redis_module::raw::RedisModuleType;
 
-use super::memory::{OUR_BYTES, OUR_KEYS, charged};
+use super::memory::{OUR_BYTES, OUR_KEYS};
+use crate::base::array::charged;
 use crate::base::heap::HeapBlocks;
 use crate::storage::{Contents, Layout, Stored};
 
