@@ -21,7 +21,7 @@ def test_a_key_has_the_layout_that_it_asks_for(laid_out, layout):
 @pytest.mark.parametrize(
     ("options", "error"),
     [
-        ("LAYOUT native2", "bad layout"),
+        ("LAYOUT native3", "bad layout"),
         ("LAYOUT", "wrong number"),
         ("SEED -1", "bad seed"),
         ("SEED 1 LAYOUT redisbloom", "cannot honour SEED"),
@@ -197,6 +197,8 @@ def test_stats(laid_out, layout):
         "capacity": 300_000,
         "layers": 2,
         "bytes": info["Size"],
+        "reserved_capacity": 100_000,
+        "format_version": 2 if layout == "native" else None,
     }
     assert stats == {"layout": layout.encode(), "window": None, **counts}
     assert laid_out.ask("BF.STATS", "missing") == "ERR not found"

@@ -46,9 +46,9 @@ def test_a_creation_past_the_limit_changes_nothing(limited):
     assert digests(limited) == before
 
 
-def test_growth_past_the_limit_refuses_new_items_only(limited, start):
-    replica = start().follow(limited)
-    limited("BF.RESERVE", "b", 0.000001, 1000, "EXPANSION", 32768)
+def test_a_layer_past_the_limit_refuses_new_items_only(limited, start, layout):
+    replica, in_layers = start().follow(limited), "native1" if layout == "native" else layout
+    limited("BF.RESERVE", "b", 0.000001, 1000, "EXPANSION", 32768, "LAYOUT", in_layers)
     limited("CF.RESERVE", "c", 2000, "EXPANSION", 32768)
     replies = limited("BF.MADD", "b", *urls(1002), *urls(1))
     assert replies[:1000] == [1] * 1000 and replies[-1] == 0
@@ -163,6 +163,6 @@ def test_our_settings_are_configs(server, start):
     assert server.ask("CF.ADD", "c", "a").startswith("OOM")
     server("BF.ADD", "b", "a")
     assert (server("TYPE", "b"), server.info("bf")["bf_vector_path"]) == ("MBbloom--", "portable")
-    assert refused(server.ask("CONFIG", "SET", "bf.layout", "other"), "native or redisbloom")
+    assert refused(server.ask("CONFIG", "SET", "bf.layout", "other"), "native2 or redisbloom")
     with pytest.raises(StartError, match="max-key-bytes"):
         start("--bf.max-key-bytes", "much")

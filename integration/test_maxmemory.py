@@ -56,7 +56,7 @@ def test_a_full_cache_makes_room(start, policy):
 @pytest.mark.parametrize("policy", EACH_KIND)
 @pytest.mark.parametrize("form", ["MULTI", "EVAL"])
 @pytest.mark.parametrize(
-    ("capacity", "count", "size"), [(60_000_000, 10, 80 * MB), (20_000, 9000, MB)]
+    ("capacity", "count", "size"), [(62_500_000, 10, 80 * MB), (20_000, 9000, MB)]
 )
 def test_a_transaction_overshoots_at_most_once(start, policy, form, capacity, count, size):
     server = limited(start, 100, policy)

@@ -19,13 +19,14 @@ from support import (
     creation,
     digests,
     fields,
+    full_only,
     load_chunks,
     populate,
     refused,
     urls,
 )
 
-GOLDEN = ROOT / "integration/golden/v1"
+GOLDEN = ROOT / "integration/golden"
 
 
 def populate_all(server):
@@ -120,9 +121,10 @@ def test_chunks_come_in_order_and_may_be_sent_again(server):
 
 
 @pytest.mark.parametrize("route", ["rdb", "rewritten aof"])
-def test_a_filter_for_100_million_restarts_in_little_more_than_its_size(start, route):
+@pytest.mark.parametrize("reserved", [100_000_000, pytest.param(100, marks=full_only)])
+def test_a_filter_for_100_million_restarts_in_little_more_than_its_size(start, route, reserved):
     server = start("--aof-use-rdb-preamble", "no")
-    server("BF.RESERVE", "b", 0.01, 100_000_000)
+    server("BF.RESERVE", "b", 0.01, reserved)
     # A million items already touch every page.
     count, draws = 100 if FULL else 1, random.Random(2)
     for _ in range(count):
@@ -147,17 +149,19 @@ def test_a_filter_for_100_million_restarts_in_little_more_than_its_size(start, r
 @pytest.mark.parametrize(
     "route", ["dump.rdb", "commands.aof", "rewritten.aof", "payloads", "chunks"]
 )
-def test_golden_data_of_format_1_opens_whole(route):
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_golden_data_opens_whole(version, route):
     """Never rewrite these files: a new format gets a new version and a new folder."""
-    golden = json.loads((GOLDEN / "values.json").read_text())
+    golden = json.loads((GOLDEN / version / "values.json").read_text())
     # What the same commands give since t-digest compression and `TOPK.INCRBY` were corrected.
-    corrected = json.loads((GOLDEN.parent / "v1-corrected-replay.json").read_text())
+    corrected = json.loads((GOLDEN / "v1-corrected-replay.json").read_text())
     with Server(
         "--rdbcompression", "no", "--appendonly", "yes" if route.endswith("aof") else "no"
     ) as server:
         if "." in route:
             shutil.copy(
-                GOLDEN / route, server.folder / (route if route == "dump.rdb" else "appendonly.aof")
+                GOLDEN / version / route,
+                server.folder / (route if route == "dump.rdb" else "appendonly.aof"),
             )
         server.start()
         for key, stored in golden.items():
@@ -169,7 +173,7 @@ def test_golden_data_of_format_1_opens_whole(route):
                 load_chunks(server, key[:2], key, pairs)
             elif "." not in route:
                 server("RESTORE", key, 0, value)
-            if route == "commands.aof" and key in corrected:
+            if (version, route) == ("v1", "commands.aof") and key in corrected:
                 value = base64.b64decode(corrected[key])
             assert server("DUMP", key)[:-10] == value[:-10], key
 

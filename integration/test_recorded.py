@@ -37,7 +37,8 @@ def shared():
 def test_replies(case, layout, shared, start):
     if tuple(map(int, case.get("needs", "6.2").split("."))) > api_version():
         pytest.skip("needs a newer server")
-    if case["steps"][0]["command"][:2] == ["ACL", "CAT"] and server_version() == (7, 4):
+    commands = [step["command"][:2] for step in case["steps"]]
+    if commands[:1] == [["ACL", "CAT"]] and server_version() == (7, 4):
         pytest.skip("Redis 7.4 lists no module's commands in a category")
     own = case.get("own_server")
     load = load_arguments(layout) + (own or {}).get("module_args", [])

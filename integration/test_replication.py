@@ -98,7 +98,7 @@ def test_a_creation_travels_spelt_out(start):
     server("TOPK.RESERVE", "t", 10)
     log = b"".join(path.read_bytes() for path in server.folder.rglob("*.aof"))
     for command in [
-        "BF.RESERVE b 0.01 100 EXPANSION 2 SEED 0 LAYOUT native1",
+        "BF.RESERVE b 0.01 100 EXPANSION 2 SEED 0 LAYOUT native2",
         f"CF.RESERVE c 1024 BUCKETSIZE 2 MAXITERATIONS 20 EXPANSION 2 ERROR {4 / 255} SEED 0 LAYOUT native1",
         "TOPK.RESERVE t 10 350 7 0.9",
     ]:

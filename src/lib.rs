@@ -48,7 +48,7 @@ mod topk;
 
 pub use api::{
     BloomFilter, BloomOptions, CountMinSketch, CuckooFilter, CuckooOptions, Family, Filter, Item,
-    TDigest, TopK,
+    Layout, TDigest, TopK,
 };
 pub use base::error::Error;
 pub use base::stats::Stats;

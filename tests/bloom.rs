@@ -3,7 +3,7 @@
 mod common;
 
 use common::{ABSENT, KINDS, Kind, assert_rate, found, in_batches, url};
-use rustbloom::{BloomFilter, BloomOptions, Error};
+use rustbloom::{BloomFilter, BloomOptions, Error, Layout};
 
 fn filled(options: BloomOptions, numbers: std::ops::Range<u64>, kind: Kind) -> BloomFilter {
     let mut filter = options.build().unwrap();
@@ -80,19 +80,80 @@ fn check_grown(options: BloomOptions, items: u64, (name, kind): (&str, Kind)) {
 
 #[test]
 fn a_filter_keeps_and_knows_its_rate_when_full_and_as_it_grows() {
-    KINDS.into_iter().for_each(|kind| check_grown(BloomOptions::new(100, 0.01), 819_000, kind));
-    check_grown(BloomOptions::new(10, 0.001), 100_000, KINDS[0]);
-    check_grown(BloomOptions::new(100, 0.01).expansion(1), 20_000, KINDS[1]);
-    check_grown(BloomOptions::new(1, 0.25).expansion(7), 100_000, KINDS[1]);
+    for layout in [Layout::Native1, Layout::Native2] {
+        let options = |capacity, rate| BloomOptions::new(capacity, rate).layout(layout);
+        KINDS.into_iter().for_each(|kind| check_grown(options(100, 0.01), 819_000, kind));
+        check_grown(options(10, 0.001), 100_000, KINDS[0]);
+        check_grown(options(100, 0.01).expansion(1), 20_000, KINDS[1]);
+        check_grown(options(1, 0.25).expansion(7), 100_000, KINDS[1]);
+    }
     for capacity in [100, 1000, 10_000, 500_000] {
         check_grown(BloomOptions::new(capacity, 0.01), capacity, KINDS[0]);
     }
 }
 
+/// Grows a default filter, checking its size after every batch and its rate at each tripling.
+fn check_default_growth(rate: f64, bits_max: f64, items: u64, (name, kind): (&str, Kind)) {
+    let (mut filter, mut added, mut worst) = (BloomFilter::new(100, rate).unwrap(), 0, 0.0_f64);
+    for size in std::iter::successors(Some(10_000), |&it| (it < items).then(|| items.min(3 * it))) {
+        while added < size {
+            let next = size.min(added + added / 200 + 1);
+            in_batches(added..next, kind, |items| filter.insert_all(items, drop).unwrap());
+            added = next;
+            if added >= 10_000 {
+                worst = worst.max(8.0 * filter.stats().bytes as f64 / added as f64);
+            }
+        }
+        assert_rate(hits(&filter, ABSENT..ABSENT + 200_000, kind), 200_000, rate, name);
+    }
+    assert_eq!(hits(&filter, 0..items, kind), items);
+    println!("{name} at {rate}: at most {worst:.2} bits an item; {:?}", filter.stats());
+    assert!(worst <= bits_max);
+}
+
+#[test]
+fn a_default_filter_stays_small_at_every_size() {
+    for kind in KINDS {
+        check_default_growth(0.01, 18.0, 300_000, kind);
+        check_default_growth(1e-6, 35.0, 300_000, kind);
+    }
+}
+
 #[test]
 #[ignore = "takes minutes: make test-full"]
-fn a_default_filter_keeps_its_rate_at_ten_million() {
-    KINDS.into_iter().for_each(|kind| check_grown(BloomOptions::new(100, 0.01), 10_000_000, kind));
+fn a_default_filter_stays_small_up_to_a_hundred_million() {
+    KINDS.into_iter().for_each(|kind| check_default_growth(0.01, 18.0, 100_000_000, kind));
+}
+
+#[test]
+fn capacity_and_layers_step_alike_in_both_versions() {
+    for expansion in [1, 2, 7] {
+        let options = BloomOptions::new(30, 1e-12).expansion(expansion);
+        let mut filters =
+            [Layout::Native1, Layout::Native2].map(|it| options.layout(it).build().unwrap());
+        for item in 0..2000 {
+            let [old, new] = filters.each_mut().map(|filter| {
+                filter.insert(item).unwrap();
+                let stats = filter.stats();
+                (stats.items, stats.capacity, stats.layers, stats.reserved_capacity)
+            });
+            assert_eq!(old, new);
+        }
+    }
+}
+
+#[test]
+fn filters_merge_across_versions_until_they_grow() {
+    let [old, mut new] =
+        [(Layout::Native1, 0..400), (Layout::Native2, 400..800)].map(|(layout, numbers)| {
+            filled(BloomOptions::new(1000, 0.001).layout(layout), numbers, url)
+        });
+    for (first, second, version) in [(&old, &new, 1), (&new, &old, 2)] {
+        let union = first.union(second).unwrap();
+        assert_eq!((union.stats().format_version, hits(&union, 0..800, url)), (Some(version), 800));
+    }
+    in_batches(800..1500, url, |items| new.insert_all(items, drop).unwrap());
+    assert!(matches!(old.union(&new), Err(Error::Mismatch(why)) if why.contains("grown")));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Filter files, and the golden files that pin format version 1.
+//! Filter files, and the golden files that pin each format version.
 //!
 //! If a golden test fails, the change broke stored data or replicas. Never rewrite these files: a
 //! new format gets a new version and a new folder.
@@ -9,7 +9,7 @@ use std::io::ErrorKind;
 use std::time::{Duration, SystemTime};
 
 use common::url;
-use rustbloom::{BloomFilter, BloomOptions, CuckooFilter, Error, Family, Filter};
+use rustbloom::{BloomFilter, BloomOptions, CuckooFilter, Error, Family, Filter, Layout};
 
 const ITEMS: u64 = 3000;
 
@@ -31,24 +31,36 @@ fn cuckoo(capacity: u64, rate: f64) -> CuckooFilter {
     filter
 }
 
-fn cases() -> [(&'static str, Filter); 7] {
-    let fixed = BloomOptions::new(2 * ITEMS, 0.01).expansion(0);
+fn bloom_cases(layout: Layout) -> [(&'static str, Filter); 4] {
+    let options = |capacity, rate| BloomOptions::new(capacity, rate).layout(layout);
+    let fixed = options(2 * ITEMS, 0.01).expansion(0);
     [
-        ("bloom-grown", Filter::Bloom(bloom(BloomOptions::new(10, 0.01)))),
-        ("bloom-strict", Filter::Bloom(bloom(BloomOptions::new(1000, 1e-12).seed(7).expansion(3)))),
-        ("bloom-merged", Filter::Bloom(bloom(fixed).intersection(&bloom(fixed)).unwrap())),
-        (
-            "window",
-            Filter::Bloom(bloom(BloomOptions::new(400, 0.001).window(Duration::from_secs(8)))),
-        ),
+        ("bloom-grown", bloom(options(10, 0.01))),
+        ("bloom-strict", bloom(options(1000, 1e-12).seed(7).expansion(3))),
+        ("bloom-merged", bloom(fixed).intersection(&bloom(fixed)).unwrap()),
+        ("window", bloom(options(400, 0.001).window(Duration::from_secs(8)))),
+    ]
+    .map(|(name, filter)| (name, Filter::Bloom(filter)))
+}
+
+/// Each golden file's path, and the calls that give its bytes.
+fn cases() -> Vec<(String, Filter)> {
+    let only_v1 = [
         ("cuckoo-grown", Filter::Cuckoo(cuckoo(20, 0.0157))),
         ("cuckoo-full", Filter::Cuckoo(cuckoo(2 * ITEMS, 0.0001))),
         ("cuckoo-strict", Filter::Cuckoo(cuckoo(1000, 1e-12))),
-    ]
+    ];
+    let mut voids = bloom(BloomOptions::new(1, 0.25).layout(Layout::Native2));
+    (ITEMS..50_000).for_each(|number| _ = voids.insert(number).unwrap());
+    let layers = bloom(BloomOptions::new(500, 1e-20).layout(Layout::Native2));
+    let only_v2 = [("bloom-voids", Filter::Bloom(voids)), ("bloom-layers", Filter::Bloom(layers))];
+    let v1 = bloom_cases(Layout::Native1).into_iter().chain(only_v1).map(|it| (1, it));
+    let v2 = bloom_cases(Layout::Native2).into_iter().chain(only_v2).map(|it| (2, it));
+    v1.chain(v2).map(|(version, (name, filter))| (format!("v{version}/{name}"), filter)).collect()
 }
 
 fn golden(name: &str) -> Vec<u8> {
-    std::fs::read(format!("{}/tests/golden/v1/{name}.rbf", env!("CARGO_MANIFEST_DIR"))).unwrap()
+    std::fs::read(format!("{}/tests/golden/{name}.rbf", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
 fn bytes_of(filter: &Filter) -> Vec<u8> {
@@ -60,16 +72,16 @@ fn bytes_of(filter: &Filter) -> Vec<u8> {
 #[test]
 fn the_same_calls_give_the_golden_bytes() {
     for (name, filter) in cases() {
-        assert!(bytes_of(&filter) == golden(name), "{name} differs");
+        assert!(bytes_of(&filter) == golden(&name), "{name} differs");
     }
 }
 
 #[test]
 fn golden_files_open_whole() {
     for (name, _) in cases() {
-        let filter = Filter::read_from(&golden(name)[..]).unwrap();
-        assert!(bytes_of(&filter) == golden(name), "{name} is written back changed");
-        let first_alive = if name == "window" { ITEMS - 800 } else { 0 };
+        let filter = Filter::read_from(&golden(&name)[..]).unwrap();
+        assert!(bytes_of(&filter) == golden(&name), "{name} is written back changed");
+        let first_alive = if name.ends_with("window") { ITEMS - 800 } else { 0 };
         assert!((first_alive..ITEMS).map(url).all(|item| match &filter {
             Filter::Bloom(bloom) => bloom.contains_at(item, time_of(ITEMS - 1)),
             Filter::Cuckoo(cuckoo) => cuckoo.contains(item),
@@ -84,13 +96,29 @@ fn sizes_are_the_golden_ones() {
     let mut table = String::new();
     for capacity in [1, 7, 100, 12_345, 1_000_000, 5_000_000_000] {
         for rate in [0.25, 0.01, 0.0066, 1e-4, 1e-9, 1e-300] {
-            let options = BloomOptions::new(capacity, rate);
+            let options = BloomOptions::new(capacity, rate).layout(Layout::Native1);
             let sizes = [options, options.expansion(0), options.window(Duration::from_secs(1))];
             table +=
                 &format!("{capacity} {rate:e} {:?}\n", sizes.map(|it| it.bytes().unwrap_or(0)));
         }
     }
     assert_eq!(table, include_str!("golden/v1/sizes.txt"));
+}
+
+#[test]
+fn table_sizes_are_the_golden_ones() {
+    let mut table = String::new();
+    for capacity in [1, 100, 12_345] {
+        for rate in [0.25, 0.01, 0.0066, 1e-4, 1e-9, 1e-14, 1e-15, 1e-16] {
+            let options = BloomOptions::new(capacity, rate).layout(Layout::Native2);
+            let mut filter = options.build().unwrap();
+            filter.insert_all(&(0..60_000).collect::<Vec<u32>>(), drop).unwrap();
+            let grown = filter.stats();
+            table +=
+                &format!("{capacity} {rate:e} {:?}\n", [grown.items, grown.layers, grown.bytes]);
+        }
+    }
+    assert_eq!(table, include_str!("golden/v2/sizes.txt"));
 }
 
 #[test]
@@ -110,7 +138,10 @@ fn cuckoo_sizes_are_the_golden_ones() {
 
 #[test]
 fn a_cut_altered_or_foreign_file_is_refused() {
-    let sound = golden("bloom-grown");
+    ["v1/bloom-grown", "v2/bloom-grown"].map(golden).iter().for_each(|it| check_refusals(it));
+}
+
+fn check_refusals(sound: &[u8]) {
     let refusal = |bytes: &[u8]| {
         let error = Filter::read_from(bytes).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::InvalidData);
@@ -118,14 +149,14 @@ fn a_cut_altered_or_foreign_file_is_refused() {
     };
     for at in (1..sound.len()).filter(|at| *at < 400 || at % 13 == 0 || at + 40 > sound.len()) {
         assert_eq!(refusal(&sound[..at]), "the filter file is cut short");
-        let mut altered = sound.clone();
+        let mut altered = sound.to_vec();
         altered[at] ^= 0x10;
         refusal(&altered);
     }
     for foreign in [&b""[..], b"a list\nof lines\n"] {
         assert_eq!(refusal(foreign), "this is not a rustbloom filter file");
     }
-    assert!(CuckooFilter::read_from(&sound[..]).unwrap_err().to_string().contains("Bloom"));
+    assert!(CuckooFilter::read_from(sound).unwrap_err().to_string().contains("Bloom"));
 }
 
 #[test]

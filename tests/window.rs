@@ -98,6 +98,18 @@ fn a_burst_grows_the_filter_and_is_given_back() {
 }
 
 #[test]
+fn a_load_just_over_the_capacity_does_not_keep_a_burst_alive() {
+    let mut filter = options(1000, RATE).build().unwrap();
+    let (mut items, mut sizes) = (0.., Vec::new());
+    for (tick, count) in (0..).zip([vec![250; 8], vec![500_000], vec![300; 16]].concat()) {
+        let time = SystemTime::UNIX_EPOCH + Duration::from_millis(tick * WINDOW_MS / 4);
+        items.by_ref().take(count).for_each(|item: u64| _ = filter.insert_at(item, time).unwrap());
+        sizes.push(filter.stats().bytes);
+    }
+    assert!(sizes[8] > 800_000 && sizes[18..].iter().all(|&bytes| bytes < 10_000), "{sizes:?}");
+}
+
+#[test]
 fn idle_time_of_any_length_forgets_and_never_brings_back() {
     let mut model = Model::new(options(2000, RATE));
     for quarters in (1..20).chain([64, 256, 65_536]) {

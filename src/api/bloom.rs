@@ -39,11 +39,21 @@ pub struct BloomFilter(pub(crate) Bloom);
 #[must_use]
 pub struct BloomOptions(Spec);
 
+/// A version of the native layout, as `LAYOUT` names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Layout {
+    /// Grows by doubling layers. Release 0.1.0 reads no other.
+    Native1,
+    /// Grows with its items, in about half the memory.
+    Native2,
+}
+
 impl BloomOptions {
     /// For `capacity` items at first, and `error_rate` however far it grows. A rate above 0.25 is
     /// lowered to that.
     pub fn new(capacity: u64, error_rate: f64) -> Self {
-        let (layout, rate) = (BloomLayout::Native1, error_rate);
+        let (layout, rate) = (BloomLayout::Native2, error_rate);
         Self(Spec {
             layout,
             rate,
@@ -55,8 +65,8 @@ impl BloomOptions {
         })
     }
 
-    /// Each new layer holds this many times more than the last: 2 by default. With 0 the filter
-    /// is a little smaller, and refuses items beyond its capacity.
+    /// By what factor the capacity steps up when it is reached: 2 by default. With 0 the filter is
+    /// a little smaller, and refuses items beyond its capacity.
     pub fn expansion(self, expansion: u32) -> Self {
         Self(Spec { expansion, ..self.0 })
     }
@@ -71,6 +81,15 @@ impl BloomOptions {
     pub fn window(self, window: Duration) -> Self {
         let seconds = window.as_nanos().div_ceil(1_000_000_000).try_into().unwrap_or(u32::MAX);
         Self(Spec { window: Some(seconds), ..self.0 })
+    }
+
+    /// The newest by default. An older one can be read by the releases before the newest.
+    pub fn layout(self, layout: Layout) -> Self {
+        let layout = match layout {
+            Layout::Native1 => BloomLayout::Native1,
+            Layout::Native2 => BloomLayout::Native2,
+        };
+        Self(Spec { layout, ..self.0 })
     }
 
     /// The empty filter.

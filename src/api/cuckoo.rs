@@ -2,8 +2,8 @@ use std::{fmt, io};
 
 use super::item::batches;
 use super::{Family, Item};
-use crate::base::budget::{Budget, Unlimited};
-use crate::base::error::{Error, Result};
+use crate::base::budget::Unlimited;
+use crate::base::error::Result;
 use crate::base::stats::Stats;
 use crate::cuckoo::{Cuckoo, CuckooLayout, InsertMode, Settings, Spec};
 use crate::storage::file;
@@ -52,28 +52,15 @@ impl CuckooOptions {
     }
 
     /// The empty filter.
-    pub fn build(self) -> Result<CuckooFilter> {
-        self.create(&Unlimited).map(CuckooFilter)
+    pub fn build(mut self) -> Result<CuckooFilter> {
+        self.0.choose_bucket_size()?;
+        Cuckoo::new(&self.0, &Unlimited).map(CuckooFilter)
     }
 
     /// The size that the filter would start with. Nothing is allocated.
-    pub fn bytes(self) -> Result<u64> {
-        /// Refuses the first table, and passes its size out in the refusal.
-        struct Nothing;
-        impl Budget for Nothing {
-            fn allow(&self, held: u64, more: u64) -> Result<()> {
-                Err(Error::OutOfMemory(held + more))
-            }
-        }
-        match self.create(&Nothing) {
-            Err(Error::OutOfMemory(bytes)) => Ok(bytes),
-            other => other.map(|cuckoo| cuckoo.stats().bytes),
-        }
-    }
-
-    fn create(mut self, budget: &dyn Budget) -> Result<Cuckoo> {
+    pub fn bytes(mut self) -> Result<u64> {
         self.0.choose_bucket_size()?;
-        Cuckoo::new(&self.0, budget)
+        Cuckoo::initial_native_bytes(&self.0)
     }
 }
 

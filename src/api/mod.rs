@@ -7,7 +7,7 @@ mod filter;
 mod item;
 mod sketches;
 
-pub use bloom::{BloomFilter, BloomOptions};
+pub use bloom::{BloomFilter, BloomOptions, Layout};
 pub use cuckoo::{CuckooFilter, CuckooOptions};
 pub use family::Family;
 pub use filter::Filter;

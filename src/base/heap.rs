@@ -30,10 +30,16 @@ mod walk {
     pub(crate) trait Meter {
         /// Counts the allocation that `block` starts. It may be empty, but is never dangling.
         fn add<T>(&mut self, block: &[T]);
+        /// Counts blocks whose owner keeps their total.
+        fn add_bytes(&mut self, bytes: u64);
     }
 
     pub(crate) trait Defragmenter {
         fn relocate<T>(&mut self, list: &mut Vec<T>);
+        /// Where a long list goes on, if the last turn paused in it, and else 0.
+        fn resumes_at(&self) -> usize;
+        /// Is the turn over? If so, the next will resume at `index`.
+        fn pauses_at(&mut self, index: usize) -> bool;
     }
 
     pub(crate) trait HeapBlocks {
@@ -43,6 +49,7 @@ mod walk {
 
     heap_blocks!(u8 {});
     heap_blocks!(u32 {});
+    heap_blocks!(u64 {});
     heap_blocks!((u64, u64) {});
 
     fn measure_block<T: HeapBlocks>(elements: &[T], capacity: usize, meter: &mut impl Meter) {

@@ -16,10 +16,14 @@ pub struct Stats {
     pub items: u64,
     /// How many it can hold before it must grow again.
     pub capacity: u64,
-    /// One, and one more for each time it has grown.
+    /// One, and one more for each time its capacity has grown.
     pub layers: u64,
     /// Its size in memory.
     pub bytes: u64,
     /// How long an item stays, if it expires.
     pub window: Option<Duration>,
+    /// The capacity that it was made with.
+    pub reserved_capacity: u64,
+    /// 1 for `native1` and 2 for `native2`. RedisBloom's layout has none of ours.
+    pub format_version: Option<u8>,
 }

@@ -1,21 +1,32 @@
 //! The stored formats of Bloom filters.
 
 use super::native::{self, Blocked};
+use super::native2::{self, Native2};
 use super::redisbloom::DoubleHashed;
 use super::scalable::Scalable;
-use super::window::{self, Window};
+use super::window::{self, Version, Window};
 use super::{Bloom, Variant};
+use crate::base::budget::Budget;
+use crate::base::error::Result;
 #[cfg(feature = "module")]
 use crate::base::heap::{Defragmenter, HeapBlocks, Meter};
-use crate::storage::{Dump, Format, Layout, Sink, Stored};
+use crate::storage::{Dump, Format, Layout, RecordRun, Sink, Stored};
 
 impl Stored for Bloom {
     const FORMATS: &'static [Format<Self>] = &[
         Format::native(c"rbloom-BF", native::TAG, |header, arrays| {
-            Scalable::<Blocked>::from_header(header, arrays).map(Variant::Native1).map(Self)
+            Scalable::<Blocked>::from_body(header.body()?, header.stamp, arrays)
+                .map(Variant::Native1)
+                .map(Self)
         }),
-        Format::native(c"rbloom-BF", window::TAG, |header, arrays| {
-            Window::from_header(header, arrays).map(Variant::Window1).map(Self)
+        Format::native(c"rbloom-BF", window::TAG_1, |header, arrays| {
+            Window::from_header(header, Version::Native1, arrays).map(Variant::Window).map(Self)
+        }),
+        Format::native(c"rbloom-BF", native2::TAG, |header, arrays| {
+            Native2::from_header(header, arrays).map(Variant::Native2).map(Self)
+        }),
+        Format::native(c"rbloom-BF", window::TAG_2, |header, arrays| {
+            Window::from_header(header, Version::Native2, arrays).map(Variant::Window).map(Self)
         }),
         Format::peer(
             Layout::RedisBloom,
@@ -33,7 +44,7 @@ impl Stored for Bloom {
 
     fn layout(&self) -> Layout {
         match self.0 {
-            Variant::Native1(_) | Variant::Window1(_) => Layout::Native,
+            Variant::Native1(_) | Variant::Native2(_) | Variant::Window(_) => Layout::Native,
             Variant::RedisBloom(_) => Layout::RedisBloom,
         }
     }
@@ -45,7 +56,8 @@ impl Stored for Bloom {
     fn save(&self, sink: &mut dyn Sink) {
         match &self.0 {
             Variant::Native1(filter) => filter.dump().save(sink),
-            Variant::Window1(window) => window.dump().save(sink),
+            Variant::Native2(filter) => filter.dump().save(sink),
+            Variant::Window(window) => window.dump().save(sink),
             Variant::RedisBloom(filter) => filter.save(sink),
         }
     }
@@ -56,10 +68,36 @@ impl Stored for Bloom {
 
     fn peer_arrays_mut(&mut self) -> Option<Vec<&mut [u8]>> {
         match &mut self.0 {
-            Variant::Native1(_) | Variant::Window1(_) => None,
+            Variant::Native1(_) | Variant::Native2(_) | Variant::Window(_) => None,
             Variant::RedisBloom(filter) => {
                 Some(filter.layers.iter_mut().map(|it| it.bits.plain_mut()).collect())
             }
+        }
+    }
+
+    fn awaited_position(&self) -> Option<u64> {
+        match &self.0 {
+            Variant::Native2(filter) => filter.awaited_position(),
+            Variant::Native1(_) | Variant::Window(_) | Variant::RedisBloom(_) => None,
+        }
+    }
+
+    fn load_records(&mut self, run: &RecordRun<'_>, budget: &dyn Budget) -> Result<()> {
+        match &mut self.0 {
+            Variant::Native2(filter) => filter.load_records(run, budget),
+            Variant::Native1(_) | Variant::Window(_) | Variant::RedisBloom(_) => Ok(()),
+        }
+    }
+}
+
+impl Bloom {
+    /// Of a native format.
+    pub(super) fn format_version(&self) -> Option<u8> {
+        match &self.0 {
+            Variant::Native1(_) => Some(native::TAG.version),
+            Variant::Native2(_) => Some(native2::TAG.version),
+            Variant::Window(window) => Some(window.tag().version),
+            Variant::RedisBloom(_) => None,
         }
     }
 }

@@ -14,6 +14,8 @@ use crate::cpu::with_kernel;
 /// All sources are read this much at a time, so the result is written to memory only once.
 const STRIDE_BYTES: usize = 16 << 10;
 
+pub(super) const GROWN: &str = "it has grown beyond one layer";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Merge {
     Union,
@@ -49,7 +51,7 @@ pub(super) fn merge<S: Scheme>(
     let mut layers = Vec::with_capacity(sources.len());
     for (index, source) in sources.iter().enumerate() {
         let refuse = |reason| Err(MergeFault::of(index, reason));
-        let [layer] = &source.layers[..] else { return refuse("it has grown beyond one layer") };
+        let [layer] = &source.layers[..] else { return refuse(GROWN) };
         if !source.scheme.hashes_like(&first.scheme) {
             return refuse("its seed or hash differs from the first source's");
         }

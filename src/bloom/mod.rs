@@ -4,7 +4,7 @@
 //! never added. If all are set it probably was; how often that is wrong is the false positive rate,
 //! which the commands call the error rate.
 //!
-//! [`Bloom`] is one type over all layouts: [`native`], [`redisbloom`] and [`window`].
+//! [`Bloom`] is one type over all layouts: [`native`], [`native2`], [`redisbloom`] and [`window`].
 
 /// Runs the body on whichever layout the filter has. A batch matches once, not once for each item.
 macro_rules! on_layout {
@@ -14,8 +14,20 @@ macro_rules! on_layout {
     ($variant:expr, $filter:ident => $body:expr, $window:pat => $windowed:expr) => {
         match $variant {
             Variant::Native1($filter) => $body,
+            Variant::Native2($filter) => $body,
             Variant::RedisBloom($filter) => $body,
-            Variant::Window1($window) => $windowed,
+            Variant::Window($window) => $windowed,
+        }
+    };
+}
+
+/// The same for what a filter's Bloom layers can say on their own.
+macro_rules! on_layers {
+    ($variant:expr, $layers:ident => $body:expr, $window:pat => $windowed:expr) => {
+        match $variant {
+            Variant::Native1($layers) | Variant::Native2(Native2 { layers: $layers, .. }) => $body,
+            Variant::RedisBloom($layers) => $body,
+            Variant::Window($window) => $windowed,
         }
     };
 }
@@ -23,6 +35,7 @@ macro_rules! on_layout {
 mod format;
 mod merge;
 mod native;
+mod native2;
 mod redisbloom;
 mod scalable;
 mod window;
@@ -38,9 +51,10 @@ pub(crate) use crate::parts::growth::RATE_MAX;
 use crate::storage::Stored;
 pub(crate) use merge::{Merge, MergeFault};
 use native::Blocked;
+use native2::Native2;
 use redisbloom::DoubleHashed;
 use scalable::{Scalable, Scheme};
-use window::Window;
+use window::{Version, Window};
 
 pub(crate) const EXPANSION_MAX: u32 = 32_768;
 
@@ -48,6 +62,7 @@ pub(crate) const EXPANSION_MAX: u32 = 32_768;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum BloomLayout {
     Native1,
+    Native2,
     #[cfg_attr(not(feature = "module"), expect(dead_code, reason = "the library only reads these"))]
     RedisBloom,
 }
@@ -56,7 +71,7 @@ impl BloomLayout {
     /// The most items that a filter can be reserved for.
     pub(crate) fn capacity_max(self) -> u64 {
         match self {
-            Self::Native1 => 1 << 40,
+            Self::Native1 | Self::Native2 => 1 << 40,
             Self::RedisBloom => 1 << 30,
         }
     }
@@ -125,7 +140,8 @@ pub(crate) struct Bloom(Variant);
 enum Variant {
     Native1(Scalable<Blocked>),
     RedisBloom(Scalable<DoubleHashed>),
-    Window1(Window),
+    Native2(Native2),
+    Window(Window),
 }
 
 impl Bloom {
@@ -136,7 +152,13 @@ impl Bloom {
                 Variant::Native1(Scalable::<Blocked>::new(&spec, budget)?)
             }
             (BloomLayout::Native1, Some(seconds)) => {
-                Variant::Window1(Window::new(&spec, seconds, budget)?)
+                Variant::Window(Window::new(&spec, seconds, Version::Native1, budget)?)
+            }
+            (BloomLayout::Native2, None) => {
+                Variant::Native2(Scalable::<Blocked>::new(&spec, budget)?.into())
+            }
+            (BloomLayout::Native2, Some(seconds)) => {
+                Variant::Window(Window::new(&spec, seconds, Version::Native2, budget)?)
             }
             (BloomLayout::RedisBloom, _) => {
                 Variant::RedisBloom(Scalable::<DoubleHashed>::new(&spec, budget)?)
@@ -148,13 +170,17 @@ impl Bloom {
     pub(crate) fn initial_bytes(spec: &Spec) -> Result<u64> {
         let spec = spec.validated()?;
         match (spec.layout, spec.window) {
-            (BloomLayout::Native1, None) => Scalable::<Blocked>::initial_bytes(&spec),
-            (BloomLayout::Native1, Some(seconds)) => Window::initial_bytes(&spec, seconds),
+            (BloomLayout::Native1 | BloomLayout::Native2, None) => {
+                Scalable::<Blocked>::initial_bytes(&spec)
+            }
+            (BloomLayout::Native1 | BloomLayout::Native2, Some(seconds)) => {
+                Window::initial_bytes(&spec, seconds)
+            }
             (BloomLayout::RedisBloom, _) => Scalable::<DoubleHashed>::initial_bytes(&spec),
         }
     }
 
-    /// There is at least one source.
+    /// There is at least one source. The result has the first one's version.
     pub(crate) fn merged(
         sources: &[&Self],
         how: Merge,
@@ -165,15 +191,21 @@ impl Bloom {
             match &source.0 {
                 Variant::Native1(filter) => native.push(filter),
                 Variant::RedisBloom(filter) => redisbloom.push(filter),
-                Variant::Window1(_) => return Err(MergeFault::of(index, "it has a window")),
+                Variant::Native2(filter) if filter.has_table() => {
+                    return Err(MergeFault::of(index, merge::GROWN));
+                }
+                Variant::Native2(filter) => native.push(&filter.layers),
+                Variant::Window(_) => return Err(MergeFault::of(index, "it has a window")),
             }
             if source.layout() != sources[0].layout() {
                 return Err(MergeFault::of(index, "its layout differs from the first source's"));
             }
         }
-        Ok(Self(match redisbloom.is_empty() {
-            true => Variant::Native1(merge::merge(&native, how, budget)?),
-            false => Variant::RedisBloom(merge::merge(&redisbloom, how, budget)?),
+        Ok(Self(match sources[0].0 {
+            Variant::Native1(_) => Variant::Native1(merge::merge(&native, how, budget)?),
+            Variant::Native2(_) => Variant::Native2(merge::merge(&native, how, budget)?.into()),
+            Variant::RedisBloom(_) => Variant::RedisBloom(merge::merge(&redisbloom, how, budget)?),
+            Variant::Window(_) => unreachable!("a window was refused above"),
         }))
     }
 
@@ -226,7 +258,7 @@ impl Bloom {
 
     /// How many adds were of new items. With a window, how many items have not expired.
     pub(crate) fn items(&self, now_ms: u64) -> u64 {
-        on_layout!(&self.0, filter => filter.items, window => window.items(now_ms))
+        on_layers!(&self.0, layers => layers.items, window => window.items(now_ms))
     }
 
     /// In seconds.
@@ -236,7 +268,7 @@ impl Bloom {
     }
 
     pub(crate) fn target_rate(&self) -> f64 {
-        on_layout!(&self.0, filter => Scheme::target_rate(filter), window => window.rate)
+        on_layers!(&self.0, layers => Scheme::target_rate(layers), window => window.rate)
     }
 
     pub(crate) fn capacity(&self) -> u64 {
@@ -257,6 +289,8 @@ impl Bloom {
             layers: self.layer_count(),
             bytes: self.bytes(),
             window: self.window().map(|seconds| Duration::from_secs(seconds.into())),
+            reserved_capacity: on_layers!(&self.0, it => it.layers[0].capacity, it => it.reserved_capacity()),
+            format_version: self.format_version(),
         }
     }
 }
@@ -266,12 +300,23 @@ impl Bloom {
     /// A counter that moves with every insert that changed the filter, and so must be propagated.
     #[inline]
     pub(crate) fn write_count(&self) -> u64 {
-        on_layout!(&self.0, filter => filter.items, window => window.clock.writes().into())
+        on_layers!(&self.0, layers => layers.items, window => window.clock.writes().into())
     }
 
     /// Could this many more items meet [`crate::Error::Full`]?
     pub(crate) fn may_fill(&self, items: usize) -> bool {
-        on_layout!(&self.0, filter => filter.may_fill(items as u64), it => it.expansion().is_none())
+        on_layers!(&self.0, layers => layers.may_fill(items as u64), it => it.expansion().is_none())
+    }
+
+    /// Does it hold more than it was reserved for?
+    #[inline]
+    pub(crate) fn has_grown(&self) -> bool {
+        match &self.0 {
+            Variant::Native1(filter) => filter.layer_count() > 1,
+            Variant::Native2(filter) => filter.has_table() || filter.layers.layer_count() > 1,
+            Variant::RedisBloom(filter) => filter.layer_count() > 1,
+            Variant::Window(window) => window.layer_count() > 1,
+        }
     }
 
     /// Only a filter with a window has one.

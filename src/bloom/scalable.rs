@@ -170,14 +170,19 @@ impl<S: Scheme> Scalable<S> {
     }
 
     #[inline(always)]
-    fn prepare(&self, item: &[u8]) -> S::Hash {
+    pub(super) fn hash(&self, item: &[u8]) -> S::Hash {
+        self.scheme.hash(item)
+    }
+
+    #[inline(always)]
+    pub(super) fn prepare(&self, item: &[u8]) -> S::Hash {
         let hash = self.scheme.hash(item);
         S::prefetch(&self.layers, hash);
         hash
     }
 
     #[inline(always)]
-    fn holds(&self, kernel: impl Kernel, hash: S::Hash) -> bool {
+    pub(super) fn holds(&self, kernel: impl Kernel, hash: S::Hash) -> bool {
         if let [only] = &self.layers[..] {
             return S::contains(kernel, only, hash);
         }
@@ -202,11 +207,27 @@ impl<S: Scheme> Scalable<S> {
         if self.holds(kernel, hash) {
             return Ok(false);
         }
+        self.add_absent(hash, budget, growth_error)
+    }
+
+    /// Does the next new item need another layer?
+    #[inline(always)]
+    pub(super) fn is_full(&self) -> bool {
+        self.layers.last().is_none_or(|newest| newest.count >= newest.capacity)
+    }
+
+    #[inline(always)]
+    pub(super) fn add_absent(
+        &mut self,
+        hash: S::Hash,
+        budget: &dyn Budget,
+        growth_error: &mut Option<Error>,
+    ) -> Result<bool> {
         // Only altered data has a count at the limit.
         if self.items == COUNT_MAX {
             return Err(Error::CannotGrow);
         }
-        if self.newest().count >= self.newest().capacity {
+        if self.is_full() {
             *growth_error = growth_error.or_else(|| self.grow(budget).err());
             growth_error.map_or(Ok(()), Err)?;
         }

@@ -58,6 +58,46 @@ impl Kernel for Avx2 {
     }
 
     #[inline(always)]
+    fn select(self, word: u64, rank: u32) -> u32 {
+        // SAFETY: `self` proves that the CPU has BMI2.
+        unsafe { _pdep_u64(1 << rank, word) }.trailing_zeros()
+    }
+
+    /// Masks take the place of loops over the odd words at both ends, whose lengths cannot be predicted.
+    #[inline(always)]
+    fn open_gap(self, words: &mut [u64], end: usize, at: usize, width: u32) {
+        let Some(fours) = words.as_chunks_mut::<4>().0.get_mut(at / 256..end.div_ceil(4)) else {
+            return super::Portable.open_gap(words, end, at, width);
+        };
+        // SAFETY: `self` proves that the CPU has AVX2, and no intrinsic here touches memory.
+        unsafe {
+            let (zero, step) = (_mm256_setzero_si256(), _mm256_set1_epi64x(256));
+            let (up, down) =
+                (_mm256_set1_epi64x(width.into()), _mm256_set1_epi64x((64 - width).into()));
+            let starts = _mm256_setr_epi64x(0, 64, 128, 192);
+            let below = _mm256_sub_epi64(_mm256_set1_epi64x(at as i64 % 256), starts);
+            let mut moving =
+                _mm256_sllv_epi64(_mm256_set1_epi64x(-1), _mm256_max_epi32(below, zero));
+            let mut left = _mm256_set1_epi64x((64 * end - at / 256 * 256) as i64);
+            let mut carry = zero;
+            for four in fours {
+                let old: __m256i = cast(*four);
+                let moved = _mm256_and_si256(old, moving);
+                let tops =
+                    _mm256_permute4x64_epi64::<0b10_01_00_11>(_mm256_srlv_epi64(moved, down));
+                let shifted = _mm256_or_si256(
+                    _mm256_sllv_epi64(moved, up),
+                    _mm256_blend_epi32::<0b11>(tops, carry),
+                );
+                let new = _mm256_or_si256(shifted, _mm256_xor_si256(old, moved));
+                *four = cast(_mm256_blendv_epi8(old, new, _mm256_cmpgt_epi64(left, starts)));
+                (carry, moving, left) =
+                    (tops, _mm256_set1_epi64x(-1), _mm256_sub_epi64(left, step));
+            }
+        }
+    }
+
+    #[inline(always)]
     fn murmur_lanes(self, item: &[u8], seeds: Lanes) -> Lanes {
         // SAFETY: `self` proves that the CPU has AVX2, and no intrinsic here touches memory.
         unsafe {

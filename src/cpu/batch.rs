@@ -7,17 +7,21 @@ const BURST: usize = 8;
 /// At least one burst is always waiting. More would queue up behind the CPU's page walks.
 const RING: usize = 2 * BURST;
 
+/// Where an address is itself in memory, the second prefetch runs this many items ahead.
+const SECOND_LEAD: usize = 5;
+
 pub(crate) struct PrefetchRing<I, P> {
     items: I,
     ring: [P; RING],
     prepared: usize,
     taken: usize,
+    revisited: usize,
 }
 
 impl<I: Iterator, P: Copy + Default> PrefetchRing<I, P> {
     #[inline(always)]
     pub(crate) fn new(items: I) -> Self {
-        Self { items, ring: [P::default(); RING], prepared: 0, taken: 0 }
+        Self { items, ring: [P::default(); RING], prepared: 0, taken: 0, revisited: 0 }
     }
 
     /// The next item in order. `prepare` must not depend on anything that the items in between can
@@ -39,6 +43,16 @@ impl<I: Iterator, P: Copy + Default> PrefetchRing<I, P> {
         }
         self.taken += 1;
         Some(self.ring[(self.taken - 1) % RING])
+    }
+
+    /// Shows each prepared item once more, shortly before its turn.
+    #[inline(always)]
+    pub(crate) fn revisit(&mut self, visit: impl Fn(P)) {
+        self.revisited = self.revisited.max(self.taken);
+        while self.revisited < self.prepared.min(self.taken + SECOND_LEAD) {
+            visit(self.ring[self.revisited % RING]);
+            self.revisited += 1;
+        }
     }
 }
 
@@ -70,10 +84,12 @@ impl<E> Step for Result<(), E> {
 /// The loop of every batch. `prepare` hashes an item and prefetches its memory, several items
 /// before `apply` gets the result. Both may use the kernel. It evaluates to the last [`Step`].
 ///
+/// The last, optional part is a second prefetch, whose address the first has fetched.
+///
 /// A macro, because `prepare` borrows the structure that `apply` changes, and both are compiled once
 /// for each kernel.
 macro_rules! for_each_prefetched {
-    ($items:expr, |$kernel:ident, $item:pat_param| $prepare:expr, |$prepared:pat_param| $apply:expr $(,)?) => {{
+    ($items:expr, |$kernel:ident, $item:pat_param| $prepare:expr, |$prepared:pat_param| $apply:expr $(, if let $pattern:pat = $source:expr => |$soon:ident| $second:expr)? $(,)?) => {{
         let mut ring = $crate::cpu::batch::PrefetchRing::new($items);
         $crate::cpu::with_kernel!(|$kernel| loop {
             let next = ring.next(
@@ -81,6 +97,12 @@ macro_rules! for_each_prefetched {
                 |$item| $prepare,
             );
             let Some($prepared) = next else { break $crate::cpu::batch::Step::CONTINUE };
+            $(if let $pattern = $source {
+                ring.revisit(
+                    #[inline(always)]
+                    |$soon| $second,
+                );
+            })?
             let step = $apply;
             if $crate::cpu::batch::Step::ends_batch(&step) {
                 break step;

@@ -61,6 +61,13 @@ pub(crate) trait Kernel: Copy {
     /// Are the first `probes` bits of `pattern` all set?
     fn block_has_bits(self, block: &Block, pattern: u32, probes: u8) -> bool;
 
+    /// The place of the set bit that has `rank` others below it. There is one.
+    fn select(self, word: u64, rank: u32) -> u32;
+
+    /// Moves the bits of `words[..end]` from `at` on up by `width`, which is 1 to 63, and leaves zeros
+    /// in the gap. Bits run from the lowest of each word. Later words keep their values.
+    fn open_gap(self, words: &mut [u64], end: usize, at: usize, width: u32);
+
     /// MurmurHash2 of the item under each seed.
     fn murmur_lanes(self, item: &[u8], seeds: Lanes) -> Lanes;
 
@@ -165,6 +172,36 @@ mod tests {
             let count = Portable.count_in_cells(&mut plain, used, 7, decays);
             assert_eq!(with_kernel!(|k| k.count_in_cells(&mut best, used, 7, decays)), count);
             assert_eq!(best[..used], plain[..used]);
+        }
+    }
+
+    #[test]
+    fn every_kernel_selects_a_set_bit() {
+        let mut random = fastrand::Rng::with_seed(21);
+        for word in (0..2000).map(|_| random.u64(..) >> random.u32(..64)).chain([u64::MAX]) {
+            for (rank, bit) in (0..).zip((0..64).filter(|bit| word >> bit & 1 == 1)) {
+                assert_eq!(Portable.select(word, rank), bit);
+                assert_eq!(with_kernel!(|k| k.select(word, rank)), bit);
+            }
+        }
+    }
+
+    #[test]
+    fn every_kernel_opens_a_gap() {
+        let mut random = fastrand::Rng::with_seed(22);
+        let bits = |words: &[u64]| -> Vec<bool> {
+            (0..64 * words.len()).map(|at| words[at / 64] >> (at % 64) & 1 == 1).collect()
+        };
+        for _ in 0..5000 {
+            let mut plain: Vec<u64> = (0..random.usize(1..40)).map(|_| random.u64(..)).collect();
+            let (end, width) = (random.usize(1..=plain.len()), random.u32(1..64));
+            let (at, mut best, mut expected) =
+                (random.usize(..64 * end), plain.clone(), bits(&plain));
+            expected.splice(at..at, vec![false; width as usize]);
+            expected.drain(64 * end..64 * end + width as usize);
+            Portable.open_gap(&mut plain, end, at, width);
+            with_kernel!(|k| k.open_gap(&mut best, end, at, width));
+            assert_eq!((bits(&plain), best), (expected, plain));
         }
     }
 

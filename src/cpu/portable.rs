@@ -28,6 +28,31 @@ impl Kernel for Portable {
     }
 
     #[inline(always)]
+    fn select(self, word: u64, mut rank: u32) -> u32 {
+        let mut at = 0;
+        for half in [32, 16, 8, 4, 2, 1] {
+            let below = (word >> at & ((1 << half) - 1)).count_ones();
+            (at, rank) = select_unpredictable(
+                rank < below,
+                (at, rank),
+                (at + half, rank.wrapping_sub(below)),
+            );
+        }
+        at
+    }
+
+    #[inline(always)]
+    fn open_gap(self, words: &mut [u64], end: usize, at: usize, width: u32) {
+        let words = &mut words[at / 64..end];
+        let kept = words[0] & ((1 << (at % 64)) - 1);
+        words[0] ^= kept;
+        let mut carry = kept;
+        for word in words {
+            (*word, carry) = (*word << width | carry, *word >> (64 - width));
+        }
+    }
+
+    #[inline(always)]
     fn murmur_lanes(self, item: &[u8], seeds: Lanes) -> Lanes {
         let mut hashes = seeds.map(|seed| seed ^ item.len() as u32);
         let tail = murmur::each_scrambled(item, |word| {

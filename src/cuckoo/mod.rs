@@ -152,6 +152,12 @@ impl Cuckoo {
         }))
     }
 
+    /// The size of the native filter that [`Self::new`] would make. Nothing is allocated.
+    pub(crate) fn initial_native_bytes(spec: &Spec) -> Result<u64> {
+        spec.validate()?;
+        NativeTables::initial_bytes(spec, spec.target_rate())
+    }
+
     pub(crate) fn contains(&self, item: &[u8]) -> bool {
         on_layout!(&self.0, filter => filter.contains(item))
     }
@@ -214,6 +220,11 @@ impl Cuckoo {
             layers: filter.tables.len() as u64,
             bytes: filter.tables.bytes(),
             window: None,
+            reserved_capacity: filter.tables.reserved_capacity(),
+            format_version: match self.0 {
+                Variant::Native1(_) => Some(native::TAG.version),
+                Variant::RedisBloom(_) => None,
+            },
         })
     }
 }

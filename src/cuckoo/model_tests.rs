@@ -118,7 +118,7 @@ fn a_native_dump_under_writes_is_whole_or_refused() {
         while let Some((next, chunk)) =
             filter.dump().unwrap().into_chunk_after(iterator).filter(|_| !refused)
         {
-            (iterator, refused) = (next, copy.load_chunk(next, &chunk).is_err());
+            (iterator, refused) = (next, copy.load_chunk(next, &chunk, &Unlimited).is_err());
             if random.u8(..4) == 0 {
                 filter
                     .insert(&random.u64(..).to_le_bytes(), InsertMode::Always, &Unlimited)
@@ -127,7 +127,7 @@ fn a_native_dump_under_writes_is_whole_or_refused() {
         }
         match copy {
             Contents::Complete(copy) => assert!(members().all(|item| copy.contains(&item))),
-            Contents::Partial(_) => assert!(refused),
+            _ => assert!(refused),
         }
         outcomes[usize::from(refused)] += 1;
     }

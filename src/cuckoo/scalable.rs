@@ -39,6 +39,8 @@ pub(super) trait Tables: Clone {
     fn target_rate(&self) -> f64;
     fn estimated_rate(&self, items: u64) -> f64;
     fn capacity(&self) -> u64;
+    /// That of the first table.
+    fn reserved_capacity(&self) -> u64;
 
     /// Lets the layout compact after a delete, and says whether it did.
     fn compact_if_due(&mut self, _items: u64, _deletes: u64) -> bool {

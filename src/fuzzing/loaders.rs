@@ -33,7 +33,7 @@ pub fn chunks(input: &[u8]) -> bool {
             if held.layout() == Layout::Native {
                 reseal(&mut chunk);
             }
-            _ = held.load_chunk(iterator as i64, &chunk);
+            _ = held.load_chunk(iterator as i64, &chunk, &Small);
         }
         put_to_use(held);
         Ok(())

@@ -6,10 +6,12 @@ mod exercise;
 mod fields;
 mod loaders;
 mod samples;
+mod table;
 
 pub use arguments::arguments;
 pub use loaders::{chunks, file, rdb};
 pub use samples::samples;
+pub use table::table;
 
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
@@ -70,6 +72,11 @@ mod tests {
     #[test]
     fn dump_chunks() {
         survives_altered_samples("chunks", chunks);
+    }
+
+    #[test]
+    fn quotient_table_records() {
+        survives_altered_samples("table", table);
     }
 
     #[test]

@@ -48,9 +48,16 @@ fn words(command: &str) -> Vec<&[u8]> {
     command.split(' ').map(str::as_bytes).collect()
 }
 
-fn blooms() -> [Bloom; 5] {
-    let options =
-        ["10", "50 NONSCALING", "5 WINDOW 9", "10 LAYOUT redisbloom", "50 LAYOUT redisbloom"];
+fn blooms() -> [Bloom; 7] {
+    let options = [
+        "10",
+        "10 LAYOUT native1",
+        "50 NONSCALING",
+        "5 WINDOW 9",
+        "5 WINDOW 9 LAYOUT native1",
+        "10 LAYOUT redisbloom",
+        "50 LAYOUT redisbloom",
+    ];
     options.map(|options| {
         let new = protocol::bloom::reserve(&words(&format!("RESERVE k 0.01 {options}")), &CLIENT);
         used(Bloom::new(&new.unwrap().spec, &Small).unwrap())
@@ -107,6 +114,7 @@ pub fn samples(target: &str) -> Vec<Vec<u8>> {
         "chunks" => {
             blooms.map(|it| as_chunks(0, &it)).chain(cuckoos.map(|it| as_chunks(1, &it))).collect()
         }
+        "table" => vec![super::table::sample(0), super::table::sample(3000)],
         "file" => {
             let blooms = blooms.map(BloomFilter).map(crate::Filter::Bloom);
             blooms

@@ -94,7 +94,8 @@ pub(crate) fn defaults(context: &Context) -> Spec {
 fn defaults_for(layout: LayoutName, context: &Context) -> Spec {
     Spec {
         layout: match layout {
-            LayoutName::Native | LayoutName::Native1 => BloomLayout::Native1,
+            LayoutName::Native1 => BloomLayout::Native1,
+            LayoutName::Native | LayoutName::Native2 => BloomLayout::Native2,
             LayoutName::RedisBloom => BloomLayout::RedisBloom,
         },
         rate: context.settings.bf_error_rate,
@@ -253,6 +254,7 @@ fn abbreviated(word: &impl Argument) -> &'static str {
 fn native_name(layout: BloomLayout) -> Option<&'static str> {
     match layout {
         BloomLayout::Native1 => Some("native1"),
+        BloomLayout::Native2 => Some("native2"),
         BloomLayout::RedisBloom => None,
     }
 }

@@ -37,6 +37,10 @@ impl Context {
         }
         let mut named = options[..end].windows(2).filter(|pair| pair[0].is("LAYOUT"));
         Ok(match named.next_back().and_then(|pair| layout(&pair[1]).ok()) {
+            // A script that travels whole must mean the same in every release that replays it.
+            Some(LayoutName::Native) if self.replayed || self.in_verbatim_script => {
+                Dialect { layout: LayoutName::Native1, lenient: false }
+            }
             Some(layout) => Dialect { layout, lenient: false },
             None => Dialect { layout: self.default_layout(), lenient: self.replayed },
         })
@@ -98,7 +102,7 @@ impl<Spec> Insert<Spec> {
 
 pub(super) fn layout(word: &impl Argument) -> Outcome<LayoutName> {
     LayoutName::parse(word.as_ref())
-        .ok_or_else(|| "ERR bad layout: use native, native1 or redisbloom".into())
+        .ok_or_else(|| "ERR bad layout: use native, native1, native2 or redisbloom".into())
 }
 
 pub(super) fn seed(word: &impl Argument) -> Outcome<u64> {

@@ -19,7 +19,7 @@ pub(crate) fn defaults(context: &Context) -> Spec {
 fn defaults_for(layout: LayoutName, Context { settings, .. }: &Context) -> Spec {
     Spec {
         layout: match layout {
-            LayoutName::Native | LayoutName::Native1 => CuckooLayout::Native1,
+            LayoutName::Native | LayoutName::Native1 | LayoutName::Native2 => CuckooLayout::Native1,
             LayoutName::RedisBloom => CuckooLayout::RedisBloom,
         },
         capacity: settings.cf_initial_size,

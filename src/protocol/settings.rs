@@ -11,6 +11,8 @@ pub(crate) enum LayoutName {
     /// The family's newest native format.
     Native,
     Native1,
+    /// For a family that has no such version, the newest before it.
+    Native2,
     RedisBloom,
 }
 
@@ -19,6 +21,7 @@ impl LayoutName {
         match &name.to_ascii_lowercase()[..] {
             b"native" => Some(Self::Native),
             b"native1" => Some(Self::Native1),
+            b"native2" => Some(Self::Native2),
             b"redisbloom" => Some(Self::RedisBloom),
             _ => None,
         }
@@ -26,7 +29,9 @@ impl LayoutName {
 
     fn show(self) -> &'static str {
         match self {
-            Self::Native | Self::Native1 => "native",
+            Self::Native => "native",
+            Self::Native1 => "native1",
+            Self::Native2 => "native2",
             Self::RedisBloom => "redisbloom",
         }
     }
@@ -67,7 +72,7 @@ impl Settings {
 
     pub(crate) fn cf_expansion_for(&self, layout: LayoutName) -> u16 {
         self.cf_expansion.unwrap_or(match layout {
-            LayoutName::Native | LayoutName::Native1 => 2,
+            LayoutName::Native | LayoutName::Native1 | LayoutName::Native2 => 2,
             LayoutName::RedisBloom => 1,
         })
     }
@@ -169,7 +174,8 @@ pub(crate) static SETTINGS: &[Setting] = &[
         show: |settings| settings.layout.show().into(),
         parse: |settings, text| {
             let layout = LayoutName::parse(text.as_bytes());
-            settings.layout = layout.ok_or(Fault::Range("native or redisbloom".into()))?;
+            settings.layout =
+                layout.ok_or(Fault::Range("native, native1, native2 or redisbloom".into()))?;
             Ok(())
         },
     },

@@ -15,7 +15,7 @@ pub(crate) fn reserve(words: &[impl Argument], context: &Context) -> Outcome<Spe
     let k = k.within(1..=u32::MAX).ok_or("TopK: invalid k")?;
     let [width, depth, decay] = sizes else {
         return Ok(match context.default_layout() {
-            LayoutName::Native | LayoutName::Native1 => Spec::defaults(k),
+            LayoutName::Native | LayoutName::Native1 | LayoutName::Native2 => Spec::defaults(k),
             LayoutName::RedisBloom => Spec { width: REDISBLOOM_DEFAULT_WIDTH, ..Spec::defaults(k) },
         });
     };

@@ -3,11 +3,11 @@
 use super::arrays::Zeroed;
 use super::dump::{Dump, Framing};
 use super::format::{Stored, from_peer_header};
-use super::frame::{self, is_native_header};
+use super::frame::{self, ChunkData, is_native_header};
 use super::partial::Partial;
 use super::peer_chunk::{self, ChunkError};
 #[cfg(feature = "module")]
-use super::{Format, Layout, Sink, Source, format::Reader};
+use super::{Format, Layout, POSITIONS, RecordRun, Sink, Source, format::Reader};
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result, verify};
 #[cfg(feature = "module")]
@@ -17,7 +17,10 @@ use crate::base::heap::{Defragmenter, HeapBlocks, Meter};
 pub(crate) enum Contents<T> {
     /// In a peer's layout, from its header on: those chunks do not say when they are all there.
     Complete(T),
+    /// Some of its arrays have yet to arrive.
     Partial(Box<Partial>),
+    /// Its arrays have arrived, and some of its records have yet to.
+    AwaitingRecords(Box<T>),
 }
 
 impl<T: Stored> Contents<T> {
@@ -30,36 +33,79 @@ impl<T: Stored> Contents<T> {
     }
 
     /// Takes a data chunk, and says whether that changed anything.
-    pub(crate) fn load_chunk(&mut self, iterator: i64, chunk: &[u8]) -> Result<bool, ChunkError> {
+    pub(crate) fn load_chunk(
+        &mut self,
+        iterator: i64,
+        chunk: &[u8],
+        budget: &dyn Budget,
+    ) -> Result<bool, ChunkError> {
         if let Self::Complete(value) = self
             && let Some(arrays) = value.peer_arrays_mut()
         {
             return peer_chunk::load(arrays, iterator, chunk).map(|()| true);
         }
-        self.load_native_chunk(iterator, chunk).map_err(ChunkError::Native)
+        self.load_native_chunk(iterator, chunk, budget).map_err(ChunkError::Native)
     }
 
-    fn load_native_chunk(&mut self, iterator: i64, frame: &[u8]) -> Result<bool> {
+    /// A value that has all its arrays.
+    fn assembled(value: T) -> Self {
+        match value.awaited_position() {
+            Some(_) => Self::AwaitingRecords(value.into()),
+            None => Self::Complete(value),
+        }
+    }
+
+    fn load_native_chunk(
+        &mut self,
+        iterator: i64,
+        frame: &[u8],
+        budget: &dyn Budget,
+    ) -> Result<bool> {
         let chunk = frame::Chunk::open(iterator, frame)?;
         match self {
             Self::Partial(partial) => {
                 let changed = partial.add(chunk)?;
                 if partial.is_complete() {
-                    *self = Self::Complete(partial.assemble()?);
+                    *self = Self::assembled(partial.assemble()?);
                 }
                 Ok(changed)
             }
-            // A source that grew during its dump goes on to send layers that only hold items from
-            // after the dump's start. They are checked and left out.
-            Self::Complete(value) => match value.dump() {
-                Some(Dump { framing: Framing::Native(stamp), len, .. }) => {
-                    verify(chunk.offset >= len as u64, "the filter is already complete")?;
-                    stamp.admits(chunk.stamp).map(|()| false)
+            Self::AwaitingRecords(value) => {
+                native_extent(&**value)?.0.admits(chunk.stamp)?;
+                let ChunkData::Records(run) = chunk.data else { return Ok(false) };
+                let position = value.awaited_position();
+                value.load_records(&run, budget)?;
+                let changed = value.awaited_position() != position;
+                self.settle();
+                Ok(changed)
+            }
+            // A source that grew during its dump goes on to send what only holds items from after
+            // the dump's start. That is checked and left out.
+            Self::Complete(value) => {
+                let (stamp, len) = native_extent(value)?;
+                if let ChunkData::Arrays { offset, .. } = chunk.data {
+                    verify(offset >= len as u64, "the filter is already complete")?;
                 }
-                Some(Dump { framing: Framing::Peer, .. }) | None => {
-                    Err(Error::Corrupt("the value takes no native chunks"))
-                }
-            },
+                stamp.admits(chunk.stamp).map(|()| false)
+            }
+        }
+    }
+
+    /// Makes the value complete if its last record has come.
+    fn settle(&mut self) {
+        *self = match std::mem::replace(self, Self::Partial(Box::default())) {
+            Self::AwaitingRecords(value) => Self::assembled(*value),
+            other => other,
+        };
+    }
+}
+
+/// A native value's stamp, and the bytes of its arrays.
+fn native_extent(value: &impl Stored) -> Result<(frame::Stamp, usize)> {
+    match value.dump() {
+        Some(Dump { framing: Framing::Native(stamp), len, .. }) => Ok((stamp, len)),
+        Some(Dump { framing: Framing::Peer, .. }) | None => {
+            Err(Error::Corrupt("the value takes no native chunks"))
         }
     }
 }
@@ -80,16 +126,42 @@ impl<T: Stored> Contents<T> {
             }
             // The header says which of the native formats it is.
             Reader::Native { .. } => match Partial::load::<T>(source, budget)? {
-                mut partial if partial.is_complete() => partial.assemble().map(Self::Complete),
+                mut partial if partial.is_complete() => {
+                    Self::with_records(partial.assemble()?, source, budget)
+                }
                 partial => Ok(Self::Partial(partial.into())),
             },
+        }
+    }
+
+    /// Reads the runs of records that [`Dump::save`] wrote, if the value awaits any.
+    fn with_records(mut value: T, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
+        if value.awaited_position().is_some() {
+            while let end @ 1.. = source.unsigned()? {
+                let start = value.awaited_position().unwrap_or(POSITIONS);
+                verify(start < POSITIONS && start < end, "the records are out of order")?;
+                let data = source.bytes()?.into_vec().into();
+                value.load_records(&RecordRun { start, end, data }, budget)?;
+            }
+        }
+        Ok(Self::assembled(value))
+    }
+
+    /// How far a half-loaded value has got, in words.
+    pub(crate) fn progress(&self) -> String {
+        match self {
+            Self::Complete(_) => "all its data".into(),
+            Self::Partial(it) => format!("{} of {} bytes", it.loaded_bytes(), it.total_bytes()),
+            Self::AwaitingRecords(value) => {
+                format!("{}% of its table", 100 * value.awaited_position().unwrap_or(0) / POSITIONS)
+            }
         }
     }
 
     pub(crate) fn layout(&self) -> Layout {
         match self {
             Self::Complete(value) => value.layout(),
-            Self::Partial(_) => Layout::Native,
+            Self::Partial(_) | Self::AwaitingRecords(_) => Layout::Native,
         }
     }
 
@@ -103,6 +175,7 @@ impl<T: Stored> Contents<T> {
         match self {
             Self::Complete(value) => value.bytes(),
             Self::Partial(partial) => partial.total_bytes(),
+            Self::AwaitingRecords(value) => value.bytes(),
         }
     }
 
@@ -110,6 +183,7 @@ impl<T: Stored> Contents<T> {
         match self {
             Self::Complete(value) => value.save(sink),
             Self::Partial(partial) => partial.dump().save(sink),
+            Self::AwaitingRecords(value) => value.save(sink),
         }
     }
 
@@ -117,6 +191,7 @@ impl<T: Stored> Contents<T> {
         match self {
             Self::Complete(value) => value.dump(),
             Self::Partial(partial) => Some(partial.dump()),
+            Self::AwaitingRecords(value) => value.dump(),
         }
     }
 }
@@ -130,6 +205,10 @@ impl<T: HeapBlocks> HeapBlocks for Contents<T> {
                 meter.add(std::slice::from_ref(&**partial));
                 partial.measure(meter);
             }
+            Self::AwaitingRecords(value) => {
+                meter.add(std::slice::from_ref(&**value));
+                value.measure(meter);
+            }
         }
     }
 
@@ -137,6 +216,7 @@ impl<T: HeapBlocks> HeapBlocks for Contents<T> {
         match self {
             Self::Complete(value) => value.defragment(mover),
             Self::Partial(partial) => partial.defragment(mover),
+            Self::AwaitingRecords(value) => value.defragment(mover),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A value as a header and data chunks, for `SCANDUMP`, AOF rewrites and files.
 //!
 //! In every layout the data is the value's arrays laid end to end. A chunk's iterator is one more
-//! than the offset at which it ends, so the header's is 1.
+//! than the offset at which it ends, so the header's is 1. A native value may go on with [`Records`].
 
 use std::borrow::Cow;
 
@@ -10,6 +10,7 @@ use bincode::Encode;
 use super::arrays::{Array, pieces};
 use super::codec::Sink;
 use super::frame::{self, Stamp, Tag};
+use super::records::{FIRST_OFFSET, Records};
 
 pub(crate) const HEADER_ITERATOR: i64 = 1;
 
@@ -36,6 +37,7 @@ pub(crate) struct Dump<'a> {
     /// The bytes of data: all that the arrays have, unless the value is still loading.
     pub(super) len: usize,
     pub(super) framing: Framing,
+    pub(super) records: Option<&'a dyn Records>,
 }
 
 impl<'a> Dump<'a> {
@@ -54,7 +56,11 @@ impl<'a> Dump<'a> {
 
     fn whole(header: Vec<u8>, arrays: Vec<&'a dyn Array>, framing: Framing) -> Self {
         let len = arrays.iter().map(|array| array.byte_len()).sum();
-        Self { header: header.into(), arrays, len, framing }
+        Self { header: header.into(), arrays, len, framing, records: None }
+    }
+
+    pub(crate) fn with(self, records: Option<&'a dyn Records>) -> Self {
+        Self { records, ..self }
     }
 
     /// The header and then all data, in chunks that every server takes.
@@ -76,17 +82,34 @@ impl<'a> Dump<'a> {
 
     /// The RDB fields of a native value: the header, how many bytes of data there are, and those in
     /// pieces. The server would double the memory of one large string, to save it and to load it.
+    /// Records follow in runs, each after its end, until an end of 0.
     pub(crate) fn save(&self, sink: &mut dyn Sink) {
         sink.bytes(&self.header);
         sink.unsigned(self.len as u64);
         pieces(self.arrays.iter().copied(), 0..self.len, CHUNK_BYTES)
             .for_each(|it| sink.bytes(&it));
+        let Some(records) = self.records else { return };
+        let mut position = 0;
+        while let Some(run) = records.read(position, CHUNK_BYTES) {
+            sink.unsigned(run.end);
+            sink.bytes(&run.data);
+            position = run.end;
+        }
+        sink.unsigned(0);
     }
 
     fn native_chunk(&self, start: usize, stamp: Stamp) -> Option<Chunk<'a>> {
+        if start >= self.len {
+            let run =
+                self.records?.read((start as u64).saturating_sub(FIRST_OFFSET), CHUNK_BYTES)?;
+            return Some((
+                (FIRST_OFFSET + run.end) as i64 + 1,
+                frame::records_chunk(stamp, &run).into(),
+            ));
+        }
         let end = self.len.min(start.saturating_add(CHUNK_BYTES));
         let data = pieces(self.arrays.iter().copied(), start..end, CHUNK_BYTES);
-        (start < end).then(|| (end as i64 + 1, frame::chunk(stamp, start..end, data).into()))
+        Some((end as i64 + 1, frame::chunk(stamp, start..end, data).into()))
     }
 }
 

@@ -6,6 +6,7 @@ use super::arrays::ArraySource;
 use super::codec::{Sink, Source};
 use super::dump::Dump;
 use super::frame::{Header, Tag};
+use super::records::RecordRun;
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
 
@@ -98,6 +99,17 @@ pub(crate) trait Stored: Clone + Send + 'static {
 
     /// The arrays that a peer's chunks are written into. `None` unless it takes such chunks.
     fn peer_arrays_mut(&mut self) -> Option<Vec<&mut [u8]>>;
+
+    /// For a value that a header has announced records for: the position that they have reached.
+    /// `None` once it is whole.
+    fn awaited_position(&self) -> Option<u64> {
+        None
+    }
+
+    /// Takes all of the run, or else changes nothing. Called only while records are awaited.
+    fn load_records(&mut self, _run: &RecordRun<'_>, _budget: &dyn Budget) -> Result<()> {
+        Err(Error::Corrupt("the value has no records"))
+    }
 }
 
 /// The value that a native header describes, read by the format that it names.
@@ -105,19 +117,19 @@ pub(super) fn from_native_header<T: Stored>(
     header: &Header<'_>,
     arrays: &mut dyn ArraySource,
 ) -> Result<T> {
-    let mut knows_version = false;
+    let mut knows_kind = false;
     for format in T::FORMATS {
         match format.reader {
             Reader::Native { tag, from_header } if tag == header.tag => {
                 return from_header(header, arrays);
             }
-            Reader::Native { tag, .. } => knows_version |= tag.version == header.tag.version,
+            Reader::Native { tag, .. } => knows_kind |= tag.kind == header.tag.kind,
             Reader::Peer { .. } => {}
         }
     }
-    Err(Error::Corrupt(match knows_version {
-        true => "the dump is of another kind of filter",
-        false => "the dump is from a newer release of rustbloom",
+    Err(Error::Corrupt(match knows_kind {
+        true => "the dump is from a newer release of rustbloom",
+        false => "the dump is of another kind of filter",
     }))
 }
 

@@ -3,6 +3,7 @@
 //! ```text
 //! header: "rustbloom" ff ff ff | u8 version | u8 kind | stamp | body | u64 checksum
 //! chunk:  stamp | u64 offset | data | u64 checksum
+//!   or:   stamp | u64 2^46 + start | u64 end | records | u64 checksum
 //! stamp:  u32 history | u32 first item | u64 items
 //! ```
 
@@ -14,6 +15,7 @@ use bincode::{Decode, Encode};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::codec::{CUT_SHORT, Packed};
+use super::records::{FIRST_OFFSET, RecordRun};
 use crate::base::error::{Error, Result, verify};
 use crate::hash::mix;
 
@@ -116,8 +118,12 @@ impl<'a> Header<'a> {
 
 pub(super) struct Chunk<'a> {
     pub(super) stamp: Stamp,
-    pub(super) offset: u64,
-    pub(super) data: &'a [u8],
+    pub(super) data: ChunkData<'a>,
+}
+
+pub(super) enum ChunkData<'a> {
+    Arrays { offset: u64, bytes: &'a [u8] },
+    Records(RecordRun<'a>),
 }
 
 impl<'a> Chunk<'a> {
@@ -125,13 +131,29 @@ impl<'a> Chunk<'a> {
         verify(!is_native_header(frame), "the key exists; delete it to load another dump")?;
         let mut fields = Packed(unseal(frame)?);
         let (stamp, offset) = (Stamp::read(&mut fields)?, fields.unsigned::<8>()?);
-        let data = fields.0;
+        let (end, data) = match offset.checked_sub(FIRST_OFFSET) {
+            None => (offset + fields.0.len() as u64, ChunkData::Arrays { offset, bytes: fields.0 }),
+            Some(start) => {
+                let end = fields.unsigned::<8>()?;
+                let run = RecordRun { start, end, data: fields.0.into() };
+                (end.saturating_add(FIRST_OFFSET), ChunkData::Records(run))
+            }
+        };
         verify(
-            i128::from(iterator) == i128::from(offset) + data.len() as i128 + 1,
+            i128::from(iterator) == i128::from(end) + 1,
             "the iterator is not the one that came with the chunk",
         )?;
-        Ok(Self { stamp, offset, data })
+        Ok(Self { stamp, data })
     }
+}
+
+pub(super) fn records_chunk(stamp: Stamp, run: &RecordRun<'_>) -> Vec<u8> {
+    let mut frame = Vec::with_capacity(run.data.len() + 40);
+    stamp.write(&mut frame);
+    frame.extend((FIRST_OFFSET + run.start).to_le_bytes());
+    frame.extend(run.end.to_le_bytes());
+    frame.extend_from_slice(&run.data);
+    seal(frame)
 }
 
 /// The frame of the data in `range`, which comes in pieces.

@@ -14,18 +14,20 @@ mod partial;
 #[cfg(feature = "module")]
 mod payload;
 mod peer_chunk;
+mod records;
 #[cfg(all(test, feature = "module"))]
 mod tests;
 mod whole;
 
 pub(crate) use arrays::{Array, ArraySource, Zeroed};
-pub(crate) use codec::{Packed, Sink, Source, narrow};
+pub(crate) use codec::{CUT_SHORT, Packed, Sink, Source, narrow};
 pub(crate) use dump::Dump;
 pub(crate) use format::{Format, Layout, Stored};
 pub(crate) use frame::{Header, Stamp, Tag, next_history};
+pub(crate) use records::{POSITION_BITS, POSITIONS, RecordRun, Records};
 pub(crate) use whole::from_chunks;
 #[cfg(feature = "module")]
 pub(crate) use {
-    codec::CUT_SHORT, contents::Contents, dump::HEADER_ITERATOR, frame::is_native_header,
-    partial::Partial, payload::restore_payload, peer_chunk::ChunkError,
+    contents::Contents, dump::HEADER_ITERATOR, frame::is_native_header, payload::restore_payload,
+    peer_chunk::ChunkError,
 };

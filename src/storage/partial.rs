@@ -1,17 +1,19 @@
-//! A native value between its header and its last byte.
+//! A native value between its header and the last byte of its arrays.
 
 use super::arrays::DryRun;
 use super::format::{Stored, from_native_header};
-use super::frame::{Chunk, Header, Stamp};
+use super::frame::{Chunk, ChunkData, Header, Stamp};
 #[cfg(feature = "module")]
 use super::{Array, Dump, Source, dump::Framing};
 use crate::base::array::{Bytes, copy_sparse};
 use crate::base::blocks::Blocks;
 use crate::base::budget::Budget;
-use crate::base::error::{Result, verify};
+#[cfg(feature = "module")]
+use crate::base::error::verify;
+use crate::base::error::{Error, Result};
 use crate::base::heap::heap_blocks;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Partial {
     header: Bytes,
     stamp: Stamp,
@@ -41,8 +43,12 @@ impl Partial {
     /// Says whether the chunk was new: a client that lost its connection may send one again.
     pub(super) fn add(&mut self, chunk: Chunk<'_>) -> Result<bool> {
         self.stamp.admits(chunk.stamp)?;
-        verify(chunk.offset <= self.loaded as u64, "an earlier chunk is missing")?;
-        let fresh = chunk.data.get(self.loaded - chunk.offset as usize..).unwrap_or_default();
+        let fresh = match chunk.data {
+            ChunkData::Arrays { offset, bytes } if offset <= self.loaded as u64 => {
+                bytes.get(self.loaded - offset as usize..).unwrap_or_default()
+            }
+            _ => return Err(Error::Corrupt("an earlier chunk is missing")),
+        };
         // The source may have grown since its header was read.
         self.append(&fresh[..fresh.len().min(self.total - self.loaded)]);
         Ok(!fresh.is_empty())
@@ -98,6 +104,7 @@ impl Partial {
             arrays: self.arrays.iter().map(|array| array as &dyn Array).collect(),
             len: self.loaded,
             framing: Framing::Native(self.stamp),
+            records: None,
         }
     }
 }

@@ -40,7 +40,7 @@ pub(crate) fn from_chunks<T: Stored, E: From<Error>>(
         // A peer's chunks would not notice a gap themselves.
         let follows = end.checked_add(chunk.len() as i64) == Some(iterator);
         verify(follows || is_native_header(&header), "a chunk is missing")?;
-        contents.load_chunk(iterator, &chunk).map_err(Error::from)?;
+        contents.load_chunk(iterator, &chunk, &Unlimited).map_err(Error::from)?;
         end = iterator;
     }
     match contents {

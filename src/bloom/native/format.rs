@@ -9,12 +9,12 @@ use crate::bloom::EXPANSION_MAX;
 use crate::bloom::scalable::{COUNT_MAX, Layer, Scalable};
 use crate::cpu::BLOCK_PROBES_MAX;
 use crate::parts::growth::{LAYERS_MAX, RATE_MAX};
-use crate::storage::{ArraySource, Dump, Header, Stamp, Tag};
+use crate::storage::{ArraySource, Dump, Stamp, Tag};
 
 pub(in crate::bloom) const TAG: Tag = Tag { kind: 1, version: 1 };
 
 #[derive(Encode, Decode)]
-struct Body {
+pub(in crate::bloom) struct Body {
     seed: u64,
     rate: f64,
     /// 0 if the filter must not grow.
@@ -25,19 +25,26 @@ struct Body {
 
 impl Scalable<Blocked> {
     pub(in crate::bloom) fn dump(&self) -> Dump<'_> {
-        let Blocked { seed, rate, history, first_item } = self.scheme;
+        Dump::native(TAG, self.stamp(), &self.body(), self.arrays())
+    }
+
+    pub(in crate::bloom) fn stamp(&self) -> Stamp {
+        let Blocked { history, first_item, .. } = self.scheme;
+        Stamp { history, first_item, items: self.items }
+    }
+
+    pub(in crate::bloom) fn body(&self) -> Body {
+        let Blocked { seed, rate, .. } = self.scheme;
         let layers = self.layers.iter().map(|it| (it.capacity, it.count, it.shape)).collect();
-        let body = Body { seed, rate, expansion: self.expansion.unwrap_or(0), layers };
-        Dump::native(TAG, Stamp { history, first_item, items: self.items }, &body, self.arrays())
+        Body { seed, rate, expansion: self.expansion.unwrap_or(0), layers }
     }
 
     /// The one way in for stored data.
-    pub(in crate::bloom) fn from_header(
-        header: &Header<'_>,
+    pub(in crate::bloom) fn from_body(
+        Body { seed, rate, expansion, layers }: Body,
+        Stamp { history, first_item, items }: Stamp,
         arrays: &mut dyn ArraySource,
     ) -> Result<Self> {
-        let Body { seed, rate, expansion, layers } = header.body()?;
-        let Stamp { history, first_item, items } = header.stamp;
         let layers_max = if expansion == 0 { 1 } else { LAYERS_MAX };
         verify(rate > 0.0 && rate <= RATE_MAX, "the error rate is out of range")?;
         verify(expansion <= EXPANSION_MAX, "the expansion is out of range")?;

@@ -1,4 +1,4 @@
-//! The native layout: a blocked Bloom filter (Putze, Sanders and Singler, "Cache-, Hash- and
+//! The layout `native1`: a blocked Bloom filter (Putze, Sanders and Singler, "Cache-, Hash- and
 //! Space-Efficient Bloom Filters", 2007).
 //!
 //! An item's bits lie in one 64-byte block, so a lookup costs one cache miss. At low rates one
@@ -26,7 +26,7 @@ use crate::hash::ItemHash;
 use crate::hash::range::reduce;
 use crate::parts::growth;
 use crate::storage::{Array, next_history};
-pub(super) use format::TAG;
+pub(super) use format::{Body, TAG};
 pub(super) use sizing::{Shape, distinct_items};
 
 /// The first layer's share of the target rate. Part of the format. Most filters that may grow never
@@ -202,6 +202,11 @@ fn empty_layer(
 }
 
 impl Scalable<Blocked> {
+    /// What the layers, when full, leave of the target rate.
+    pub(super) fn rate_left(&self) -> f64 {
+        self.layers.iter().fold(self.scheme.rate, |left, layer| left - layer.shape.rate)
+    }
+
     pub(super) fn initial_bytes(spec: &Spec) -> Result<u64> {
         Ok(Self::ONE_LAYER_OVERHEAD_BYTES + first_shape(spec)?.bytes())
     }

@@ -2,8 +2,8 @@
 
 use bincode::{Decode, Encode};
 
-use super::Window;
 use super::table::{self, LIVE_TICKS, Table};
+use super::{Version, Window};
 use crate::base::error::{Result, verify};
 use crate::bloom::EXPANSION_MAX;
 use crate::bloom::native::LAYER_CAPACITY_MAX;
@@ -12,7 +12,8 @@ use crate::parts::fingerprints::RATE_MIN;
 use crate::parts::growth::{LAYERS_MAX, RATE_MAX};
 use crate::storage::{Array, ArraySource, Dump, Header, Stamp, Tag};
 
-pub(in crate::bloom) const TAG: Tag = Tag { kind: 3, version: 1 };
+pub(in crate::bloom) const TAG_1: Tag = Tag { kind: 3, version: 1 };
+pub(in crate::bloom) const TAG_2: Tag = Tag { kind: 3, version: 2 };
 
 #[derive(Encode, Decode)]
 struct Body {
@@ -26,19 +27,27 @@ struct Body {
 }
 
 impl Window {
+    pub(in crate::bloom) fn tag(&self) -> Tag {
+        match self.version {
+            Version::Native1 => TAG_1,
+            Version::Native2 => TAG_2,
+        }
+    }
+
     pub(in crate::bloom) fn dump(&self) -> Dump<'_> {
         let Self { seed, rate, expansion, history, clock, .. } = *self;
         let (seconds, tick) = (clock.window_seconds(), clock.tick());
         let tables =
             self.tables.iter().map(|it| (it.capacity, it.hashing.width(), it.by_age)).collect();
-        let body = Body { seed, rate, expansion, seconds, tick, tables };
+        let body = Body { seed, rate, expansion: expansion.into(), seconds, tick, tables };
         let arrays = self.tables.iter().flat_map(|it| [&it.slots.bytes as &dyn Array, &it.swept]);
-        Dump::native(TAG, Stamp { history, ..Stamp::default() }, &body, arrays.collect())
+        Dump::native(self.tag(), Stamp { history, ..Stamp::default() }, &body, arrays.collect())
     }
 
     /// The one way in for stored data.
     pub(in crate::bloom) fn from_header(
         header: &Header<'_>,
+        version: Version,
         arrays: &mut dyn ArraySource,
     ) -> Result<Self> {
         let Body { seed, rate, expansion, seconds, tick, tables: stored } = header.body()?;
@@ -61,6 +70,6 @@ impl Window {
             tables.push(table);
         }
         let (clock, history) = (Clock::new(seconds, tick), header.stamp.history);
-        Ok(Self { tables, clock, rate, seed, expansion, history })
+        Ok(Self { tables, clock, rate, seed, expansion: expansion as u16, history, version })
     }
 }

@@ -22,7 +22,7 @@ use crate::parts::clock::Clock;
 use crate::parts::fingerprints::RATE_MIN;
 use crate::parts::growth::{self, LAYERS_MAX};
 use crate::storage::{Zeroed, next_history};
-pub(super) use format::TAG;
+pub(super) use format::{TAG_1, TAG_2};
 use table::Table;
 
 /// The bytes that the reported size counts for the filter and for each table, beside the arrays.
@@ -37,8 +37,16 @@ pub(super) struct Window {
     pub(super) rate: f64,
     seed: u64,
     /// 0 if the filter must not grow.
-    expansion: u32,
+    expansion: u16,
     history: u32,
+    pub(super) version: Version,
+}
+
+/// The versions differ only in which emptied tables they drop.
+#[derive(Clone, Copy)]
+pub(super) enum Version {
+    Native1,
+    Native2,
 }
 
 heap_blocks!(Window { tables });
@@ -51,13 +59,19 @@ fn first_width(spec: &Spec, seconds: u32) -> Result<u8> {
 }
 
 impl Window {
-    pub(super) fn new(spec: &Spec, seconds: u32, budget: &dyn Budget) -> Result<Self> {
+    pub(super) fn new(
+        spec: &Spec,
+        seconds: u32,
+        version: Version,
+        budget: &dyn Budget,
+    ) -> Result<Self> {
         let width = first_width(spec, seconds)?;
-        let (Spec { rate, seed, .. }, expansion) = (*spec, spec.growth().unwrap_or(0));
+        let (Spec { rate, seed, .. }, expansion) = (*spec, spec.growth().unwrap_or(0) as u16);
         let history =
             [seed, rate.to_bits(), spec.capacity, seconds.into()].into_iter().fold(0, next_history);
         let clock = Clock::new(seconds, 0);
-        let mut window = Self { tables: Vec::new(), clock, rate, seed, expansion, history };
+        let mut window =
+            Self { tables: Vec::new(), clock, rate, seed, expansion, history, version };
         window.add_table(spec.capacity, width, budget)?;
         Ok(window)
     }
@@ -217,8 +231,18 @@ impl Window {
     }
 
     fn drop_dead_tables(&mut self) {
-        let mut is_first = true;
-        self.tables.retain(|table| std::mem::take(&mut is_first) || table.live(0) > 0);
+        match self.version {
+            Version::Native1 => {
+                let mut is_first = true;
+                self.tables.retain(|table| std::mem::take(&mut is_first) || table.live(0) > 0);
+            }
+            // Only from the end. The smaller tables then take what the first has no room for, where
+            // in `native1` a few such items keep a burst's largest table alive for ever.
+            Version::Native2 => {
+                let last_alive = self.tables.iter().rposition(|table| table.live(0) > 0);
+                self.tables.truncate(last_alive.unwrap_or(0) + 1);
+            }
+        }
         self.tables.shrink_to_fit();
     }
 
@@ -246,8 +270,12 @@ impl Window {
         self.tables.iter().fold(0, |sum, table| table.capacity.saturating_add(sum))
     }
 
+    pub(super) fn reserved_capacity(&self) -> u64 {
+        self.tables[0].capacity
+    }
+
     pub(super) fn expansion(&self) -> Option<u32> {
-        (self.expansion > 0).then_some(self.expansion)
+        (self.expansion > 0).then_some(self.expansion.into())
     }
 
     pub(super) fn layer_count(&self) -> u64 {

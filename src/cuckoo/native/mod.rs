@@ -54,6 +54,13 @@ impl NativeTables {
         Ok(filter)
     }
 
+    pub(super) fn initial_bytes(spec: &Spec, rate: f64) -> Result<u64> {
+        let Settings { bucket_size, expansion, .. } = spec.settings;
+        let hashing = sizing::first_table(spec.capacity, bucket_size, rate, expansion > 0)?;
+        let slots = Slots::bytes_for(hashing.buckets(), bucket_size, hashing.width());
+        Ok(OVERHEAD_BYTES.0 + OVERHEAD_BYTES.1 + slots)
+    }
+
     fn add_table(&mut self, hashing: PartialKey, capacity: u64, budget: &dyn Budget) -> Result<()> {
         let bytes = Slots::bytes_for(hashing.buckets(), self.settings.bucket_size, hashing.width());
         budget.allow(self.bytes() + OVERHEAD_BYTES.1, bytes)?;
@@ -284,6 +291,10 @@ impl Tables for NativeTables {
 
     fn estimated_rate(&self, _items: u64) -> f64 {
         joint_rate(self.tables.iter().map(|table| table.hashing.error_rate(table.entries)))
+    }
+
+    fn reserved_capacity(&self) -> u64 {
+        self.tables[0].capacity
     }
 
     fn capacity(&self) -> u64 {

@@ -273,6 +273,10 @@ impl Tables for RedisBloomTables {
         ))
     }
 
+    fn reserved_capacity(&self) -> u64 {
+        self.tables[0].slots.len() as u64
+    }
+
     fn capacity(&self) -> u64 {
         self.tables.iter().map(|table| table.slots.len() as u64).sum()
     }

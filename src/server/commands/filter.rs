@@ -7,7 +7,7 @@ use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
 use crate::base::stats::Stats;
 use crate::protocol::{Context, Creation, ErrorReply, IfMissing, Outcome, redisbloom_error};
-use crate::server::host::{Arg, Call, Key, Replication, Reply, Value, now_ms};
+use crate::server::host::{Arg, Call, Key, Replication, Reply, Value, count_refusal, now_ms};
 use crate::storage::{ChunkError, Contents, Dump, HEADER_ITERATOR, is_native_header};
 
 pub(super) const EXISTS: &str = "ERR item exists";
@@ -49,10 +49,11 @@ fn create<F: Filter>(
     budget: &dyn Budget,
     replication: Replication<'_>,
 ) -> Outcome {
-    let filter = F::create(spec, budget).map_err(|error| match error {
-        Error::CannotGrow => "ERR could not create filter".into(),
-        _ => redisbloom_error(error, "ERR Insufficient memory to create filter"),
-    })?;
+    let filter =
+        F::create(spec, budget).inspect_err(|_| count_refusal()).map_err(|error| match error {
+            Error::CannotGrow => "ERR could not create filter".into(),
+            _ => redisbloom_error(error, "ERR Insufficient memory to create filter"),
+        })?;
     if let Some(words) = F::replication_args(spec) {
         replication.send(F::RESERVE, words);
     } else if let Some((command, dump)) = F::LOAD_CHUNK.zip(filter.dump()) {
@@ -138,7 +139,8 @@ pub(super) fn load_chunk<F: Filter>(call: &mut Call<'_>, iterator: i64) -> Outco
             return Err(F::load_error(LoadFault::HeaderForExistingKey).into());
         }
         (Some(contents), _) => {
-            contents.load_chunk(iterator, chunk).map_err(|error| match error {
+            contents.load_chunk(iterator, chunk, call.budget).map_err(|error| match error {
+                ChunkError::Native(error @ Error::OverLimit { .. }) => error.into(),
                 ChunkError::Native(error) => bad_native_data(error),
                 _ => F::load_error(LoadFault::BadData(error)).into(),
             })?
@@ -151,8 +153,9 @@ pub(super) fn load_chunk<F: Filter>(call: &mut Call<'_>, iterator: i64) -> Outco
     call.reply.ok()
 }
 
-pub(super) fn stats_fields(stats: &Stats) -> Vec<(&'static CStr, Field)> {
-    vec![
+/// `time_ms` is for a filter with a window.
+pub(super) fn stats_fields(stats: &Stats, time_ms: Option<u64>) -> Vec<(&'static CStr, Field)> {
+    let mut fields = vec![
         (c"layout", Field::Text(stats.layout)),
         (c"error_rate", Field::Number(stats.error_rate)),
         (c"estimated_error_rate", Field::Number(stats.estimated_error_rate)),
@@ -161,5 +164,11 @@ pub(super) fn stats_fields(stats: &Stats) -> Vec<(&'static CStr, Field)> {
         (c"layers", Field::Count(stats.layers)),
         (c"bytes", Field::Count(stats.bytes)),
         (c"window", stats.window.map_or(Field::Null, |window| Field::Count(window.as_secs()))),
-    ]
+    ];
+    fields.extend(time_ms.map(|time_ms| (c"time", Field::Count(time_ms))));
+    fields.extend([
+        (c"reserved_capacity", Field::Count(stats.reserved_capacity)),
+        (c"format_version", stats.format_version.map_or(Field::Null, |it| Field::Count(it.into()))),
+    ]);
+    fields
 }

@@ -198,6 +198,10 @@ impl Meter for Charges {
             self.0 += unsafe { api!(RedisModule_MallocSize)(block.as_ptr().cast_mut().cast()) };
         }
     }
+
+    fn add_bytes(&mut self, bytes: u64) {
+        self.0 += bytes as usize;
+    }
 }
 
 unsafe extern "C" fn mem_usage<T: Value>(entry: *const c_void) -> usize {
@@ -210,7 +214,10 @@ unsafe extern "C" fn mem_usage<T: Value>(entry: *const c_void) -> usize {
 }
 
 /// Lets the server move each block.
-struct Defrag(*mut RedisModuleDefragCtx);
+struct Defrag {
+    ctx: *mut RedisModuleDefragCtx,
+    is_paused: bool,
+}
 
 impl Defragmenter for Defrag {
     fn relocate<T>(&mut self, list: &mut Vec<T>) {
@@ -220,12 +227,28 @@ impl Defragmenter for Defrag {
         // SAFETY: the server either answers null, or has copied the whole block and freed the old
         // one, which the old list must therefore not free again.
         unsafe {
-            let moved = api!(RedisModule_DefragAlloc)(self.0, list.as_mut_ptr().cast());
+            let moved = api!(RedisModule_DefragAlloc)(self.ctx, list.as_mut_ptr().cast());
             if !moved.is_null() {
                 let old = ManuallyDrop::new(std::mem::take(list));
                 *list = Vec::from_raw_parts(moved.cast(), old.len(), old.capacity());
             }
         }
+    }
+
+    fn resumes_at(&self) -> usize {
+        let mut cursor = 0;
+        // SAFETY: the context is this callback's. For a small value it leaves the cursor alone.
+        unsafe { api!(RedisModule_DefragCursorGet)(self.ctx, &mut cursor) };
+        cursor as usize
+    }
+
+    fn pauses_at(&mut self, index: usize) -> bool {
+        // SAFETY: the context is this callback's.
+        self.is_paused = unsafe {
+            api!(RedisModule_DefragShouldStop)(self.ctx) != 0
+                && api!(RedisModule_DefragCursorSet)(self.ctx, index as _) == super::OK
+        };
+        self.is_paused
     }
 }
 
@@ -240,7 +263,8 @@ unsafe extern "C" fn defrag<T: Value>(
         if !moved.is_null() {
             *entry = moved;
         }
-        contents_mut::<T>(*entry).defragment(&mut Defrag(ctx));
+        let mut mover = Defrag { ctx, is_paused: false };
+        contents_mut::<T>(*entry).defragment(&mut mover);
+        mover.is_paused.into()
     }
-    0
 }

@@ -1,11 +1,19 @@
 //! The module's section of `INFO`. The server puts `bf_` before the section and each field.
 
 use std::ffi::c_int;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use redis_module::raw::RedisModuleInfoCtx;
 
 use super::module::Module;
 use super::{OK, c_string, memory, registry};
+
+static REFUSALS: AtomicU64 = AtomicU64::new(0);
+
+/// For an item, or a new filter, that there was no room for.
+pub(crate) fn count_refusal() {
+    REFUSALS.fetch_add(1, Relaxed);
+}
 
 impl Module {
     pub(crate) fn add_info(&self) {
@@ -32,4 +40,6 @@ unsafe extern "C" fn write_section(ctx: *mut RedisModuleInfoCtx, _for_crash_repo
         add(&format!("{prefix}_bytes"), &bytes);
     }
     add("memory_checks", &memory::reads());
+    add("filters_past_capacity", &registry::PAST_RESERVE.load(Relaxed));
+    add("refusals", &REFUSALS.load(Relaxed));
 }

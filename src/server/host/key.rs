@@ -12,7 +12,7 @@ use super::now_ms;
 use super::registry::{Entry, Value};
 use super::string::Arg;
 use crate::protocol::{ErrorReply, Outcome, WRONG_TYPE};
-use crate::storage::{Contents, Partial};
+use crate::storage::Contents;
 
 const READ: c_int = raw::REDISMODULE_READ as _;
 const WRITE: c_int = raw::REDISMODULE_WRITE as _;
@@ -89,9 +89,9 @@ pub(crate) struct Key<'a, T: Value, Access = Writable> {
 
 /// A half-loaded value answers no question, because "absent" could be wrong.
 #[cold]
-fn still_loading(partial: &Partial) -> ErrorReply {
-    let (loaded, total) = (partial.loaded_bytes(), partial.total_bytes());
-    format!("ERR the filter is still loading: it has {loaded} of {total} bytes; send the remaining chunks or delete the key").into()
+fn still_loading<T: Value>(contents: &Contents<T>) -> ErrorReply {
+    let progress = contents.progress();
+    format!("ERR the filter is still loading: it has {progress}; send the remaining chunks or delete the key").into()
 }
 
 impl<T: Value, Access> Key<'_, T, Access> {
@@ -105,7 +105,7 @@ impl<T: Value, Access> Key<'_, T, Access> {
         match self.contents() {
             None => Ok(None),
             Some(Contents::Complete(value)) => Ok(Some(value)),
-            Some(Contents::Partial(partial)) => Err(still_loading(partial)),
+            Some(partial) => Err(still_loading(partial)),
         }
     }
 
@@ -156,7 +156,7 @@ impl<T: Value> Key<'_, T> {
     pub(crate) fn value_mut(&mut self) -> Outcome<&mut T> {
         match self.contents_mut().ok_or(T::MISSING)? {
             Contents::Complete(value) => Ok(value),
-            Contents::Partial(partial) => Err(still_loading(partial)),
+            partial => Err(still_loading(partial)),
         }
     }
 

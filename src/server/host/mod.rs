@@ -49,6 +49,7 @@ pub(super) use call::Call;
 pub(super) use command::Command;
 pub(super) use config::settings;
 pub(super) use dispatch::{Registration, Row, commands};
+pub(super) use info::count_refusal;
 pub(super) use key::{Key, ReadOnly};
 pub(super) use module::{Module, on_load};
 pub(super) use registry::{Registry, Value};

@@ -29,6 +29,11 @@ pub(crate) trait Value: Stored + HeapBlocks {
         None
     }
 
+    /// Has it grown beyond the capacity that it was made with?
+    fn is_past_reserve(&self) -> bool {
+        false
+    }
+
     /// The one change that saving may make: a t-digest compresses itself.
     fn before_save(&mut self) {}
 }
@@ -66,6 +71,9 @@ pub(crate) struct Registry(OnceLock<Vec<DataType>>);
 
 static REGISTRIES: RwLock<Vec<&Registry>> = RwLock::new(Vec::new());
 
+/// How many values have outgrown their reserved capacity.
+pub(super) static PAST_RESERVE: AtomicU64 = AtomicU64::new(0);
+
 pub(super) fn all_types() -> Vec<&'static DataType> {
     let registries = REGISTRIES.read().unwrap_or_else(PoisonError::into_inner);
     registries.iter().flat_map(|registry| registry.types()).collect()
@@ -95,13 +103,14 @@ impl Registry {
 /// What the server holds for a key.
 pub(super) struct Entry<T: Value> {
     pub(super) contents: Contents<T>,
-    /// What this value has added to the totals.
-    counted_bytes: u64,
+    /// What this value has added to the totals: its bytes, above one bit for [`PAST_RESERVE`]. A
+    /// field of its own for that would make every small key 16 bytes larger.
+    counted: u64,
 }
 
 impl<T: Value> Entry<T> {
     pub(super) fn into_raw(contents: Contents<T>) -> *mut Self {
-        let mut entry = Box::new(Self { contents, counted_bytes: 0 });
+        let mut entry = Box::new(Self { contents, counted: 0 });
         entry.data_type().keys.fetch_add(1, Relaxed);
         OUR_KEYS.fetch_add(1, Relaxed);
         entry.recount();
@@ -115,21 +124,24 @@ impl<T: Value> Entry<T> {
 
     /// Brings the totals up to date after a write.
     pub(super) fn recount(&mut self) {
-        self.count(self.contents.bytes());
+        let is_past = matches!(&self.contents, Contents::Complete(it) if it.is_past_reserve());
+        self.count(self.contents.bytes(), is_past);
     }
 
-    fn count(&mut self, bytes: u64) {
-        if bytes != self.counted_bytes {
-            self.data_type().bytes.fetch_add(bytes.wrapping_sub(self.counted_bytes), Relaxed);
-            OUR_BYTES.fetch_add(charged(bytes).wrapping_sub(charged(self.counted_bytes)), Relaxed);
-            self.counted_bytes = bytes;
+    fn count(&mut self, bytes: u64, is_past_reserve: bool) {
+        let (old, new) = (self.counted, bytes << 1 | u64::from(is_past_reserve));
+        if new != old {
+            self.data_type().bytes.fetch_add(bytes.wrapping_sub(old >> 1), Relaxed);
+            OUR_BYTES.fetch_add(charged(bytes).wrapping_sub(charged(old >> 1)), Relaxed);
+            PAST_RESERVE.fetch_add((new & 1).wrapping_sub(old & 1), Relaxed);
+            self.counted = new;
         }
     }
 }
 
 impl<T: Value> Drop for Entry<T> {
     fn drop(&mut self) {
-        self.count(0);
+        self.count(0, false);
         self.data_type().keys.fetch_sub(1, Relaxed);
         OUR_KEYS.fetch_sub(1, Relaxed);
     }

@@ -46,7 +46,7 @@ impl Replication<'_> {
     /// A replica may be RedisBloom.
     pub(crate) fn reaches_redisbloom(self) -> bool {
         match settings().layout {
-            LayoutName::Native | LayoutName::Native1 => false,
+            LayoutName::Native | LayoutName::Native1 | LayoutName::Native2 => false,
             LayoutName::RedisBloom => true,
         }
     }

@@ -13,7 +13,7 @@ use crate::exact::{Table, chosen};
 use crate::input::{Input, Selection, Warnings};
 use crate::interrupt::{self, Cleanup, uninterrupted};
 use crate::output::warn;
-use crate::targets::parameters::{PIPE_CAPACITY, seed_parser};
+use crate::targets::parameters::{LayoutName, PIPE_CAPACITY, seed_parser};
 use crate::targets::{Location, Set, Sizing, Target};
 
 const ERROR_RATE_DEFAULT: f64 = 1e-6;
@@ -37,6 +37,9 @@ pub struct Args {
     /// A secret seed keeps an adversary from choosing lines that collide
     #[arg(long, value_name = "N", value_parser = seed_parser())]
     seed: Option<u64>,
+    /// native1 makes a state that release 0.1.0 can read
+    #[arg(long, value_name = "NAME", ignore_case = true)]
+    layout: Option<LayoutName>,
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
@@ -44,8 +47,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let Args { error, capacity, window, seed, ref location, .. } = *args;
-    let sizing = Sizing { error, capacity, nonscaling: false, window, seed };
+    let Args { error, capacity, window, seed, layout, ref location, .. } = *args;
+    let sizing = Sizing { error, capacity, nonscaling: false, window, seed, layout };
     let input = Input::for_printing(&args.files, &args.selection)?;
     if let Some(state) = &args.state {
         return with_state(input, state, &sizing, args);

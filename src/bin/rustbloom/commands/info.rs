@@ -62,6 +62,8 @@ fn as_json(summary: &Summary, shape: Shape) -> String {
         "layers": summary.layers,
         "bytes": summary.bytes,
         "window": summary.window.map(|window| window.as_secs()),
+        "reserved_capacity": summary.reserved_capacity,
+        "format_version": summary.format_version,
         "shards": shape.shards,
         "lowercase": shape.normalization.lowercase,
         "trim": shape.normalization.trim,

@@ -56,7 +56,7 @@ impl Args {
     fn parameters(&self, capacity: u64, error_rate: f64) -> Parameters {
         let family = if self.cuckoo { Family::Cuckoo } else { Family::Bloom };
         let Self { nonscaling, window, .. } = *self;
-        Parameters { family, error_rate, capacity, nonscaling, window, seed: None }
+        Parameters { family, error_rate, capacity, nonscaling, window, seed: None, layout: None }
     }
 
     fn bytes(&self, items: u64, rate: f64) -> Result<u64> {

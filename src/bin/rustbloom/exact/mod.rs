@@ -99,7 +99,7 @@ impl Join {
         }
     }
 
-    /// One round over a partition: `decide` hears each hash that has no verdict yet.
+    /// One round over a partition: `decide` gets each hash that has no verdict yet.
     fn round(
         &self,
         hashes: &Stream<HASH_BYTES>,
@@ -194,7 +194,7 @@ impl Verdicts {
         Ok(Self { join, streams, checksum: partitions.checksum, yes_count })
     }
 
-    /// Reads the input again. `each` hears every batch with its verdicts.
+    /// Reads the input again. `each` gets every batch with its verdicts.
     pub fn replay(
         &self,
         input: &Input,

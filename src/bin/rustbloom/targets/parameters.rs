@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::Args;
-use rustbloom::{BloomFilter, BloomOptions, CuckooOptions, Family, Filter};
+use clap::{Args, ValueEnum};
+use rustbloom::{BloomFilter, BloomOptions, CuckooOptions, Family, Filter, Layout};
 
 use super::Summary;
 use crate::amounts::{self, show_rate};
@@ -32,6 +32,34 @@ pub struct Sizing {
     /// A secret seed keeps an adversary from choosing items that collide
     #[arg(long, value_name = "N", value_parser = seed_parser())]
     pub seed: Option<u64>,
+    /// native1 makes a Bloom filter that release 0.1.0 can read [default: native, or a server's own setting]
+    #[arg(long, value_name = "NAME", ignore_case = true)]
+    pub layout: Option<LayoutName>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum LayoutName {
+    Native,
+    Native1,
+    Native2,
+}
+
+impl LayoutName {
+    /// As `LAYOUT` takes it.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Native => "native",
+            Self::Native1 => "native1",
+            Self::Native2 => "native2",
+        }
+    }
+
+    fn version(self) -> (Layout, u8) {
+        match self {
+            Self::Native1 => (Layout::Native1, 1),
+            Self::Native | Self::Native2 => (Layout::Native2, 2),
+        }
+    }
 }
 
 /// What a server takes too.
@@ -47,7 +75,7 @@ impl Sizing {
 
     /// For one Bloom filter that holds the whole set.
     pub fn parameters(&self, error_rate_default: f64, capacity: u64) -> Parameters {
-        let Self { nonscaling, window, seed, .. } = *self;
+        let Self { nonscaling, window, seed, layout, .. } = *self;
         let error_rate = self.error.unwrap_or(error_rate_default);
         Parameters {
             family: Family::Bloom,
@@ -56,6 +84,7 @@ impl Sizing {
             nonscaling,
             window,
             seed,
+            layout,
         }
     }
 
@@ -65,6 +94,7 @@ impl Sizing {
             || self.nonscaling
             || self.window.is_some()
             || self.seed.is_some()
+            || self.layout.is_some()
     }
 
     /// The options that an existing set does not meet, or that its stats cannot show it to meet.
@@ -83,6 +113,11 @@ impl Sizing {
                 .then(|| format!("--window (it has {window})")),
             self.nonscaling.then(|| "--nonscaling".into()),
             self.seed.map(|_| "--seed".into()),
+            self.layout
+                .filter(|it| {
+                    set.family == Family::Bloom && Some(it.version().1) != set.format_version
+                })
+                .map(|_| "--layout".into()),
         ]
         .into_iter()
         .flatten()
@@ -99,6 +134,7 @@ pub struct Parameters {
     pub nonscaling: bool,
     pub window: Option<Duration>,
     pub seed: Option<u64>,
+    pub layout: Option<LayoutName>,
 }
 
 impl Parameters {
@@ -116,6 +152,7 @@ impl Parameters {
     fn bloom_options(&self) -> BloomOptions {
         let options = BloomOptions::new(self.capacity, self.error_rate);
         let options = options.expansion(self.expansion()).seed(self.seed.unwrap_or(0));
+        let options = self.layout.map_or(options, |it| options.layout(it.version().0));
         self.window.map_or(options, |window| options.window(window))
     }
 

@@ -17,6 +17,9 @@ pub struct Summary {
     pub layers: u64,
     pub bytes: u64,
     pub window: Option<Duration>,
+    /// `None` if a server does not tell.
+    pub reserved_capacity: Option<u64>,
+    pub format_version: Option<u8>,
 }
 
 pub fn family_of(filter: &Filter) -> Family {
@@ -36,11 +39,13 @@ impl Summary {
             layers: stats.layers,
             bytes: stats.bytes,
             window: stats.window,
+            reserved_capacity: Some(stats.reserved_capacity),
+            format_version: stats.format_version,
         }
     }
 
-    /// Counts add up. An item meets one shard, so the promise and the layers are the worst shard's,
-    /// and the estimate is the mean.
+    /// Counts add up. An item meets one shard, so the target rate and the layers are the worst shard's,
+    /// and the estimate is the mean. The version is the newest.
     pub fn of_shards(mut shards: Vec<Self>) -> Result<Self> {
         let count = shards.len() as f64;
         let mut total = shards.pop().context("the set has no filter")?;
@@ -54,6 +59,11 @@ impl Summary {
             total.estimated_error_rate += shard.estimated_error_rate;
             total.items = total.items.saturating_add(shard.items);
             total.capacity = total.capacity.saturating_add(shard.capacity);
+            total.reserved_capacity = total
+                .reserved_capacity
+                .zip(shard.reserved_capacity)
+                .map(|(a, b)| a.saturating_add(b));
+            total.format_version = total.format_version.max(shard.format_version);
             total.layers = total.layers.max(shard.layers);
             total.bytes = total.bytes.saturating_add(shard.bytes);
         }

@@ -8,7 +8,7 @@ use crate::protocol::bulk::Blob;
 use crate::protocol::{ErrorReply, IfMissing, Outcome, redisbloom_error};
 use crate::server::commands::bulk::{self, Answers};
 use crate::server::commands::filter::{accepted, open_or_create};
-use crate::server::host::{Arg, Call, NO_WORDS, Replication, Reply, now_ms};
+use crate::server::host::{Arg, Call, NO_WORDS, Replication, Reply, count_refusal, now_ms};
 use crate::storage::Stored;
 
 pub(super) fn add(call: &mut Call<'_>) -> Outcome {
@@ -147,7 +147,9 @@ fn check_timing(call: &Call<'_>, if_missing: &IfMissing<Spec>, timing: Timing) -
     }
 }
 
+/// Counts the refusal too.
 fn insert_error(error: Error) -> ErrorReply {
+    count_refusal();
     match error {
         Error::Full => "ERR non scaling filter is full".into(),
         _ => redisbloom_error(error, "ERR problem inserting into filter"),

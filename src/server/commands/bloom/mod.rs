@@ -61,6 +61,10 @@ impl Value for Bloom {
     const MISSING: &'static str = NOT_FOUND;
     const LOAD_CHUNK: Option<&'static CStr> = Some(c"BF.LOADCHUNK");
 
+    fn is_past_reserve(&self) -> bool {
+        self.has_grown()
+    }
+
     fn registry() -> &'static Registry {
         static REGISTRY: Registry = Registry::new();
         &REGISTRY

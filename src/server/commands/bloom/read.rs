@@ -46,9 +46,8 @@ pub(super) fn bulk_exists(call: &mut Call<'_>) -> Outcome {
 pub(super) fn stats(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<Bloom>(1)?;
     let bloom = key.value()?;
-    let mut fields = stats_fields(&bloom.stats(read_time(bloom)));
-    fields.extend(bloom.clock().map(|clock| (c"time", Field::Count(clock.tick_start_ms()))));
-    send_fields(call.reply, &fields)
+    let time_ms = bloom.clock().map(|clock| clock.tick_start_ms());
+    send_fields(call.reply, &stats_fields(&bloom.stats(read_time(bloom)), time_ms))
 }
 
 pub(super) fn card(call: &mut Call<'_>) -> Outcome {

@@ -10,9 +10,9 @@ use super::{FAST, reset};
 use crate::base::budget::Budget;
 use crate::base::error::Result;
 use crate::cuckoo::{Cuckoo, InsertMode, REDISBLOOM_HEADER_BYTES, Spec};
-use crate::protocol::{Argument, Context, NOT_FOUND, Outcome, cuckoo as syntax};
+use crate::protocol::{Argument, Context, ErrorReply, NOT_FOUND, Outcome, cuckoo as syntax};
 use crate::server::host::{
-    Call, Command, Registration, Registry, Replication, Value, commands, settings,
+    Call, Command, Registration, Registry, Replication, Value, commands, count_refusal, settings,
 };
 use crate::storage::HEADER_ITERATOR;
 
@@ -61,10 +61,20 @@ pub(crate) static COMMANDS: &[Registration] = commands![
 const MAX_EXPANSIONS: &str = "Maximum expansions reached";
 const INVALID_POSITION: &str = "Invalid position";
 
+#[cold]
+fn at_max_expansions() -> ErrorReply {
+    count_refusal();
+    MAX_EXPANSIONS.into()
+}
+
 impl Value for Cuckoo {
     const FAMILY: &'static str = "cuckoo";
     const MISSING: &'static str = NOT_FOUND;
     const LOAD_CHUNK: Option<&'static CStr> = Some(c"CF.LOADCHUNK");
+
+    fn is_past_reserve(&self) -> bool {
+        self.table_count() > 1
+    }
 
     fn registry() -> &'static Registry {
         static REGISTRY: Registry = Registry::new();
@@ -95,7 +105,7 @@ impl Filter for Cuckoo {
     #[inline]
     fn check_adds(filter: Option<&Self>, replication: Replication<'_>) -> Outcome {
         let is_below = filter.map_or(1, Self::table_count) < settings().cf_max_expansions;
-        if is_below || replication.is_replay() { Ok(()) } else { Err(MAX_EXPANSIONS.into()) }
+        if is_below || replication.is_replay() { Ok(()) } else { Err(at_max_expansions()) }
     }
 
     fn load_error(fault: LoadFault<'_>) -> &'static str {

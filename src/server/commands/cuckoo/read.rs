@@ -61,7 +61,7 @@ pub(super) fn info(call: &mut Call<'_>) -> Outcome {
 
 pub(super) fn stats(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<Cuckoo>(1)?;
-    send_fields(call.reply, &stats_fields(&key.value()?.stats()))
+    send_fields(call.reply, &stats_fields(&key.value()?.stats(), None))
 }
 
 pub(super) fn debug(call: &mut Call<'_>) -> Outcome {

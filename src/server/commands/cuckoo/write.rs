@@ -3,20 +3,22 @@
 use std::convert::Infallible;
 use std::ffi::CStr;
 
-use super::MAX_EXPANSIONS;
+use super::at_max_expansions;
 use crate::base::error::Error;
 use crate::cuckoo::{Cuckoo, InsertMode};
 use crate::protocol::bulk::Blob;
 use crate::protocol::{ErrorReply, IfMissing, Outcome, cuckoo as syntax, redisbloom_error};
 use crate::server::commands::bulk::{self, Answers};
 use crate::server::commands::filter::{accepted, open_or_create};
-use crate::server::host::{Call, Key, NO_WORDS};
+use crate::server::host::{Call, Key, NO_WORDS, count_refusal};
 use crate::storage::Stored;
 
 const ADDED: &CStr = c"cuckoo.add";
 const DELETED: &CStr = c"cuckoo.del";
 
+/// Counts the refusal too.
 fn insert_error(error: Error) -> ErrorReply {
+    count_refusal();
     match error {
         Error::Full => "Filter is full".into(),
         _ => redisbloom_error(error, "ERR Insufficient memory"),
@@ -61,6 +63,7 @@ pub(super) fn insert(call: &mut Call<'_>, mode: InsertMode) -> Outcome {
             }
             any_stored |= outcome == Ok(true);
             if outcome.is_err() {
+                count_refusal();
                 refused.push(answered);
             }
             answered += 1;
@@ -93,7 +96,7 @@ pub(super) fn bulk_add(call: &mut Call<'_>) -> Outcome {
         answers.push(stored.map_err(insert_error)?);
         // `CF.ADD` would refuse the next item, if there is one.
         let is_at_limit = tables >= tables_max && blob.items().nth(answers.len()).is_some();
-        if is_at_limit { Err(MAX_EXPANSIONS.into()) } else { Ok(()) }
+        if is_at_limit { Err(at_max_expansions()) } else { Ok(()) }
     });
     let (added, is_whole) = (answers.len(), outcome.is_ok());
     answers.send(reply, outcome);

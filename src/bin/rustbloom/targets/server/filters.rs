@@ -45,6 +45,7 @@ impl Server {
         reserve.arg("EXPANSION").arg(parameters.expansion());
         reserve.arg(parameters.window.map(|window| ("WINDOW", window.as_secs())));
         reserve.arg(parameters.seed.map(|seed| ("SEED", seed)));
+        reserve.arg(parameters.layout.map(|layout| ("LAYOUT", layout.word())));
         // Another loader may have been quicker.
         self.query(key, &reserve).or_else(|error| self.family(key).map(drop).or(Err(error)))
     }
@@ -134,9 +135,19 @@ impl Server {
         let fields: HashMap<String, Value> = self.query(key, command(family, "STATS").arg(key))?;
         let field = |name: &str| fields.get(name).with_context(|| format!("STATS has no {name}"));
         let count = |name| anyhow::Ok(from_redis_value_ref::<u64>(field(name)?)?);
+        let layout: String = from_redis_value_ref(field("layout")?)?;
+        // Release 0.1 of the module has neither of these fields, and only version 1.
+        let reserved_capacity =
+            fields.get("reserved_capacity").map(from_redis_value_ref).transpose()?;
+        let format_version = match fields.get("format_version") {
+            Some(version) => from_redis_value_ref(version)?,
+            None => (layout == "native").then_some(1),
+        };
         Ok(Summary {
             family,
-            layout: from_redis_value_ref(field("layout")?)?,
+            layout,
+            reserved_capacity,
+            format_version,
             error_rate: from_redis_value_ref(field("error_rate")?)?,
             estimated_error_rate: from_redis_value_ref(field("estimated_error_rate")?)?,
             items: count("items")?,

@@ -13,6 +13,9 @@ use crate::targets::summary::family_of;
 /// A process that is killed outright leaves its draft behind for no longer than this.
 const DRAFT_SECONDS: u64 = 3600;
 
+/// See "Native dumps" in `docs/formats.md`.
+const TABLE_ITERATORS_FROM: i64 = 1 << 46;
+
 /// A filter under a temporary name. It is deleted unless it is installed.
 pub struct DraftKey {
     name: String,
@@ -136,7 +139,7 @@ impl Server {
             (iterator, chunk) =
                 self.query(key, command(family, "SCANDUMP").arg(key).arg(iterator))?;
             ensure!(iterator != 0 || !is_first, "{place} is empty, and in its layout has no dump");
-            progress.set_position(iterator as u64);
+            progress.inc(chunk.as_ref().map_or(0, Vec::len) as u64);
             Ok(chunk.filter(|_| iterator != 0).map(|chunk| (iterator, chunk)))
         };
         Filter::from_chunks(family, std::iter::from_fn(|| next_chunk().transpose())).map_err(
@@ -158,10 +161,13 @@ fn covers(later: &Filter, earlier: &Filter) -> bool {
     // The first chunk is the header. A native one has a stamp and an offset, its data, and a checksum.
     let (head, tail) = if now.layout == "native" { (24, 8) } else { (0, 0) };
     let mut chunks = later.chunks().skip(1);
-    earlier.chunks().skip(1).all(|(_, old)| {
-        chunks.next().is_some_and(|(_, new)| {
-            let mut bytes = old[head..old.len() - tail].iter().zip(&new[head..]);
-            new.len() >= old.len() && bytes.all(|(old, new)| old & !new == 0)
-        })
-    })
+    // A `native2` table's entries move as it grows. The full layer before it identifies the filter.
+    earlier.chunks().skip(1).take_while(|&(iterator, _)| iterator < TABLE_ITERATORS_FROM).all(
+        |(_, old)| {
+            chunks.next().is_some_and(|(_, new)| {
+                let mut bytes = old[head..old.len() - tail].iter().zip(&new[head..]);
+                new.len() >= old.len() && bytes.all(|(old, new)| old & !new == 0)
+            })
+        },
+    )
 }

@@ -1,0 +1,376 @@
+//! One page of a quotient table: 256 buckets, in a single allocation. Part of format version 2.
+//!
+//! ```text
+//! unary:   for each bucket a 0, and then a 1 for each of its entries; zeros to the end of a word
+//! entries: `width` bits each, by bucket, newest first; zeros to the end of a word
+//! entry:   from the top, the first bits of the hash's remainder | 1 | zeros
+//! ```
+//!
+//! Bits run from the lowest of each 64-bit word. An entry is *void* when splits have used up its
+//! remainder; it then matches every item in its bucket.
+
+use std::hint::select_unpredictable;
+
+use crate::base::array::{charged, count_ones};
+use crate::base::error::{Result, verify};
+use crate::base::heap::heap_blocks;
+use crate::cpu::{Kernel, prefetch};
+use crate::storage::{CUT_SHORT, Packed};
+
+pub(super) const BUCKETS: usize = 256;
+
+/// A page counts its entries for each group of this many buckets, so that a lookup scans only one
+/// group's unary counts.
+const GROUP_BUCKETS: usize = 32;
+const GROUPS: usize = BUCKETS / GROUP_BUCKETS;
+
+/// Chance gives a group 80 entries at most on average, and never this many: only items chosen to
+/// collide reach it. It leaves room below 256 for the void entries that splits double.
+const GROUP_ENTRIES_MAX: u8 = 224;
+
+/// How entries of one width lie side by side in a word, to be compared at once.
+#[derive(Clone, Copy)]
+pub(super) struct Packing {
+    /// The lowest bit of each entry.
+    lows: u64,
+    width: u8,
+    /// The bits of those entries: under 64.
+    bits: u8,
+}
+
+impl Packing {
+    pub(super) fn new(width: u8) -> Self {
+        let bits = 63 / width * width;
+        Self { lows: ((1 << bits) - 1) / ((1 << width) - 1), width, bits }
+    }
+
+    #[inline(always)]
+    fn width(self) -> usize {
+        self.width.into()
+    }
+
+    fn void(self) -> u64 {
+        1 << (self.width - 1)
+    }
+
+    /// The top bit of each entry whose bits above its lowest 1 are those of `query`.
+    #[inline(always)]
+    fn matches(self, entries: u64, query: u64) -> u64 {
+        let highs = self.lows << (self.width - 1);
+        let ignored = (entries | highs) ^ (entries | highs).wrapping_sub(self.lows);
+        let differences = (entries ^ (query * self.lows)) & !ignored & ((1 << self.bits) - 1);
+        !((differences >> 1) + (highs - self.lows)) & highs
+    }
+}
+
+/// Where a bucket's entries are.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    bucket: u8,
+    first: usize,
+    len: usize,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Page {
+    /// As long as the allocator's size for the words in use, whatever the page's past.
+    words: Box<[u64]>,
+    group_entries: [u8; GROUPS],
+}
+
+heap_blocks!(Page { words });
+
+#[inline(always)]
+fn sum_of_bytes(word: u64) -> usize {
+    const EVEN: u64 = 0x00ff_00ff_00ff_00ff;
+    (((word & EVEN) + (word >> 8 & EVEN)).wrapping_mul(0x0001_0001_0001_0001) >> 48) as usize
+}
+
+/// There is always a zero after the last bucket's ones.
+#[inline(always)]
+fn unary_words(entries: usize) -> usize {
+    (BUCKETS + entries) / 64 + 1
+}
+
+#[inline(always)]
+fn used_words(entries: usize, packing: Packing) -> usize {
+    unary_words(entries) + (entries * packing.width()).div_ceil(64)
+}
+
+fn room_for(words: usize) -> Box<[u64]> {
+    vec![0; charged(8 * words as u64) as usize / 8].into()
+}
+
+/// Sets bits that are zero.
+#[inline(always)]
+fn put_bits(words: &mut [u64], at: usize, value: u64) {
+    words[at / 64] |= value << (at % 64);
+    if let Some(next) = words.get_mut(at / 64 + 1) {
+        *next |= value >> 1 >> (63 - at % 64);
+    }
+}
+
+impl Page {
+    /// A page of pairs of bucket and entry, which keep their order within a bucket.
+    #[inline(always)]
+    pub(super) fn of(entries: &[(u8, u64)], packing: Packing) -> Self {
+        let mut next = [0_u32; BUCKETS];
+        entries.iter().for_each(|&(bucket, _)| next[usize::from(bucket)] += 1);
+        let mut group_entries = [0; GROUPS];
+        for (group, counts) in next.chunks(GROUP_BUCKETS).enumerate() {
+            let Ok(sum) = counts.iter().sum::<u32>().try_into() else {
+                return Self::with_void_group(entries, group, packing);
+            };
+            group_entries[group] = sum;
+        }
+        next.iter_mut().fold(0, |first, count| first + std::mem::replace(count, first));
+        let mut words = room_for(used_words(entries.len(), packing));
+        let (unary, packed) = words.split_at_mut(unary_words(entries.len()));
+        for &(bucket, entry) in entries {
+            let index = next[usize::from(bucket)] as usize;
+            next[usize::from(bucket)] += 1;
+            let one = usize::from(bucket) + 1 + index;
+            unary[one / 64] |= 1 << (one % 64);
+            put_bits(packed, index * packing.width(), entry);
+        }
+        Self { words, group_entries }
+    }
+
+    /// Only altered data overfills a group. Making it match everything loses no item.
+    #[cold]
+    #[inline(never)]
+    fn with_void_group(entries: &[(u8, u64)], group: usize, packing: Packing) -> Self {
+        let is_inside = |bucket: u8| usize::from(bucket) / GROUP_BUCKETS == group;
+        let voids = (0..=u8::MAX).filter(|&it| is_inside(it)).map(|it| (it, packing.void()));
+        let others = entries.iter().copied().filter(|&(bucket, _)| !is_inside(bucket));
+        Self::of(&voids.chain(others).collect::<Vec<_>>(), packing)
+    }
+
+    #[inline(always)]
+    pub(super) fn len(&self) -> usize {
+        sum_of_bytes(u64::from_le_bytes(self.group_entries))
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        size_of_val(&*self.words) as u64
+    }
+
+    #[inline(always)]
+    fn entries_before(&self, group: usize) -> usize {
+        sum_of_bytes(u64::from_le_bytes(self.group_entries) & ((1 << (8 * group)) - 1))
+    }
+
+    /// The 64 bits from `at` on.
+    #[inline(always)]
+    fn bits_from(&self, at: usize) -> u64 {
+        let word = |index: usize| self.words.get(index).copied().unwrap_or(0);
+        word(at / 64) >> (at % 64) | word(at / 64 + 1) << 1 << (63 - at % 64)
+    }
+
+    /// The place of the first zero from `at` on that has `rank` others before it.
+    #[inline(always)]
+    fn select_zero(&self, kernel: impl Kernel, mut at: usize, mut rank: u32) -> usize {
+        loop {
+            // Two words nearly always have it. Which of them does cannot be predicted.
+            let (first, second) = (!self.bits_from(at), !self.bits_from(at + 64));
+            let later = (second, at + 64, rank.wrapping_sub(first.count_ones()));
+            let (zeros, from, left) =
+                select_unpredictable(rank < first.count_ones(), (first, at, rank), later);
+            if left < zeros.count_ones() {
+                return from + kernel.select(zeros, left) as usize;
+            }
+            (at, rank) = (at + 128, left - zeros.count_ones());
+        }
+    }
+
+    /// Prefetches the bucket's unary counts, and the place where its entries most likely are.
+    /// Returns that place, in words.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, bucket: u8, packing: Packing) -> usize {
+        let (group, rank) =
+            (usize::from(bucket) / GROUP_BUCKETS, usize::from(bucket) % GROUP_BUCKETS);
+        let first = self.entries_before(group)
+            + usize::from(self.group_entries[group]) * rank / GROUP_BUCKETS;
+        let word = unary_words(self.len()) + first * packing.width() / 64;
+        prefetch(&self.words, (usize::from(bucket) + first) / 64);
+        prefetch(&self.words, word);
+        word
+    }
+
+    /// Prefetches all that an insert moves.
+    #[inline(always)]
+    pub(super) fn prefetch_for_insert(&self, bucket: u8, packing: Packing) {
+        let word = self.prefetch(bucket, packing);
+        for line in 1..5 {
+            prefetch(&self.words, (word + 8 * line).min(self.words.len() - 1));
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn run(&self, kernel: impl Kernel, bucket: u8) -> Run {
+        let (group, rank) =
+            (usize::from(bucket) / GROUP_BUCKETS, usize::from(bucket) % GROUP_BUCKETS);
+        let group_start = group * GROUP_BUCKETS + self.entries_before(group);
+        let zero = self.select_zero(kernel, group_start, rank as u32);
+        let mut len = 0;
+        loop {
+            let ones = self.bits_from(zero + 1 + len).trailing_ones() as usize;
+            len += ones;
+            if ones < 64 {
+                return Run { bucket, first: zero - usize::from(bucket), len };
+            }
+        }
+    }
+
+    /// Does an entry of the run match `query`, which is an entry with a whole remainder?
+    #[inline(always)]
+    pub(super) fn holds(&self, run: Run, query: u64, packing: Packing) -> bool {
+        let mut at = 64 * unary_words(self.len()) + run.first * packing.width();
+        let (mut left, mut found, step) = (run.len * packing.width(), 0, packing.bits.into());
+        loop {
+            found |= packing.matches(self.bits_from(at), query) & ((1 << left.min(step)) - 1);
+            if left <= step {
+                return found != 0;
+            }
+            (at, left) = (at + step, left - step);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_crowded_at(&self, bucket: u8) -> bool {
+        self.group_entries[usize::from(bucket) / GROUP_BUCKETS] >= GROUP_ENTRIES_MAX
+    }
+
+    /// The bytes that one more entry adds: most often none.
+    #[inline(always)]
+    pub(super) fn growth(&self, packing: Packing) -> u64 {
+        let needed = used_words(self.len() + 1, packing);
+        if needed <= self.words.len() { 0 } else { charged(8 * needed as u64) - self.bytes() }
+    }
+
+    /// The page is not crowded at the run's bucket.
+    #[inline(always)]
+    pub(super) fn insert(&mut self, kernel: impl Kernel, run: Run, entry: u64, packing: Packing) {
+        let len = self.len();
+        let (unary_len, needed) = (unary_words(len + 1), used_words(len + 1, packing));
+        if needed > self.words.len() || unary_len > unary_words(len) {
+            self.make_room(packing);
+        }
+        let one = usize::from(run.bucket) + run.first + 1;
+        let at = 64 * unary_len + run.first * packing.width();
+        kernel.open_gap(&mut self.words, needed, at, packing.width.into());
+        kernel.open_gap(&mut self.words, unary_len, one, 1);
+        self.words[one / 64] |= 1 << (one % 64);
+        put_bits(&mut self.words, at, entry);
+        let counts = u64::from_le_bytes(self.group_entries);
+        let one_more = 1 << (8 * (usize::from(run.bucket) / GROUP_BUCKETS));
+        // As a word, since loading one right after storing a byte of it would stall.
+        self.group_entries = (counts + one_more).to_le_bytes();
+    }
+
+    /// Gives both halves of the page the words that they need for one more entry.
+    #[cold]
+    fn make_room(&mut self, packing: Packing) {
+        let len = self.len();
+        let (unary_len, used) = (unary_words(len), used_words(len, packing));
+        if self.growth(packing) > 0 {
+            let mut words = room_for(used_words(len + 1, packing));
+            words[..used].copy_from_slice(&self.words[..used]);
+            self.words = words;
+        }
+        if unary_words(len + 1) > unary_len {
+            self.words.copy_within(unary_len..used, unary_len + 1);
+            self.words[unary_len] = 0;
+        }
+    }
+
+    /// Visits each bucket and entry in order.
+    #[inline(always)]
+    fn for_each(&self, packing: Packing, mut visit: impl FnMut(usize, u64)) {
+        let (unary_len, mut index) = (unary_words(self.len()), 0);
+        for (word, mut ones) in self.words[..unary_len].iter().copied().enumerate() {
+            while ones != 0 {
+                let bucket = 64 * word + ones.trailing_zeros() as usize - index - 1;
+                let bits = self.bits_from(64 * unary_len + index * packing.width());
+                visit(bucket, bits & ((1 << packing.width) - 1));
+                (ones, index) = (ones & (ones - 1), index + 1);
+            }
+        }
+    }
+
+    /// The pages for the two halves of this one's hashes. Each entry gives the first bit of its
+    /// remainder to its bucket's number, and a void entry goes to both buckets.
+    #[inline(always)]
+    pub(super) fn split(&self, packing: Packing) -> [Self; 2] {
+        let (mut entries, void) = (Vec::with_capacity(self.len() + 16), packing.void());
+        self.for_each(packing, |bucket, entry| match entry & (void - 1) {
+            0 => entries.extend([0, 1].map(|bit| ((2 * bucket + bit) as u8, void))),
+            rest => entries.push(((2 * bucket + usize::from(entry >= void)) as u8, rest << 1)),
+        });
+        let mut in_first = self.entries_before(GROUPS / 2);
+        if entries.len() > self.len() {
+            self.for_each(packing, |bucket, entry| {
+                in_first += usize::from(bucket < BUCKETS / 2 && entry & (void - 1) == 0);
+            });
+        }
+        let (first, second) = entries.split_at(in_first);
+        [Self::of(first, packing), Self::of(second, packing)]
+    }
+
+    /// Undoes a split. An entry that is then too long came after the split, and is left out.
+    pub(super) fn joined(halves: [&Self; 2], packing: Packing) -> Self {
+        let (mut entries, void) = (Vec::<(u8, u64)>::new(), packing.void());
+        for (half, page) in halves.into_iter().enumerate() {
+            // Where the last void entry of an even bucket went, until its twin comes.
+            let mut twin: Option<(usize, usize)> = None;
+            page.for_each(packing, |bucket, entry| {
+                if let Some((_, at)) = twin.take_if(|it| entry == void && it.0 + 1 == bucket) {
+                    entries[at].1 = void;
+                } else if entry & 1 == 0 {
+                    if entry == void && bucket % 2 == 0 {
+                        twin = Some((bucket, entries.len()));
+                    }
+                    let first_bit = void * (bucket % 2) as u64;
+                    entries.push((((half * BUCKETS + bucket) / 2) as u8, first_bit | entry >> 1));
+                }
+            });
+        }
+        Self::of(&entries, packing)
+    }
+
+    /// Appends `u16 entries | the words in use`.
+    pub(super) fn write(&self, data: &mut Vec<u8>, packing: Packing) {
+        data.extend((self.len() as u16).to_le_bytes());
+        let words = &self.words[..used_words(self.len(), packing)];
+        data.extend(words.iter().flat_map(|word| word.to_le_bytes()));
+    }
+
+    /// Reads what [`Self::write`] wrote. Any bits are a sound entry, so only the rest is checked.
+    #[inline(always)]
+    pub(super) fn read(
+        kernel: impl Kernel,
+        data: &mut Packed<'_>,
+        packing: Packing,
+    ) -> Result<Self> {
+        let len = data.unsigned::<2>()? as usize;
+        let stored = data.0.split_off(..8 * used_words(len, packing)).ok_or(CUT_SHORT)?;
+        let mut page = Self { words: room_for(stored.len() / 8), group_entries: [0; GROUPS] };
+        for (word, &bytes) in page.words.iter_mut().zip(stored.as_chunks().0) {
+            *word = u64::from_le_bytes(bytes);
+        }
+        let (unary_len, unary_end) = (unary_words(len), BUCKETS + len);
+        let is_sound = count_ones(&stored[..8 * unary_len]) == len as u64
+            && page.words[0] & 1 == 0
+            && page.words[unary_len - 1] >> (unary_end % 64) == 0
+            && page.bits_from(64 * unary_len + len * packing.width()) == 0;
+        verify(is_sound, "a page's counts do not match its entries")?;
+        let mut start = 0;
+        for group in 0..GROUPS {
+            let end = page.select_zero(kernel, start, GROUP_BUCKETS as u32);
+            let entries = u8::try_from(end - start - GROUP_BUCKETS);
+            verify(entries.is_ok(), "a page has too many entries")?;
+            (page.group_entries[group], start) = (entries.unwrap_or_default(), end);
+        }
+        Ok(page)
+    }
+}

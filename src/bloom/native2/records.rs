@@ -1,0 +1,168 @@
+//! A quotient table in a dump: its pages in hash order, each as a record.
+//!
+//! ```text
+//! record: u8 depth | u16 entries | the page's words
+//! ```
+//!
+//! Clients may add between chunks, so a page can arrive deeper than it was when the header was read.
+//! The loader joins such pages again, and so ends with the pages that the header counted.
+
+use super::directory::{Depths, Directory};
+use super::page::{Packing, Page};
+use super::sizing::Shape;
+use super::table::{Pages, Table};
+use crate::base::budget::Budget;
+use crate::base::error::{Result, verify};
+use crate::cpu::{Kernel, with_kernel};
+use crate::storage::{POSITION_BITS, POSITIONS, Packed, RecordRun, Records};
+
+/// A position in a dump is the first bits of a hash.
+fn hash_at(position: u64) -> u64 {
+    position << (64 - POSITION_BITS)
+}
+
+fn span(depth: u32) -> u64 {
+    POSITIONS >> depth
+}
+
+/// The records from the one that has `position` on. `page_at` gives a position's page and its depth.
+fn run_from<'a>(
+    position: u64,
+    bytes_max: usize,
+    packing: Packing,
+    page_at: impl Fn(u64) -> Option<(u32, &'a Page)>,
+) -> Option<RecordRun<'static>> {
+    let start = position - position % span(page_at(position)?.0);
+    let (mut end, mut data) = (start, Vec::new());
+    while data.len() < bytes_max
+        && let Some((depth, page)) = page_at(end)
+    {
+        data.push(depth as u8);
+        page.write(&mut data, packing);
+        end += span(depth);
+    }
+    Some(RecordRun { start, end, data: data.into() })
+}
+
+impl Records for Table {
+    fn read(&self, position: u64, bytes_max: usize) -> Option<RecordRun<'static>> {
+        run_from(position, bytes_max, self.packing, |position| {
+            let hash = (position < POSITIONS).then(|| hash_at(position))?;
+            Some((self.depths.at(hash), &self.pages.directory[self.depths.index(hash)]))
+        })
+    }
+}
+
+/// A table whose records are still arriving.
+#[derive(Clone)]
+pub(super) struct Arrival {
+    pub(super) shape: Shape,
+    pub(super) items: u64,
+    /// How many pages the header counted.
+    pub(super) page_count: u64,
+    /// Those that are whole, in hash order.
+    pub(super) pages: Pages,
+    /// The start of the next one, in pieces that wait to be joined: each one's depth, and its page.
+    pieces: Vec<(u32, Page)>,
+    /// Where the next record starts.
+    pub(super) position: u64,
+}
+
+impl Arrival {
+    pub(super) fn new(shape: Shape, items: u64, page_count: u64) -> Self {
+        Self { shape, items, page_count, pages: Pages::default(), pieces: Vec::new(), position: 0 }
+    }
+
+    pub(super) fn arrived_bytes(&self) -> u64 {
+        self.pages.table_bytes() + self.pieces.iter().map(|(_, page)| page.bytes()).sum::<u64>()
+    }
+
+    /// Less than the whole table will take, which lets a limit refuse it at its header.
+    pub(super) fn announced_bytes(&self) -> u64 {
+        let Shape { width, page_entries } = self.shape;
+        (self.page_count - 1) * u64::from(page_entries) * u64::from(width) / 8
+    }
+
+    /// Takes all of the run or none of it. Gives the table once that is whole.
+    pub(super) fn add(
+        &mut self,
+        run: &RecordRun<'_>,
+        other_bytes: u64,
+        budget: &dyn Budget,
+    ) -> Result<Option<Table>> {
+        verify(run.start <= self.position, "an earlier chunk is missing")?;
+        let mut pieces = self.pieces.clone();
+        let whole = with_kernel!(|kernel| self.parse(kernel, run, &mut pieces))?;
+        let count = self.pages.directory.len() as u64;
+        let slots = Directory::bytes_for(count + whole.len() as u64) - Directory::bytes_for(count);
+        let new = whole.iter().chain(pieces.iter().map(|(_, page)| page));
+        budget.allow(
+            other_bytes + self.pages.table_bytes(),
+            slots + new.map(Page::bytes).sum::<u64>(),
+        )?;
+        whole.iter().for_each(|page| self.pages.count(page));
+        self.pages.directory.extend(whole.into_iter());
+        (self.pieces, self.position) = (pieces, self.position.max(run.end));
+        Ok((self.position == POSITIONS).then(|| self.finish()))
+    }
+
+    /// Returns the pages that the run makes whole, and leaves the rest in `pieces`.
+    #[inline(always)]
+    fn parse(
+        &self,
+        kernel: impl Kernel,
+        run: &RecordRun<'_>,
+        pieces: &mut Vec<(u32, Page)>,
+    ) -> Result<Vec<Page>> {
+        let (depths, packing) = (Depths::of(self.page_count), Packing::new(self.shape.width));
+        let (mut data, mut end, mut whole) = (Packed(&run.data), run.start, Vec::new());
+        while !data.0.is_empty() {
+            let (start, mut depth) = (end, data.unsigned::<1>()? as u32);
+            let wanted = depths.at(hash_at(start));
+            let fits = start < POSITIONS
+                && (wanted..=POSITION_BITS).contains(&depth)
+                && start % span(depth) == 0
+                && (start >= self.position || start + span(depth) <= self.position);
+            verify(fits, "a page is out of place")?;
+            let mut page = Page::read(kernel, &mut data, packing)?;
+            end += span(depth);
+            // A client that lost its connection may send a chunk again.
+            if end <= self.position {
+                continue;
+            }
+            while let Some((_, first)) = pieces.pop_if(|(other, _)| *other == depth) {
+                (page, depth) = (Page::joined([&first, &page], packing), depth - 1);
+            }
+            if depth == wanted { whole.push(page) } else { pieces.push((depth, page)) }
+        }
+        verify(end == run.end, "the pages do not end where their chunk says")?;
+        Ok(whole)
+    }
+
+    fn finish(&mut self) -> Table {
+        let (mut pages, depths) = (std::mem::take(&mut self.pages), Depths::of(self.page_count));
+        let mut in_order = std::mem::take(&mut pages.directory);
+        let by_index =
+            (0..in_order.len()).map(|index| std::mem::take(&mut in_order[depths.rank(index)]));
+        pages.directory.extend(by_index);
+        Table::of(self.shape, pages, self.items)
+    }
+}
+
+impl Records for Arrival {
+    fn read(&self, position: u64, bytes_max: usize) -> Option<RecordRun<'static>> {
+        let depths = Depths::of(self.page_count);
+        run_from(position, bytes_max, Packing::new(self.shape.width), |position| {
+            let hash = (position < self.position).then(|| hash_at(position))?;
+            let mut start = self.position;
+            let piece = self.pieces.iter().rev().find(|(depth, _)| {
+                start -= span(*depth);
+                start <= position
+            });
+            Some(match piece {
+                Some((depth, page)) => (*depth, page),
+                None => (depths.at(hash), &self.pages.directory[depths.rank(depths.index(hash))]),
+            })
+        })
+    }
+}

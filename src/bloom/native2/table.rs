@@ -1,0 +1,164 @@
+//! The quotient table: lookups, adds and the splits that they cause.
+//!
+//! ```text
+//! an item's 128-bit hash, from the top:  page (its depth) | bucket (8 bits) | remainder
+//! ```
+
+use super::directory::{Depths, Directory};
+use super::page::{Packing, Page};
+use super::sizing::{DOUBLINGS_MAX, ITEMS_MAX, Shape};
+use crate::base::budget::Budget;
+use crate::base::error::{Error, Result};
+use crate::cpu::{Kernel, with_kernel};
+use crate::hash::ItemHash;
+
+/// What the table counts for in the reported size, beside its pages and directory.
+const OVERHEAD_BYTES: u64 = 128;
+
+/// Pages, and their running totals.
+#[derive(Clone, Default)]
+pub(super) struct Pages {
+    pub(super) directory: Directory,
+    pub(super) entries: u64,
+    /// Of the pages themselves.
+    pub(super) bytes: u64,
+}
+
+impl Pages {
+    /// The size of a table of these pages.
+    pub(super) fn table_bytes(&self) -> u64 {
+        OVERHEAD_BYTES + Directory::bytes_for(self.directory.len() as u64) + self.bytes
+    }
+
+    pub(super) fn count(&mut self, page: &Page) {
+        self.entries += page.len() as u64;
+        self.bytes += page.bytes();
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Table {
+    pub(super) shape: Shape,
+    pub(super) packing: Packing,
+    pub(super) depths: Depths,
+    pub(super) pages: Pages,
+    /// The items added. Entries can be more, since a split doubles the void ones.
+    pub(super) items: u64,
+    /// The next page splits when there are this many entries.
+    split_at: u64,
+}
+
+impl Table {
+    pub(super) fn empty(shape: Shape) -> Self {
+        let (page, mut pages) = (Page::of(&[], Packing::new(shape.width)), Pages::default());
+        pages.count(&page);
+        pages.directory.push(page);
+        Self::of(shape, pages, 0)
+    }
+
+    /// There is at least one page.
+    pub(super) fn of(shape: Shape, pages: Pages, items: u64) -> Self {
+        let count = pages.directory.len() as u64;
+        let (packing, split_at) =
+            (Packing::new(shape.width), count * u64::from(shape.page_entries));
+        Self { shape, packing, depths: Depths::of(count), pages, items, split_at }
+    }
+
+    /// The index of an item's page, its bucket, and its entry.
+    #[inline(always)]
+    fn locate(&self, hash: ItemHash) -> (usize, u8, u64) {
+        let depth = self.depths.at(hash.high);
+        let rest = hash.high << depth | hash.low >> 1 >> (63 - depth);
+        (self.depths.index(hash.high), (rest >> 56) as u8, rest << 8 >> (64 - self.shape.width) | 1)
+    }
+
+    /// Prefetching a page takes a fifth of an add's time, which pays only outside the core's cache.
+    #[inline(always)]
+    pub(super) fn outgrows_cache(&self) -> bool {
+        self.pages.bytes >= 512 << 10
+    }
+
+    #[inline(always)]
+    pub(super) fn prefetch_slot(&self, hash: ItemHash) {
+        self.pages.directory.prefetch(self.depths.index(hash.high));
+    }
+
+    #[inline(always)]
+    pub(super) fn prefetch_page(&self, hash: ItemHash) {
+        let (index, bucket, _) = self.locate(hash);
+        self.pages.directory[index].prefetch(bucket, self.packing);
+    }
+
+    #[inline(always)]
+    pub(super) fn prefetch_for_insert(&self, hash: ItemHash) {
+        let (index, bucket, _) = self.locate(hash);
+        self.pages.directory[index].prefetch_for_insert(bucket, self.packing);
+    }
+
+    #[inline(always)]
+    pub(super) fn holds(&self, kernel: impl Kernel, hash: ItemHash) -> bool {
+        let (index, bucket, entry) = self.locate(hash);
+        let page = &self.pages.directory[index];
+        page.holds(page.run(kernel, bucket), entry, self.packing)
+    }
+
+    /// Returns whether the item is new. `other_bytes` gives the size of the rest of the filter.
+    #[inline(always)]
+    pub(super) fn add(
+        &mut self,
+        kernel: impl Kernel,
+        hash: ItemHash,
+        other_bytes: impl FnOnce() -> u64,
+        budget: &dyn Budget,
+    ) -> Result<bool> {
+        let (index, bucket, entry) = self.locate(hash);
+        let page = &self.pages.directory[index];
+        let run = page.run(kernel, bucket);
+        if page.holds(run, entry, self.packing) {
+            return Ok(false);
+        }
+        if page.is_crowded_at(bucket) {
+            return Err(Error::CannotGrow);
+        }
+        let (growth, splits) = (page.growth(self.packing), self.pages.entries + 1 >= self.split_at);
+        if growth > 0 || splits {
+            self.admit(other_bytes(), growth, splits, budget)?;
+        }
+        self.pages.directory[index].insert(kernel, run, entry, self.packing);
+        self.pages.entries += 1;
+        self.pages.bytes += growth;
+        self.items += 1;
+        if splits {
+            self.split();
+        }
+        Ok(true)
+    }
+
+    /// Asks for an add and its split together, since a replica will do both or neither.
+    #[cold]
+    fn admit(&self, others: u64, growth: u64, splits: bool, budget: &dyn Budget) -> Result<()> {
+        let (count, mut more) = (self.pages.directory.len() as u64, growth);
+        if splits {
+            if self.pages.entries >= ITEMS_MAX || count == 1 << DOUBLINGS_MAX {
+                return Err(Error::CannotGrow);
+            }
+            // Two halves take less than twice the whole.
+            more += self.pages.directory[self.depths.index_of_next_split()].bytes() + growth;
+            more += Directory::bytes_for(count + 1) - Directory::bytes_for(count);
+        }
+        budget.allow(others + self.pages.table_bytes(), more)
+    }
+
+    #[inline(never)]
+    fn split(&mut self) {
+        let (index, pages) = (self.depths.index_of_next_split(), &mut self.pages);
+        let [first, second] = with_kernel!(|_kernel| pages.directory[index].split(self.packing));
+        pages.count(&first);
+        pages.count(&second);
+        let whole = std::mem::replace(&mut pages.directory[index], first);
+        pages.entries -= whole.len() as u64;
+        pages.bytes -= whole.bytes();
+        pages.directory.push(second);
+        *self = Self::of(self.shape, std::mem::take(pages), self.items);
+    }
+}
