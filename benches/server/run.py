@@ -7,13 +7,14 @@ from typing import Any
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
+from growth import GROWTH_TABLES
 from harness.server import PEER, ROOT
 from meter import PEER_NAME
 from tables import TABLES
 from tool import tool
 
 PAGE = ROOT / "docs/performance.md"
-ON_REQUEST = {"tool": tool}
+ON_REQUEST = GROWTH_TABLES | {"tool": tool}
 
 
 def draw_batches(table: list[list[Any]]) -> None:
@@ -34,15 +35,30 @@ def draw_batches(table: list[list[Any]]) -> None:
         axes.grid(alpha=0.3, which="both", axis="y")
     figure.axes[0].set_ylabel("server CPU for each lookup, ns")
     figure.axes[0].legend()
+    save(figure, "performance.svg")
+
+
+def draw_growth(table: list[list[Any]]) -> None:
+    figure = Figure(figsize=(7, 3.2), layout="constrained")
+    axes, items = figure.subplots(), [int(row[0].replace(",", "")) for row in table[1:]]
+    for column, style in [(3, "-C3"), (2, "-C1"), (1, "-C0")]:
+        axes.plot(items, [float(row[column]) for row in table[1:]], style, label=table[0][column])
+    axes.set(xscale="log", xlabel="items", ylabel="bits an item", ylim=0)
+    axes.grid(alpha=0.3)
+    axes.legend()
+    save(figure, "growth.svg")
+
+
+def save(figure: Figure, name: str) -> None:
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "fixed"}):
-        figure.savefig(PAGE.with_suffix(".svg"), metadata={"Date": None})
+        figure.savefig(PAGE.with_name(name), metadata={"Date": None})
 
 
 def main() -> None:
     tables = TABLES | ON_REQUEST
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "tables", nargs="*", help=f"any of {', '.join(tables)}; all but the last by default"
+        "tables", nargs="*", help=f"any of {', '.join(tables)}; by default those up to extras"
     )
     parser.add_argument("--write", action="store_true", help="put the results in the docs")
     options = parser.parse_args()
@@ -60,7 +76,9 @@ def main() -> None:
             )
             print(line, end="", flush=True)
             table, text = [*table, row], text + line
-        if options.write:
+        if options.write and name == "growth-chart":
+            draw_growth(table)
+        elif options.write:
             before, after = re.split(rf"(?<=<!-- {name} -->\n)(?:\|.*\n)*", PAGE.read_text())
             PAGE.write_text(before + text + after)
             if name == "batches":

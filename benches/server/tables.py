@@ -93,7 +93,7 @@ def under_eviction() -> Rows:
                 costs = measure(servers, head, ids, 5, each)
             a, b = costs
             inside = [pair(a.inside, b.inside), f"{a.inside / b.inside:.2f}"]
-            yield [f"`{head[0]}`", *inside, pair(a.whole, b.whole), f"{a.whole / b.whole:.2f}"]
+            yield [f"`{head[0]!s}`", *inside, pair(a.whole, b.whole), f"{a.whole / b.whole:.2f}"]
 
 
 def cuckoo_repeats() -> Rows:
