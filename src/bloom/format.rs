@@ -77,14 +77,16 @@ impl Stored for Bloom {
 
     fn awaited_position(&self) -> Option<u64> {
         match &self.0 {
-            Variant::Native2(filter) => filter.awaited_position(),
+            Variant::Native2(filter) => filter.overflow.awaited_position(),
             Variant::Native1(_) | Variant::Window(_) | Variant::RedisBloom(_) => None,
         }
     }
 
     fn load_records(&mut self, run: &RecordRun<'_>, budget: &dyn Budget) -> Result<()> {
         match &mut self.0 {
-            Variant::Native2(filter) => filter.load_records(run, budget),
+            Variant::Native2(filter) => {
+                filter.overflow.load_records(run, filter.layers.bytes(), budget)
+            }
             Variant::Native1(_) | Variant::Window(_) | Variant::RedisBloom(_) => Ok(()),
         }
     }

@@ -191,7 +191,7 @@ impl Bloom {
             match &source.0 {
                 Variant::Native1(filter) => native.push(filter),
                 Variant::RedisBloom(filter) => redisbloom.push(filter),
-                Variant::Native2(filter) if filter.has_table() => {
+                Variant::Native2(filter) if filter.overflow.is_started() => {
                     return Err(MergeFault::of(index, merge::GROWN));
                 }
                 Variant::Native2(filter) => native.push(&filter.layers),
@@ -313,7 +313,9 @@ impl Bloom {
     pub(crate) fn has_grown(&self) -> bool {
         match &self.0 {
             Variant::Native1(filter) => filter.layer_count() > 1,
-            Variant::Native2(filter) => filter.has_table() || filter.layers.layer_count() > 1,
+            Variant::Native2(filter) => {
+                filter.overflow.is_started() || filter.layers.layer_count() > 1
+            }
             Variant::RedisBloom(filter) => filter.layer_count() > 1,
             Variant::Window(window) => window.layer_count() > 1,
         }

@@ -170,7 +170,8 @@ fn a_table_that_grows_during_its_dump_arrives_with_what_it_held() {
             (Table::empty(shape), (0..before).map(|_| random_hash(&mut random)).collect());
         held.iter().for_each(|&hash| _ = put(&mut source, hash).unwrap());
         let pages = source.pages.directory.len() as u64;
-        let (mut arrival, mut turns) = (super::Arrival::new(shape, source.items, pages), 0);
+        let (mut arrival, mut turns) =
+            (super::records::Arrival::new(shape, source.items, pages), 0);
         let copy = loop {
             turns += 1;
             for _ in 0..if turns <= 30 { between } else { 0 } {
@@ -191,7 +192,7 @@ fn a_table_that_grows_during_its_dump_arrives_with_what_it_held() {
             // What a half-loaded key saves loads to the same state.
             let (so_far, mut again) = (
                 arrival.read(0, usize::MAX).unwrap(),
-                super::Arrival::new(shape, arrival.items, pages),
+                super::records::Arrival::new(shape, arrival.items, pages),
             );
             again.add(&so_far, 0, &Unlimited).unwrap();
             assert!(again.read(0, usize::MAX).unwrap().data == so_far.data);

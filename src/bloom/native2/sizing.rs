@@ -31,7 +31,7 @@ const PAGE_ENTRIES: RangeInclusive<u16> = 160..=319;
 const WIDTHS: RangeInclusive<u8> = 8..=56;
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
-pub(super) struct Shape {
+pub(in crate::bloom) struct Shape {
     /// The bits of an entry.
     pub(super) width: u8,
     /// The table gets one more page for each this many entries.
@@ -40,7 +40,7 @@ pub(super) struct Shape {
 
 impl Shape {
     /// The narrowest that stays under `rate` at any size. There is none below about 1e-15.
-    pub(super) fn fit(rate: f64) -> Option<Self> {
+    pub(in crate::bloom) fn fit(rate: f64) -> Option<Self> {
         let doublings = 0.5 + 0.75 * f64::from(DOUBLINGS_MAX);
         WIDTHS.into_iter().find_map(|width| {
             let most = rate / doublings / Self { width, page_entries: 1 }.first_page_rate();

@@ -37,7 +37,7 @@ impl Pages {
 }
 
 #[derive(Clone)]
-pub(super) struct Table {
+pub(in crate::bloom) struct Table {
     pub(super) shape: Shape,
     pub(super) packing: Packing,
     pub(super) depths: Depths,
@@ -79,24 +79,24 @@ impl Table {
     }
 
     #[inline(always)]
-    pub(super) fn prefetch_slot(&self, hash: ItemHash) {
+    pub(in crate::bloom) fn prefetch_slot(&self, hash: ItemHash) {
         self.pages.directory.prefetch(self.depths.index(hash.high));
     }
 
     #[inline(always)]
-    pub(super) fn prefetch_page(&self, hash: ItemHash) {
+    pub(in crate::bloom) fn prefetch_page(&self, hash: ItemHash) {
         let (index, bucket, _) = self.locate(hash);
         self.pages.directory[index].prefetch(bucket, self.packing);
     }
 
     #[inline(always)]
-    pub(super) fn prefetch_for_insert(&self, hash: ItemHash) {
+    pub(in crate::bloom) fn prefetch_for_insert(&self, hash: ItemHash) {
         let (index, bucket, _) = self.locate(hash);
         self.pages.directory[index].prefetch_for_insert(bucket, self.packing);
     }
 
     #[inline(always)]
-    pub(super) fn holds(&self, kernel: impl Kernel, hash: ItemHash) -> bool {
+    pub(in crate::bloom) fn holds(&self, kernel: impl Kernel, hash: ItemHash) -> bool {
         let (index, bucket, entry) = self.locate(hash);
         let page = &self.pages.directory[index];
         page.holds(page.run(kernel, bucket), entry, self.packing)
@@ -104,7 +104,7 @@ impl Table {
 
     /// Returns whether the item is new. `other_bytes` gives the size of the rest of the filter.
     #[inline(always)]
-    pub(super) fn add(
+    pub(in crate::bloom) fn add(
         &mut self,
         kernel: impl Kernel,
         hash: ItemHash,
