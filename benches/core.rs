@@ -3,8 +3,10 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use criterion::{BatchSize, Criterion, Throughput, criterion_group, criterion_main};
-use rustbloom::{BloomFilter, BloomOptions, CuckooFilter, TopK};
+use criterion::{BatchSize, Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
+use rustbloom::{BloomFilter, BloomOptions, CuckooFilter, StaticOptions, TopK};
+use xorf::{BinaryFuse8, Filter};
+use xxhash_rust::xxh3::xxh3_64;
 
 const BATCH: u64 = 1_000_000;
 
@@ -72,6 +74,38 @@ fn bloom(criterion: &mut Criterion) {
     });
 }
 
+/// Both have a rate of 2^-8. The other crate takes hashes, so making those is part of its times.
+fn static_filter(criterion: &mut Criterion) {
+    const ITEMS: u64 = 10_000_000;
+    let (members, urls) = ((0..ITEMS).map(url).collect::<Vec<_>>(), questions(ITEMS));
+    let ours = || {
+        let mut builder = StaticOptions::new(1.0 / 256.0).nonscaling(true).builder().unwrap();
+        builder.insert_all(&members).and_then(|()| builder.build()).unwrap()
+    };
+    let theirs = || {
+        let hashes: Vec<u64> = members.iter().map(|url| xxh3_64(url)).collect();
+        BinaryFuse8::try_from(&hashes).unwrap()
+    };
+    let (our_filter, their_filter) = (ours(), theirs());
+    let bits = [our_filter.stats().bytes, their_filter.len() as u64]
+        .map(|it| 8.0 * it as f64 / ITEMS as f64);
+    println!("static-10m/bits an item: rustbloom {:.2}, xorf {:.2}", bits[0], bits[1]);
+    let mut group = criterion.benchmark_group("static-10m");
+    group.sampling_mode(SamplingMode::Flat).throughput(Throughput::Elements(ITEMS));
+    group.bench_function("build/rustbloom", |it| it.iter(ours));
+    group.bench_function("build/xorf", |it| it.iter(theirs));
+    group.throughput(Throughput::Elements(BATCH));
+    group.bench_function("batch lookup/rustbloom", |it| {
+        it.iter(|| count_found(|each| our_filter.contains_all(&urls, each)))
+    });
+    group.bench_function("lookup/rustbloom", |it| {
+        it.iter(|| urls.iter().filter(|url| our_filter.contains(url)).count())
+    });
+    group.bench_function("lookup/xorf", |it| {
+        it.iter(|| urls.iter().filter(|url| their_filter.contains(&xxh3_64(*url))).count())
+    });
+}
+
 /// The other crate's one-byte fingerprints in buckets of four give it a rate of about 0.03.
 fn cuckoo(criterion: &mut Criterion) {
     let (members, urls) = ((0..BATCH).map(url).collect::<Vec<_>>(), questions(BATCH));
@@ -117,6 +151,6 @@ fn topk(criterion: &mut Criterion) {
 criterion_group! {
     name = benches;
     config = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(300)).measurement_time(Duration::from_secs(2));
-    targets = bloom, cuckoo, topk
+    targets = bloom, static_filter, cuckoo, topk
 }
 criterion_main!(benches);

@@ -5,15 +5,16 @@ use std::fs::{self, File};
 use std::io::{BufReader, BufWriter};
 use std::path::Path;
 
-use rustbloom::BloomFilter;
+use rustbloom::{BloomFilter, StaticOptions};
 
 const FILES: u64 = 20;
 const ROWS_PER_FILE: u64 = 5000;
 
-/// A data file never changes once it is written, so its filter can be sized exactly.
+/// A data file never changes once it is written, so its filter can be a static one.
 fn write_table(path: &Path, rows: &[(String, u64)]) -> Result<(), Box<dyn Error>> {
-    let mut filter = BloomFilter::new(rows.len() as u64, 0.001)?;
-    filter.insert_all(rows.iter().map(|(key, _)| key), |_| {})?;
+    let mut builder = StaticOptions::new(0.001).nonscaling(true).builder()?;
+    builder.insert_all(rows.iter().map(|(key, _)| key))?;
+    let filter = builder.build()?;
     fs::write(
         path,
         rows.iter().map(|(key, value)| format!("{key}\t{value}\n")).collect::<String>(),

@@ -6,7 +6,7 @@ import pytest
 
 from harness.payload import sealed
 from harness.wire import Error
-from harness.workload import Workload
+from harness.workload import LAYOUTS, Workload
 from support import FAMILIES, FULL, addition, chunks, digests, load_chunks, populate, refused
 
 ROUNDS = 100_000 if FULL else 4000
@@ -105,7 +105,7 @@ def test_a_value_from_a_newer_release_is_refused(laid_out):
 
 def test_mangled_commands_are_answered_and_errors_change_nothing(start, layout):
     server = start(load=["layout", layout, "max-key-bytes", "50kb"])
-    workload, draws = Workload(5, ours=True, layouts=("native", "redisbloom")), random.Random(5)
+    workload, draws = Workload(5, ours=True, layouts=LAYOUTS), random.Random(5)
     odd = [
         "",
         0,

@@ -8,7 +8,7 @@ import pytest
 from harness import cluster
 from harness.server import api_version, is_valkey
 from harness.wire import Error, frame
-from harness.workload import Workload
+from harness.workload import LAYOUTS, Workload
 from support import (
     assert_agrees,
     assert_follows,
@@ -19,7 +19,6 @@ from support import (
     urls,
 )
 
-LAYOUTS = ("native", "redisbloom")
 POLICIES = [
     "noeviction",
     "allkeys-lru",
@@ -187,9 +186,10 @@ def our_lines(server):
 def cuckoo_expansions(server):
     """What a new filter gets in each layout."""
     server("FLUSHALL")
-    for layout in LAYOUTS:
+    layouts = ("native", "redisbloom")
+    for layout in layouts:
         server("CF.RESERVE", layout, 100, "LAYOUT", layout)
-    return [server("CF.INFO", layout)[13] for layout in LAYOUTS]
+    return [server("CF.INFO", layout)[13] for layout in layouts]
 
 
 @needs(7, 0)

@@ -70,9 +70,10 @@ def test_blocklist_page(tmp_path, start):
     (tmp_path / "pardoned.txt").write_text("Pardoned.example\n")
     (tmp_path / "partners.txt").write_text("partner.example\npardoned.example\nads-7.example\n")
     url = f"redis://127.0.0.1:{nodes[0].port}"
-    assert (
-        follow("blocklist.md", tmp_path, RUSTBLOOM_SERVER=url) == "PHISH.example\nads-7.example\n"
-    )
+    printed = follow("blocklist.md", tmp_path, RUSTBLOOM_SERVER=url)
+    assert printed == "PHISH.example\npardoned.example\nads-7.example\n"
+    asked = ["pardoned.example", "ads-7.example"]
+    assert tool("check", "removable", *asked, "--server", url) == b"ads-7.example\n"
     assert all(node("DBSIZE") for node in nodes)
     assert tool("check", "blocked", "fresh.example", "--server", url) == b"fresh.example\n"
 

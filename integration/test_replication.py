@@ -6,7 +6,7 @@ import pytest
 
 from harness.server import api_version
 from harness.wire import Error, frame
-from harness.workload import Workload
+from harness.workload import LAYOUTS, Workload
 from support import FULL, assert_agrees, assert_follows, chunks, digests, load_chunks, refused
 
 OTHER_SETTINGS = [
@@ -45,7 +45,7 @@ def test_a_random_workload_leaves_equal_values_everywhere(start, layout, preambl
     )
     early = start("--appendonly", "yes", load=OTHER_SETTINGS).follow(primary)
     assert early.info("bf")["bf_vector_path"] == "portable"
-    workload = Workload(2 * seed + (preamble == "no"), ours=True, layouts=("native", "redisbloom"))
+    workload = Workload(2 * seed + (preamble == "no"), ours=True, layouts=LAYOUTS)
     succeeded, late = set(), []
     for diskless, load in [("no", "disabled"), ("yes", "swapdb")]:
         for _ in range(8):

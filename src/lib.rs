@@ -4,6 +4,7 @@
 //! | To | Use |
 //! |---|---|
 //! | ask "have I seen this?", for good or within a window | [`BloomFilter`] |
+//! | ask it of items that are all known in advance, in the least memory | [`StaticOptions`] |
 //! | also remove and count | [`CuckooFilter`] |
 //! | list the most frequent items | [`TopK`] |
 //! | estimate any item's count | [`CountMinSketch`] |
@@ -48,7 +49,7 @@ mod topk;
 
 pub use api::{
     BloomFilter, BloomOptions, CountMinSketch, CuckooFilter, CuckooOptions, Family, Filter, Item,
-    Layout, TDigest, TopK,
+    Layout, StaticBuilder, StaticOptions, TDigest, TopK,
 };
 pub use base::error::Error;
 pub use base::stats::Stats;

@@ -9,7 +9,9 @@ use std::io::ErrorKind;
 use std::time::{Duration, SystemTime};
 
 use common::url;
-use rustbloom::{BloomFilter, BloomOptions, CuckooFilter, Error, Family, Filter, Layout};
+use rustbloom::{
+    BloomFilter, BloomOptions, CuckooFilter, Error, Family, Filter, Layout, StaticOptions,
+};
 
 const ITEMS: u64 = 3000;
 
@@ -29,6 +31,15 @@ fn cuckoo(capacity: u64, rate: f64) -> CuckooFilter {
     assert!((ITEMS..2 * ITEMS).all(|number| filter.remove(url(number))));
     filter.compact();
     filter
+}
+
+/// Built from the first `count` items, and then given the rest.
+fn static_filter(options: StaticOptions, count: u64) -> Filter {
+    let mut builder = options.builder().unwrap();
+    builder.insert_all((0..count).map(url)).unwrap();
+    let mut filter = builder.build().unwrap();
+    (count..ITEMS).for_each(|number| _ = filter.insert(url(number)).unwrap());
+    Filter::Bloom(filter)
 }
 
 fn bloom_cases(layout: Layout) -> [(&'static str, Filter); 4] {
@@ -53,7 +64,13 @@ fn cases() -> Vec<(String, Filter)> {
     let mut voids = bloom(BloomOptions::new(1, 0.25).layout(Layout::Native2));
     (ITEMS..50_000).for_each(|number| _ = voids.insert(number).unwrap());
     let layers = bloom(BloomOptions::new(500, 1e-20).layout(Layout::Native2));
-    let only_v2 = [("bloom-voids", Filter::Bloom(voids)), ("bloom-layers", Filter::Bloom(layers))];
+    let only_v2 = [
+        ("bloom-voids", Filter::Bloom(voids)),
+        ("bloom-layers", Filter::Bloom(layers)),
+        ("static-fixed", static_filter(StaticOptions::new(0.01).nonscaling(true), 4 * ITEMS)),
+        ("static-grown", static_filter(StaticOptions::new(1e-9).seed(7), 1000)),
+        ("static-empty", static_filter(StaticOptions::new(0.25), 0)),
+    ];
     let v1 = bloom_cases(Layout::Native1).into_iter().chain(only_v1).map(|it| (1, it));
     let v2 = bloom_cases(Layout::Native2).into_iter().chain(only_v2).map(|it| (2, it));
     v1.chain(v2).map(|(version, (name, filter))| (format!("v{version}/{name}"), filter)).collect()
@@ -138,7 +155,10 @@ fn cuckoo_sizes_are_the_golden_ones() {
 
 #[test]
 fn a_cut_altered_or_foreign_file_is_refused() {
-    ["v1/bloom-grown", "v2/bloom-grown"].map(golden).iter().for_each(|it| check_refusals(it));
+    ["v1/bloom-grown", "v2/bloom-grown", "v2/static-grown"]
+        .map(golden)
+        .iter()
+        .for_each(|it| check_refusals(it));
 }
 
 fn check_refusals(sound: &[u8]) {

@@ -10,11 +10,16 @@ from matplotlib.figure import Figure
 from growth import GROWTH_TABLES
 from harness.server import PEER, ROOT
 from meter import PEER_NAME
+from static import static_build, static_lookups
 from tables import TABLES
 from tool import tool
 
 PAGE = ROOT / "docs/performance.md"
-ON_REQUEST = GROWTH_TABLES | {"tool": tool}
+ON_REQUEST = GROWTH_TABLES | {
+    "tool": tool,
+    "static-build": static_build,
+    "static-lookups": static_lookups,
+}
 
 
 def draw_batches(table: list[list[Any]]) -> None:

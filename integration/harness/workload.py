@@ -8,6 +8,7 @@ from harness.wire import Word
 Command = list[Word]
 
 FAMILIES = ("bf", "cf", "topk", "cms", "td")
+LAYOUTS = ("native", "native1", "redisbloom")
 
 
 class Workload:

@@ -198,7 +198,8 @@ impl BloomFilter {
         self.0.insert_each(items, time, &Unlimited, |answer| answer.map(&mut each))
     }
 
-    /// A filter of the items of both. They must have the same parameters, no window and one layer.
+    /// A filter of the items of both. They must have the same parameters, no window and one layer,
+    /// and neither may be static.
     pub fn union(&self, other: &Self) -> Result<Self> {
         self.merged(other, Merge::Union)
     }
@@ -212,7 +213,7 @@ impl BloomFilter {
         Bloom::merged(&[&self.0, &other.0], how, &Unlimited).map(Self).map_err(|fault| fault.error)
     }
 
-    /// Empties it and takes it back to its first size.
+    /// Empties it and takes it back to its first size. A static filter becomes an ordinary one.
     pub fn clear(&mut self) {
         self.0.reset();
     }

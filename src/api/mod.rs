@@ -6,6 +6,7 @@ mod family;
 mod filter;
 mod item;
 mod sketches;
+mod static_filter;
 
 pub use bloom::{BloomFilter, BloomOptions, Layout};
 pub use cuckoo::{CuckooFilter, CuckooOptions};
@@ -13,3 +14,4 @@ pub use family::Family;
 pub use filter::Filter;
 pub use item::Item;
 pub use sketches::{CountMinSketch, TDigest, TopK};
+pub use static_filter::{StaticBuilder, StaticOptions};

@@ -84,10 +84,9 @@ impl Blocks {
         [&mut first[in_first], &mut second[in_second]]
     }
 
-    /// The piece that has a block, and the block's offset there.
+    /// The piece that has a byte, and its offset there.
     #[inline(always)]
-    fn locate(&self, index: usize) -> (usize, usize) {
-        let offset = index * BLOCK_BYTES;
+    fn locate(&self, offset: usize) -> (usize, usize) {
         let is_second = offset >= self.first_len;
         let skipped = select_unpredictable(is_second, self.first_len, 0);
         (is_second.into(), offset - skipped + usize::from(self.padding[usize::from(is_second)].0))
@@ -96,19 +95,39 @@ impl Blocks {
     /// A block as an array and an offset, for a prefetch, which needs no bounds check.
     #[inline(always)]
     pub(crate) fn address(&self, index: usize) -> (&[u8], usize) {
-        let (piece, at) = self.locate(index);
+        self.byte_address(index * BLOCK_BYTES)
+    }
+
+    #[inline(always)]
+    pub(crate) fn byte_address(&self, offset: usize) -> (&[u8], usize) {
+        let (piece, at) = self.locate(offset);
         (&self.pieces[piece], at)
+    }
+
+    /// `None` if the bytes lie in both pieces.
+    #[inline(always)]
+    pub(crate) fn in_one_piece(&self, range: Range<usize>) -> Option<&[u8]> {
+        let (piece, at) = self.locate(range.start);
+        self.pieces[piece][..self.used(piece).end].get(at..at + range.len())
+    }
+
+    pub(crate) fn write(&mut self, offset: usize, bytes: &[u8]) {
+        let [first, second] = self.pieces_mut();
+        let (head, tail) = bytes.split_at(first.len().saturating_sub(offset).min(bytes.len()));
+        let in_first = offset.min(first.len());
+        first[in_first..][..head.len()].copy_from_slice(head);
+        second[offset - in_first..][..tail.len()].copy_from_slice(tail);
     }
 
     #[inline(always)]
     pub(crate) fn block(&self, index: usize) -> &[u8; BLOCK_BYTES] {
-        let (piece, at) = self.locate(index);
+        let (piece, at) = self.locate(index * BLOCK_BYTES);
         self.pieces[piece][at..].first_chunk().expect("the block is in the array")
     }
 
     #[inline(always)]
     pub(crate) fn block_mut(&mut self, index: usize) -> &mut [u8; BLOCK_BYTES] {
-        let (piece, at) = self.locate(index);
+        let (piece, at) = self.locate(index * BLOCK_BYTES);
         self.pieces[piece][at..].first_chunk_mut().expect("the block is in the array")
     }
 

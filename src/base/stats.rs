@@ -26,4 +26,6 @@ pub struct Stats {
     pub reserved_capacity: u64,
     /// 1 for `native1` and 2 for `native2`. RedisBloom's layout has none of ours.
     pub format_version: Option<u8>,
+    /// Whether it was built from all its items at once.
+    pub is_static: bool,
 }

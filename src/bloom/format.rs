@@ -3,6 +3,7 @@
 use super::native::{self, Blocked};
 use super::native2::{self, Native2};
 use super::redisbloom::DoubleHashed;
+use super::ribbon::{self, Static};
 use super::scalable::Scalable;
 use super::window::{self, Version, Window};
 use super::{Bloom, Variant};
@@ -28,6 +29,9 @@ impl Stored for Bloom {
         Format::native(c"rbloom-BF", window::TAG_2, |header, arrays| {
             Window::from_header(header, Version::Native2, arrays).map(Variant::Window).map(Self)
         }),
+        Format::native(c"rbloom-BF", ribbon::TAG, |header, arrays| {
+            Static::from_header(header, arrays).map(Box::new).map(Variant::Static).map(Self)
+        }),
         Format::peer(
             Layout::RedisBloom,
             (c"MBbloom--", 4),
@@ -44,7 +48,9 @@ impl Stored for Bloom {
 
     fn layout(&self) -> Layout {
         match self.0 {
-            Variant::Native1(_) | Variant::Native2(_) | Variant::Window(_) => Layout::Native,
+            Variant::Native1(_) | Variant::Native2(_) | Variant::Static(_) | Variant::Window(_) => {
+                Layout::Native
+            }
             Variant::RedisBloom(_) => Layout::RedisBloom,
         }
     }
@@ -57,6 +63,7 @@ impl Stored for Bloom {
         match &self.0 {
             Variant::Native1(filter) => filter.dump().save(sink),
             Variant::Native2(filter) => filter.dump().save(sink),
+            Variant::Static(filter) => filter.dump().save(sink),
             Variant::Window(window) => window.dump().save(sink),
             Variant::RedisBloom(filter) => filter.save(sink),
         }
@@ -68,7 +75,9 @@ impl Stored for Bloom {
 
     fn peer_arrays_mut(&mut self) -> Option<Vec<&mut [u8]>> {
         match &mut self.0 {
-            Variant::Native1(_) | Variant::Native2(_) | Variant::Window(_) => None,
+            Variant::Native1(_) | Variant::Native2(_) | Variant::Static(_) | Variant::Window(_) => {
+                None
+            }
             Variant::RedisBloom(filter) => {
                 Some(filter.layers.iter_mut().map(|it| it.bits.plain_mut()).collect())
             }
@@ -78,6 +87,7 @@ impl Stored for Bloom {
     fn awaited_position(&self) -> Option<u64> {
         match &self.0 {
             Variant::Native2(filter) => filter.overflow.awaited_position(),
+            Variant::Static(filter) => filter.overflow.awaited_position(),
             Variant::Native1(_) | Variant::Window(_) | Variant::RedisBloom(_) => None,
         }
     }
@@ -86,6 +96,9 @@ impl Stored for Bloom {
         match &mut self.0 {
             Variant::Native2(filter) => {
                 filter.overflow.load_records(run, filter.layers.bytes(), budget)
+            }
+            Variant::Static(filter) => {
+                filter.overflow.load_records(run, filter.fixed_bytes(), budget)
             }
             Variant::Native1(_) | Variant::Window(_) | Variant::RedisBloom(_) => Ok(()),
         }
@@ -98,6 +111,7 @@ impl Bloom {
         match &self.0 {
             Variant::Native1(_) => Some(native::TAG.version),
             Variant::Native2(_) => Some(native2::TAG.version),
+            Variant::Static(_) => Some(ribbon::TAG.version),
             Variant::Window(window) => Some(window.tag().version),
             Variant::RedisBloom(_) => None,
         }
@@ -107,6 +121,9 @@ impl Bloom {
 #[cfg(feature = "module")]
 impl HeapBlocks for Bloom {
     fn measure(&self, meter: &mut impl Meter) {
+        if let Variant::Static(boxed) = &self.0 {
+            meter.add(std::slice::from_ref(&**boxed));
+        }
         on_layout!(&self.0, filter => filter.measure(meter));
     }
 

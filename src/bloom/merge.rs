@@ -15,6 +15,8 @@ use crate::cpu::with_kernel;
 const STRIDE_BYTES: usize = 16 << 10;
 
 pub(super) const GROWN: &str = "it has grown beyond one layer";
+pub(super) const STATIC: &str =
+    "it is a static filter; build one from the items of all the sources";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Merge {

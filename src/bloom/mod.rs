@@ -4,7 +4,8 @@
 //! never added. If all are set it probably was; how often that is wrong is the false positive rate,
 //! which the commands call the error rate.
 //!
-//! [`Bloom`] is one type over all layouts: [`native`], [`native2`], [`redisbloom`] and [`window`].
+//! [`Bloom`] is one type over all layouts: [`native`], [`native2`], [`ribbon`], [`redisbloom`] and
+//! [`window`].
 
 /// Runs the body on whichever layout the filter has. A batch matches once, not once for each item.
 macro_rules! on_layout {
@@ -15,6 +16,7 @@ macro_rules! on_layout {
         match $variant {
             Variant::Native1($filter) => $body,
             Variant::Native2($filter) => $body,
+            Variant::Static($filter) => $body,
             Variant::RedisBloom($filter) => $body,
             Variant::Window($window) => $windowed,
         }
@@ -23,10 +25,11 @@ macro_rules! on_layout {
 
 /// The same for what a filter's Bloom layers can say on their own.
 macro_rules! on_layers {
-    ($variant:expr, $layers:ident => $body:expr, $window:pat => $windowed:expr) => {
+    ($variant:expr, $layers:ident => $body:expr, $ribbon:pat => $static:expr, $window:pat => $windowed:expr) => {
         match $variant {
             Variant::Native1($layers) | Variant::Native2(Native2 { layers: $layers, .. }) => $body,
             Variant::RedisBloom($layers) => $body,
+            Variant::Static($ribbon) => $static,
             Variant::Window($window) => $windowed,
         }
     };
@@ -37,6 +40,7 @@ mod merge;
 mod native;
 mod native2;
 mod redisbloom;
+mod ribbon;
 mod scalable;
 mod window;
 
@@ -53,6 +57,8 @@ pub(crate) use merge::{Merge, MergeFault};
 use native::Blocked;
 use native2::Native2;
 use redisbloom::DoubleHashed;
+use ribbon::Static;
+pub(crate) use ribbon::{StaticBuilder, StaticSpec};
 use scalable::{Scalable, Scheme};
 use window::{Version, Window};
 
@@ -141,6 +147,7 @@ enum Variant {
     Native1(Scalable<Blocked>),
     RedisBloom(Scalable<DoubleHashed>),
     Native2(Native2),
+    Static(Box<Static>),
     Window(Window),
 }
 
@@ -195,6 +202,7 @@ impl Bloom {
                     return Err(MergeFault::of(index, merge::GROWN));
                 }
                 Variant::Native2(filter) => native.push(&filter.layers),
+                Variant::Static(_) => return Err(MergeFault::of(index, merge::STATIC)),
                 Variant::Window(_) => return Err(MergeFault::of(index, "it has a window")),
             }
             if source.layout() != sources[0].layout() {
@@ -205,7 +213,7 @@ impl Bloom {
             Variant::Native1(_) => Variant::Native1(merge::merge(&native, how, budget)?),
             Variant::Native2(_) => Variant::Native2(merge::merge(&native, how, budget)?.into()),
             Variant::RedisBloom(_) => Variant::RedisBloom(merge::merge(&redisbloom, how, budget)?),
-            Variant::Window(_) => unreachable!("a window was refused above"),
+            Variant::Static(_) | Variant::Window(_) => unreachable!("it was refused above"),
         }))
     }
 
@@ -251,14 +259,20 @@ impl Bloom {
             window => window.insert_each(items, time, budget, each))
     }
 
-    /// Back to the first layer, empty.
+    /// Back to the first layer, empty. A static filter becomes an ordinary one.
     pub(crate) fn reset(&mut self) {
-        on_layout!(&mut self.0, filter => filter.reset());
+        match &mut self.0 {
+            Variant::Native1(filter) => filter.reset(),
+            Variant::Native2(filter) => filter.reset(),
+            Variant::Static(filter) => self.0 = Variant::Native2(filter.emptied()),
+            Variant::RedisBloom(filter) => filter.reset(),
+            Variant::Window(window) => window.reset(),
+        }
     }
 
     /// How many adds were of new items. With a window, how many items have not expired.
     pub(crate) fn items(&self, now_ms: u64) -> u64 {
-        on_layers!(&self.0, layers => layers.items, window => window.items(now_ms))
+        on_layers!(&self.0, layers => layers.items, it => it.items, window => window.items(now_ms))
     }
 
     /// In seconds.
@@ -268,7 +282,7 @@ impl Bloom {
     }
 
     pub(crate) fn target_rate(&self) -> f64 {
-        on_layers!(&self.0, layers => Scheme::target_rate(layers), window => window.rate)
+        on_layers!(&self.0, layers => Scheme::target_rate(layers), it => it.spec.rate, window => window.rate)
     }
 
     pub(crate) fn capacity(&self) -> u64 {
@@ -289,8 +303,9 @@ impl Bloom {
             layers: self.layer_count(),
             bytes: self.bytes(),
             window: self.window().map(|seconds| Duration::from_secs(seconds.into())),
-            reserved_capacity: on_layers!(&self.0, it => it.layers[0].capacity, it => it.reserved_capacity()),
+            reserved_capacity: on_layers!(&self.0, it => it.layers[0].capacity, it => it.reserved_capacity(), it => it.reserved_capacity()),
             format_version: self.format_version(),
+            is_static: matches!(self.0, Variant::Static(_)),
         }
     }
 }
@@ -300,12 +315,15 @@ impl Bloom {
     /// A counter that moves with every insert that changed the filter, and so must be propagated.
     #[inline]
     pub(crate) fn write_count(&self) -> u64 {
-        on_layers!(&self.0, layers => layers.items, window => window.clock.writes().into())
+        on_layers!(&self.0, layers => layers.items, it => it.items, window => window.clock.writes().into())
     }
 
     /// Could this many more items meet [`crate::Error::Full`]?
     pub(crate) fn may_fill(&self, items: usize) -> bool {
-        on_layers!(&self.0, layers => layers.may_fill(items as u64), it => it.expansion().is_none())
+        on_layers!(&self.0,
+            layers => layers.may_fill(items as u64),
+            it => it.expansion().is_none(),
+            it => it.expansion().is_none())
     }
 
     /// Does it hold more than it was reserved for?
@@ -316,6 +334,7 @@ impl Bloom {
             Variant::Native2(filter) => {
                 filter.overflow.is_started() || filter.layers.layer_count() > 1
             }
+            Variant::Static(filter) => filter.overflow.is_started(),
             Variant::RedisBloom(filter) => filter.layer_count() > 1,
             Variant::Window(window) => window.layer_count() > 1,
         }

@@ -220,6 +220,7 @@ impl Cuckoo {
             layers: filter.tables.len() as u64,
             bytes: filter.tables.bytes(),
             window: None,
+            is_static: false,
             reserved_capacity: filter.tables.reserved_capacity(),
             format_version: match self.0 {
                 Variant::Native1(_) => Some(native::TAG.version),

@@ -10,7 +10,7 @@ use crate::protocol::{self, Context};
 use crate::storage::{Sink, Stored};
 use crate::tdigest::TDigest;
 use crate::topk::{self, TopK};
-use crate::{BloomFilter, CuckooFilter};
+use crate::{BloomFilter, CuckooFilter, StaticOptions};
 
 const COMMANDS: &[&str] = &[
     "0BF.RESERVE k 0.01 10 EXPANSION 3 SEED 5 EX 60 LAYOUT native",
@@ -48,7 +48,13 @@ fn words(command: &str) -> Vec<&[u8]> {
     command.split(' ').map(str::as_bytes).collect()
 }
 
-fn blooms() -> [Bloom; 7] {
+fn static_filter(items: u32, non_scaling: bool) -> Bloom {
+    let mut builder = StaticOptions::new(0.2).nonscaling(non_scaling).builder().unwrap();
+    builder.insert_all(0..items).unwrap();
+    used(builder.build().unwrap().0)
+}
+
+fn blooms() -> Vec<Bloom> {
     let options = [
         "10",
         "10 LAYOUT native1",
@@ -58,10 +64,11 @@ fn blooms() -> [Bloom; 7] {
         "10 LAYOUT redisbloom",
         "50 LAYOUT redisbloom",
     ];
-    options.map(|options| {
+    let reserved = options.map(|options| {
         let new = protocol::bloom::reserve(&words(&format!("RESERVE k 0.01 {options}")), &CLIENT);
         used(Bloom::new(&new.unwrap().spec, &Small).unwrap())
-    })
+    });
+    reserved.into_iter().chain([static_filter(0, false), static_filter(6000, true)]).collect()
 }
 
 fn cuckoos() -> [Cuckoo; 3] {

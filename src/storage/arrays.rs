@@ -57,10 +57,16 @@ pub(super) fn pieces<'a>(
 /// Supplies a value's arrays in order, by their length.
 ///
 /// A header is first read in a dry run, in which every array is empty and the value is dropped
-/// unused. So a loader checks its header, and must be safe with arrays of any content.
+/// unused. So a loader checks its header, and must be safe with any content that it does not check.
 pub(crate) trait ArraySource {
     fn plain(&mut self, len: u64) -> Result<Bytes>;
     fn blocks(&mut self, len: u64) -> Result<Blocks>;
+
+    /// The next array, if it has its stored content. A loader that refuses the content must do so
+    /// before it takes any array.
+    fn peek(&self) -> Option<&Blocks> {
+        None
+    }
 }
 
 /// The arrays of a new value.
@@ -105,12 +111,16 @@ impl ArraySource for DryRun {
 }
 
 /// The arrays of a [`DryRun`], once they are filled.
-impl ArraySource for std::vec::Drain<'_, Blocks> {
+impl ArraySource for std::slice::IterMut<'_, Blocks> {
     fn plain(&mut self, len: u64) -> Result<Bytes> {
         self.blocks(len).map(Blocks::into_plain)
     }
 
     fn blocks(&mut self, _len: u64) -> Result<Blocks> {
-        self.next().ok_or(CUT_SHORT)
+        self.next().map(std::mem::take).ok_or(CUT_SHORT)
+    }
+
+    fn peek(&self) -> Option<&Blocks> {
+        self.as_slice().first()
     }
 }

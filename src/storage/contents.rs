@@ -64,9 +64,9 @@ impl<T: Stored> Contents<T> {
         let chunk = frame::Chunk::open(iterator, frame)?;
         match self {
             Self::Partial(partial) => {
-                let changed = partial.add(chunk)?;
-                if partial.is_complete() {
-                    *self = Self::assembled(partial.assemble()?);
+                let (changed, value) = partial.add(chunk)?;
+                if let Some(value) = value {
+                    *self = Self::assembled(value);
                 }
                 Ok(changed)
             }

@@ -40,8 +40,10 @@ impl Partial {
         self.loaded == self.total
     }
 
-    /// Says whether the chunk was new: a client that lost its connection may send one again.
-    pub(super) fn add(&mut self, chunk: Chunk<'_>) -> Result<bool> {
+    /// Says whether the chunk was new, since a client that lost its connection may send one again.
+    /// With the last byte it also gives the value.
+    pub(super) fn add<T: Stored>(&mut self, chunk: Chunk<'_>) -> Result<(bool, Option<T>)> {
+        let before = (self.loaded, self.cursor);
         self.stamp.admits(chunk.stamp)?;
         let fresh = match chunk.data {
             ChunkData::Arrays { offset, bytes } if offset <= self.loaded as u64 => {
@@ -51,7 +53,17 @@ impl Partial {
         };
         // The source may have grown since its header was read.
         self.append(&fresh[..fresh.len().min(self.total - self.loaded)]);
-        Ok(!fresh.is_empty())
+        let value = self.is_complete().then(|| self.assemble()).transpose();
+        Ok((!fresh.is_empty(), value.inspect_err(|_| self.rewind(before))?))
+    }
+
+    /// Takes back the last chunk, so that refusing it changes nothing.
+    fn rewind(&mut self, (loaded, cursor): (usize, (usize, usize))) {
+        let (index, mut offset) = cursor;
+        for piece in self.arrays.iter_mut().flat_map(Blocks::pieces_mut).skip(index) {
+            piece[std::mem::take(&mut offset)..].fill(0);
+        }
+        (self.loaded, self.cursor) = (loaded, cursor);
     }
 
     fn append(&mut self, mut data: &[u8]) {
@@ -67,9 +79,9 @@ impl Partial {
         }
     }
 
-    /// Gives the arrays away. It cannot fail, since `start` has tried the same header.
+    /// Gives the arrays away. `start` has tried the header, so only their content can be refused.
     pub(super) fn assemble<T: Stored>(&mut self) -> Result<T> {
-        from_native_header(&Header::open(&self.header)?, &mut self.arrays.drain(..))
+        from_native_header(&Header::open(&self.header)?, &mut self.arrays.iter_mut())
     }
 }
 

@@ -3,7 +3,7 @@
 use super::*;
 use crate::base::array::Bytes;
 use crate::base::budget::Unlimited;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Result, verify};
 
 #[derive(Clone, Debug, PartialEq)]
 enum Text {
@@ -15,6 +15,7 @@ const FIRST: Tag = Tag { kind: 9, version: 1 };
 const SECOND: Tag = Tag { kind: 9, version: 2 };
 
 fn from_header(header: &Header<'_>, arrays: &mut dyn ArraySource) -> Result<Text> {
+    verify(arrays.peek().is_none_or(|text| text.plain().is_ascii()), "it is no text")?;
     Ok(Text::Native(header.tag, arrays.plain(header.body()?)?))
 }
 
@@ -83,6 +84,20 @@ fn each_format_stays_itself() {
         assert!(matches!(through_rdb(&value), Ok(Contents::Complete(copy)) if copy == value));
         assert!(through_a_file(&value).ok() == value.dump().map(|_| value.clone()));
     }
+}
+
+#[test]
+fn a_last_chunk_whose_content_is_refused_changes_nothing() {
+    let value = |last| Text::Native(FIRST, [&[b'a'; 600_000][..], &[last; 9000]].concat().into());
+    let chunks = |value: &Text| -> Vec<(i64, Vec<u8>)> {
+        value.dump().unwrap().into_chunks().map(|(iterator, it)| (iterator, it.into())).collect()
+    };
+    let (sound, altered) = (chunks(&value(0)), chunks(&value(0xff)));
+    let mut contents = Contents::<Text>::from_header(&sound[0].1, &Unlimited).unwrap();
+    let loaded = [&sound[1], &altered[2], &sound[2]]
+        .map(|(iterator, chunk)| contents.load_chunk(*iterator, chunk, &Unlimited).is_ok());
+    assert_eq!(loaded, [true, false, true]);
+    assert!(matches!(contents, Contents::Complete(copy) if copy == value(0)));
 }
 
 #[test]

@@ -166,6 +166,7 @@ pub(super) fn stats_fields(stats: &Stats, time_ms: Option<u64>) -> Vec<(&'static
         (c"window", stats.window.map_or(Field::Null, |window| Field::Count(window.as_secs()))),
     ];
     fields.extend(time_ms.map(|time_ms| (c"time", Field::Count(time_ms))));
+    fields.extend(stats.is_static.then_some((c"static", Field::Count(1))));
     fields.extend([
         (c"reserved_capacity", Field::Count(stats.reserved_capacity)),
         (c"format_version", stats.format_version.map_or(Field::Null, |it| Field::Count(it.into()))),

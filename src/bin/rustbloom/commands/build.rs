@@ -3,14 +3,14 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use rustbloom::Family;
+use rustbloom::{Family, Filter};
 
 use super::{Minimum, summarize};
 use crate::exact::{Verdicts, chosen};
 use crate::input::{Input, Selection, Warnings};
 use crate::targets::files::TIMEOUT;
 use crate::targets::parameters::ERROR_RATE_DEFAULT;
-use crate::targets::{FileSet, Files, Parameters, Set, Shape, Shards, Sizing};
+use crate::targets::{FileSet, Files, Parameters, Set, Shape, Shards, Sizing, by_shard};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,6 +22,9 @@ pub struct Args {
     /// Build a cuckoo filter, from which `remove` can take items. It stores each distinct item once
     #[arg(long, conflicts_with_all = ["nonscaling", "window"])]
     cuckoo: bool,
+    /// Build a static filter, in two thirds of a Bloom filter's memory. It can take later adds, but cannot be merged
+    #[arg(long = "static", conflicts_with_all = ["cuckoo", "window", "capacity", "layout"])]
+    is_static: bool,
     #[command(flatten)]
     minimum: Minimum,
     #[command(flatten)]
@@ -37,7 +40,11 @@ pub fn run(args: &Args) -> Result<()> {
     let shape = Shape { shards: args.shards.shards, normalization: args.selection.normalization };
     let files = Files::for_reading(&args.output, TIMEOUT);
     shape.filters().into_iter().try_for_each(|part| input.refuse_as_output(&files.path(part)))?;
-    let fill = if args.cuckoo { fill_cuckoo } else { fill_bloom };
+    let fill = match (args.cuckoo, args.is_static) {
+        (true, _) => fill_cuckoo,
+        (_, true) => fill_static,
+        _ => fill_bloom,
+    };
     let (set, items) = fill(&mut input, &args.sizing, files, shape)?;
     args.minimum.check("the input", items)?;
     set.replace(&Files::for_writing(&args.output, TIMEOUT)?)?;
@@ -59,6 +66,24 @@ fn fill_bloom(
     let mut set = FileSet::empty(files, shape, parameters)?;
     let items = input.each_batch("adding", Warnings::Items, |batch| set.add(batch.items))?;
     Ok((set, items))
+}
+
+fn fill_static(
+    input: &mut Input,
+    sizing: &Sizing,
+    files: Files,
+    shape: Shape,
+) -> Result<(FileSet, u64)> {
+    let options = sizing.parameters(ERROR_RATE_DEFAULT, 1).static_options();
+    let mut builders = options.builders(shape.filters().len())?;
+    let items = input.each_batch("hashing", Warnings::Items, |batch| {
+        let added = by_shard(builders.len(), batch.items, |shard, items| {
+            Ok(builders[shard].insert_all(items).map(|()| Vec::new())?)
+        });
+        added.map(drop)
+    })?;
+    let filters = builders.into_iter().map(|builder| Ok(Filter::Bloom(builder.build()?)));
+    Ok((FileSet::new(files, shape, filters.collect::<Result<_>>()?), items))
 }
 
 /// Repeats are found exactly. The filter cannot tell one from a false positive, and after skipping

@@ -37,6 +37,7 @@ fn as_table(summary: &Summary, shape: Shape) -> String {
     let rows = [
         ("kind", Some(kind(summary).into())),
         ("layout", Some(summary.layout.clone())),
+        ("static", summary.is_static.then(|| "yes".into())),
         ("items", Some(summary.items.to_string())),
         ("capacity", Some(summary.capacity.to_string())),
         ("layers", Some(summary.layers.to_string())),
@@ -62,6 +63,7 @@ fn as_json(summary: &Summary, shape: Shape) -> String {
         "layers": summary.layers,
         "bytes": summary.bytes,
         "window": summary.window.map(|window| window.as_secs()),
+        "static": summary.is_static,
         "reserved_capacity": summary.reserved_capacity,
         "format_version": summary.format_version,
         "shards": shape.shards,

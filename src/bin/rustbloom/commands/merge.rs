@@ -53,8 +53,8 @@ pub fn run(args: &Args) -> Result<()> {
         for (found, files) in others {
             merged = combine(&merged, &read(files, *found)?).with_context(|| {
                 format!(
-                    "cannot merge {} and {}, which need the same --error and --seed, no --window, \
-                     and one --capacity that holds the result",
+                    "cannot merge {} and {}, which need the same --error and --seed, no --window \
+                     or --static, and one --capacity that holds the result",
                     first_files.place(part),
                     files.place(part)
                 )

@@ -35,6 +35,9 @@ pub struct Args {
     /// Plan a cuckoo filter, which can remove items
     #[arg(long, conflicts_with_all = ["nonscaling", "window"])]
     cuckoo: bool,
+    /// Plan a static filter, which is built from all its items at once
+    #[arg(long = "static", conflicts_with_all = ["cuckoo", "window"])]
+    is_static: bool,
     #[command(flatten)]
     shards: Shards,
 }
@@ -47,12 +50,16 @@ fn rates() -> impl Iterator<Item = f64> {
     (2..=31).flat_map(decade).filter(|&rate| rate <= 0.25)
 }
 
-/// The size of one shard, or of the only filter.
-fn key_bytes(whole: Parameters, shards: Option<u32>) -> Result<u64> {
-    whole.for_shard(shards).bytes()
-}
-
 impl Args {
+    /// The size of one shard, or of the only filter.
+    fn key_bytes(&self, whole: Parameters, shards: Option<u32>) -> Result<u64> {
+        if self.is_static {
+            let share = whole.capacity.div_ceil(shards.unwrap_or(1).into());
+            return Ok(whole.static_options().bytes(share)?);
+        }
+        whole.for_shard(shards).bytes()
+    }
+
     fn parameters(&self, capacity: u64, error_rate: f64) -> Parameters {
         let family = if self.cuckoo { Family::Cuckoo } else { Family::Bloom };
         let Self { nonscaling, window, .. } = *self;
@@ -61,7 +68,8 @@ impl Args {
 
     fn bytes(&self, items: u64, rate: f64) -> Result<u64> {
         let shards = self.shards.shards;
-        Ok(key_bytes(self.parameters(items, rate), shards)?
+        Ok(self
+            .key_bytes(self.parameters(items, rate), shards)?
             .saturating_mul(shards.unwrap_or(1).into()))
     }
 
@@ -106,7 +114,7 @@ pub fn run(args: &Args) -> Result<()> {
     let (items, rate) = args.solve()?;
     let (whole, shards, bytes) =
         (args.parameters(items, rate), args.shards.shards, args.bytes(items, rate)?);
-    let (key_bytes, bits) = (key_bytes(whole, shards)?, 8.0 * bytes as f64 / items as f64);
+    let (key_bytes, bits) = (args.key_bytes(whole, shards)?, 8.0 * bytes as f64 / items as f64);
     let mut text = format!(
         "items       {items}\n\
          error rate  {} (1 in {:.0})\n\
@@ -120,14 +128,18 @@ pub fn run(args: &Args) -> Result<()> {
     }
     text += "\n";
     if key_bytes > KEY_BYTES_MAX {
-        text += &over_limit(whole, key_bytes);
+        text += &over_limit(args, whole, key_bytes);
     }
-    text += &shards.map_or_else(|| reserve_line(whole), |count| build_line(whole, count));
+    text += &match (args.is_static, shards) {
+        (false, None) => reserve_line(whole),
+        _ => build_line(whole, shards, args.is_static),
+    };
     print(text.as_bytes())
 }
 
-fn over_limit(whole: Parameters, bytes: u64) -> String {
-    let fits = |&count: &u32| key_bytes(whole, Some(count)).is_ok_and(|it| it <= KEY_BYTES_MAX);
+fn over_limit(args: &Args, whole: Parameters, bytes: u64) -> String {
+    let fits =
+        |&count: &u32| args.key_bytes(whole, Some(count)).is_ok_and(|it| it <= KEY_BYTES_MAX);
     let shards =
         (2..=SHARDS_MAX).find(fits).map(|count| format!(" take --shards {count} or more, or"));
     format!(
@@ -152,10 +164,13 @@ fn reserve_line(
 
 fn build_line(
     Parameters { family, error_rate, capacity, nonscaling, window, .. }: Parameters,
-    shards: u32,
+    shards: Option<u32>,
+    is_static: bool,
 ) -> String {
     let options = [
-        Some(format!("--shards {shards} --capacity {capacity} --error {}", show_rate(error_rate))),
+        shards.map(|count| format!("--shards {count}")),
+        Some(if is_static { "--static".into() } else { format!("--capacity {capacity}") }),
+        Some(format!("--error {}", show_rate(error_rate))),
         (family == Family::Cuckoo).then(|| "--cuckoo".into()),
         nonscaling.then(|| "--nonscaling".into()),
         window.map(|it| format!("--window {}s", it.as_secs())),

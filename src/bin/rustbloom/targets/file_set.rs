@@ -18,10 +18,14 @@ pub struct FileSet {
 
 impl FileSet {
     /// Nothing is written until it is saved.
+    pub fn new(files: Files, shape: Shape, filters: Vec<Filter>) -> Self {
+        Self { files, shape, filters, is_new: true }
+    }
+
     pub fn empty(files: Files, shape: Shape, parameters: Parameters) -> Result<Self> {
         let parameters = parameters.for_shard(shape.shards);
         let filters = shape.filters().iter().map(|_| parameters.build()).collect::<Result<_>>()?;
-        Ok(Self { files, shape, filters, is_new: true })
+        Ok(Self::new(files, shape, filters))
     }
 
     pub fn open(files: Files, shards: Option<u32>) -> Result<Self> {

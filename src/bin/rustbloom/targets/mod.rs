@@ -143,7 +143,7 @@ impl Target<'_> {
 }
 
 /// Hands each shard its items, and puts any answers back in the items' order.
-fn by_shard(
+pub fn by_shard(
     shards: usize,
     items: &[&[u8]],
     mut ask: impl FnMut(usize, &[&[u8]]) -> Result<Vec<bool>>,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use rustbloom::{BloomFilter, BloomOptions, CuckooOptions, Family, Filter, Layout};
+use rustbloom::{BloomFilter, BloomOptions, CuckooOptions, Family, Filter, Layout, StaticOptions};
 
 use super::Summary;
 use crate::amounts::{self, show_rate};
@@ -158,6 +158,10 @@ impl Parameters {
 
     fn cuckoo_options(&self) -> CuckooOptions {
         CuckooOptions::new(self.capacity, self.error_rate).seed(self.seed.unwrap_or(0))
+    }
+
+    pub fn static_options(&self) -> StaticOptions {
+        StaticOptions::new(self.error_rate).nonscaling(self.nonscaling).seed(self.seed.unwrap_or(0))
     }
 
     pub fn bytes(&self) -> Result<u64> {

@@ -20,6 +20,7 @@ pub struct Summary {
     /// `None` if a server does not tell.
     pub reserved_capacity: Option<u64>,
     pub format_version: Option<u8>,
+    pub is_static: bool,
 }
 
 pub fn family_of(filter: &Filter) -> Family {
@@ -41,6 +42,7 @@ impl Summary {
             window: stats.window,
             reserved_capacity: Some(stats.reserved_capacity),
             format_version: stats.format_version,
+            is_static: stats.is_static,
         }
     }
 
@@ -64,6 +66,7 @@ impl Summary {
                 .zip(shard.reserved_capacity)
                 .map(|(a, b)| a.saturating_add(b));
             total.format_version = total.format_version.max(shard.format_version);
+            total.is_static &= shard.is_static;
             total.layers = total.layers.max(shard.layers);
             total.bytes = total.bytes.saturating_add(shard.bytes);
         }

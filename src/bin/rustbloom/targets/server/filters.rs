@@ -148,6 +148,7 @@ impl Server {
             layout,
             reserved_capacity,
             format_version,
+            is_static: fields.contains_key("static"),
             error_rate: from_redis_value_ref(field("error_rate")?)?,
             estimated_error_rate: from_redis_value_ref(field("estimated_error_rate")?)?,
             items: count("items")?,

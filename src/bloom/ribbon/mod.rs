@@ -1,0 +1,212 @@
+//! Static filters: a first layer that is built from all its items at once, and takes within a tenth
+//! of the least memory that any filter can.
+//!
+//! That layer is a ribbon filter (Dillinger and Walzer, "Ribbon Filter: Practically Smaller than Bloom
+//! and Xor", 2021). Each item stands for a linear equation over 64 neighbouring rows of a table, and
+//! the builder fills the table so that all of them hold. An absent item's equation holds by chance,
+//! half of the time in each column. A long system needs many spare rows to be solvable, so the items
+//! are divided by their hash into segments of about 2,000.
+//!
+//! Later adds go to a table of [`super::native2`]'s kind, which gets the rate that the ribbon left.
+
+mod build;
+mod format;
+mod layer;
+mod solve;
+mod spill;
+
+use super::native::Blocked;
+use super::native2::{self, Native2, Overflow};
+use super::scalable::{COUNT_MAX, Scalable};
+use super::{BloomLayout, Spec};
+use crate::base::budget::{Budget, Unlimited};
+use crate::base::error::{Error, Result};
+use crate::base::heap::heap_blocks;
+use crate::cpu::batch::for_each_prefetched;
+use crate::cpu::{Kernel, with_kernel};
+use crate::hash::ItemHash;
+use crate::parts::growth::joint_rate;
+pub(crate) use build::{StaticBuilder, StaticSpec};
+pub(super) use format::TAG;
+use layer::{Probe, Ribbon};
+
+/// A result has 32 bits.
+const RATE_MIN: f64 = 1e-9;
+
+/// How the reported capacity steps, and the expansion and capacity after a reset. Part of the format.
+const EXPANSION: u32 = 2;
+const RESET_CAPACITY: u64 = 100;
+
+/// What the reported size counts beside the arrays and the table.
+const OVERHEAD_BYTES: u64 = 192;
+
+#[derive(Clone)]
+pub(super) struct Static {
+    pub(super) spec: StaticSpec,
+    ribbon: Ribbon,
+    /// The distinct items that it was built from.
+    built_items: u64,
+    /// Those, and the ones added since.
+    pub(super) items: u64,
+    /// A hash of the parameters and the ribbon, for the dump's stamp.
+    history: u32,
+    pub(super) overflow: Overflow,
+}
+
+heap_blocks!(Static { ribbon, overflow });
+
+impl Static {
+    pub(super) fn contains(&self, item: &[u8]) -> bool {
+        with_kernel!(|kernel| self.holds(kernel, self.locate(item)))
+    }
+
+    pub(super) fn contains_each(
+        &self,
+        items: impl Iterator<Item: AsRef<[u8]>>,
+        mut each: impl FnMut(bool),
+    ) {
+        for_each_prefetched!(
+            items,
+            |kernel, item| self.prepare(item.as_ref()),
+            |located| each(self.holds(kernel, located)),
+            if let Some(table) = self.overflow.large_table() => |soon| table.prefetch_page(soon.0)
+        )
+    }
+
+    /// Returns whether the item is new.
+    pub(super) fn insert(&mut self, item: &[u8], budget: &dyn Budget) -> Result<bool> {
+        with_kernel!(|kernel| self.add(kernel, self.locate(item), budget))
+    }
+
+    /// Acts as `insert` on one item after another, until `each` fails.
+    pub(super) fn insert_each<E>(
+        &mut self,
+        items: impl Iterator<Item: AsRef<[u8]>>,
+        budget: &dyn Budget,
+        mut each: impl FnMut(Result<bool>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        for_each_prefetched!(
+            items,
+            |kernel, item| self.prepare(item.as_ref()),
+            |located| each(self.add(kernel, located, budget)),
+            if let Some(table) = self.overflow.large_table() => |soon| table.prefetch_for_insert(soon.0)
+        )
+    }
+
+    #[inline(always)]
+    fn locate(&self, item: &[u8]) -> (ItemHash, Probe) {
+        let hash = ItemHash::of(item, self.spec.seed);
+        (hash, self.ribbon.locate(hash))
+    }
+
+    #[inline(always)]
+    fn prepare(&self, item: &[u8]) -> (ItemHash, Probe) {
+        let (hash, probe) = self.locate(item);
+        self.ribbon.prefetch(probe);
+        if let Some(table) = self.overflow.large_table() {
+            table.prefetch_slot(hash);
+        }
+        (hash, probe)
+    }
+
+    #[inline(always)]
+    fn holds(&self, kernel: impl Kernel, (hash, probe): (ItemHash, Probe)) -> bool {
+        match self.overflow.table() {
+            Some(table) => self.ribbon.holds(probe) | table.holds(kernel, hash),
+            None => self.ribbon.holds(probe),
+        }
+    }
+
+    #[inline(always)]
+    fn add(
+        &mut self,
+        kernel: impl Kernel,
+        (hash, probe): (ItemHash, Probe),
+        budget: &dyn Budget,
+    ) -> Result<bool> {
+        if self.ribbon.holds(probe) {
+            return Ok(false);
+        }
+        // Only altered data has a count at the limit.
+        if self.items == COUNT_MAX {
+            return Err(Error::CannotGrow);
+        }
+        let other_bytes = self.fixed_bytes();
+        let is_new = match self.overflow.table_mut() {
+            Some(table) => table.add(kernel, hash, || other_bytes, budget)?,
+            None => self.start_table(hash, budget).map(|()| true)?,
+        };
+        self.items += u64::from(is_new);
+        Ok(is_new)
+    }
+
+    #[cold]
+    fn start_table(&mut self, hash: ItemHash, budget: &dyn Budget) -> Result<()> {
+        self.expansion().ok_or(Error::Full)?;
+        let shape = native2::Shape::fit(self.spec.rate - self.ribbon.shape.rate());
+        self.overflow.start(shape.ok_or(Error::CannotGrow)?, hash, self.fixed_bytes(), budget)
+    }
+
+    /// The ordinary filter that a reset leaves. It is small and may grow, whatever this one was.
+    pub(super) fn emptied(&self) -> Native2 {
+        let spec = Spec {
+            layout: BloomLayout::Native2,
+            rate: self.spec.rate,
+            capacity: RESET_CAPACITY,
+            expansion: EXPANSION,
+            non_scaling: false,
+            seed: self.spec.seed,
+            window: None,
+        };
+        Scalable::<Blocked>::new(&spec, &Unlimited).expect("it takes under 1 kB").into()
+    }
+
+    /// The size without the table.
+    #[inline]
+    pub(super) fn fixed_bytes(&self) -> u64 {
+        OVERHEAD_BYTES + self.ribbon.bytes()
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.fixed_bytes() + self.overflow.bytes()
+    }
+
+    pub(super) fn expansion(&self) -> Option<u32> {
+        (!self.spec.non_scaling).then_some(EXPANSION)
+    }
+
+    fn ribbon_rate(&self) -> f64 {
+        if self.built_items == 0 { 0.0 } else { self.ribbon.shape.rate() }
+    }
+
+    pub(super) fn estimated_rate(&self) -> f64 {
+        joint_rate([self.ribbon_rate()].into_iter().chain(self.overflow.estimated_rate()))
+    }
+
+    pub(super) fn reserved_capacity(&self) -> u64 {
+        self.built_items.max(1)
+    }
+
+    pub(super) fn layer_count(&self) -> u64 {
+        self.overflow.steps(self.reserved_capacity(), EXPANSION).0
+    }
+
+    pub(super) fn capacity(&self) -> u64 {
+        self.overflow.steps(self.reserved_capacity(), EXPANSION).1
+    }
+
+    #[cfg(feature = "module")]
+    pub(super) fn describe_layers(&self) -> Vec<super::LayerInfo> {
+        let ribbon = super::LayerInfo {
+            bytes: self.ribbon.bytes(),
+            bits: 8 * self.ribbon.bytes(),
+            hashes: 1,
+            hash_width: 128,
+            capacity: self.reserved_capacity(),
+            count: self.built_items,
+            rate: self.ribbon_rate(),
+        };
+        let table = self.overflow.describe(self.capacity() - ribbon.capacity);
+        [ribbon].into_iter().chain(table).collect()
+    }
+}
