@@ -1,4 +1,4 @@
-"""The most viewed pages of a stream: hot_items.py [REDIS_URL]"""
+"""The most viewed pages of the last hour: hot_items.py [REDIS_URL]"""
 
 import random
 import sys
@@ -9,7 +9,7 @@ import redis
 def main(url: str = "redis://127.0.0.1:6379") -> None:
     client = redis.Redis.from_url(url, decode_responses=True)
     client.delete("hot")
-    client.execute_command("TOPK.RESERVE", "hot", 3)
+    client.execute_command("TOPK.RESERVE", "hot", 3, "WINDOW", 3600)
 
     ranks = range(1, 10_001)
     views = random.Random(1).choices(ranks, [1 / rank for rank in ranks], k=100_000)

@@ -50,6 +50,9 @@ def creation(family, key):
     return FAMILIES[family][0].format(key).split()
 
 
+SKETCHES = {"topk": "TOPK", "cms": "CMS", "tdigest": "TDIGEST"}
+
+
 def addition(family, key, numbers):
     _, command, suffix, _ = FAMILIES[family]
     return [*command.format(key).split(), *(word for n in numbers for word in (n, *suffix))]

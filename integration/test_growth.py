@@ -33,17 +33,6 @@ def add_random(server, key, count, draws):
     return last
 
 
-def charge(server, key):
-    """What deleting the key frees."""
-    # The first round lets the server allocate what it keeps for each command.
-    for name in ("no such key", key):
-        before, _, after = server.link.pipeline(
-            [["INFO", "memory"], ["DEL", name], ["INFO", "memory"]]
-        )
-    before, after = (int(it.split(b"used_memory:")[1].split()[0]) for it in (before, after))
-    return before - after
-
-
 @pytest.fixture
 def metered(start):
     server = start("--lazyfree-lazy-user-del", "no")
@@ -60,7 +49,7 @@ def test_a_default_filter_is_charged_little_at_every_size(metered, target, bits)
         last = add_random(metered, "k", count, draws)
         assert b"0" not in metered("BF.BULKEXISTS", "k", "WIDTH", 8, last)
         assert rate(metered, "BF", "k", 50_000) <= max(target, 2 / 50_000)
-        usage, charged = metered("MEMORY", "USAGE", "k"), charge(metered, "k")
+        usage, charged = metered("MEMORY", "USAGE", "k"), metered.freed_by_deleting("k")
         print(f"{count} items at {target}: {8 * charged / count:.2f} bits, usage {usage / charged}")
         assert 8 * charged <= bits * count
         assert usage == pytest.approx(charged, rel=0.03)
@@ -69,7 +58,7 @@ def test_a_default_filter_is_charged_little_at_every_size(metered, target, bits)
 def test_a_little_too_many_items_cost_a_little(metered):
     metered("BF.RESERVE", "k", 0.001, 1_000_000)
     add_random(metered, "k", 1_050_000, random.Random(41))
-    bits = 8 * charge(metered, "k") / 1_050_000
+    bits = 8 * metered.freed_by_deleting("k") / 1_050_000
     print(f"{bits:.2f} bits an item")
     assert bits <= 16.5
 
@@ -80,13 +69,13 @@ def test_a_filter_is_charged_what_it_uses(metered, version):
     for step in range(120):
         metered("BF.RESERVE", "k", 0.01, int(195_000 * 1.013**step), "LAYOUT", version)
         [size] = metered("BF.INFO", "k", "SIZE")
-        ratios.append(charge(metered, "k") / size)
+        ratios.append(metered.freed_by_deleting("k") / size)
     metered("BF.RESERVE", "k", 0.01, 100, "LAYOUT", version)
     add_random(metered, "k", 300_000, random.Random(42))
     metered("COPY", "k", "copied")
     metered("RESTORE", "restored", 0, metered("DUMP", "k"))
     [size] = metered("BF.INFO", "k", "SIZE")
-    ratios += [charge(metered, key) / size for key in ("k", "copied", "restored")]
+    ratios += [metered.freed_by_deleting(key) / size for key in ("k", "copied", "restored")]
     print(f"at most {max(ratios):.4f}")
     assert min(ratios) > 0.99 and max(ratios) <= 1.03
 

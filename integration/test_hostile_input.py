@@ -7,7 +7,18 @@ import pytest
 from harness.payload import sealed
 from harness.wire import Error
 from harness.workload import LAYOUTS, Workload
-from support import FAMILIES, FULL, addition, chunks, digests, load_chunks, populate, refused
+from support import (
+    FAMILIES,
+    FULL,
+    SKETCHES,
+    addition,
+    chunks,
+    creation,
+    digests,
+    load_chunks,
+    populate,
+    refused,
+)
 
 ROUNDS = 100_000 if FULL else 4000
 
@@ -35,6 +46,10 @@ def test_altered_payloads_and_chunks(start, layout):
     populate(server, 120)
     server("BF.INSERT", "window", "LAYOUT", "native", "WINDOW", 60, "ITEMS", *range(200))
     families = {**{family: family for family in FAMILIES}, "window": "bloom"}
+    for family in SKETCHES:
+        families[key := f"windowed-{family}"] = family
+        server(*creation(family, key), "WINDOW", 60, "SLICES", 1, "LAYOUT", "native")
+        server(*addition(family, key, range(120)))
     values = {key: server("DUMP", key)[:-10] for key in families}
     dumps = {"bloom": "BF", "cuckoo": "CF", "window": "BF"}
     dumps = {key: (prefix, chunks(server, prefix, key)) for key, prefix in dumps.items()}

@@ -5,11 +5,12 @@ import os
 import re
 import subprocess
 import sys
+import time
 
 import pytest
 
-from harness.server import ROOT
-from support import TOOL, tool
+from harness.server import ROOT, program
+from support import TOOL, fields, tool
 from test_tool_support import cluster
 
 EXAMPLES = ROOT / "examples"
@@ -76,6 +77,36 @@ def test_blocklist_page(tmp_path, start):
     assert tool("check", "removable", *asked, "--server", url) == b"ads-7.example\n"
     assert all(node("DBSIZE") for node in nodes)
     assert tool("check", "blocked", "fresh.example", "--server", url) == b"fresh.example\n"
+
+
+def follow_with_cli(recipe, folder, server):
+    """Gives the words that it printed."""
+    cli = folder / "redis-cli"
+    cli.write_text(
+        f'#!/bin/sh\nexec {program().removesuffix("-server")}-cli -p {server.port} "$@"\n'
+    )
+    cli.chmod(0o755)
+    return follow(recipe, folder, RUSTBLOOM_SERVER=f"redis://127.0.0.1:{server.port}").split()
+
+
+def test_trending_page(start, tmp_path):
+    printed = follow_with_cli("trending.md", tmp_path, server := start(tcp=True))
+    assert " ".join(printed) == "OK /page/1 2 /page/7 1 OK OK /page/7 41 /page/1 2"
+    server("TOPK.ADVANCE", "trending:world", int(1000 * time.time()) + 75 * 60_000 + 1)
+    assert server("TOPK.LIST", "trending:world") == []
+
+
+def test_rate_limit_page(start, tmp_path):
+    assert follow_with_cli("rate-limit.md", tmp_path, server := start(tcp=True)) == ["OK", "1", "2"]
+    assert round(fields(server("CMS.STATS", "requests"))["bytes"] / 1e6) == 41
+    server("CMS.ADVANCE", "requests", int(1000 * time.time()) + 70_001)
+    assert server("CMS.INCRBY", "requests", "192.0.2.17", 1) == [1]
+
+
+def test_cluster_p99_page(start, tmp_path):
+    nodes = cluster(start, 3)
+    assert follow_with_cli("cluster-p99.md", tmp_path, nodes[0]) == ["OK"] * 5 + ["14", "950"]
+    assert sum(node("DBSIZE") > 0 for node in nodes) > 1
 
 
 def test_crawler_page(server, tmp_path):

@@ -10,8 +10,9 @@
 //! | estimate any item's count | [`CountMinSketch`] |
 //! | estimate quantiles | [`TDigest`] |
 //!
-//! Strings, bytes, integers and your own types can be [`Item`]s. A filter can be written to a file,
-//! which the `rustbloom` command can query or push to a server.
+//! Strings, bytes, integers and your own types can be [`Item`]s. All of these can be written
+//! to a file, which the `rustbloom` command can push to a server. All but a cuckoo filter and a static
+//! one can have a window, after which they forget.
 //!
 //! ```
 //! use rustbloom::BloomFilter;
@@ -49,7 +50,7 @@ mod topk;
 
 pub use api::{
     BloomFilter, BloomOptions, CountMinSketch, CuckooFilter, CuckooOptions, Family, Filter, Item,
-    Layout, StaticBuilder, StaticOptions, TDigest, TopK,
+    Layout, Sketch, StaticBuilder, StaticOptions, TDigest, TopK,
 };
 pub use base::error::Error;
-pub use base::stats::Stats;
+pub use base::stats::{SketchStats, Stats};

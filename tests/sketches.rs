@@ -1,21 +1,14 @@
 //! Top-K and count-min against exact counts.
 
-use std::collections::HashMap;
+mod common;
 
-use rustbloom::{CountMinSketch, TopK};
+use std::collections::HashMap;
+use std::time::Duration;
+
+use rustbloom::{CountMinSketch, Sketch, TopK};
 
 fn zipf(skew: f64, draws: usize) -> (Vec<usize>, HashMap<usize, u32>) {
-    let mut random = fastrand::Rng::with_seed(14);
-    let add = |sum: &mut f64, rank: i32| {
-        *sum += f64::from(rank).powf(-skew);
-        Some(*sum)
-    };
-    let sums: Vec<f64> = (1..=100_000).scan(0.0, add).collect();
-    let mut draw = || {
-        let point = random.f64() * sums[sums.len() - 1];
-        sums.partition_point(|&sum| sum < point)
-    };
-    let stream: Vec<usize> = (0..draws).map(|_| draw()).collect();
+    let stream: Vec<usize> = common::zipf_ranks(skew, 14).take(draws).collect();
     let mut counts = HashMap::new();
     stream.iter().for_each(|&item| *counts.entry(item).or_default() += 1);
     (stream, counts)
@@ -98,5 +91,37 @@ fn a_top_k_finds_items_that_turn_hot_late() {
     for item in (1_000_000..1_000_010).map(|item| item.to_string()) {
         let listed = top.list().into_iter().find(|it| it.0 == item.as_bytes());
         assert!(listed.is_some_and(|(_, count)| (9900..=10_000).contains(&count)), "{listed:?}");
+    }
+}
+
+/// Shards get the events in turn, by their item, or in six stretches of time.
+#[test]
+fn six_merged_shards_find_the_top_of_the_whole_stream() {
+    let ways: [fn(usize, usize) -> usize; 3] =
+        [|index, _| index % 6, |_, item| item % 6, |index, _| index / 100_000];
+    for skew in [0.8, 1.0, 1.2] {
+        let (stream, counts) = zipf(skew, 600_000);
+        let mut falling: Vec<u32> = counts.values().copied().collect();
+        falling.sort_unstable_by(|a, b| b.cmp(a));
+        let plain = TopK::new(100).unwrap();
+        let mut windowed = plain.clone().with_window(Duration::from_secs(60), 4).unwrap();
+        windowed.set_time(common::time(0));
+        for (shard_of, empty) in ways.iter().flat_map(|way| [(way, &plain), (way, &windowed)]) {
+            let mut shards = vec![empty.clone(); 6];
+            for (index, &item) in stream.iter().enumerate() {
+                shards[shard_of(index, item)].add(item, 1);
+            }
+            let merged = Sketch::merged(&shards.into_iter().map(Sketch::TopK).collect::<Vec<_>>());
+            let Ok(Sketch::TopK(merged)) = merged else { panic!("{merged:?}") };
+            let (mut right, bound) = (0, merged.stats().error * stream.len() as f64);
+            for (name, estimate) in merged.list() {
+                let count = counts[&str::from_utf8(name).unwrap().parse().unwrap()];
+                right += u32::from(count >= falling[99]);
+                assert!(estimate <= count && f64::from(count - estimate) <= bound);
+                assert_eq!(merged.count(name), estimate);
+            }
+            println!("skew {skew}: recall {right}%");
+            assert!(right >= 95);
+        }
     }
 }

@@ -1,5 +1,9 @@
 //! T-digests against exact quantiles, on data that is shaped as real data is.
 
+mod common;
+
+use std::time::Duration;
+
 use fastrand::Rng;
 use rustbloom::TDigest;
 
@@ -105,6 +109,47 @@ fn every_quantile_is_within_one_percent_in_rank() {
         );
         assert!(worst.iter().all(|&error| error <= 0.01), "{name}: {worst:?}");
     }
+}
+
+/// Nine slices of uneven sizes pass through a window of four, in one digest and in three that are merged.
+#[test]
+fn a_window_is_as_accurate_over_its_live_slices() {
+    let mut worst = [0.0_f64; 2];
+    for (name, shape) in SHAPES {
+        for (seed, count) in (0..).zip([900, 9000, 180_000]) {
+            let values = draw(shape, count, seed);
+            let slice_of = |index: usize| (9.0 * (index as f64 / count as f64).powf(1.3)) as u64;
+            let empty = TDigest::new(100).unwrap().with_window(Duration::from_secs(4), 4).unwrap();
+            let mut digests = vec![empty; 4];
+            for (index, &value) in values.iter().enumerate() {
+                for digest in [0, 1 + index % 3] {
+                    digests[digest].set_time(common::time(1000 * slice_of(index)));
+                    digests[digest].add(value).unwrap();
+                }
+            }
+            let [whole, merged, others @ ..] = &mut digests[..] else { unreachable!() };
+            others.iter().for_each(|other| merged.merge(other).unwrap());
+            for now in [8, 9, 12] {
+                let first = (0..count).position(|index| slice_of(index) + 4 >= now).unwrap();
+                let mut live = values[first..].to_vec();
+                live.sort_by(f64::total_cmp);
+                for (worst, digest) in worst.iter_mut().zip([&mut *whole, &mut *merged]) {
+                    digest.set_time(common::time(1000 * now));
+                    assert_eq!(
+                        (digest.min(), digest.max()),
+                        (live.first().copied(), live.last().copied())
+                    );
+                    *worst =
+                        worst.max(worst_error(digest, &live, &format!("{name}, {count} values")));
+                }
+                assert!(
+                    worst.iter().all(|&error| error <= 0.01),
+                    "{name}, {count} values: {worst:?}"
+                );
+            }
+        }
+    }
+    println!("with a window, and merged: {:.2?} %", worst.map(|it| 100.0 * it));
 }
 
 #[test]

@@ -12,13 +12,13 @@ from harness.server import PEER, ROOT
 from meter import PEER_NAME
 from static import static_build, static_lookups
 from tables import TABLES
-from tool import tool
+from tool import tool, top
+from windows import window_costs, window_stalls
 
 PAGE = ROOT / "docs/performance.md"
 ON_REQUEST = GROWTH_TABLES | {
-    "tool": tool,
-    "static-build": static_build,
-    "static-lookups": static_lookups,
+    table.__name__.replace("_", "-"): table
+    for table in [window_costs, window_stalls, static_build, static_lookups, tool, top]
 }
 
 

@@ -259,13 +259,7 @@ def memory() -> Rows:
                     commands([f"{setup[:2]}.MEXISTS", "k"], strangers(M), 1000)
                 )
                 rates.append(sum(sum(server.link.read()) for _ in range(1000)) / M)
-                # The first round lets the server allocate what it keeps for each command.
-                for key in ("none", "k"):
-                    before, _, after = server.link.pipeline(
-                        [["INFO", "memory"], ["DEL", key], ["INFO", "memory"]]
-                    )
-                used = [int(it.split(b"used_memory:")[1].split()[0]) for it in (before, after)]
-                bits.append(8 * (used[0] - used[1]) / stored)
+                bits.append(8 * server.freed_by_deleting("k") / stored)
             yield [
                 f"`{setup}`",
                 f"{stored:,}",

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from harness.server import ROOT
-from meter import Ids, rows
+from meter import Ids, rows, zipf
 from tables import Rows
 from workloads import M
 
@@ -23,6 +23,7 @@ MEASURED = (
 
 
 COMMON_BY_SORTING = "export LC_ALL=C; sort -S 1G first > first.sorted && sort -S 1G second | comm -12 first.sorted -"
+TOP_BY_SORTING = "export LC_ALL=C; sort urls | uniq -c | sort -rn | head"
 # What stands before and after the URL in each row.
 TABLES = {
     "plain.csv": (b"2026-01-31T08:15:00Z,192.0.2.17,GET,", b",200,5123,curl/8.5\n"),
@@ -51,7 +52,7 @@ def write_inputs(folder: Path) -> None:
     write_urls(folder / "common", second[second < 100 * M])
 
 
-def run(folder: Path, *argv: str, times: int = 1) -> list[str]:
+def run(folder: Path, *argv: str, times: int = 1, digits: int = 1) -> list[str]:
     """The fewest seconds, and the peak memory in MB. What it prints goes to the file `output`."""
     environment = os.environ | {"PATH": f"{ROOT}/target/release:{os.environ['PATH']}"}
     seconds = []
@@ -67,7 +68,7 @@ def run(folder: Path, *argv: str, times: int = 1) -> list[str]:
                 check=True,
             )
             seconds.append(time.perf_counter() - began)
-    return [f"{min(seconds):.1f}", f"{int(done.stderr) * 1024 / M:.0f}"]
+    return [f"{min(seconds):.{digits}f}", f"{int(done.stderr.split()[-1]) * 1024 / M:.0f}"]
 
 
 def lines_printed(folder: Path) -> int:
@@ -113,3 +114,24 @@ def tool() -> Rows:
         write_inputs(Path(folder))
         for job in (dedupe, column, common):
             yield from job(Path(folder))
+
+
+def top() -> Rows:
+    yield ["10M URLs", "Seconds, `top` / `sort`", "Times faster", "Peak MB", "Counts"]
+    for kind, ids in {
+        "Zipf(1) over 100,000": zipf(10 * M),
+        "Zipf(1) over 10M": zipf(10 * M, 10 * M),
+        "all distinct": np.random.default_rng(1).permutation(10 * M),
+    }.items():
+        with tempfile.TemporaryDirectory() as name:
+            folder, costs, counts = Path(name), [], []
+            write_urls(folder / "urls", ids)
+            for argv in (["rustbloom", "top", "urls"], ["sh", "-c", TOP_BY_SORTING]):
+                costs.append(run(folder, *argv, times=2, digits=2))
+                counts.append((folder / "output").read_text().split()[::2])
+            (ours, our_peak), (theirs, their_peak) = costs
+            ratio, result = (
+                f"{float(theirs) / float(ours):.1f}",
+                "equal" if counts[0] == counts[1] else "differ",
+            )
+            yield [kind, f"{ours} / {theirs}", ratio, f"{our_peak} / {their_peak}", result]

@@ -160,6 +160,17 @@ class Server:
     def used_memory(self) -> int:
         return int(self.info("memory")["used_memory"])
 
+    def freed_by_deleting(self, key: str) -> int:
+        # A reply buffer that had shrunk would grow between the two readings.
+        self.ask("DEBUG", "REPLYBUFFER", "RESIZING", 0)
+        with contextlib.closing(self.connect()) as link:
+            # The first round lets the server allocate what it keeps for each command.
+            for name in ("no such key", key):
+                info: list[Word] = ["INFO", "memory"]
+                replies = link.pipeline([info, ["DEL", name], info])[::2]
+        before, after = (int(it.split(b"used_memory:")[1].split()[0]) for it in replies)
+        return before - after
+
     def rewrite_aof(self) -> None:
         def is_idle() -> bool:
             info = self.info("persistence")

@@ -62,6 +62,21 @@ class Workload:
                 options += self.maybe(*option, chance=0.2)
         return options
 
+    def sketch_options(self, key: str) -> Command:
+        """Half of the keys mostly get one window, so that merges find sources that are alike."""
+        window: Command = ["WINDOW", self.windows[0], "LAYOUT", "native"]
+        window += self.maybe("SLICES", self.pick(1, 60), chance=0.1)
+        is_windowed = self.layouts and self.random.random() < (0.9 if key[-1] in "23" else 0.05)
+        return (window if is_windowed else []) + (self.maybe("EX", 100_000) if self.ours else [])
+
+    def sketch_commands(self, prefix: str, key: str) -> list[Command]:
+        self.clock_ms += self.random.choice([-500, 0, 100, 400])
+        commands: list[Command] = [
+            [f"{prefix}.ADVANCE", key, self.clock_ms],
+            [f"{prefix}.STATS", key],
+        ]
+        return [self.random.choice(commands)] * self.ours
+
     def blob(self) -> Command:
         if self.random.random() < 0.3:
             return ["WIDTH", 4, self.random.randbytes(self.random.choice([0, 40, 41, 400]))]
@@ -162,36 +177,41 @@ class Workload:
                 key,
                 self.pick(1, 5, 30),
                 *(self.maybe(*sizes, chance=0.7) if self.layouts else sizes),
+                *self.sketch_options(key),
             ],
             ["TOPK.ADD", key, *self.items()],
             ["TOPK.INCRBY", key, *self.pairs(*(increments if self.layouts else increments[:-1]))],
             [self.pick("TOPK.QUERY", "TOPK.COUNT"), key, *self.items()],
             ["TOPK.LIST", key, "WITHCOUNT"],
             [self.pick("TOPK.INFO", "TOPK.INFO", "TOPK.RESET" if self.ours else "TOPK.LIST"), key],
+            *[["TOPK.MERGE", key, *self.sources("topk")]] * self.ours,
+            *self.sketch_commands("TOPK", key),
         ]
 
     def cms(self) -> list[Command]:
         key, sources = self.key("cms"), self.sources("cms")
         weights = self.maybe("WEIGHTS", *(self.pick(-1, 0, 1, 2) for _ in sources[1:]), chance=0.5)
         return [
-            ["CMS.INITBYDIM", key, 20, self.pick(7, 7, 17)],
-            ["CMS.INITBYPROB", key, 0.1, 0.01],
+            ["CMS.INITBYDIM", key, 20, self.pick(7, 7, 17), *self.sketch_options(key)],
+            ["CMS.INITBYPROB", key, 0.1, 0.01, *self.sketch_options(key)],
             ["CMS.INCRBY", key, *self.pairs(*[0, 1, 9] * 30, 2**32, -1)],
             ["CMS.MERGE", key, *sources, *weights],
             ["CMS.QUERY", key, *self.items()],
             [self.pick("CMS.INFO", "CMS.INFO", "CMS.RESET" if self.ours else "CMS.INFO"), key],
+            *self.sketch_commands("CMS", key),
         ]
 
     def tdigest(self) -> list[Command]:
         key, compression = self.key("td"), self.maybe("COMPRESSION", self.pick(50, 200))
         values: Command = [self.random.gauss(0, 100) for _ in range(self.random.randint(2, 80))]
         return [
-            ["TDIGEST.CREATE", key, *compression],
+            ["TDIGEST.CREATE", key, *compression, *self.sketch_options(key)],
             ["TDIGEST.ADD", key, *values, *self.maybe("inf", chance=0.05)],
             ["TDIGEST.ADD", key, *values],
             ["TDIGEST.MERGE", key, *self.sources("td"), *compression, *self.maybe("OVERRIDE")],
             ["TDIGEST.QUANTILE", key, 0, 0.5, 1],
             [self.pick("TDIGEST.MIN", "TDIGEST.MAX", "TDIGEST.RESET"), key],
+            *self.sketch_commands("TDIGEST", key),
         ]
 
     def commands(self, count: int) -> Iterator[Command]:

@@ -231,7 +231,7 @@ impl BloomFilter {
     /// Reads a filter file. One that is cut, altered or foreign gives
     /// [`io::ErrorKind::InvalidData`].
     pub fn read_from(reader: impl io::Read) -> io::Result<Self> {
-        Family::Bloom.read(reader).map(Self)
+        Family::Bloom.expect(reader)?.value().map(Self)
     }
 }
 

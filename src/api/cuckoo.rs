@@ -146,7 +146,7 @@ impl CuckooFilter {
     /// Reads a filter file. One that is cut, altered or foreign gives
     /// [`io::ErrorKind::InvalidData`].
     pub fn read_from(reader: impl io::Read) -> io::Result<Self> {
-        Family::Cuckoo.read(reader).map(Self)
+        Family::Cuckoo.expect(reader)?.value().map(Self)
     }
 }
 

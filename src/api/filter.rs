@@ -35,6 +35,9 @@ impl Filter {
         match Family::open(reader)? {
             (Family::Bloom, reader) => reader.value().map(BloomFilter).map(Self::Bloom),
             (Family::Cuckoo, reader) => reader.value().map(CuckooFilter).map(Self::Cuckoo),
+            (sketch @ (Family::TopK | Family::CountMin | Family::TDigest), _) => {
+                Err(sketch.unexpected())
+            }
         }
     }
 
@@ -72,6 +75,9 @@ impl Filter {
         Ok(match family {
             Family::Bloom => Self::Bloom(BloomFilter(from_chunks(chunks.into_iter())?)),
             Family::Cuckoo => Self::Cuckoo(CuckooFilter(from_chunks(chunks.into_iter())?)),
+            Family::TopK | Family::CountMin | Family::TDigest => {
+                return Err(Error::Invalid("a sketch has no chunks").into());
+            }
         })
     }
 }

@@ -13,5 +13,5 @@ pub use cuckoo::{CuckooFilter, CuckooOptions};
 pub use family::Family;
 pub use filter::Filter;
 pub use item::Item;
-pub use sketches::{CountMinSketch, TDigest, TopK};
+pub use sketches::{CountMinSketch, Sketch, TDigest, TopK};
 pub use static_filter::{StaticBuilder, StaticOptions};

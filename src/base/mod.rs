@@ -1,4 +1,5 @@
-//! What everything else builds on: errors, arrays and their budget, arithmetic and statistics.
+//! What everything else builds on: errors, arrays and their budget, arithmetic, statistics and
+//! windows.
 
 pub(crate) mod array;
 pub(crate) mod blocks;
@@ -7,3 +8,4 @@ pub(crate) mod error;
 pub(crate) mod heap;
 pub(crate) mod math;
 pub(crate) mod stats;
+pub(crate) mod window;

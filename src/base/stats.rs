@@ -1,4 +1,4 @@
-//! A filter's statistics.
+//! The statistics of filters and of sketches.
 
 use std::time::Duration;
 
@@ -28,4 +28,24 @@ pub struct Stats {
     pub format_version: Option<u8>,
     /// Whether it was built from all its items at once.
     pub is_static: bool,
+}
+
+/// How a Top-K, a count-min sketch or a t-digest stands.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct SketchStats {
+    /// `"native"` with a window, and else `"redisbloom"`.
+    pub layout: &'static str,
+    /// How long an event counts, if it expires.
+    pub window: Option<Duration>,
+    /// How many slices the window has.
+    pub slices: Option<u8>,
+    /// The events that count now. A Top-K without a window knows only a lower bound.
+    pub total: u64,
+    /// Its size in memory.
+    pub bytes: u64,
+    /// By what share of the total a count or a rank may be off.
+    pub error: f64,
+    /// RedisBloom's layout has none of ours.
+    pub format_version: Option<u8>,
 }

@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::{Block, Cells, Kernel, Lanes, SALTS};
+use super::{Block, Cells, FourWords, Kernel, Lanes, SALTS};
 use crate::hash::murmur::{M32, each_scrambled, tail_value};
 use crate::hash::range::Width;
 
@@ -95,6 +95,30 @@ impl Kernel for Avx2 {
                     (tops, _mm256_set1_epi64x(-1), _mm256_sub_epi64(left, step));
             }
         }
+    }
+
+    #[inline(always)]
+    fn parities(self, [first, second]: [&[FourWords]; 2], masks: [u64; 2]) -> u32 {
+        const NIBBLE_PARITIES: [u8; 16] = [0, 1, 1, 0, 1, 0, 0, 1, 1, 0, 0, 1, 0, 1, 1, 0];
+        let mut parities = 0;
+        // SAFETY: `self` proves that the CPU has AVX2, and no intrinsic here touches memory.
+        unsafe {
+            let (first_mask, second_mask) =
+                (_mm256_set1_epi64x(masks[0] as i64), _mm256_set1_epi64x(masks[1] as i64));
+            for (&first, &second) in first.iter().zip(second).rev() {
+                let picked = _mm256_xor_si256(
+                    _mm256_and_si256(cast(first), first_mask),
+                    _mm256_and_si256(cast(second), second_mask),
+                );
+                let folded = _mm256_xor_si256(picked, _mm256_srli_epi64::<4>(picked));
+                let nibbles = _mm256_and_si256(folded, _mm256_set1_epi8(0x0f));
+                let of_bytes = _mm256_shuffle_epi8(cast([NIBBLE_PARITIES; 2]), nibbles);
+                let sums = _mm256_sad_epu8(of_bytes, _mm256_setzero_si256());
+                parities =
+                    parities << 4 | _mm256_movemask_pd(cast(_mm256_slli_epi64::<63>(sums))) as u32;
+            }
+        }
+        parities
     }
 
     #[inline(always)]

@@ -30,6 +30,8 @@ pub(crate) type Cells = [[u8; 8]; LANES];
 /// One cache line of a native Bloom filter.
 pub(crate) type Block = [u8; 64];
 
+pub(crate) type FourWords = [u8; 32];
+
 /// The most bits that an item has in one block.
 pub(crate) const BLOCK_PROBES_MAX: u8 = 8;
 
@@ -67,6 +69,9 @@ pub(crate) trait Kernel: Copy {
     /// Moves the bits of `words[..end]` from `at` on up by `width`, which is 1 to 63, and leaves zeros
     /// in the gap. Bits run from the lowest of each word. Later words keep their values.
     fn open_gap(self, words: &mut [u64], end: usize, at: usize, width: u32);
+
+    /// Bit `i` is the parity of word `i` of both halves, each under its mask. They have at most 32 words.
+    fn parities(self, halves: [&[FourWords]; 2], masks: [u64; 2]) -> u32;
 
     /// MurmurHash2 of the item under each seed.
     fn murmur_lanes(self, item: &[u8], seeds: Lanes) -> Lanes;
@@ -183,6 +188,22 @@ mod tests {
                 assert_eq!(Portable.select(word, rank), bit);
                 assert_eq!(with_kernel!(|k| k.select(word, rank)), bit);
             }
+        }
+    }
+
+    #[test]
+    fn every_kernel_takes_parities() {
+        let mut random = fastrand::Rng::with_seed(23);
+        for _ in 0..5000 {
+            let (len, masks) = (random.usize(..=8), [random.u64(..), random.u64(..)]);
+            let words = [(); 2].map(|()| (0..4 * len).map(|_| random.u64(..)).collect::<Vec<_>>());
+            let ones = |at: usize| {
+                (words[0][at] & masks[0]).count_ones() + (words[1][at] & masks[1]).count_ones()
+            };
+            let expected: u32 = (0..4 * len).map(|at| (ones(at) % 2) << at).sum();
+            let halves = words.each_ref().map(|half| bytemuck::cast_slice(half));
+            assert_eq!(Portable.parities(halves, masks), expected);
+            assert_eq!(with_kernel!(|k| k.parities(halves, masks)), expected);
         }
     }
 

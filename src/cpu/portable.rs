@@ -2,7 +2,7 @@
 
 use std::hint::select_unpredictable;
 
-use super::{Block, Cells, Kernel, Lanes, SALTS};
+use super::{Block, Cells, FourWords, Kernel, Lanes, SALTS};
 use crate::hash::murmur;
 use crate::hash::range::Width;
 
@@ -50,6 +50,16 @@ impl Kernel for Portable {
         for word in words {
             (*word, carry) = (*word << width | carry, *word >> (64 - width));
         }
+    }
+
+    #[inline(always)]
+    fn parities(self, halves: [&[FourWords]; 2], masks: [u64; 2]) -> u32 {
+        let [first, second] = halves.map(|half| half.as_flattened().as_chunks().0);
+        first.iter().zip(second).rev().fold(0, |parities, (&first, &second)| {
+            let picked =
+                u64::from_le_bytes(first) & masks[0] ^ u64::from_le_bytes(second) & masks[1];
+            parities << 1 | picked.count_ones() & 1
+        })
     }
 
     #[inline(always)]

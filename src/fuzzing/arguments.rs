@@ -8,6 +8,7 @@ use crate::cuckoo::{self, Cuckoo};
 use crate::protocol::LayoutName;
 use crate::protocol::bulk::Blob;
 use crate::protocol::settings::Settings;
+use crate::protocol::sketch::Options;
 use crate::protocol::{self, Argument, Context, ErrorReply, IfMissing, Outcome};
 use crate::storage::{Contents, Stored};
 use crate::tdigest::TDigest;
@@ -64,38 +65,45 @@ fn run(words: &[&[u8]], context: &Context) -> Outcome {
         (b"BF.BULKADD", _) => use_blob(rest, context)?,
         (b"BF.MERGE", _) => assert!(protocol::bloom::merge(rest)?.0 < rest.len()),
         (b"TOPK.RESERVE", _) => {
-            use_value(TopK::new(&protocol::topk::reserve(rest, context)?, &Small)?)
+            let (sizes, options) = sizes_and_options(rest, &[1, 4], context)?;
+            let spec = protocol::topk::reserve(sizes, &options, context)?;
+            use_value(TopK::new(&spec, options.window, &Small)?)
         }
+        (b"TOPK.MERGE", _) => assert!(protocol::topk::merge(rest)? < rest.len()),
+        (b"TOPK.ADVANCE", [time]) => _ = protocol::sketch::time(time, Some(0))?,
         (b"TOPK.INCRBY", _) => {
-            let mut topk = TopK::new(&crate::topk::Spec::defaults(2), &Small)?;
+            let mut topk = TopK::new(&crate::topk::Spec::defaults(2), None, &Small)?;
             topk.increment_each(
                 protocol::topk::increments(rest.as_chunks().0, || context.replayed)?.into_iter(),
-                drop,
+                |_| {},
             );
         }
-        (b"CMS.INITBYDIM", [width, depth]) => {
-            use_sketch(protocol::cms::by_dimensions(width, depth)?)?
-        }
-        (b"CMS.INITBYPROB", [error, chance]) => {
-            use_sketch(protocol::cms::by_probability(error, chance)?)?
+        (b"CMS.INITBYDIM" | b"CMS.INITBYPROB", _) => {
+            let (sizes, options) = sizes_and_options(rest, &[2], context)?;
+            let dimensions = match words[0] {
+                b"CMS.INITBYDIM" => protocol::cms::by_dimensions(&sizes[0], &sizes[1])?,
+                _ => protocol::cms::by_probability(&sizes[0], &sizes[1])?,
+            };
+            use_value(CountMin::new(dimensions, options.window, &Small)?)
         }
         (b"CMS.INCRBY", _) => {
             let increments = protocol::cms::increments(rest.as_chunks().0)?;
-            CountMin::new(5, 9, &Small)?.add_each(increments.into_iter(), drop);
+            CountMin::new((5, 9), None, &Small)?.add_each(increments.into_iter(), drop);
         }
         (b"CMS.MERGE", _) => assert!(protocol::cms::merge_weights(rest)?.len() < rest.len()),
         (b"TDIGEST.CREATE", _) => {
-            use_value(TDigest::new(protocol::tdigest::create(rest)?, &Small)?)
+            let (sizes, options) = sizes_and_options(rest, &[0, 2], context)?;
+            use_value(TDigest::new(protocol::tdigest::create(sizes)?, options.window, &Small)?)
         }
         (b"TDIGEST.MERGE", _) => {
             assert!(protocol::tdigest::merge(rest, context.replayed)?.sources < rest.len())
         }
         (b"TDIGEST.ADD", [low, high, values @ ..]) => {
-            let mut digest = TDigest::new(1, &Small)?;
-            digest.add(&protocol::tdigest::numbers(values, "value", f64::is_finite, "")?)?;
+            let mut digest = TDigest::new(1, None, &Small)?;
+            digest.add(&protocol::tdigest::numbers(values, "value", f64::is_finite, "")?);
             let (low, high) = protocol::tdigest::cuts(low, high)?;
             assert!(
-                digest.curve(&Small).is_none_or(|curve| !curve.trimmed_mean(low, high).is_nan())
+                digest.curve(0, &Small).is_none_or(|curve| !curve.trimmed_mean(low, high).is_nan())
             );
             use_value(digest);
         }
@@ -142,9 +150,20 @@ fn use_cuckoo(spec: &cuckoo::Spec) -> Outcome {
     Ok(())
 }
 
-fn use_sketch((width, depth): (u64, u64)) -> Outcome {
-    use_value(CountMin::new(width, depth, &Small)?);
-    Ok(())
+/// The window must reach a replica as it is.
+fn sizes_and_options<'a>(
+    words: &'a [&'a [u8]],
+    lengths: &[usize],
+    context: &Context,
+) -> Outcome<(&'a [&'a [u8]], Options)> {
+    let (sizes, rest) = protocol::sketch::split(words, lengths)?;
+    let options = protocol::sketch::options(rest, context)?;
+    let sent = protocol::sketch::window_args(options.window);
+    assert_eq!(
+        protocol::sketch::options(&replayed(&sent)[2..], &REPLICA).unwrap().window,
+        options.window
+    );
+    Ok((sizes, options))
 }
 
 /// Any number of a blob's first items must reach a replica as just those items.

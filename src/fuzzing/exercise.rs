@@ -4,12 +4,12 @@ use std::iter::once;
 
 use super::Small;
 use crate::base::budget::Unlimited;
+use crate::base::window::Sketch;
 use crate::bloom::{AddTime, Bloom, Merge};
 use crate::cms::CountMin;
 use crate::cuckoo::{Cuckoo, InsertMode};
-use crate::storage::{Contents, Packed, Stored};
-use crate::storage::{Dump, restore_payload};
-use crate::tdigest::TDigest;
+use crate::storage::{Contents, Dump, Packed, Stored};
+use crate::tdigest::{Destination, TDigest};
 use crate::topk::TopK;
 
 pub(super) fn items() -> impl Iterator<Item = [u8; 2]> + Clone {
@@ -30,7 +30,7 @@ pub(super) fn put_to_use<T: Stored + Exercise>(mut contents: Contents<T>) {
         loaded.unwrap().save(&mut again);
         assert!(saved == again, "a reload changed the value");
         contents.dump().into_iter().flat_map(Dump::into_needed_chunks).for_each(drop);
-        restore_payload(&contents);
+        contents.restore_payload();
         if let Contents::Complete(value) = &mut contents {
             value.exercise();
         }
@@ -74,25 +74,38 @@ impl Exercise for Cuckoo {
 impl Exercise for TopK {
     fn exercise(&mut self) {
         for item in items() {
+            let now_ms = 300 * u64::from(item[1]);
+            self.advance(now_ms);
             self.add(&item, [1, 1, 3, 200][usize::from(item[1] % 4)]);
-            self.count_each(once(&item[..]), |_| {});
+            self.count_each(once(&item[..]), now_ms, |_| {});
+            self.contains_each(once(&item[..]), now_ms + 500, |_| {});
         }
-        assert!(self.ranking().is_sorted_by(|a, b| a.1 >= b.1));
+        assert!(self.ranking(13_000).is_sorted_by(|a, b| a.1 >= b.1));
+        _ = Self::merged(&[self, self], 13_000, &Small);
+        self.stats(13_000);
         self.clone().reset();
     }
 }
 
 impl Exercise for CountMin {
     fn exercise(&mut self) {
-        self.add_each([(&b"a"[..], 7), (b"b", u64::MAX)].into_iter(), |count| assert!(count >= 7));
-        _ = self.weighted_sum(&[(self, 2), (self, -1)], &Small);
+        for now_ms in [9000, 11_000] {
+            self.advance(now_ms);
+            let items = [(&b"a"[..], 7), (b"b", u64::MAX)];
+            self.add_each(items.into_iter(), |count| assert!(count >= 7));
+            self.estimate_each(once(&b"a"[..]), now_ms, |count| assert!(count >= 7));
+        }
+        for destination in [None, Self::new(self.dimensions(), None, &Small).ok().as_ref()] {
+            _ = Self::merged(destination, &[(self, 2), (self, -1)], 13_000, &Small);
+        }
+        self.stats(13_000);
     }
 }
 
 impl Exercise for TDigest {
     fn exercise(&mut self) {
-        for value in [0.0, 0.3, 1.0, -7.0, f64::MAX, f64::MIN] {
-            if let Some(curve) = self.curve(&Small) {
+        for (step, value) in (0..).zip([0.0, 0.3, 1.0, -7.0, f64::MAX, f64::MIN]) {
+            if let Some(curve) = self.curve(2000 * step, &Small) {
                 let estimates = [
                     curve.quantile(value.clamp(0.0, 1.0)),
                     curve.cdf(value),
@@ -105,8 +118,15 @@ impl Exercise for TDigest {
                 );
                 _ = (curve.rank(value), curve.reverse_rank(value), curve.trimmed_mean(0.1, 0.9));
             }
-            _ = self.add(&[value; 9]);
+            if self.admit(&[value; 9]).is_ok() {
+                self.advance(2000 * step);
+                self.add(&[value; 9]);
+            }
         }
-        _ = Self::merged(&[self, self], 1, &Small);
+        let plain = Self::new(1, None, &Small).unwrap();
+        for destination in [None, Some(Destination { digest: &plain, is_kept: true })] {
+            _ = Self::merged(destination, &[self, self], 1, 13_000, &Small);
+        }
+        _ = (self.counts(13_000), self.stats(13_000));
     }
 }

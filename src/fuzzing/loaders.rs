@@ -1,4 +1,4 @@
-//! The three ways in for stored data. Each says whether the input was accepted.
+//! The ways in for stored data. Each says whether the input was accepted.
 
 use super::Small;
 use super::exercise::{Exercise, put_to_use};
@@ -7,7 +7,7 @@ use crate::base::error::Result;
 use crate::bloom::Bloom;
 use crate::cms::CountMin;
 use crate::cuckoo::Cuckoo;
-use crate::storage::{Contents, Layout, Packed, Source, Stored};
+use crate::storage::{self, Contents, Layout, Packed, Source, Stored};
 use crate::tdigest::TDigest;
 use crate::topk::TopK;
 
@@ -43,6 +43,19 @@ pub fn chunks(input: &[u8]) -> bool {
         fields,
     )))
     .is_ok()
+}
+
+/// What `DUMP` gives for a sketch, which is also what its file holds.
+pub fn payload(input: &[u8]) -> bool {
+    fn load<T: Stored + Exercise>(bytes: &[u8]) -> bool {
+        let value = storage::payload::read::<T>(bytes, &Small).ok().flatten();
+        value.map(Contents::Complete).map(put_to_use).is_some()
+    }
+    let mut bytes = input.to_vec();
+    if let Some((content, checksum)) = bytes.split_last_chunk_mut() {
+        *checksum = crc::Crc::<u64>::new(&crc::CRC_64_REDIS).checksum(content).to_le_bytes();
+    }
+    load::<TopK>(&bytes) || load::<CountMin>(&bytes) || load::<TDigest>(&bytes)
 }
 
 /// A filter file.

@@ -2,12 +2,13 @@
 
 use super::Small;
 use super::exercise::Exercise;
+use crate::base::window::Window;
 use crate::bloom::Bloom;
 use crate::cms::CountMin;
 use crate::cuckoo::Cuckoo;
 use crate::protocol::settings::Settings;
 use crate::protocol::{self, Context};
-use crate::storage::{Sink, Stored};
+use crate::storage::{Sink, Stored, payload};
 use crate::tdigest::TDigest;
 use crate::topk::{self, TopK};
 use crate::{BloomFilter, CuckooFilter, StaticOptions};
@@ -25,6 +26,11 @@ const COMMANDS: &[&str] = &[
     "0BF.BULKADD k WIDTH 2 aabbcc CAPACITY 9 ERROR 0.1 EX 5 NOCREATE",
     "0BF.MERGE d 2 a b INTERSECT",
     "0TOPK.RESERVE k 3 9 11 0.999",
+    "0TOPK.RESERVE k 3 WINDOW 5 SLICES 2 EX 9",
+    "0TOPK.MERGE d 2 a b",
+    "0TOPK.ADVANCE k 1800000000000",
+    "3CMS.INITBYDIM k 5 2 WINDOW 1 SLICES 60 LAYOUT native1",
+    "0TDIGEST.CREATE k COMPRESSION 2 WINDOW 4294967295",
     "0TOPK.INCRBY k a 100 b 100000 c 0",
     "0CMS.INITBYDIM k 20 9",
     "0CMS.INITBYPROB k 0.01 1e-30",
@@ -35,6 +41,11 @@ const COMMANDS: &[&str] = &[
     "0TDIGEST.ADD k 0.1 0.9 1.7e308 -1.7e308 5e-324 3",
     "0loadmodule path layout redisbloom max-key-bytes 1gb ERROR_RATE 0.1 cf-bucket-size 4",
 ];
+
+/// A count-min sketch of 100 by 1 with its counters in LZF, and room for the checksum.
+const COMPRESSED_PAYLOAD: &[u8] =
+    b"\x07\x81\x08\xc4\xa4\xf9\x36\x0f\x10\x00\x02\x40\x64\x02\x01\x02\x00\
+    \x05\xc3\x08\x41\x90\x00\x00\xe0\xff\x00\xe0\x7e\x00\x00\x09\x00checksum";
 
 const CLIENT: Context =
     Context { settings: Settings::DEFAULT, replayed: false, in_verbatim_script: false };
@@ -80,6 +91,18 @@ fn cuckoos() -> [Cuckoo; 3] {
     )
 }
 
+/// Without a window, and with one.
+fn sketches() -> impl Iterator<Item = (TopK, CountMin, TDigest)> {
+    [None, Some(Window { seconds: 6, slices: 2 })].into_iter().map(|window| {
+        let spec = topk::Spec { k: 3, width: 4, depth: 2, decay: 0.9 };
+        (
+            used(TopK::new(&spec, window, &Small).unwrap()),
+            used(CountMin::new((4, 2), window, &Small).unwrap()),
+            used(TDigest::new(3, window, &Small).unwrap()),
+        )
+    })
+}
+
 fn as_fields<T: Stored>(family: u8, value: T) -> Vec<u8> {
     let format = T::FORMATS.iter().position(|it| it.layout == value.layout()).unwrap();
     let mut sample = vec![family, format as u8, T::FORMATS[format].rdb_version as u8];
@@ -109,17 +132,20 @@ pub fn samples(target: &str) -> Vec<Vec<u8>> {
     let (blooms, cuckoos) = (blooms().into_iter(), cuckoos().into_iter());
     match target {
         "rdb" => {
-            let topk = TopK::new(&topk::Spec { k: 3, width: 4, depth: 2, decay: 0.9 }, &Small);
-            let sketches = [
-                as_fields(2, used(topk.unwrap())),
-                as_fields(3, used(CountMin::new(4, 2, &Small).unwrap())),
-                as_fields(4, used(TDigest::new(3, &Small).unwrap())),
-            ];
+            let sketches = sketches().flat_map(|(topk, cms, digest)| {
+                [as_fields(2, topk), as_fields(3, cms), as_fields(4, digest)]
+            });
             let blooms = blooms.map(|it| as_fields(0, it));
             blooms.chain(cuckoos.map(|it| as_fields(1, it))).chain(sketches).collect()
         }
         "chunks" => {
             blooms.map(|it| as_chunks(0, &it)).chain(cuckoos.map(|it| as_chunks(1, &it))).collect()
+        }
+        "payload" => {
+            let all = sketches().flat_map(|(topk, cms, digest)| {
+                [payload::of(&topk), payload::of(&cms), payload::of(&digest)]
+            });
+            all.chain([COMPRESSED_PAYLOAD.into()]).collect()
         }
         "table" => vec![super::table::sample(0), super::table::sample(3000)],
         "file" => {

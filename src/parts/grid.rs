@@ -39,14 +39,35 @@ impl Grid {
         spare_seed: u32,
         cells: &[Cell],
     ) -> (Columns, u32) {
+        let (columns, spare) = self.hash(kernel, item, spare_seed);
+        self.prefetch(
+            columns,
+            size_of_val(cells),
+            #[inline(always)]
+            |at| prefetch(cells, at),
+        );
+        (columns, spare)
+    }
+
+    /// [`Self::locate`] without the prefetch.
+    #[inline(always)]
+    pub(crate) fn hash(&self, kernel: impl Kernel, item: &[u8], spare_seed: u32) -> (Columns, u32) {
         let hashes = kernel.murmur_lanes(item, [0, 1, 2, 3, 4, 5, 6, spare_seed]);
-        let columns = kernel.columns(hashes, self.modulus);
-        if size_of_val(cells) >= PREFETCH_FROM_BYTES {
-            for (row, &column) in columns[..FIRST_ROWS].iter().enumerate() {
-                prefetch(cells, row.min(self.depth - 1) * self.width + column as usize);
+        (Columns(kernel.columns(hashes, self.modulus)), hashes[FIRST_ROWS])
+    }
+
+    /// Visits the cells of the first rows, if all cells take so many `bytes` that prefetching pays.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, columns: Columns, bytes: usize, visit: impl Fn(usize)) {
+        if bytes >= PREFETCH_FROM_BYTES {
+            for (row, &column) in columns.0[..FIRST_ROWS].iter().enumerate() {
+                visit(row.min(self.depth - 1) * self.width + column as usize);
             }
         }
-        (Columns(columns), hashes[FIRST_ROWS])
+    }
+
+    pub(crate) fn cells(&self) -> usize {
+        self.width * self.depth
     }
 
     /// Visits the item's cells in order, as many rows at a time as one pass hashed.

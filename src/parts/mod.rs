@@ -4,3 +4,4 @@ pub(crate) mod clock;
 pub(crate) mod fingerprints;
 pub(crate) mod grid;
 pub(crate) mod growth;
+pub(crate) mod sliced;

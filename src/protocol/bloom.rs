@@ -1,8 +1,12 @@
 //! The arguments of `BF.RESERVE` and `BF.INSERT`.
 
-use super::creation::{Context, Creation, Dialect, IfMissing, Insert, cannot_honour, layout, seed};
+use super::creation::{
+    CENTURY_MS, Context, Creation, Dialect, IfMissing, Insert, cannot_honour, layout, seed,
+    time_ms, window_seconds,
+};
 use super::{
-    Argument, ErrorReply, LayoutName, Outcome, UNKNOWN_ARGUMENT, letter, position_of, to_args,
+    Argument, ErrorReply, LayoutName, Outcome, UNKNOWN_ARGUMENT, counted_sources, letter,
+    position_of, to_args,
 };
 use crate::bloom::{AddTime, BloomLayout, EXPANSION_MAX, Merge, Spec};
 
@@ -11,7 +15,6 @@ const NO_EXPANSION: &str = "ERR no expansion";
 
 /// How far a client's clock may be ahead of the server's.
 pub(crate) const CLOCK_SKEW_MAX_MS: u64 = 60_000;
-const CENTURY_MS: u64 = 36_525 * 86_400_000;
 
 /// What a command says about the time of its adds.
 #[derive(Clone, Copy, Default)]
@@ -45,8 +48,7 @@ impl Timing {
         rest: &mut std::slice::Iter<'_, W>,
     ) -> Outcome<bool> {
         if option.is("AT") {
-            let at_ms = rest.next().ok_or(ErrorReply::Arity)?.within(0..=u64::MAX);
-            self.at_ms = Some(at_ms.ok_or("ERR bad time: use milliseconds since 1970")?);
+            self.at_ms = Some(time_ms(rest.next().ok_or(ErrorReply::Arity)?)?);
         }
         self.no_refresh |= option.is("NOREFRESH");
         Ok(option.is("AT") || option.is("NOREFRESH"))
@@ -78,11 +80,9 @@ pub(crate) fn windowed_insert_args(time: AddTime) -> Vec<String> {
 
 /// `numkeys source... [INTERSECT]`. Gives the number of sources.
 pub(crate) fn merge(words: &[impl Argument]) -> Outcome<(usize, Merge)> {
-    let [count, rest @ ..] = words else { return Err(ErrorReply::Arity) };
-    let count = count.within(1..=usize::MAX).ok_or("ERR numkeys must be a positive integer")?;
-    match rest.get(count..).ok_or(ErrorReply::Arity)? {
-        [] => Ok((count, Merge::Union)),
-        [option] if option.is("INTERSECT") => Ok((count, Merge::Intersection)),
+    match counted_sources(words)? {
+        (count, []) => Ok((count, Merge::Union)),
+        (count, [option]) if option.is("INTERSECT") => Ok((count, Merge::Intersection)),
         _ => Err(UNKNOWN_ARGUMENT.into()),
     }
 }
@@ -222,8 +222,7 @@ fn shared_option<W: Argument>(
         new.spec.seed = seed(value()?)?;
         native_only(new.spec.layout, "SEED")?;
     } else if option.is("WINDOW") {
-        let seconds = value()?.within(1..=u32::MAX);
-        new.spec.window = Some(seconds.ok_or("ERR bad window: use 1 to 4294967295 seconds")?);
+        new.spec.window = Some(window_seconds(value()?)?);
         native_only(new.spec.layout, "WINDOW")?;
     } else if option.is("EX") {
         new.expire_in(value()?)?;

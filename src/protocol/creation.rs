@@ -1,7 +1,9 @@
-//! What the commands that create a filter share: their context, and the options of both families.
+//! What the commands that create a value share: their context, and options that several families have.
 
 use super::settings::{LayoutName, Settings};
 use super::{Argument, ErrorReply, Outcome, TIMED_IN_VERBATIM_SCRIPT, letter};
+
+pub(super) const CENTURY_MS: u64 = 36_525 * 86_400_000;
 
 /// What decides a command's meaning, beside its arguments.
 #[derive(Clone, Copy)]
@@ -66,10 +68,8 @@ impl<Spec> Creation<Spec> {
         Self { spec, expires_in_ms: None }
     }
 
-    /// Takes the value of `EX`. Its bound leaves room to add the time of day.
     pub(super) fn expire_in(&mut self, seconds: &impl Argument) -> Outcome {
-        let seconds = seconds.within(1..=i64::MAX / 2000).ok_or("ERR invalid expire time")?;
-        self.expires_in_ms = Some(1000 * seconds);
+        self.expires_in_ms = Some(expiry_ms(seconds)?);
         Ok(())
     }
 }
@@ -103,6 +103,19 @@ impl<Spec> Insert<Spec> {
 pub(super) fn layout(word: &impl Argument) -> Outcome<LayoutName> {
     LayoutName::parse(word.as_ref())
         .ok_or_else(|| "ERR bad layout: use native, native1, native2 or redisbloom".into())
+}
+
+/// The value of `EX`. Its bound leaves room to add the time of day.
+pub(super) fn expiry_ms(seconds: &impl Argument) -> Outcome<i64> {
+    Ok(1000 * seconds.within(1..=i64::MAX / 2000).ok_or("ERR invalid expire time")?)
+}
+
+pub(super) fn window_seconds(word: &impl Argument) -> Outcome<u32> {
+    Ok(word.within(1..=u32::MAX).ok_or("ERR bad window: use 1 to 4294967295 seconds")?)
+}
+
+pub(super) fn time_ms(word: &impl Argument) -> Outcome<u64> {
+    Ok(word.within(0..=u64::MAX).ok_or("ERR bad time: use milliseconds since 1970")?)
 }
 
 pub(super) fn seed(word: &impl Argument) -> Outcome<u64> {

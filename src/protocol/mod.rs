@@ -7,6 +7,7 @@ mod creation;
 pub(crate) mod cuckoo;
 mod panic;
 pub(crate) mod settings;
+pub(crate) mod sketch;
 pub(crate) mod tdigest;
 pub(crate) mod topk;
 
@@ -77,9 +78,16 @@ impl From<Error> for ErrorReply {
 /// RedisBloom's `text` for a failure, unless it comes from a limit that only we have.
 pub(crate) fn redisbloom_error(error: Error, text: &'static str) -> ErrorReply {
     match error {
-        Error::OverLimit { .. } | Error::Invalid(_) => error.into(),
+        Error::OverLimit { .. } | Error::Invalid(_) | Error::Mismatch(_) => error.into(),
         _ => text.into(),
     }
+}
+
+/// `numkeys source... word...`. Gives the number of sources, and the words after them.
+pub(crate) fn counted_sources<W: Argument>(words: &[W]) -> Outcome<(usize, &[W])> {
+    let [count, rest @ ..] = words else { return Err(ErrorReply::Arity) };
+    let count = count.within(1..=usize::MAX).ok_or("ERR numkeys must be a positive integer")?;
+    Ok((count, rest.get(count..).ok_or(ErrorReply::Arity)?))
 }
 
 /// Where `keyword` first stands. RedisBloom looks for options among all words, the key included.

@@ -1,6 +1,7 @@
-//! The arguments of `TOPK.RESERVE` and `TOPK.INCRBY`.
+//! The arguments of `TOPK.*`, after the key.
 
-use super::{Argument, Context, ErrorReply, LayoutName, Outcome, to_args};
+use super::sketch::Options;
+use super::{Argument, Context, ErrorReply, LayoutName, Outcome, counted_sources, to_args};
 use crate::topk::Spec;
 
 const REDISBLOOM_DEFAULT_WIDTH: u32 = 8;
@@ -10,11 +11,16 @@ const INCREMENT_MAX: u32 = 100_000;
 const BAD_INCREMENT: &str = "TopK: increment must be an integer greater or equal to 0                            and smaller or equal to 100,000";
 
 /// `k [width depth decay]`
-pub(crate) fn reserve(words: &[impl Argument], context: &Context) -> Outcome<Spec> {
+pub(crate) fn reserve(
+    words: &[impl Argument],
+    options: &Options,
+    context: &Context,
+) -> Outcome<Spec> {
     let [k, sizes @ ..] = words else { return Err(ErrorReply::Arity) };
     let k = k.within(1..=u32::MAX).ok_or("TopK: invalid k")?;
     let [width, depth, decay] = sizes else {
         return Ok(match context.default_layout() {
+            _ if options.window.is_some() => Spec::defaults(k),
             LayoutName::Native | LayoutName::Native1 | LayoutName::Native2 => Spec::defaults(k),
             LayoutName::RedisBloom => Spec { width: REDISBLOOM_DEFAULT_WIDTH, ..Spec::defaults(k) },
         });
@@ -33,6 +39,14 @@ pub(crate) fn reserve(words: &[impl Argument], context: &Context) -> Outcome<Spe
 /// The words after `TOPK.RESERVE key` that give these sizes under any settings.
 pub(crate) fn replication_args(spec: &Spec) -> Vec<String> {
     to_args([&spec.k, &spec.width, &spec.depth, &format!("{:?}", spec.decay)])
+}
+
+/// `numkeys source...`. Gives the number of sources.
+pub(crate) fn merge(words: &[impl Argument]) -> Outcome<usize> {
+    match counted_sources(words)? {
+        (count, []) => Ok(count),
+        _ => Err(ErrorReply::Arity),
+    }
 }
 
 /// RedisBloom applies the pairs before a bad one, so a replay must too.

@@ -1,12 +1,28 @@
 //! The fields of a stored value, whichever way they travel.
 
-use crate::base::array::Bytes;
+use crate::base::array::{Bytes, copy_sparse};
 use crate::base::error::{Error, Result, verify};
+use crate::base::window::{FORMAT_VERSION, SliceClock, Window};
+
+/// Under the lowest `proto-max-bulk-len`, and small enough to stay in cache while it is copied.
+pub(super) const CHUNK_BYTES: usize = 512 << 10;
 
 pub(crate) trait Sink {
     fn unsigned(&mut self, value: u64);
     fn double(&mut self, value: f64);
     fn bytes(&mut self, value: &[u8]);
+
+    /// An array as several strings. The server would double the memory of one large string.
+    fn pieces(&mut self, array: &[u8]) {
+        array.chunks(CHUNK_BYTES).for_each(|piece| self.bytes(piece));
+    }
+
+    /// The first fields of a windowed sketch.
+    fn clock(&mut self, SliceClock { window, tick }: SliceClock) {
+        [window.seconds.into(), window.slices.into(), tick]
+            .into_iter()
+            .for_each(|it| self.unsigned(it));
+    }
 }
 
 pub(crate) const CUT_SHORT: Error = Error::Corrupt("the data is cut short");
@@ -21,6 +37,23 @@ pub(crate) trait Source {
         let array = self.bytes()?;
         verify(array.len() as u64 == len, "an array has the wrong length")?;
         Ok(array)
+    }
+
+    /// Fills an array of zeroes from what [`Sink::pieces`] wrote.
+    fn pieces(&mut self, array: &mut [u8]) -> Result<()> {
+        for piece in array.chunks_mut(CHUNK_BYTES) {
+            copy_sparse(piece, &self.array(piece.len() as u64)?);
+        }
+        Ok(())
+    }
+
+    /// `version` is that of the sketch's fields.
+    fn clock(&mut self, version: u32) -> Result<SliceClock> {
+        verify(version == FORMAT_VERSION.into(), "no release has had this version")?;
+        Ok(SliceClock {
+            window: Window::new(self.unsigned()?, self.unsigned()?)?,
+            tick: self.unsigned()?,
+        })
     }
 }
 

@@ -121,7 +121,7 @@ impl<T: Stored> Contents<T> {
     ) -> Result<Self> {
         verify(version <= format.rdb_version, "the value is from a newer release")?;
         match format.reader {
-            Reader::Peer { from_fields, .. } => {
+            Reader::Fields { from_fields, .. } => {
                 from_fields(version, source, budget).map(Self::Complete)
             }
             // The header says which of the native formats it is.
@@ -167,8 +167,7 @@ impl<T: Stored> Contents<T> {
 
     /// A format of the same data type.
     pub(crate) fn format(&self) -> &'static Format<T> {
-        let format = T::FORMATS.iter().find(|format| format.layout == self.layout());
-        format.expect("a family has a format for each of its layouts")
+        Format::of(self.layout())
     }
 
     pub(crate) fn bytes(&self) -> u64 {
@@ -177,6 +176,10 @@ impl<T: Stored> Contents<T> {
             Self::Partial(partial) => partial.total_bytes(),
             Self::AwaitingRecords(value) => value.bytes(),
         }
+    }
+
+    pub(crate) fn restore_payload(&self) -> Vec<u8> {
+        super::payload::write(self.format(), |sink| self.save(sink))
     }
 
     pub(crate) fn save(&self, sink: &mut dyn Sink) {

@@ -8,14 +8,11 @@ use std::borrow::Cow;
 use bincode::Encode;
 
 use super::arrays::{Array, pieces};
-use super::codec::Sink;
+use super::codec::{CHUNK_BYTES, Sink};
 use super::frame::{self, Stamp, Tag};
 use super::records::{FIRST_OFFSET, Records};
 
 pub(crate) const HEADER_ITERATOR: i64 = 1;
-
-/// Under the lowest `proto-max-bulk-len`, and small enough to stay in cache while it is copied.
-const CHUNK_BYTES: usize = 512 << 10;
 
 /// What `SCANDUMP` must answer at a time to give RedisBloom's iterators.
 #[cfg(feature = "module")]

@@ -1,4 +1,4 @@
-//! A dump's chunks in a file. Part of the format: file version 1.
+//! A dump's chunks in a file, or for a sketch the pieces of its payload. Part of the format: file version 1.
 //!
 //! ```text
 //! 89 "RBF" 0d 0a 1a 0a | u8 version | u8 family
@@ -10,8 +10,11 @@ use std::io::{self, ErrorKind, Read, Write};
 
 use xxhash_rust::xxh3::Xxh3;
 
+use super::codec::CHUNK_BYTES;
 use super::format::Stored;
+use super::payload;
 use super::whole::from_chunks;
+use crate::base::budget::Unlimited;
 use crate::base::error::{Error, verify};
 
 /// After PNG's signature: a transfer that rewrites line ends or drops the high bit spoils it.
@@ -32,8 +35,18 @@ pub(crate) fn io_error(error: Error) -> io::Error {
 }
 
 /// `family` is the code by which a reader knows what type to ask for.
-pub(crate) fn write(family: u8, value: &impl Stored, mut writer: impl Write) -> io::Result<()> {
-    let dump = value.dump().ok_or(ErrorKind::Unsupported)?;
+pub(crate) fn write(family: u8, value: &impl Stored, writer: impl Write) -> io::Result<()> {
+    match value.dump() {
+        Some(dump) => write_chunks(family, dump.into_chunks(), writer),
+        None => write_chunks(family, (1..).zip(payload::of(value).chunks(CHUNK_BYTES)), writer),
+    }
+}
+
+fn write_chunks(
+    family: u8,
+    chunks: impl Iterator<Item = (i64, impl AsRef<[u8]>)>,
+    mut writer: impl Write,
+) -> io::Result<()> {
     let mut checksum = Xxh3::new();
     let mut put = |parts: &[&[u8]]| {
         parts.iter().try_for_each(|part| {
@@ -42,8 +55,9 @@ pub(crate) fn write(family: u8, value: &impl Stored, mut writer: impl Write) -> 
         })
     };
     put(&[&MAGIC, &[VERSION, family]])?;
-    for (iterator, chunk) in dump.into_chunks() {
-        put(&[&iterator.to_le_bytes(), &(chunk.len() as u32).to_le_bytes(), &chunk])?;
+    for (iterator, chunk) in chunks {
+        let chunk = chunk.as_ref();
+        put(&[&iterator.to_le_bytes(), &(chunk.len() as u32).to_le_bytes(), chunk])?;
     }
     put(&[&0_i64.to_le_bytes()])?;
     writer.write_all(&checksum.digest().to_le_bytes())?;
@@ -82,6 +96,16 @@ impl<R: Read> Reader<R> {
     pub(crate) fn value<T: Stored>(mut self) -> io::Result<T> {
         from_chunks(std::iter::from_fn(|| self.next_chunk().transpose()))
             .map_err(|ReadError(it)| it)
+    }
+
+    /// For a value that has no chunks.
+    pub(crate) fn payload_value<T: Stored>(mut self) -> io::Result<T> {
+        let mut bytes = Vec::new();
+        while let Some((_, piece)) = self.next_chunk().map_err(|ReadError(it)| it)? {
+            bytes.extend(piece);
+        }
+        let value = payload::read(&bytes, &Unlimited).map_err(io_error)?;
+        value.ok_or_else(|| io_error(FROM_NEWER_RELEASE))
     }
 
     fn fill(&mut self, buffer: &mut [u8]) -> Result<(), ReadError> {

@@ -35,7 +35,6 @@ type FromFields<T> = fn(u32, &mut dyn Source, &dyn Budget) -> Result<T>;
 type FromPeerHeader<T> = fn(&[u8], &mut dyn ArraySource, &dyn Budget) -> Result<T>;
 
 /// One way in which a family's values are stored, and how to read it.
-#[cfg_attr(not(feature = "module"), expect(dead_code, reason = "only a server has data types"))]
 pub(crate) struct Format<T> {
     pub(crate) layout: Layout,
     /// The server's data type. Formats of one layout have the same.
@@ -50,8 +49,7 @@ pub(super) enum Reader<T> {
         tag: Tag,
         from_header: FromHeader<T>,
     },
-    Peer {
-        #[cfg_attr(not(feature = "module"), expect(dead_code, reason = "only a server has RDB"))]
+    Fields {
         from_fields: FromFields<T>,
         /// Where the peer has a dump in chunks.
         from_header: Option<FromPeerHeader<T>>,
@@ -69,6 +67,15 @@ impl<T> Format<T> {
         Self { layout: Layout::Native, type_name, rdb_version: NATIVE_RDB_VERSION, reader }
     }
 
+    /// RDB fields of our own, for a value that travels in one piece.
+    pub(crate) const fn native_fields(
+        type_name: &'static CStr,
+        version: u8,
+        from_fields: FromFields<T>,
+    ) -> Self {
+        Self::peer(Layout::Native, (type_name, version as u32), from_fields, None)
+    }
+
     /// Another module's RDB fields, and perhaps its dump.
     pub(crate) const fn peer(
         layout: Layout,
@@ -76,12 +83,19 @@ impl<T> Format<T> {
         from_fields: FromFields<T>,
         from_header: Option<FromPeerHeader<T>>,
     ) -> Self {
-        Self { layout, type_name, rdb_version, reader: Reader::Peer { from_fields, from_header } }
+        Self { layout, type_name, rdb_version, reader: Reader::Fields { from_fields, from_header } }
+    }
+}
+
+impl<T: Stored> Format<T> {
+    /// A format of the data type that this layout has.
+    pub(super) fn of(layout: Layout) -> &'static Self {
+        let format = T::FORMATS.iter().find(|format| format.layout == layout);
+        format.expect("a family has a format for each of its layouts")
     }
 }
 
 /// A family of values that can be stored.
-#[cfg_attr(not(feature = "module"), allow(dead_code, reason = "only a server saves RDB fields"))]
 pub(crate) trait Stored: Clone + Send + 'static {
     /// Every format that a release has written. Rows are added, and never changed or removed.
     const FORMATS: &'static [Format<Self>];
@@ -95,10 +109,14 @@ pub(crate) trait Stored: Clone + Send + 'static {
     fn save(&self, sink: &mut dyn Sink);
 
     /// `None` if it can only travel in one piece, as its RDB fields.
-    fn dump(&self) -> Option<Dump<'_>>;
+    fn dump(&self) -> Option<Dump<'_>> {
+        None
+    }
 
     /// The arrays that a peer's chunks are written into. `None` unless it takes such chunks.
-    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut [u8]>>;
+    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut [u8]>> {
+        None
+    }
 
     /// For a value that a header has announced records for: the position that they have reached.
     /// `None` once it is whole.
@@ -124,7 +142,7 @@ pub(super) fn from_native_header<T: Stored>(
                 return from_header(header, arrays);
             }
             Reader::Native { tag, .. } => knows_kind |= tag.kind == header.tag.kind,
-            Reader::Peer { .. } => {}
+            Reader::Fields { .. } => {}
         }
     }
     Err(Error::Corrupt(match knows_kind {
@@ -140,7 +158,7 @@ pub(super) fn from_peer_header<T: Stored>(
     budget: &dyn Budget,
 ) -> Result<T> {
     let from_header = T::FORMATS.iter().find_map(|format| match format.reader {
-        Reader::Peer { from_header, .. } => from_header,
+        Reader::Fields { from_header, .. } => from_header,
         Reader::Native { .. } => None,
     });
     from_header.ok_or(Error::Corrupt("the header is not a native one"))?(header, arrays, budget)

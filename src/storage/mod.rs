@@ -11,10 +11,10 @@ pub(crate) mod file;
 mod format;
 mod frame;
 mod partial;
-#[cfg(feature = "module")]
-mod payload;
+pub(crate) mod payload;
 mod peer_chunk;
 mod records;
+mod sketch;
 #[cfg(all(test, feature = "module"))]
 mod tests;
 mod whole;
@@ -25,9 +25,9 @@ pub(crate) use dump::Dump;
 pub(crate) use format::{Format, Layout, Stored};
 pub(crate) use frame::{Header, Stamp, Tag, next_history};
 pub(crate) use records::{POSITION_BITS, POSITIONS, RecordRun, Records};
+pub(crate) use sketch::{Either, Form, on_form};
 pub(crate) use whole::from_chunks;
 #[cfg(feature = "module")]
 pub(crate) use {
-    contents::Contents, dump::HEADER_ITERATOR, frame::is_native_header, payload::restore_payload,
-    peer_chunk::ChunkError,
+    contents::Contents, dump::HEADER_ITERATOR, frame::is_native_header, peer_chunk::ChunkError,
 };

@@ -54,10 +54,6 @@ impl Stored for Text {
         let Self::Native(tag, text) = self else { return None };
         Some(Dump::native(*tag, Stamp::default(), &self.bytes(), vec![text]))
     }
-
-    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut [u8]>> {
-        None
-    }
 }
 
 fn through_a_file(value: &Text) -> std::io::Result<Text> {
@@ -65,7 +61,7 @@ fn through_a_file(value: &Text) -> std::io::Result<Text> {
     file::write(7, value, &mut bytes)?;
     let (reader, family) = file::Reader::open(&bytes[..])?;
     assert_eq!(family, 7);
-    reader.value()
+    if value.dump().is_some() { reader.value() } else { reader.payload_value() }
 }
 
 fn through_rdb(value: &Text) -> Result<Contents<Text>> {
@@ -82,7 +78,7 @@ fn each_format_stays_itself() {
         [Text::Native(FIRST, text.clone()), Text::Native(SECOND, text.clone()), Text::Peer(text)]
     {
         assert!(matches!(through_rdb(&value), Ok(Contents::Complete(copy)) if copy == value));
-        assert!(through_a_file(&value).ok() == value.dump().map(|_| value.clone()));
+        assert!(through_a_file(&value).unwrap() == value);
     }
 }
 

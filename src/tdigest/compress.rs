@@ -14,7 +14,6 @@ use std::cmp::Reverse;
 use std::f64::consts::PI;
 use std::ops::Range;
 
-use super::capacity_for;
 use crate::base::math::ln;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,6 +22,11 @@ pub(super) struct Centroid {
     pub(super) mean: f64,
     /// At least 1.
     pub(super) weight: u64,
+}
+
+/// The nodes that a digest has room for: RedisBloom's rule, and part of the format.
+pub(super) fn capacity_for(compression: u64) -> u64 {
+    compression.saturating_mul(6).saturating_add(10)
 }
 
 /// A total order, so the result does not depend on the sorting algorithm.

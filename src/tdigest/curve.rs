@@ -104,10 +104,7 @@ impl Curve {
         let (from, to) = (self.level(lower - 1).1, self.level(lower).0);
         from + (to - from) * ((value - low) / (high - low))
     }
-}
 
-#[cfg(feature = "module")]
-impl Curve {
     /// -1 under the minimum, and the number of observations over the maximum.
     pub(crate) fn rank(&self, value: f64) -> i64 {
         if value < self.min { -1 } else { self.whole((self.weight_below(value) - 0.5).ceil()) }

@@ -5,10 +5,13 @@
 //! merged weight | unmerged weight | the means | the weights
 //! ```
 
-use super::{Centroid, OVERHEAD_BYTES, TDigest, WEIGHT_MAX, bytes_for, capacity_for};
+use std::ffi::CStr;
+
+use super::compress::{Centroid, capacity_for};
+use super::plain::{OVERHEAD_BYTES, Plain, WEIGHT_MAX, bytes_for, error_of};
 use crate::base::budget::Budget;
 use crate::base::error::{Result, verify};
-use crate::storage::{Dump, Format, Layout, Sink, Source, Stored};
+use crate::storage::{Form, Sink, Source};
 
 /// Rounded down, so that weights near the limit do not add up to more when they are loaded.
 fn stored_weight(weight: u64) -> f64 {
@@ -23,21 +26,8 @@ fn loaded_weight(source: &mut dyn Source) -> Result<u64> {
     Ok(weight as u64)
 }
 
-impl Stored for TDigest {
-    const FORMATS: &'static [Format<Self>] =
-        &[Format::peer(Layout::RedisBloom, (c"TDIS-TYPE", 0), Self::load, None)];
-
-    fn layout(&self) -> Layout {
-        Layout::RedisBloom
-    }
-
-    fn dump(&self) -> Option<Dump<'_>> {
-        None
-    }
-
-    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut [u8]>> {
-        None
-    }
+impl Form for Plain {
+    const TYPE_NAME: &'static CStr = c"TDIS-TYPE";
 
     fn bytes(&self) -> u64 {
         OVERHEAD_BYTES + bytes_for(self.compression)
@@ -61,9 +51,7 @@ impl Stored for TDigest {
             .chain(weights)
             .for_each(|it| sink.double(it));
     }
-}
 
-impl TDigest {
     fn load(_version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
         let (compression, min, max) = (source.double()?, source.double()?, source.double()?);
         let (capacity, merged) = (source.unsigned()?, source.unsigned()?);
@@ -102,5 +90,17 @@ impl TDigest {
         digest.counts.merged_nodes = digest.nodes.len() as u64;
         (digest.counts.merged_weight, digest.counts.compressions) = (total, compressions);
         Ok(digest)
+    }
+
+    fn reset(&mut self) {
+        self.clear();
+    }
+
+    fn total(&self, _now_ms: u64) -> u64 {
+        self.observations()
+    }
+
+    fn error(&self) -> f64 {
+        error_of(self.compression)
     }
 }

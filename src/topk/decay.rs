@@ -93,7 +93,6 @@ impl Decay {
         Self { base, thresholds, zero_from }
     }
 
-    #[cfg(feature = "module")]
     pub(super) fn bytes(&self) -> u64 {
         size_of_val(&*self.thresholds) as u64
     }

@@ -14,7 +14,6 @@ const NOBODY: u32 = 0;
 
 /// What a place and a listed item count for in the size, beside the item's bytes.
 pub(super) const PLACE_BYTES: u64 = 16;
-#[cfg(feature = "module")]
 pub(super) const MEMBER_BYTES: u64 = 32;
 
 #[derive(Clone, Copy, Zeroable)]
@@ -51,7 +50,6 @@ impl Heap {
         Ok(Self { places, members: Vec::new(), index, name_bytes: 0 })
     }
 
-    #[cfg(feature = "module")]
     pub(super) fn clear(&mut self) {
         for member in std::mem::take(&mut self.members) {
             self.places[member.place as usize] = Place::zeroed();
@@ -65,12 +63,10 @@ impl Heap {
         self.members.is_empty()
     }
 
-    #[cfg(feature = "module")]
     pub(super) fn k(&self) -> u32 {
         self.places.len() as u32
     }
 
-    #[cfg(feature = "module")]
     pub(super) fn bytes(&self) -> u64 {
         u64::from(self.k()) * PLACE_BYTES
             + self.members.len() as u64 * MEMBER_BYTES
@@ -83,7 +79,6 @@ impl Heap {
     }
 
     /// Every place in order: its count, and who has it.
-    #[cfg(feature = "module")]
     pub(super) fn places(&self) -> impl Iterator<Item = (u32, Option<&Member>)> {
         self.places.iter().map(|place| (place.count, self.member(place.member)))
     }

@@ -8,41 +8,30 @@
 //! RedisBloom leaves an address in the unused `u64`, and ignores it on loading. In the first record
 //! we store our random generator's state there.
 
+use std::ffi::CStr;
+
 use super::heap::MEMBER_BYTES;
-use super::{OVERHEAD_BYTES, Spec, TopK};
+use super::keeper::{Spec, unpack};
+use super::plain::{OVERHEAD_BYTES, Plain, admit};
+use crate::base::array::clear;
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
-use crate::storage::{Dump, Format, Layout, Packed, Sink, Source, Stored, narrow};
+use crate::storage::{Form, Packed, Sink, Source};
 
 const RECORD_BYTES: usize = 24;
 
-impl Stored for TopK {
-    const FORMATS: &'static [Format<Self>] =
-        &[Format::peer(Layout::RedisBloom, (c"TopK-TYPE", 0), Self::load, None)];
-
-    fn layout(&self) -> Layout {
-        Layout::RedisBloom
-    }
-
-    fn dump(&self) -> Option<Dump<'_>> {
-        None
-    }
-
-    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut [u8]>> {
-        None
-    }
+impl Form for Plain {
+    const TYPE_NAME: &'static CStr = c"TopK-TYPE";
 
     fn bytes(&self) -> u64 {
-        OVERHEAD_BYTES + self.cells.len() as u64 + self.heap.bytes() + self.decay.bytes()
+        OVERHEAD_BYTES + self.cells.len() as u64 + self.heap.bytes() + self.keeper.decay.bytes()
     }
 
     fn save(&self, sink: &mut dyn Sink) {
-        let Spec { k, width, depth, decay } = self.spec();
-        [k, width, depth].into_iter().for_each(|size| sink.unsigned(size.into()));
-        sink.double(decay);
+        self.spec().save(sink);
         sink.bytes(&self.cells);
-        let mut records = vec![[0; RECORD_BYTES]; k as usize];
-        records[0][8..16].copy_from_slice(&self.generator.0.to_le_bytes());
+        let mut records = vec![[0; RECORD_BYTES]; self.heap.k() as usize];
+        records[0][8..16].copy_from_slice(&self.keeper.generator.0.to_le_bytes());
         for (record, (count, member)) in records.iter_mut().zip(self.heap.places()) {
             let Some(member) = member else { continue };
             record[..4].copy_from_slice(&member.fingerprint.to_le_bytes());
@@ -57,16 +46,13 @@ impl Stored for TopK {
             }
         }
     }
-}
 
-impl TopK {
     fn load(_version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
-        let (k, width) = (narrow(source.unsigned()?)?, narrow(source.unsigned()?)?);
-        let spec = Spec { k, width, depth: narrow(source.unsigned()?)?, decay: source.double()? };
-        let cells = source.array(spec.admit(budget)?)?;
-        let records = source.array(u64::from(k) * RECORD_BYTES as u64)?;
+        let spec = Spec::load(source)?;
+        let cells = source.array(admit(&spec, budget)?)?;
+        let records = source.array(u64::from(spec.k) * RECORD_BYTES as u64)?;
         let mut topk = Self::with_cells(&spec, cells)?;
-        topk.generator.0 = Packed(&records[8..]).unsigned::<8>()?;
+        topk.keeper.generator.0 = Packed(&records[8..]).unsigned::<8>()?;
         for (place, record) in records.chunks_exact(RECORD_BYTES).enumerate() {
             let fingerprint = Packed(record).unsigned::<4>()? as u32;
             let count = Packed(&record[16..]).unsigned::<4>()? as u32;
@@ -79,5 +65,22 @@ impl TopK {
             }
         }
         Ok(topk)
+    }
+
+    fn reset(&mut self) {
+        clear(&mut self.cells);
+        self.heap.clear();
+        self.keeper.generator.0 = 0;
+    }
+
+    /// The format has no room for it. No event counts twice in a row, or in the list.
+    fn total(&self, _now_ms: u64) -> u64 {
+        let rows = self.cells.as_chunks().0.chunks(self.keeper.grid.width);
+        let sums = rows.map(|row| row.iter().map(|&cell| u64::from(unpack(cell).1)).sum());
+        sums.fold(self.heap.places().map(|(count, _)| u64::from(count)).sum(), u64::max)
+    }
+
+    fn error(&self) -> f64 {
+        self.keeper.error()
     }
 }

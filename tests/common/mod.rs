@@ -1,7 +1,8 @@
-//! Items, and measured error rates.
+//! Items, streams, and measured error rates.
 #![allow(dead_code)]
 
 use std::ops::Range;
+use std::time::{Duration, SystemTime};
 
 pub type Kind = fn(u64) -> String;
 
@@ -17,6 +18,25 @@ pub const KINDS: [(&str, Kind); 3] = [
 
 /// No test adds an item with a number from here on.
 pub const ABSENT: u64 = 1 << 40;
+
+/// Draws ranks below 100,000, of which the lower are the more frequent.
+pub fn zipf_ranks(skew: f64, seed: u64) -> impl Iterator<Item = usize> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    let add = |sum: &mut f64, rank: i32| {
+        *sum += f64::from(rank).powf(-skew);
+        Some(*sum)
+    };
+    let sums: Vec<f64> = (1..=100_000).scan(0.0, add).collect();
+    std::iter::repeat_with(move || {
+        let point = random.f64() * sums[sums.len() - 1];
+        sums.partition_point(|&sum| sum < point)
+    })
+}
+
+/// So many milliseconds after a time at which the slices of most windows begin.
+pub fn time(ms: u64) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_millis(1_800_000_000_000 + ms)
+}
 
 pub fn in_batches(numbers: Range<u64>, kind: Kind, mut each: impl FnMut(&[String])) {
     for start in numbers.clone().step_by(4096) {

@@ -6,7 +6,7 @@ use clap::{Parser, Subcommand};
 
 use crate::commands::{
     add, build, check, common, completions, dedupe, filter, info, man, merge, plan, pull, push,
-    remove,
+    quantiles, remove, top,
 };
 
 /// Bloom filters over the lines of files, on disk or in a Redis server with the rustbloom module.
@@ -27,7 +27,7 @@ pub enum Command {
     Plan(plan::Args),
     /// Builds a filter file from lines
     Build(build::Args),
-    /// Describes a filter file or a server key
+    /// Describes a filter or a sketch, in a file or on a server
     Info(info::Args),
     /// Prints the items that are probably in a filter
     ///
@@ -48,6 +48,16 @@ pub enum Command {
     /// They keep B's order and its repeats. Neither file need be sorted. Temporary files in TMPDIR
     /// take about 17 bytes a line.
     Common(common::Args),
+    /// Prints the most frequent lines and their counts, in fixed memory
+    ///
+    /// Counts are exact while the distinct lines are under 131,072 and 8 MiB, and never too high. On a terminal it draws a bar
+    /// chart; elsewhere each line is a count, a tab and the item.
+    Top(top::Args),
+    /// Prints quantiles of numbers, in fixed memory
+    ///
+    /// Each is within about 0.1% in rank, and finer near the ends. On a terminal it adds a histogram;
+    /// elsewhere each line is a name, a tab and the value.
+    Quantiles(quantiles::Args),
     /// Adds lines to a filter file or a server key, which is created if it is missing
     Add(add::Args),
     /// Removes lines from a cuckoo filter, each distinct one once
@@ -55,13 +65,14 @@ pub enum Command {
     /// Remove only what was added. Any other item may be a false positive, and removing that takes
     /// away an item that belongs there.
     Remove(remove::Args),
-    /// Writes the union or the intersection of Bloom filter files
+    /// Writes the union or the intersection of Bloom filters, or the merge of sketches
     ///
-    /// All must have been built with the same options, and with a --capacity that holds the result.
+    /// Filters must have been built with the same options, and with a --capacity that holds the result.
+    /// With --server all names are keys, which may lie on different nodes of a cluster.
     Merge(merge::Args),
-    /// Replaces a server key with a filter file, in one step
+    /// Replaces a server key with a filter or sketch file, in one step
     Push(push::Args),
-    /// Writes a server key to a filter file
+    /// Writes a server key to a file
     Pull(pull::Args),
     /// Prints the script that completes this command in a shell
     Completions(completions::Args),

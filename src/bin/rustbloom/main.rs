@@ -4,6 +4,7 @@ mod amounts;
 mod cli;
 mod commands;
 mod exact;
+mod frequent;
 mod input;
 mod interrupt;
 mod normalization;

@@ -13,7 +13,7 @@ use crate::base::array::Bytes;
 use crate::base::blocks::Blocks;
 use crate::base::error::{Result, verify};
 use crate::base::heap::heap_blocks;
-use crate::cpu::prefetch;
+use crate::cpu::{FourWords, Kernel, prefetch};
 use crate::hash::range::reduce;
 use crate::hash::{ItemHash, mix};
 use crate::storage::Array;
@@ -170,32 +170,46 @@ impl Ribbon {
         }
     }
 
+    /// The bytes that a lookup reads of each block. They are as many for every item, so that loops end
+    /// where the CPU expects, and may run on into the next block.
+    #[inline(always)]
+    fn half_bytes(&self) -> usize {
+        (usize::from(self.shape.columns) / 4 + 1) * size_of::<FourWords>()
+    }
+
     #[inline(always)]
     pub(super) fn prefetch(&self, probe: Probe) {
         let (piece, at) = self.solution.byte_address(probe.offset);
-        // As many steps for every item, so that the loop's end is predicted.
-        let len = 16 * usize::from(self.shape.columns);
-        (0..len).step_by(64).for_each(|step| prefetch(piece, at + step));
-        prefetch(piece, at + 16 * usize::from(probe.columns) - 1);
+        let last = 8 * usize::from(probe.columns) + self.half_bytes() - 1;
+        for line in 0..=self.half_bytes() / 32 {
+            prefetch(piece, at + last.min(64 * line));
+        }
     }
 
     #[inline(always)]
-    pub(super) fn holds(&self, probe: Probe) -> bool {
-        let range = probe.offset..probe.offset + 16 * usize::from(probe.columns);
-        match self.solution.in_one_piece(range.clone()) {
-            Some(blocks) => satisfies(blocks, probe),
-            None => satisfies(&self.solution.read(range), probe),
-        }
+    pub(super) fn holds(&self, kernel: impl Kernel, probe: Probe) -> bool {
+        let Probe { offset, masks, result, columns } = probe;
+        let (second, half) = (8 * usize::from(columns), self.half_bytes());
+        let copy;
+        let bytes = match self.solution.in_one_piece(offset..offset + second + half) {
+            Some(bytes) => bytes,
+            None => {
+                copy = self.copy_of_blocks(probe);
+                &copy[..]
+            }
+        };
+        let halves = [bytes[..half].as_chunks().0, bytes[second..][..half].as_chunks().0];
+        (kernel.parities(halves, masks) ^ result) << (32 - columns) == 0
     }
-}
 
-#[inline(always)]
-fn satisfies(two_blocks: &[u8], Probe { masks, result, columns, .. }: Probe) -> bool {
-    let (first, second) = two_blocks.as_chunks().0.split_at(columns.into());
-    let mut found = 0;
-    for (&first, &second) in first.iter().zip(second).rev() {
-        let picked = u64::from_le_bytes(first) & masks[0] ^ u64::from_le_bytes(second) & masks[1];
-        found = found << 1 | picked.count_ones() & 1;
+    /// For the few lookups at the end of one of the array's pieces.
+    #[cold]
+    fn copy_of_blocks(
+        &self,
+        Probe { offset, columns, .. }: Probe,
+    ) -> [u8; 16 * (COLUMNS_MAX as usize + 1)] {
+        let (mut copy, len) = ([0; _], 16 * usize::from(columns));
+        copy[..len].copy_from_slice(&self.solution.read(offset..offset + len));
+        copy
     }
-    found == result
 }

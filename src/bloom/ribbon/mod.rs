@@ -112,8 +112,8 @@ impl Static {
     #[inline(always)]
     fn holds(&self, kernel: impl Kernel, (hash, probe): (ItemHash, Probe)) -> bool {
         match self.overflow.table() {
-            Some(table) => self.ribbon.holds(probe) | table.holds(kernel, hash),
-            None => self.ribbon.holds(probe),
+            Some(table) => self.ribbon.holds(kernel, probe) | table.holds(kernel, hash),
+            None => self.ribbon.holds(kernel, probe),
         }
     }
 
@@ -124,7 +124,7 @@ impl Static {
         (hash, probe): (ItemHash, Probe),
         budget: &dyn Budget,
     ) -> Result<bool> {
-        if self.ribbon.holds(probe) {
+        if self.ribbon.holds(kernel, probe) {
             return Ok(false);
         }
         // Only altered data has a count at the limit.

@@ -3,18 +3,20 @@
 use std::ffi::CStr;
 
 use super::fields::{Field, send_fields};
+use super::sketch::{self, Family, Merged, open_slice, read_time};
 use super::{FIRST_SOURCE, pairs, reset};
 use crate::base::error::Error;
+use crate::base::window::Sketch;
 use crate::cms::CountMin;
+use crate::protocol::sketch::{options, split};
 use crate::protocol::{Outcome, cms as syntax, redisbloom_error, to_args};
-use crate::server::host::{Arg, Call, Command, Registration, Registry, Value, commands};
-use crate::storage::Contents;
+use crate::server::host::{Arg, Call, Command, Registration, Registry, Value, commands, now_ms};
 
 #[rustfmt::skip]
 pub(crate) static COMMANDS: &[Registration] = commands![
-    Command::write("CMS.INITBYDIM key width:int depth:int", 4, |call| init(call, syntax::by_dimensions))
+    Command::write("CMS.INITBYDIM key width:int depth:int [WINDOW seconds:int [SLICES slices:int] [LAYOUT layout]] [EX ttl:int]", -4, |call| init(call, syntax::by_dimensions))
         .acl_fast().doc("O(1)", "Creates a count-min sketch of a given size"),
-    Command::write("CMS.INITBYPROB key error:num probability:num", 4, |call| init(call, syntax::by_probability))
+    Command::write("CMS.INITBYPROB key error:num probability:num [WINDOW seconds:int [SLICES slices:int] [LAYOUT layout]] [EX ttl:int]", -4, |call| init(call, syntax::by_probability))
         .acl_fast().doc("O(1)", "Creates a count-min sketch for a given error"),
     Command::write("CMS.INCRBY key (item increment:int)...", -4, incrby)
         .doc("O(items * depth)", "Raises each item's count, and estimates it"),
@@ -26,6 +28,10 @@ pub(crate) static COMMANDS: &[Registration] = commands![
         .flags("write").doc("O(size)", "Empties a count-min sketch, keeping its sizes and expiry"),
     Command::read("CMS.INFO key", 2, info)
         .acl_fast().dont_cache().doc("O(1)", "Describes a count-min sketch"),
+    Command::write("CMS.ADVANCE key milliseconds:int", 3, sketch::advance::<CountMin>)
+        .flags("write").acl_fast().doc("O(slices)", "Moves the clock of a windowed count-min sketch forward"),
+    Command::read("CMS.STATS key", 2, sketch::stats::<CountMin>)
+        .acl_fast().dont_cache().doc("O(slices)", "Gives a count-min sketch's window, total, size and error"),
 ];
 
 const NO_MEMORY: &str = "CMS: Insufficient memory to create the key";
@@ -41,19 +47,32 @@ impl Value for CountMin {
     }
 
     fn creation_if_empty(&self) -> Option<(&'static CStr, Vec<String>)> {
+        self.is_blank().then(|| (Self::CREATE, self.size_args()))
+    }
+}
+
+impl Family for CountMin {
+    const CREATE: &'static CStr = c"CMS.INITBYDIM";
+    const ADVANCE: &'static CStr = c"CMS.ADVANCE";
+    const CREATED: &'static CStr = c"cms.init";
+    const ADVANCED: &'static CStr = c"cms.advance";
+    const MERGED: &'static CStr = c"cms.merge";
+
+    fn size_args(&self) -> Vec<String> {
+        // A depth from a probability depends on the platform's logarithm.
         let (width, depth) = self.dimensions();
-        self.is_empty().then(|| (c"CMS.INITBYDIM", to_args([&width, &depth])))
+        to_args([&width, &depth])
     }
 }
 
 fn init(call: &mut Call<'_>, parse: fn(&Arg, &Arg) -> Outcome<(u64, u64)>) -> Outcome {
-    let mut key = call.keys.vacant().ok_or("CMS: key already exists")?;
-    let (width, depth) = parse(&call.args[2], &call.args[3])?;
-    let sketch = CountMin::new(width, depth, call.budget)
+    let (sizes, rest) = split(&call.args[2..], &[2])?;
+    let key = call.keys.vacant().ok_or("CMS: key already exists")?;
+    let (dimensions, options) =
+        (parse(&sizes[0], &sizes[1])?, options(rest, &call.replication.context())?);
+    let sketch = CountMin::new(dimensions, options.window, call.budget)
         .map_err(|error| redisbloom_error(error, NO_MEMORY))?;
-    key.create(sketch, c"cms.init");
-    // A depth from a probability depends on the platform's logarithm.
-    call.replication.send(c"CMS.INITBYDIM", to_args([&width, &depth]));
+    sketch::create(key, sketch, options, call.replication);
     call.reply.ok()
 }
 
@@ -62,6 +81,7 @@ fn incrby(call: &mut Call<'_>) -> Outcome {
     let mut key = call.keys.write::<CountMin>()?;
     let sketch = key.value_mut()?;
     let increments = syntax::increments(pairs)?;
+    open_slice(sketch, call.replication)?;
     reply.array(increments.len());
     sketch.add_each(increments.into_iter(), |estimate| match estimate {
         u32::MAX => reply.refuse_as_expected(&"CMS: INCRBY overflow".into()),
@@ -76,47 +96,46 @@ fn query(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<CountMin>(1)?;
     let (sketch, items) = (key.value()?, &call.args[2..]);
     call.reply.array(items.len());
-    sketch.estimate_each(items.iter().map(Arg::as_ref), |estimate| {
+    sketch.estimate_each(items.iter().map(Arg::as_ref), read_time(sketch), |estimate| {
         call.reply.integer(estimate.into())
     });
     Ok(())
 }
 
 fn merge(call: &mut Call<'_>) -> Outcome {
-    let merged = weighted_sum(call)?;
-    let mut key = call.keys.write()?;
-    key.set(Contents::Complete(merged));
-    match call.replication.takes_merges() {
-        true => call.replication.verbatim(),
-        false => call.replication.send_value(&key),
-    }
-    key.commit(c"cms.merge");
-    call.reply.ok()
+    sketch::store(call, merged(call)?, true)
 }
 
-fn weighted_sum(call: &Call<'_>) -> Outcome<CountMin> {
-    let destination_key = call.keys.read::<CountMin>(1)?;
-    let destination = destination_key.value()?;
+fn merged(call: &Call<'_>) -> Outcome<Merged<CountMin>> {
+    let (destination, first) =
+        (call.keys.read::<CountMin>(1)?, call.keys.read::<CountMin>(FIRST_SOURCE).ok());
+    let windowed =
+        first.as_ref().and_then(|key| key.value().ok()).filter(|it| it.clock().is_some());
+    // As in RedisBloom, plain sources need a destination that exists.
+    let dimensions = destination.get()?.or(windowed).ok_or(CountMin::MISSING)?.dimensions();
     let mut keys = Vec::new();
     for (index, weight) in syntax::merge_weights(&call.args[2..])?.into_iter().enumerate() {
         let (weight, key) = (weight?, call.keys.read::<CountMin>(FIRST_SOURCE + index)?);
-        if key.value()?.dimensions() != destination.dimensions() {
+        if key.value()?.dimensions() != dimensions {
             return Err("CMS: width/depth is not equal".into());
         }
         keys.push((key, weight));
     }
     let sources: Vec<_> =
         keys.iter().filter_map(|(key, weight)| Some((key.value().ok()?, *weight))).collect();
-    destination.weighted_sum(&sources, call.budget).map_err(|error| match error {
-        Error::Overflow => "CMS: MERGE overflow".into(),
-        _ => redisbloom_error(error, NO_MEMORY),
-    })
+    let sketch = CountMin::merged(destination.get()?, &sources, now_ms() as u64, call.budget)
+        .map_err(|error| match error {
+            Error::Overflow => "CMS: MERGE overflow".into(),
+            _ => redisbloom_error(error, NO_MEMORY),
+        })?;
+    Ok(Merged { sketch, is_timed: windowed.is_some() })
 }
 
 fn info(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<CountMin>(1)?;
     let sketch = key.value()?;
     let (width, depth) = sketch.dimensions();
-    let fields = [(c"width", width), (c"depth", depth), (c"count", sketch.total())];
+    let fields =
+        [(c"width", width), (c"depth", depth), (c"count", sketch.stats(read_time(sketch)).total)];
     send_fields(call.reply, &fields.map(|(name, count)| (name, Field::Count(count))))
 }

@@ -7,7 +7,7 @@ use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
 use crate::base::stats::Stats;
 use crate::protocol::{Context, Creation, ErrorReply, IfMissing, Outcome, redisbloom_error};
-use crate::server::host::{Arg, Call, Key, Replication, Reply, Value, count_refusal, now_ms};
+use crate::server::host::{Arg, Call, Key, Replication, Reply, Value, count_refusal};
 use crate::storage::{ChunkError, Contents, Dump, HEADER_ITERATOR, is_native_header};
 
 pub(super) const EXISTS: &str = "ERR item exists";
@@ -60,10 +60,7 @@ fn create<F: Filter>(
         replication.send(command, [HEADER_ITERATOR.to_string().as_bytes(), dump.header()]);
     }
     key.create(filter, F::RESERVED);
-    if let Some(in_ms) = expires_in_ms {
-        key.expire_at_ms(now_ms() + in_ms);
-        replication.send_expiry(key);
-    }
+    super::expire_new(key, *expires_in_ms, replication);
     Ok(())
 }
 

@@ -6,12 +6,13 @@ pub(super) mod cms;
 pub(super) mod cuckoo;
 mod fields;
 mod filter;
+mod sketch;
 pub(super) mod tdigest;
 pub(super) mod topk;
 
 use std::ffi::CStr;
 
-use super::host::{Arg, Call, Value};
+use super::host::{Arg, Call, Key, Replication, Value, now_ms};
 use crate::protocol::{ErrorReply, Outcome};
 
 const FAST: &str = "readonly fast";
@@ -24,6 +25,14 @@ fn pairs(args: &[Arg]) -> Outcome<&[[Arg; 2]]> {
     match args[2..].as_chunks() {
         (pairs, []) => Ok(pairs),
         _ => Err(ErrorReply::Arity),
+    }
+}
+
+/// Gives a key that has just been created its `EX`.
+fn expire_new<T: Value>(key: &mut Key<'_, T>, in_ms: Option<i64>, replication: Replication<'_>) {
+    if let Some(in_ms) = in_ms {
+        key.expire_at_ms(now_ms() + in_ms);
+        replication.send_expiry(key);
     }
 }
 

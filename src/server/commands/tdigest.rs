@@ -4,18 +4,23 @@ use std::ffi::CStr;
 
 use super::FIRST_SOURCE;
 use super::fields::{Field, send_fields};
+use super::sketch::{self, Family, Merged, open_slice, read_time};
 use crate::base::error::Error;
+use crate::base::window::Sketch;
+use crate::protocol::sketch::{options, split};
 use crate::protocol::tdigest::{self as syntax, refusal};
-use crate::protocol::{ErrorReply, Outcome, redisbloom_error};
-use crate::server::host::{Arg, Call, Command, Registration, Registry, Reply, Value, commands};
-use crate::storage::{Contents, Stored};
-use crate::tdigest::{Curve, TDigest};
+use crate::protocol::{Outcome, redisbloom_error, to_args};
+use crate::server::host::{
+    Arg, Call, Command, Registration, Registry, Reply, Value, commands, now_ms,
+};
+use crate::storage::Stored;
+use crate::tdigest::{Curve, Destination, TDigest};
 
 const READ_COST: &str = "O(arguments * log compression), and O(compression) once after a write";
 
 #[rustfmt::skip]
 pub(crate) static COMMANDS: &[Registration] = commands![
-    Command::write("TDIGEST.CREATE key [COMPRESSION compression:int]", -2, create)
+    Command::write("TDIGEST.CREATE key [COMPRESSION compression:int] [WINDOW seconds:int [SLICES slices:int] [LAYOUT layout]] [EX ttl:int]", -2, create)
         .acl_fast().doc("O(1)", "Creates a t-digest"),
     Command::write("TDIGEST.ADD key value:num...", -3, add)
         .doc("O(values * log compression) amortised", "Adds observations"),
@@ -43,6 +48,10 @@ pub(crate) static COMMANDS: &[Registration] = commands![
         .doc("O(compression)", "Estimates the mean of the observations between two quantiles"),
     Command::read("TDIGEST.INFO key", 2, info)
         .acl_fast().dont_cache().doc("O(1)", "Describes a t-digest"),
+    Command::write("TDIGEST.ADVANCE key milliseconds:int", 3, sketch::advance::<TDigest>)
+        .flags("write").acl_fast().doc("O(slices)", "Moves the clock of a windowed t-digest forward"),
+    Command::read("TDIGEST.STATS key", 2, sketch::stats::<TDigest>)
+        .acl_fast().dont_cache().doc("O(slices)", "Gives a t-digest's window, total, size and error"),
 ];
 
 const OVERFLOW: &str = "ERR T-Digest: overflow detected";
@@ -63,20 +72,30 @@ impl Value for TDigest {
     }
 }
 
-fn create(call: &mut Call<'_>) -> Outcome {
-    if !matches!(call.args.len(), 2 | 4) {
-        return Err(ErrorReply::Arity);
+impl Family for TDigest {
+    const CREATE: &'static CStr = c"TDIGEST.CREATE";
+    const ADVANCE: &'static CStr = c"TDIGEST.ADVANCE";
+    const CREATED: &'static CStr = c"tdigest.create";
+    const ADVANCED: &'static CStr = c"tdigest.advance";
+    const MERGED: &'static CStr = c"tdigest.merge";
+    const MERGE_CLEARS_EXPIRY: bool = true;
+
+    fn size_args(&self) -> Vec<String> {
+        to_args([&"COMPRESSION", &self.compression()])
     }
-    let mut key = call.keys.write()?;
+}
+
+fn create(call: &mut Call<'_>) -> Outcome {
+    let (sizes, rest) = split(&call.args[2..], &[0, 2])?;
+    let key = call.keys.write()?;
     if key.exists() {
         return Err(refusal("key already exists"));
     }
-    let digest = TDigest::new(syntax::create(&call.args[2..])?, call.budget);
-    key.create(
-        digest.map_err(|error| redisbloom_error(error, "ERR T-Digest: allocation failed"))?,
-        c"tdigest.create",
-    );
-    call.replication.verbatim();
+    let (compression, options) =
+        (syntax::create(sizes)?, options(rest, &call.replication.context())?);
+    let digest = TDigest::new(compression, options.window, call.budget)
+        .map_err(|error| redisbloom_error(error, "ERR T-Digest: allocation failed"))?;
+    sketch::create(key, digest, options, call.replication);
     call.reply.ok()
 }
 
@@ -85,7 +104,9 @@ fn add(call: &mut Call<'_>) -> Outcome {
     let digest = key.value_mut()?;
     let rule = "val parameter needs to be a finite number";
     let values = syntax::numbers(&call.args[2..], "val parameter", f64::is_finite, rule)?;
-    digest.add(&values).map_err(|_| OVERFLOW)?;
+    digest.admit(&values).map_err(|_| OVERFLOW)?;
+    open_slice(digest, call.replication)?;
+    digest.add(&values);
     call.replication.verbatim();
     key.commit(c"tdigest.add");
     call.reply.ok()
@@ -100,42 +121,30 @@ fn reset(call: &mut Call<'_>) -> Outcome {
 }
 
 fn merge(call: &mut Call<'_>) -> Outcome {
-    let (mut merged, replication) = (merged(call)?, call.replication);
-    let mut key = call.keys.write()?;
-    if replication.takes_merges() {
-        key.set(Contents::Complete(merged));
-        replication.verbatim();
-        // RedisBloom's merge clears the expiry.
-        if replication.reaches_redisbloom() {
-            replication.send_expiry(&key);
-        }
-    } else {
-        merged.before_save();
-        key.set(Contents::Complete(merged));
-        replication.send_value(&key);
-    }
-    key.commit(c"tdigest.merge");
-    call.reply.ok()
+    sketch::store(call, merged(call)?, true)
 }
 
-fn merged(call: &Call<'_>) -> Outcome<TDigest> {
-    let destination = call.keys.read::<TDigest>(1)?;
+fn merged(call: &Call<'_>) -> Outcome<Merged<TDigest>> {
+    let key = call.keys.read::<TDigest>(1)?;
     let request = syntax::merge(&call.args[2..], call.replication.is_replay())?;
     let keys = call.keys.sources::<TDigest>(FIRST_SOURCE..FIRST_SOURCE + request.sources)?;
-    let kept = destination.get()?.filter(|_| !request.overrides);
-    let inputs: Vec<_> =
-        kept.into_iter().chain(keys.iter().filter_map(|key| key.value().ok())).collect();
-    let largest = inputs.iter().fold(1, |largest, input| input.compression().max(largest));
-    let compression = request.compression.or(kept.map(TDigest::compression)).unwrap_or(largest);
-    TDigest::merged(&inputs, compression, call.budget).map_err(|error| match error {
-        Error::Overflow => OVERFLOW.into(),
-        _ => redisbloom_error(error, "ERR T-Digest: allocation of destination digest failed"),
-    })
+    let sources: Vec<_> = keys.iter().filter_map(|key| key.value().ok()).collect();
+    let destination = key.get()?.map(|digest| Destination { digest, is_kept: !request.overrides });
+    let kept = destination.filter(|it| it.is_kept).map(|it| it.digest.compression());
+    let largest = sources.iter().fold(1, |largest, source| source.compression().max(largest));
+    let compression = request.compression.or(kept).unwrap_or(largest);
+    let sketch = TDigest::merged(destination, &sources, compression, now_ms() as u64, call.budget)
+        .map_err(|error| match error {
+            Error::Overflow => OVERFLOW.into(),
+            _ => redisbloom_error(error, "ERR T-Digest: allocation of destination digest failed"),
+        })?;
+    Ok(Merged { sketch, is_timed: sources[0].clock().is_some() })
 }
 
 fn extreme(call: &mut Call<'_>, pick: fn((f64, f64)) -> f64) -> Outcome {
     let key = call.keys.read::<TDigest>(1)?;
-    f64::send(key.value()?.extremes().map(pick), call.reply);
+    let digest = key.value()?;
+    f64::send(digest.extremes(read_time(digest)).map(pick), call.reply);
     Ok(())
 }
 
@@ -172,7 +181,7 @@ fn estimate<Question, Answer: Estimate>(
     let key = call.keys.read::<TDigest>(1)?;
     let digest = key.value()?;
     let questions = parse(&call.args[2..])?;
-    let curve = digest.curve(call.budget);
+    let curve = digest.curve(read_time(digest), call.budget);
     call.reply.array(questions.len());
     for question in questions {
         Answer::send(curve.as_ref().map(|curve| answer(curve, question)), call.reply);
@@ -184,14 +193,17 @@ fn trimmed_mean(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<TDigest>(1)?;
     let digest = key.value()?;
     let (low, high) = syntax::cuts(&call.args[2], &call.args[3])?;
-    f64::send(digest.curve(call.budget).map(|curve| curve.trimmed_mean(low, high)), call.reply);
+    f64::send(
+        digest.curve(read_time(digest), call.budget).map(|curve| curve.trimmed_mean(low, high)),
+        call.reply,
+    );
     Ok(())
 }
 
 fn info(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<TDigest>(1)?;
     let digest = key.value()?;
-    let counts = digest.counts();
+    let counts = digest.counts(read_time(digest));
     let fields = [
         (c"Compression", digest.compression()),
         (c"Capacity", digest.capacity()),
@@ -199,7 +211,7 @@ fn info(call: &mut Call<'_>) -> Outcome {
         (c"Unmerged nodes", counts.unmerged_nodes),
         (c"Merged weight", counts.merged_weight),
         (c"Unmerged weight", counts.unmerged_weight),
-        (c"Observations", digest.observations()),
+        (c"Observations", counts.merged_weight + counts.unmerged_weight),
         (c"Total compressions", counts.compressions),
         (c"Memory usage", digest.bytes()),
     ];

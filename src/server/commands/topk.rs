@@ -3,14 +3,20 @@
 use std::ffi::CStr;
 
 use super::fields::{Field, send_fields};
-use super::{pairs, reset};
+use super::sketch::{self, Family, Merged, open_slice, read_time};
+use super::{FIRST_SOURCE, pairs, reset};
+use crate::base::window::Sketch;
+use crate::protocol::sketch::{options, split};
 use crate::protocol::{Argument, ErrorReply, Outcome, redisbloom_error, topk as syntax};
-use crate::server::host::{Arg, Call, Command, Registration, Registry, Reply, Value, commands};
+use crate::server::host::{
+    Arg, Call, Command, Key, Registration, Registry, Reply, Value, commands, now_ms,
+};
+use crate::storage::Stored;
 use crate::topk::TopK;
 
 #[rustfmt::skip]
 pub(crate) static COMMANDS: &[Registration] = commands![
-    Command::write("TOPK.RESERVE key k:int [width:int depth:int decay:num]", -3, reserve)
+    Command::write("TOPK.RESERVE key k:int [width:int depth:int decay:num] [WINDOW seconds:int [SLICES slices:int] [LAYOUT layout]] [EX ttl:int]", -3, reserve)
         .acl_fast().doc("O(1)", "Creates a list of the k most frequent items"),
     Command::write("TOPK.ADD key item...", -3, add)
         .doc("O(items * (depth + log k))", "Counts each item once, and says whom that expelled from the list"),
@@ -22,10 +28,16 @@ pub(crate) static COMMANDS: &[Registration] = commands![
         .doc("O(items * depth)", "Estimates each item's count"),
     Command::read("TOPK.LIST key [WITHCOUNT]", -2, list)
         .doc("O(k log k)", "Lists the most frequent items"),
+    Command::write("TOPK.MERGE destination numkeys:int source...", -4, merge)
+        .with_sources().doc("O(sources * size)", "Stores the merge of Top-Ks of one size"),
     Command::write("TOPK.RESET key", 2, |call| reset(call, c"topk.reset", TopK::reset))
         .flags("write").doc("O(size)", "Empties a Top-K, keeping its sizes and expiry"),
     Command::read("TOPK.INFO key", 2, info)
         .acl_fast().dont_cache().doc("O(1)", "Describes a Top-K"),
+    Command::write("TOPK.ADVANCE key milliseconds:int", 3, sketch::advance::<TopK>)
+        .flags("write").acl_fast().doc("O(slices)", "Moves the clock of a windowed Top-K forward"),
+    Command::read("TOPK.STATS key", 2, sketch::stats::<TopK>)
+        .dont_cache().doc("O(slices), and O(size) without a window", "Gives a Top-K's window, total, size and error"),
 ];
 
 impl Value for TopK {
@@ -39,20 +51,31 @@ impl Value for TopK {
     }
 
     fn creation_if_empty(&self) -> Option<(&'static CStr, Vec<String>)> {
-        self.is_empty().then(|| (c"TOPK.RESERVE", syntax::replication_args(&self.spec())))
+        self.is_blank().then(|| (Self::CREATE, self.size_args()))
+    }
+}
+
+impl Family for TopK {
+    const CREATE: &'static CStr = c"TOPK.RESERVE";
+    const ADVANCE: &'static CStr = c"TOPK.ADVANCE";
+    const CREATED: &'static CStr = c"topk.reserve";
+    const ADVANCED: &'static CStr = c"topk.advance";
+    const MERGED: &'static CStr = c"topk.merge";
+
+    fn size_args(&self) -> Vec<String> {
+        syntax::replication_args(&self.spec())
     }
 }
 
 fn reserve(call: &mut Call<'_>) -> Outcome {
-    if !matches!(call.args.len(), 3 | 6) {
-        return Err(ErrorReply::Arity);
-    }
-    let mut key = call.keys.vacant().ok_or("TopK: key already exists")?;
-    let spec = syntax::reserve(&call.args[2..], &call.replication.context())?;
-    let no_memory =
-        |error| redisbloom_error(error, "ERR Insufficient memory to create topk data structure");
-    key.create(TopK::new(&spec, call.budget).map_err(no_memory)?, c"topk.reserve");
-    call.replication.send(c"TOPK.RESERVE", syntax::replication_args(&spec));
+    let ((sizes, rest), context) = (split(&call.args[2..], &[1, 4])?, call.replication.context());
+    let key = call.keys.vacant().ok_or("TopK: key already exists")?;
+    let options = options(rest, &context)?;
+    let topk = TopK::new(&syntax::reserve(sizes, &options, &context)?, options.window, call.budget)
+        .map_err(|it| {
+            redisbloom_error(it, "ERR Insufficient memory to create topk data structure")
+        })?;
+    sketch::create(key, topk, options, call.replication);
     call.reply.ok()
 }
 
@@ -62,6 +85,7 @@ fn add(call: &mut Call<'_>) -> Outcome {
     let mut key = call.keys.write::<TopK>()?;
     let topk = key.value_mut()?;
     topk.admit_items(items.iter().copied(), call.budget)?;
+    open_slice(topk, call.replication)?;
     reply.array(items.len());
     topk.add_each(items.into_iter(), |expelled| send_expelled(reply, expelled));
     call.replication.verbatim();
@@ -70,9 +94,9 @@ fn add(call: &mut Call<'_>) -> Outcome {
 }
 
 #[inline(always)]
-fn send_expelled(reply: Reply<'_>, expelled: Option<Box<[u8]>>) {
+fn send_expelled(reply: Reply<'_>, expelled: Option<&[u8]>) {
     match expelled {
-        Some(name) => reply.bytes(&name),
+        Some(name) => reply.bytes(name),
         None => reply.null(),
     }
 }
@@ -83,11 +107,15 @@ fn incrby(call: &mut Call<'_>) -> Outcome {
     let topk = key.value_mut()?;
     let items = syntax::increments(pairs, || call.replication.is_replay())?;
     topk.admit_items(items.iter().map(|&(item, _)| item), call.budget)?;
-    reply.array(items.len());
-    topk.increment_each(items.iter().copied(), |expelled| send_expelled(reply, expelled));
     // RedisBloom would list an item for an increment of 0.
     let counted = items.iter().filter(|&&(_, units)| units > 0);
-    match counted.clone().count() {
+    let count = counted.clone().count();
+    if count > 0 {
+        open_slice(topk, call.replication)?;
+    }
+    reply.array(items.len());
+    topk.increment_each(items.iter().copied(), |expelled| send_expelled(reply, expelled));
+    match count {
         0 => return Ok(()),
         all if all == items.len() => call.replication.verbatim(),
         _ => call.replication.send(
@@ -99,11 +127,29 @@ fn incrby(call: &mut Call<'_>) -> Outcome {
     Ok(())
 }
 
+fn merge(call: &mut Call<'_>) -> Outcome {
+    let merged = merged(call)?;
+    let may_repeat = !call.replication.needs_translation(merged.sketch.layout());
+    sketch::store(call, merged, may_repeat)
+}
+
+fn merged(call: &Call<'_>) -> Outcome<Merged<TopK>> {
+    let count = syntax::merge(&call.args[2..])?;
+    // A destination of another type is refused before any work is done.
+    call.keys.read::<TopK>(1)?;
+    let keys = call.keys.sources(FIRST_SOURCE..FIRST_SOURCE + count)?;
+    let sources = keys.iter().map(Key::value).collect::<Outcome<Vec<_>>>()?;
+    let sketch = TopK::merged(&sources, now_ms() as u64, call.budget)?;
+    Ok(Merged { is_timed: sketch.clock().is_some(), sketch })
+}
+
 fn query(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<TopK>(1)?;
     let (topk, items) = (key.value()?, &call.args[2..]);
     call.reply.array(items.len());
-    topk.contains_each(items.iter().map(Arg::as_ref), |listed| call.reply.flag(listed));
+    topk.contains_each(items.iter().map(Arg::as_ref), read_time(topk), |listed| {
+        call.reply.flag(listed)
+    });
     Ok(())
 }
 
@@ -111,7 +157,9 @@ fn count(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<TopK>(1)?;
     let (topk, items) = (key.value()?, &call.args[2..]);
     call.reply.array(items.len());
-    topk.count_each(items.iter().map(Arg::as_ref), |count| call.reply.integer(count.into()));
+    topk.count_each(items.iter().map(Arg::as_ref), read_time(topk), |count| {
+        call.reply.integer(count.into())
+    });
     Ok(())
 }
 
@@ -123,7 +171,8 @@ fn list(call: &mut Call<'_>) -> Outcome {
         _ => return Err(ErrorReply::Arity),
     };
     let key = call.keys.read::<TopK>(1)?;
-    let ranking = key.value()?.ranking();
+    let topk = key.value()?;
+    let ranking = topk.ranking(read_time(topk));
     call.reply.array(ranking.len() * (1 + usize::from(with_counts)));
     for (name, count) in ranking {
         call.reply.bytes(name);

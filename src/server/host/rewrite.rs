@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 
 use super::registry::Value;
-use crate::storage::{Contents, restore_payload};
+use crate::storage::Contents;
 
 /// `emit` gets each command's name, and its words after the key.
 pub(super) fn rewrite<T: Value>(contents: &Contents<T>, emit: &mut dyn FnMut(&CStr, &[&[u8]])) {
@@ -16,6 +16,6 @@ pub(super) fn rewrite<T: Value>(contents: &Contents<T>, emit: &mut dyn FnMut(&CS
     {
         emit(command, &words.iter().map(String::as_bytes).collect::<Vec<_>>());
     } else {
-        emit(c"RESTORE", &[b"0", &restore_payload(contents)]);
+        emit(c"RESTORE", &[b"0", &contents.restore_payload()]);
     }
 }

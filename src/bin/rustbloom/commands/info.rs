@@ -1,4 +1,4 @@
-//! `info`: describes a set.
+//! `info`: describes a set or a sketch.
 
 use std::path::PathBuf;
 
@@ -9,13 +9,13 @@ use serde_json::json;
 use crate::amounts::{show_bytes, show_rate};
 use crate::normalization::Normalization;
 use crate::output::print;
-use crate::targets::{Location, Shape, Summary, Target};
+use crate::targets::{Described, Location, Shape, SketchSummary, Summary, Target};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A filter file, or with --server a key
+    /// A filter or sketch file, or with --server a key
     filter: PathBuf,
-    /// Print one JSON object, with the field names of BF.STATS
+    /// Print one JSON object, with the field names of the STATS commands
     #[arg(long)]
     json: bool,
     #[command(flatten)]
@@ -23,19 +23,33 @@ pub struct Args {
 }
 
 pub fn run(Args { filter: name, json, location }: &Args) -> Result<()> {
-    let set =
-        Target { name, location, normalization: Normalization::default() }.open_for_reading()?;
-    let describe = if *json { as_json } else { as_table };
-    print(describe(&set.summary()?, set.shape()).as_bytes())
+    let target = Target { name, location, normalization: Normalization::default() };
+    let text = match (target.open_for_describing()?, json) {
+        (Described::Set(set), true) => as_json(&set.summary()?, set.shape()),
+        (Described::Set(set), false) => as_table(&set.summary()?, set.shape()),
+        (Described::Sketch(sketch), true) => sketch_as_json(&sketch),
+        (Described::Sketch(sketch), false) => sketch_as_table(&sketch),
+    };
+    print(text.as_bytes())
 }
 
-fn kind(summary: &Summary) -> &'static str {
-    if summary.family == Family::Cuckoo { "cuckoo" } else { "Bloom" }
+fn kind(family: Family) -> &'static str {
+    match family {
+        Family::Cuckoo => "cuckoo",
+        Family::TopK => "Top-K",
+        Family::CountMin => "count-min",
+        Family::TDigest => "t-digest",
+        _ => "Bloom",
+    }
+}
+
+fn table<'a>(rows: impl IntoIterator<Item = (&'a str, Option<String>)>) -> String {
+    rows.into_iter().filter_map(|(name, value)| Some(format!("{name:<15}{}\n", value?))).collect()
 }
 
 fn as_table(summary: &Summary, shape: Shape) -> String {
     let rows = [
-        ("kind", Some(kind(summary).into())),
+        ("kind", Some(kind(summary.family).into())),
         ("layout", Some(summary.layout.clone())),
         ("static", summary.is_static.then(|| "yes".into())),
         ("items", Some(summary.items.to_string())),
@@ -49,12 +63,12 @@ fn as_table(summary: &Summary, shape: Shape) -> String {
         ("lowercase", shape.normalization.lowercase.then(|| "yes".into())),
         ("trim", shape.normalization.trim.then(|| "yes".into())),
     ];
-    rows.into_iter().filter_map(|(name, value)| Some(format!("{name:<15}{}\n", value?))).collect()
+    table(rows)
 }
 
 fn as_json(summary: &Summary, shape: Shape) -> String {
     let object = json!({
-        "kind": kind(summary).to_lowercase(),
+        "kind": kind(summary.family).to_lowercase(),
         "layout": summary.layout,
         "error_rate": summary.error_rate,
         "estimated_error_rate": summary.estimated_error_rate,
@@ -70,5 +84,35 @@ fn as_json(summary: &Summary, shape: Shape) -> String {
         "lowercase": shape.normalization.lowercase,
         "trim": shape.normalization.trim,
     });
+    format!("{object}\n")
+}
+
+fn sketch_as_table(sketch: &SketchSummary) -> String {
+    let head =
+        [("kind", Some(kind(sketch.family).into())), ("layout", Some(sketch.layout.clone()))];
+    let sizes = sketch.sizes.iter().map(|&(name, size)| (name, Some(size.to_string())));
+    table(head.into_iter().chain(sizes).chain([
+        ("window", sketch.window.map(|seconds| format!("{seconds} s"))),
+        ("slices", sketch.slices.map(|count| count.to_string())),
+        ("total", Some(sketch.total.to_string())),
+        ("error", Some(format!("{:.2e} of the total", sketch.error))),
+        ("memory", Some(show_bytes(sketch.bytes))),
+    ]))
+}
+
+fn sketch_as_json(sketch: &SketchSummary) -> String {
+    let mut object = json!({
+        "kind": kind(sketch.family).to_lowercase(),
+        "layout": sketch.layout,
+        "window": sketch.window,
+        "slices": sketch.slices,
+        "total": sketch.total,
+        "bytes": sketch.bytes,
+        "error": sketch.error,
+        "format_version": sketch.format_version,
+    });
+    for &(name, size) in &sketch.sizes {
+        object[name] = if size.fract() == 0.0 { json!(size as u64) } else { json!(size) };
+    }
     format!("{object}\n")
 }

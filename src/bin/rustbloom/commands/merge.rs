@@ -1,62 +1,91 @@
-//! `merge`: the union or the intersection of sets in files, shard by shard.
+//! `merge`: the union or the intersection of sets, shard by shard, or the merge of sketches.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use rustbloom::{BloomFilter, Filter};
+use rustbloom::{BloomFilter, Filter, Sketch};
 
-use crate::targets::files::TIMEOUT;
-use crate::targets::store::{Store, open_settled, read_settled};
-use crate::targets::{Files, Part, Shards, replace};
+use crate::normalization::Normalization;
+use crate::targets::store::{open_settled, read_settled};
+use crate::targets::{Files, Location, Part, Place, SketchStore, Target, replace};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The filter files
+    /// The filter or sketch files, or with --server the keys
     #[arg(value_name = "FILTER", num_args = 2.., required = true)]
     sources: Vec<PathBuf>,
-    /// The filter file to write, which may be one of the sources
+    /// The file to write, or with --server the key. It may be one of the sources
     #[arg(short, long, value_name = "FILTER")]
     output: PathBuf,
     /// Keep only the items that are in every source
     #[arg(long)]
     intersect: bool,
     #[command(flatten)]
-    shards: Shards,
+    location: Location,
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let output = Files::for_writing(&args.output, TIMEOUT)?;
-    let mut sources = Vec::new();
-    for path in &args.sources {
-        let files = Files::for_reading(path, TIMEOUT);
-        sources.push((open_settled(&files, args.shards.shards)?, files));
+    let Args { sources, output, location, .. } = args;
+    match (Target { name: output, location, normalization: Normalization::default() })
+        .place(Files::for_writing)?
+    {
+        Place::Files(output) => {
+            let open = |path: &PathBuf| Files::for_reading(path, location.server.timeout);
+            merge(args, &sources.iter().map(open).collect::<Vec<_>>(), &output)
+        }
+        Place::Keys(output) => {
+            let open =
+                |key: &PathBuf| Ok(output.named(key.to_str().context("a key is not UTF-8")?));
+            merge(args, &sources.iter().map(open).collect::<Result<Vec<_>>>()?, &output)
+        }
     }
-    let ((first, first_files), others) = sources.split_first().context("there is no source")?;
-    for (found, files) in others.iter().filter(|(found, _)| found.exists && first.exists) {
+}
+
+fn merge<S: SketchStore>(args: &Args, sources: &[S], output: &S) -> Result<()> {
+    for source in sources {
+        if source.sketch_family()?.is_some() {
+            ensure!(
+                !args.intersect,
+                "{} is a sketch, and has no intersection",
+                source.place(Part::Own)
+            );
+            let sketches = sources.iter().map(S::read_sketch).collect::<Result<Vec<_>>>()?;
+            return output.write_sketch(&Sketch::merged(&sketches).context("cannot merge")?);
+        }
+    }
+    merge_sets(args, sources, output)
+}
+
+fn merge_sets<S: SketchStore>(args: &Args, stores: &[S], output: &S) -> Result<()> {
+    let open = |store| Ok((open_settled(store, args.location.shards.shards)?, store));
+    let sources = stores.iter().map(open).collect::<Result<Vec<_>>>()?;
+    let ((first, first_store), others) = sources.split_first().context("there is no source")?;
+    for (found, store) in others.iter().filter(|(found, _)| found.exists && first.exists) {
         ensure!(
             found.shape == first.shape,
             "{} differs from {} in --shards, --lowercase or --trim",
-            files.place(Part::Own),
-            first_files.place(Part::Own)
+            store.place(Part::Own),
+            first_store.place(Part::Own)
         );
     }
     let combine = if args.intersect { BloomFilter::intersection } else { BloomFilter::union };
-    replace(&output, first.shape, |part| {
-        let read = |files: &Files, found| match read_settled(files, found, part)? {
+    first.shape.filters().into_iter().try_for_each(|part| output.check_replaceable(part))?;
+    replace(output, first.shape, |part| {
+        let read = |store: &S, found| match read_settled(store, found, part)? {
             Filter::Bloom(bloom) => Ok(bloom),
             _ => bail!(
                 "{} is a cuckoo filter, and only Bloom filters can be merged",
-                files.place(part)
+                store.place(part)
             ),
         };
-        let mut merged = read(first_files, *first)?;
-        for (found, files) in others {
-            merged = combine(&merged, &read(files, *found)?).with_context(|| {
+        let mut merged = read(first_store, *first)?;
+        for (found, store) in others {
+            merged = combine(&merged, &read(store, *found)?).with_context(|| {
                 format!(
                     "cannot merge {} and {}, which need the same --error and --seed, no --window \
                      or --static, and one --capacity that holds the result",
-                    first_files.place(part),
-                    files.place(part)
+                    first_store.place(part),
+                    store.place(part)
                 )
             })?;
         }

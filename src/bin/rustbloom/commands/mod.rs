@@ -2,6 +2,7 @@
 
 pub mod add;
 pub mod build;
+mod chart;
 pub mod check;
 pub mod common;
 pub mod completions;
@@ -14,7 +15,9 @@ pub mod plan;
 mod printer;
 pub mod pull;
 pub mod push;
+pub mod quantiles;
 pub mod remove;
+pub mod top;
 
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
@@ -38,6 +41,8 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Filter(args) => filter::run(&args),
         Command::Dedupe(args) => dedupe::run(&args),
         Command::Common(args) => common::run(&args),
+        Command::Top(args) => top::run(&args),
+        Command::Quantiles(args) => quantiles::run(&args),
         Command::Add(args) => add::run(&args),
         Command::Remove(args) => remove::run(&args),
         Command::Merge(args) => merge::run(&args),
@@ -86,13 +91,18 @@ impl Minimum {
         self.min_items.unwrap_or(1)
     }
 
+    fn refuse_fewer(&self, what: &str, items: u64) -> Result<()> {
+        let least = self.min_items.unwrap_or(0);
+        ensure!(
+            items >= least,
+            "{what} has {items} items, but --min-items is {least}; nothing was changed"
+        );
+        Ok(())
+    }
+
     fn check(&self, what: &str, items: u64) -> Result<()> {
-        if let Some(least) = self.min_items {
-            ensure!(
-                items >= least,
-                "{what} has {items} items, but --min-items is {least}; nothing was changed"
-            );
-        } else if items == 0 {
+        self.refuse_fewer(what, items)?;
+        if items == 0 {
             warn(format!(
                 "{what} has no items, so the filter matches nothing; --min-items 1 makes this an error"
             ));

@@ -1,18 +1,18 @@
-//! `pull`: copies a set from a server to files.
+//! `pull`: copies a set or a sketch from a server to files.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 
 use crate::targets::store::{Store, open_settled, read_settled};
-use crate::targets::{Files, Keys, Location, replace};
+use crate::targets::{Files, Keys, Location, SketchStore, replace};
 
 #[derive(clap::Args)]
 #[command(after_help = super::push::DEFAULT_SERVER)]
 pub struct Args {
     /// The server's key
     key: String,
-    /// The filter file to write
+    /// The file to write
     #[arg(short, long, value_name = "FILTER")]
     output: PathBuf,
     #[command(flatten)]
@@ -22,6 +22,9 @@ pub struct Args {
 pub fn run(Args { key, output, location }: &Args) -> Result<()> {
     let keys = Keys::connect(key, &location.server)?;
     let files = Files::for_writing(output, location.server.timeout)?;
+    if keys.sketch_family()?.is_some() {
+        return files.write_sketch(&keys.read_sketch()?);
+    }
     let found = open_settled(&keys, location.shards.shards)?;
     replace(&files, found.shape, |part| files.draft(part, &read_settled(&keys, found, part)?))
 }

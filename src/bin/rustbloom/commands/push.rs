@@ -1,4 +1,4 @@
-//! `push`: copies a set from files to a server.
+//! `push`: copies a set or a sketch from files to a server.
 
 use std::path::PathBuf;
 
@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::Minimum;
 use crate::targets::store::{Store, open_settled, read_settled};
-use crate::targets::{Files, Keys, Location, Part, replace};
+use crate::targets::{Files, Keys, Location, Part, SketchStore, replace};
 
 pub const DEFAULT_SERVER: &str =
     "Without --server, the URL is that in RUSTBLOOM_SERVER, or else redis://127.0.0.1:6379.";
@@ -14,7 +14,7 @@ pub const DEFAULT_SERVER: &str =
 #[derive(clap::Args)]
 #[command(after_help = DEFAULT_SERVER)]
 pub struct Args {
-    /// The filter file to read
+    /// The filter or sketch file to read
     filter: PathBuf,
     /// The server's key
     key: String,
@@ -27,6 +27,11 @@ pub struct Args {
 pub fn run(Args { filter, key, minimum, location }: &Args) -> Result<()> {
     let keys = Keys::connect(key, &location.server)?;
     let files = Files::for_reading(filter, location.server.timeout);
+    if files.sketch_family()?.is_some() {
+        let sketch = files.read_sketch()?;
+        minimum.refuse_fewer(&files.place(Part::Own), sketch.stats().total)?;
+        return keys.write_sketch(&sketch);
+    }
     let found = open_settled(&files, location.shards.shards)?;
     let (parts, read) = (found.shape.filters(), |part| read_settled(&files, found, part));
 

@@ -57,7 +57,7 @@ impl Files {
         name.into()
     }
 
-    fn draft_with(
+    pub(super) fn draft_with(
         &self,
         part: Part,
         write: impl FnOnce(&File) -> io::Result<()>,

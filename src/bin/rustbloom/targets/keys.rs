@@ -27,20 +27,17 @@ impl Keys {
         Ok(Self { server: Server::connect(options)?, own: name.into() })
     }
 
+    /// Another set's, over the same connections.
+    pub fn named(&self, name: &str) -> Self {
+        Self { server: self.server.clone(), own: name.into() }
+    }
+
     pub fn key(&self, part: Part) -> String {
         match part {
             Part::Own => self.own.clone(),
             Part::Sidecar => format!("{}:description", self.own),
             Part::Shard(number) => format!("{}:{number}", self.own),
         }
-    }
-
-    /// Fails if a filter would overwrite something that is no part of a set.
-    pub fn check_replaceable(&self, part: Part) -> Result<()> {
-        if self.entry(part)? == Entry::Foreign {
-            self.server.family(&self.key(part))?;
-        }
-        Ok(())
     }
 
     fn permitted_entry(&self, key: &str) -> Result<Entry> {
@@ -99,6 +96,13 @@ impl Store for Keys {
 
     fn read(&self, part: Part) -> Result<Filter> {
         self.server.download(&self.key(part))
+    }
+
+    fn check_replaceable(&self, part: Part) -> Result<()> {
+        if self.entry(part)? == Entry::Foreign {
+            self.server.family(&self.key(part))?;
+        }
+        Ok(())
     }
 
     fn lock(&self) -> Result<Option<Cleanup>> {

@@ -8,6 +8,7 @@ mod keys;
 pub mod parameters;
 mod replace;
 mod server;
+mod sketches;
 pub mod store;
 mod summary;
 
@@ -27,6 +28,7 @@ pub use keys::Keys;
 pub use parameters::{Parameters, Sizing};
 pub use replace::replace;
 use server::ServerOptions;
+pub use sketches::{SketchStore, SketchSummary};
 pub use summary::Summary;
 
 /// Its items come in their normal form. Answers are in their order.
@@ -64,7 +66,12 @@ pub struct Target<'a> {
     pub normalization: Normalization,
 }
 
-enum Place {
+pub enum Described {
+    Set(Box<dyn Set>),
+    Sketch(SketchSummary),
+}
+
+pub enum Place {
     Files(Files),
     Keys(Keys),
 }
@@ -72,6 +79,16 @@ enum Place {
 impl Target<'_> {
     pub fn open_for_reading(&self) -> Result<Box<dyn Set>> {
         self.open(self.place(|name, timeout| Ok(Files::for_reading(name, timeout)))?)
+    }
+
+    /// The sketch that it names, or else the set.
+    pub fn open_for_describing(&self) -> Result<Described> {
+        let place = self.place(|name, timeout| Ok(Files::for_reading(name, timeout)))?;
+        let sketch = match &place {
+            Place::Files(it) => it.sketch_family()?.map(|family| it.sketch_summary(family)),
+            Place::Keys(it) => it.sketch_family()?.map(|family| it.sketch_summary(family)),
+        };
+        sketch.map_or_else(|| self.open(place).map(Described::Set), |it| it.map(Described::Sketch))
     }
 
     pub fn open_for_writing(&self) -> Result<Box<dyn Set>> {
@@ -106,7 +123,7 @@ impl Target<'_> {
         }
     }
 
-    fn place(&self, files: fn(&Path, Duration) -> Result<Files>) -> Result<Place> {
+    pub fn place(&self, files: fn(&Path, Duration) -> Result<Files>) -> Result<Place> {
         let options = &self.location.server;
         if options.server.is_none() {
             ensure!(!options.has_tls_files(), "--cert and --cacert need --server");

@@ -46,6 +46,11 @@ pub trait Store {
     fn confirm(&self, draft: &Self::Draft) -> Result<()>;
     fn install(&self, draft: Self::Draft) -> Result<()>;
 
+    /// Fails if a filter would overwrite something that is no part of a set.
+    fn check_replaceable(&self, _part: Part) -> Result<()> {
+        Ok(())
+    }
+
     fn description_at(&self, part: Part) -> Result<Option<Description>> {
         Ok(match self.entry(part)? {
             Entry::Description(description) => Some(description),

@@ -31,8 +31,15 @@ pub struct Server {
     lacks_nocreate: Cell<bool>,
 }
 
-fn command(family: Family, name: &str) -> Cmd {
-    cmd(&format!("{}.{name}", if family == Family::Cuckoo { "CF" } else { "BF" }))
+pub fn command(family: Family, name: &str) -> Cmd {
+    let prefix = match family {
+        Family::Cuckoo => "CF",
+        Family::TopK => "TOPK",
+        Family::CountMin => "CMS",
+        Family::TDigest => "TDIGEST",
+        _ => "BF",
+    };
+    cmd(&format!("{prefix}.{name}"))
 }
 
 /// Whether the server answered with an error that begins so.

@@ -1,0 +1,123 @@
+//! A sketch's window, and its clock. Part of the format of windowed sketches.
+//!
+//! Time is cut into *slices*, numbered from 1970 by their *tick*. A window of `n` slices counts the
+//! open one and the `n` before it, so an event counts for at least the window and at most a slice more.
+//! A slice's *age* is 0 while it is open.
+
+use std::time::Duration;
+
+use super::error::{Error, Result, require};
+use super::stats::SketchStats;
+
+pub(crate) const SLICES_MAX: u8 = 60;
+
+/// The most slices that are alive at once.
+pub(crate) const RING_MAX: usize = SLICES_MAX as usize + 1;
+
+/// The version of every windowed sketch's fields.
+pub(crate) const FORMAT_VERSION: u8 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Window {
+    pub(crate) seconds: u32,
+    pub(crate) slices: u8,
+}
+
+impl Window {
+    pub(crate) fn new(seconds: u64, slices: u64) -> Result<Self> {
+        require(
+            (1..=u32::MAX.into()).contains(&seconds),
+            "the window must be 1 to 4294967295 seconds",
+        )?;
+        require((1..=SLICES_MAX.into()).contains(&slices), "the slices must be 1 to 60")?;
+        Ok(Self { seconds: seconds as u32, slices: slices as u8 })
+    }
+
+    /// How many slices are alive at once.
+    #[inline(always)]
+    pub(crate) fn ring_len(self) -> usize {
+        usize::from(self.slices) + 1
+    }
+
+    fn ms(self) -> u128 {
+        1000 * u128::from(self.seconds)
+    }
+}
+
+/// It never goes back, whatever the wall clock does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct SliceClock {
+    pub(crate) window: Window,
+    /// Of the open slice.
+    pub(crate) tick: u64,
+}
+
+impl SliceClock {
+    pub(crate) fn new(window: Window) -> Self {
+        Self { window, tick: 0 }
+    }
+
+    #[inline]
+    pub(crate) fn at(self, now_ms: u64) -> Self {
+        let tick = u128::from(now_ms) * u128::from(self.window.slices) / self.window.ms();
+        Self { tick: self.tick.max(tick as u64), ..self }
+    }
+
+    /// When the open slice began.
+    #[cfg(feature = "module")]
+    pub(crate) fn start_ms(self) -> u64 {
+        let start = (u128::from(self.tick) * self.window.ms()).div_ceil(self.window.slices.into());
+        start.try_into().unwrap_or(u64::MAX)
+    }
+
+    /// The clock of a merge, which is the latest of these. `None` if none of them has a window.
+    pub(crate) fn of_merge(
+        clocks: impl IntoIterator<Item = Option<Self>>,
+        now_ms: u64,
+    ) -> Result<Option<Self>> {
+        let mut clocks = clocks.into_iter();
+        let first = clocks.next().flatten().map(|clock| clock.at(now_ms));
+        clocks.try_fold(first, |latest, other| {
+            Err(Error::Mismatch(match (latest, other) {
+                (None, None) => return Ok(None),
+                (Some(a), Some(b)) if a.window == b.window => {
+                    return Ok(Some(Self { tick: a.tick.max(b.tick), ..a }));
+                }
+                (Some(a), Some(b)) if a.window.seconds == b.window.seconds => {
+                    "the sketches differ in their number of slices"
+                }
+                (Some(_), Some(_)) => "the sketches differ in the length of their window",
+                _ => "one sketch has a window and another has none",
+            }))
+        })
+    }
+}
+
+/// A family of sketches, each of which may have a window. Its reads take the time, and its writes go
+/// to the slice that [`Self::advance`] opened last.
+pub(crate) trait Sketch {
+    /// `None` without a window.
+    fn clock(&self) -> Option<SliceClock>;
+
+    /// Opens the slice of this time, if that is a later one. It takes no time in proportion to the size.
+    fn advance(&mut self, now_ms: u64);
+
+    /// Empties it, and takes its clock back to 1970.
+    fn reset(&mut self);
+
+    fn stats(&self, now_ms: u64) -> SketchStats;
+}
+
+impl SketchStats {
+    pub(crate) fn new(clock: Option<SliceClock>, total: u64, bytes: u64, error: f64) -> Self {
+        Self {
+            layout: if clock.is_some() { "native" } else { "redisbloom" },
+            window: clock.map(|it| Duration::from_secs(it.window.seconds.into())),
+            slices: clock.map(|it| it.window.slices),
+            total,
+            bytes,
+            error,
+            format_version: clock.map(|_| FORMAT_VERSION),
+        }
+    }
+}

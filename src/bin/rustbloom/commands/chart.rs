@@ -1,0 +1,34 @@
+//! Bar charts for a terminal.
+
+const BAR_CELLS: f64 = 30.0;
+const EIGHTHS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
+
+/// A count, its share of the total and its bar, in columns of one width. `most` has the longest bar.
+pub fn row(count: u64, most: u64, total: u64) -> String {
+    let eighths = (8.0 * BAR_CELLS * count as f64 / most.max(1) as f64).ceil() as usize;
+    let (bar, share) = (
+        "█".repeat(eighths / 8) + EIGHTHS[eighths % 8],
+        100.0 * count as f64 / total.max(1) as f64,
+    );
+    format!(
+        "{count:>digits$} {share:5.1}% {bar:<cells$}",
+        digits = most.to_string().len(),
+        cells = BAR_CELLS as usize
+    )
+}
+
+/// An item as text that cannot steer the terminal.
+pub fn harmless(item: &[u8]) -> String {
+    let mut text = String::new();
+    for chunk in item.utf8_chunks() {
+        for letter in chunk.valid().chars() {
+            if letter.is_control() {
+                text.extend(letter.escape_default())
+            } else {
+                text.push(letter)
+            }
+        }
+        text += &chunk.invalid().escape_ascii().to_string();
+    }
+    text
+}

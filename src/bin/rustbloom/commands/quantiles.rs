@@ -1,0 +1,154 @@
+//! `quantiles`: how a column of numbers is spread.
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use rustbloom::TDigest;
+use serde_json::{Map, Value};
+
+use super::chart;
+use crate::input::{Input, Selection, Warnings};
+use crate::output::{print, warn};
+
+const COMPRESSION: u32 = 1000;
+const BINS: u32 = 12;
+
+/// Positive values that span more than this factor get bins of equal ratio, and not of equal width.
+const LOGARITHMIC_FROM: f64 = 100.0;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The numbers; standard input if none is named, or for -
+    files: Vec<PathBuf>,
+    /// Which to print, such as 0.5,0.99 or 99.9%
+    #[arg(short, long, value_name = "LIST", value_delimiter = ',', default_value = "0.5,0.9,0.95,0.99,0.999", value_parser = quantile)]
+    quantiles: Vec<f64>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+fn quantile(text: &str) -> Result<f64, &'static str> {
+    let plain = text.strip_suffix('%').map_or(text.into(), |percent| format!("{percent}e-2"));
+    plain
+        .trim()
+        .parse()
+        .ok()
+        .filter(|q| (0.0..=1.0).contains(q))
+        .ok_or("expected 0 to 1, or a percentage such as 99.9%")
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let digest = read(&Input::new(&args.files, &args.selection)?)?;
+    let estimates = args
+        .quantiles
+        .iter()
+        .map(|&q| (format!("p{}", rounded(100.0 * q, 12)), digest.quantile(q)));
+    let head = [
+        ("min".into(), digest.min()),
+        ("mean".into(), digest.trimmed_mean(0.0, 1.0).map(|it| rounded(it, 12))),
+    ];
+    let rows = head.into_iter().chain(estimates).chain([("max".into(), digest.max())]);
+    let (rows, count) =
+        (rows.filter_map(|(name, value)| Some((name, value?))), digest.stats().total);
+    let text = if args.json {
+        let object: Map<_, _> = rows
+            .map(|(name, value)| (name, value.into()))
+            .chain([("count".into(), count.into())])
+            .collect();
+        format!("{}\n", Value::from(object))
+    } else if io::stdout().is_terminal() {
+        let rows: String =
+            rows.map(|(name, value)| format!("{name:<8}{}\n", shown(rounded(value, 6)))).collect();
+        format!("count   {count}\n{rows}\n{}", histogram(&digest))
+    } else {
+        format!(
+            "count\t{count}\n{}",
+            rows.map(|(name, value)| format!("{name}\t{}\n", shown(value))).collect::<String>()
+        )
+    };
+    print(text.as_bytes())
+}
+
+fn read(input: &Input) -> Result<TDigest> {
+    let (mut digest, mut skipped, mut example) = (TDigest::new(COMPRESSION)?, 0_u64, None);
+    input.each_batch("reading", Warnings::Records, |batch| {
+        for item in batch.items {
+            let number = str::from_utf8(item).ok().and_then(|text| text.trim().parse::<f64>().ok());
+            if let Some(number) = number.filter(|number| number.is_finite()) {
+                digest.add(number)?;
+                continue;
+            }
+            skipped += 1;
+            // The first may be a header, and tell less than the second.
+            if skipped <= 2 {
+                example = Some(chart::harmless(&item[..item.len().min(60)]));
+            }
+        }
+        Ok(())
+    })?;
+    let fault = example.map(|example| {
+        format!(
+            "{skipped} items are not numbers and were left out, such as \"{example}\"; a number has a decimal point \
+             and no unit or thousands separator, and --column or --field picks it from a line"
+        )
+    });
+    ensure!(digest.stats().total > 0, fault.unwrap_or("the input has no numbers".into()));
+    fault.into_iter().for_each(warn);
+    Ok(digest)
+}
+
+/// To so many significant digits.
+fn rounded(value: f64, digits: usize) -> f64 {
+    format!("{value:.*e}", digits - 1)
+        .parse()
+        .ok()
+        .filter(|it: &f64| it.is_finite())
+        .unwrap_or(value)
+}
+
+fn shown(value: f64) -> String {
+    if value == 0.0 || (1e-6..1e16).contains(&value.abs()) {
+        value.to_string()
+    } else {
+        format!("{value:e}")
+    }
+}
+
+/// Each bin has the values from its label up to the next.
+fn histogram(digest: &TDigest) -> String {
+    let (Some(min), Some(max), total) = (digest.min(), digest.max(), digest.stats().total) else {
+        return String::new();
+    };
+    let edge = |bin: u32| match f64::from(bin) / f64::from(BINS) {
+        share if min > 0.0 && max > LOGARITHMIC_FROM * min => {
+            min.powf(1.0 - share) * max.powf(share)
+        }
+        share => min * (1.0 - share) + max * share,
+    };
+    let digits = 3 + (min.abs().max(max.abs()) / (max - min)).log10().clamp(0.0, 12.0) as usize;
+    let mut edges: Vec<f64> = (1..BINS)
+        .map(|bin| rounded(edge(bin), digits))
+        .filter(|&it| it > min && it <= max)
+        .collect();
+    edges.insert(0, min);
+    edges.dedup();
+    let below =
+        |edge: f64| (digest.cdf(edge.next_down()).unwrap_or(0.0) * total as f64).round() as u64;
+    let ends = edges[1..].iter().map(|&edge| below(edge)).chain([total]);
+    let counts: Vec<u64> =
+        edges.iter().zip(ends).map(|(&edge, end)| end.saturating_sub(below(edge))).collect();
+    let labels: Vec<String> =
+        edges.iter().map(|&edge| shown(rounded(edge, digits.max(6)))).collect();
+    let (width, most) = (
+        labels.iter().map(String::len).max().unwrap_or(0),
+        counts.iter().copied().max().unwrap_or(0),
+    );
+    let line = |(label, count): (&String, u64)| {
+        format!("≥ {label:<width$} {}\n", chart::row(count, most, total).trim_end())
+    };
+    labels.iter().zip(counts).map(line).collect()
+}

@@ -1,0 +1,155 @@
+//! The most frequent items of a stream, in fixed memory (Manku and Motwani, "Approximate Frequency
+//! Counts over Data Streams", 2002).
+//!
+//! Items are counted exactly in a table. When it is full, the half with the lowest counts is dropped.
+//! An item that comes in later may have been among those, so the highest count ever dropped bounds how
+//! much it lacks. Unlike a Top-K sketch this gives exact counts for most files, and says when it does not.
+
+use std::cmp::Reverse;
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+pub const ENTRIES_MAX: usize = 1 << 17;
+const SLOTS: usize = 4 * ENTRIES_MAX;
+const NAME_BYTES_MAX: usize = 8 << 20;
+
+/// A slot has an entry's index plus 1 in its low bits, and above them some bits of the entry's hash.
+const INDEX_MASK: u32 = 2 * ENTRIES_MAX as u32 - 1;
+
+#[derive(Clone, Copy)]
+struct Entry {
+    hash: u64,
+    count: u64,
+    /// How often it may have come before it was entered.
+    missed: u64,
+    /// Of its name, which begins where the one before ends.
+    end: usize,
+}
+
+pub struct Counted<'a> {
+    pub item: &'a [u8],
+    pub count: u64,
+    /// By how much the count may be too low.
+    pub missed: u64,
+}
+
+pub struct Frequent {
+    k: usize,
+    /// Random, so that nobody can prepare lines that collide.
+    seed: u64,
+    slots: Vec<u32>,
+    entries: Vec<Entry>,
+    names: Vec<u8>,
+    name_bytes_max: usize,
+    /// No item outside the table has come more often.
+    pub floor: u64,
+}
+
+impl Frequent {
+    /// It always keeps the `k` highest, which is at most half the table.
+    pub fn new(k: usize) -> Self {
+        Self {
+            k,
+            seed: fastrand::u64(..),
+            slots: vec![0; SLOTS],
+            entries: Vec::with_capacity(ENTRIES_MAX),
+            names: Vec::with_capacity(NAME_BYTES_MAX),
+            name_bytes_max: NAME_BYTES_MAX,
+            floor: 0,
+        }
+    }
+
+    pub fn add_all(&mut self, items: &[&[u8]]) {
+        // All hashes first, so that the CPU can overlap the table's cache misses.
+        let hashes: Vec<u64> =
+            items.iter().map(|item| xxh3_64_with_seed(item, self.seed)).collect();
+        for (item, hash) in items.iter().zip(hashes) {
+            match self.find(hash) {
+                Ok(index) => self.entries[index].count += 1,
+                Err(slot) => self.enter(slot, item, hash),
+            }
+        }
+    }
+
+    /// The entry's index, or else the free slot for it. A 64-bit hash stands for the item.
+    #[inline]
+    fn find(&self, hash: u64) -> Result<usize, usize> {
+        let mut slot = (hash >> 32) as usize % SLOTS;
+        loop {
+            let held = self.slots[slot];
+            let Some(index) = ((held & INDEX_MASK) as usize).checked_sub(1) else {
+                return Err(slot);
+            };
+            if held ^ hash as u32 <= INDEX_MASK && self.entries[index].hash == hash {
+                return Ok(index);
+            }
+            slot = (slot + 1) % SLOTS;
+        }
+    }
+
+    #[inline]
+    fn enter(&mut self, slot: usize, item: &[u8], hash: u64) {
+        self.names.extend_from_slice(item);
+        self.entries.push(Entry { hash, count: 1, missed: self.floor, end: self.names.len() });
+        self.slots[slot] = hash as u32 & !INDEX_MASK | self.entries.len() as u32;
+        if self.entries.len() == ENTRIES_MAX || self.names.len() >= self.name_bytes_max {
+            self.drop_half();
+        }
+    }
+
+    #[cold]
+    fn drop_half(&mut self) {
+        let (len, kept) = (self.entries.len(), (self.entries.len() / 2).max(self.k));
+        if kept < len {
+            let mut bounds: Vec<u64> = self.entries.iter().map(|it| it.count + it.missed).collect();
+            let (higher, &mut cut, _) =
+                bounds.select_nth_unstable_by_key(kept, |&bound| Reverse(bound));
+            self.keep_above(cut, higher.iter().filter(|&&bound| bound == cut).count());
+        }
+        // Only `k` very long items can need more.
+        self.name_bytes_max = NAME_BYTES_MAX.max(self.names.len() + NAME_BYTES_MAX / 8);
+    }
+
+    /// Keeps the entries that may have come more often than `cut`, and the first `ties` of those at it.
+    fn keep_above(&mut self, cut: u64, mut ties: usize) {
+        let (mut start, mut end) = (0, 0);
+        self.entries.retain_mut(|entry| {
+            let (name, bound) =
+                (std::mem::replace(&mut start, entry.end)..entry.end, entry.count + entry.missed);
+            let is_kept = bound > cut || (bound == cut && ties > 0);
+            if is_kept {
+                ties -= usize::from(bound == cut);
+                entry.end = end + name.len();
+                self.names.copy_within(name, std::mem::replace(&mut end, entry.end));
+            }
+            is_kept
+        });
+        self.names.truncate(end);
+        self.floor = self.floor.max(cut);
+        self.slots.fill(0);
+        for (link, entry) in (1..).zip(&self.entries) {
+            let slot = self.find(entry.hash).expect_err("each hash is entered once");
+            self.slots[slot] = entry.hash as u32 & !INDEX_MASK | link;
+        }
+    }
+
+    /// The first `k` by falling count, and equal counts by their bytes.
+    pub fn top(&self) -> Vec<Counted<'_>> {
+        let mut start = 0;
+        let counted = |&Entry { count, missed, end, .. }| Counted {
+            item: &self.names[std::mem::replace(&mut start, end)..end],
+            count,
+            missed,
+        };
+        let mut all: Vec<_> = self.entries.iter().map(counted).collect();
+        let order = |a: &Counted<'_>, b: &Counted<'_>| {
+            b.count.cmp(&a.count).then_with(|| a.item.cmp(b.item))
+        };
+        if all.len() > self.k {
+            all.select_nth_unstable_by(self.k, order);
+            all.truncate(self.k);
+        }
+        all.sort_unstable_by(order);
+        all
+    }
+}

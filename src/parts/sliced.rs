@@ -1,0 +1,163 @@
+//! An array of cells that each have a word for every live slice of a window. Part of the format of
+//! windowed sketches.
+//!
+//! Opening a slice touches nothing. Each group of cells keeps the tick of its last write, and the
+//! next write to it moves its words up to their new ages.
+//!
+//! ```text
+//! group: tick | cell 0: a word for each age | cell 1 | cell 2 | cell 3
+//! ```
+//!
+//! The tick is cut to a word. With words of 4 bytes, a group that lies untouched for just 2^32 slices,
+//! which is two years at the least, shows its old counts for one more window.
+
+use super::grid::{Columns, Grid};
+use crate::base::array::{Bytes, clear, zeroed};
+use crate::base::error::Result;
+use crate::base::heap::heap_blocks;
+use crate::base::window::Window;
+use crate::cpu::prefetch;
+
+/// More would spread a cell and its tick over more cache lines, and fewer would take more memory.
+const GROUP_CELLS: usize = 4;
+
+/// Words have `N` bytes, and are 0 when empty.
+#[derive(Clone)]
+pub(crate) struct Sliced<const N: usize> {
+    bytes: Bytes,
+    ring_len: usize,
+}
+
+heap_blocks!(impl[const N: usize] Sliced<N> { bytes });
+
+impl<const N: usize> Sliced<N> {
+    pub(crate) fn bytes_for(cells: u64, window: Window) -> u64 {
+        let group_bytes = N * (1 + GROUP_CELLS * window.ring_len());
+        cells.div_ceil(GROUP_CELLS as u64).saturating_mul(group_bytes as u64)
+    }
+
+    pub(crate) fn new(cells: u64, window: Window) -> Result<Self> {
+        Ok(Self { bytes: zeroed(Self::bytes_for(cells, window))?, ring_len: window.ring_len() })
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Any content is safe.
+    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut self.bytes
+    }
+
+    pub(crate) fn clear(&mut self) {
+        clear(&mut self.bytes);
+    }
+
+    #[inline(always)]
+    pub(crate) fn words_mut(&mut self) -> &mut [[u8; N]] {
+        self.bytes.as_chunks_mut().0
+    }
+
+    /// The indexes of the cell's tick and of its first word.
+    #[inline(always)]
+    fn locate(&self, cell: usize) -> (usize, usize) {
+        let group = cell / GROUP_CELLS;
+        (group * (1 + GROUP_CELLS * self.ring_len), cell * self.ring_len + group + 1)
+    }
+
+    /// How many slices have opened since the group's last write, up to all of them.
+    #[inline(always)]
+    fn lag(&self, group: usize, tick: u64) -> usize {
+        let mut stored = [0; 8];
+        stored[..N].copy_from_slice(&self.bytes.as_chunks::<N>().0[group]);
+        let lag = tick.wrapping_sub(u64::from_le_bytes(stored)) & u64::MAX >> (64 - 8 * N);
+        lag.min(self.ring_len as u64) as usize
+    }
+
+    /// The cell's words that are alive at this tick, after the age of the first of them.
+    #[inline(always)]
+    pub(crate) fn live(&self, cell: usize, tick: u64) -> (usize, &[[u8; N]]) {
+        let (group, first) = self.locate(cell);
+        let lag = self.lag(group, tick);
+        (lag, &self.bytes.as_chunks().0[first..first + self.ring_len - lag])
+    }
+
+    /// The cell's word of this age.
+    pub(crate) fn word(&self, cell: usize, tick: u64, age: usize) -> [u8; N] {
+        let (youngest, words) = self.live(cell, tick);
+        age.checked_sub(youngest).map_or([0; N], |index| words[index])
+    }
+
+    /// Brings the cell up to this tick, and gives the index of its word of age 0.
+    #[inline(always)]
+    pub(crate) fn open(&mut self, cell: usize, tick: u64) -> usize {
+        let (group, first) = self.locate(cell);
+        if self.words_mut()[group] != tick.to_le_bytes()[..N] {
+            self.age(group, tick);
+        }
+        first
+    }
+
+    /// The cell's words by age.
+    #[inline(always)]
+    pub(crate) fn open_all(&mut self, cell: usize, tick: u64) -> &mut [[u8; N]] {
+        let (first, len) = (self.open(cell, tick), self.ring_len);
+        &mut self.words_mut()[first..first + len]
+    }
+
+    #[cold]
+    fn age(&mut self, group: usize, tick: u64) {
+        let (lag, len) = (self.lag(group, tick), self.ring_len);
+        let words = &mut self.words_mut()[group..=group + GROUP_CELLS * len];
+        words[0].copy_from_slice(&tick.to_le_bytes()[..N]);
+        for cell in words[1..].chunks_mut(len) {
+            cell.copy_within(..len - lag, lag);
+            cell[..lag].fill([0; N]);
+        }
+    }
+
+    /// Prefetches an item's first cells in a grid.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, grid: &Grid, columns: Columns) {
+        let words = self.bytes.as_chunks::<N>().0;
+        grid.prefetch(
+            columns,
+            self.bytes.len(),
+            #[inline(always)]
+            |cell| {
+                let (group, first) = self.locate(cell);
+                prefetch(words, group);
+                prefetch(words, first + self.ring_len / 2);
+            },
+        );
+    }
+}
+
+impl Sliced<4> {
+    /// Of words that are counts.
+    #[inline(always)]
+    pub(crate) fn sum(&self, cell: usize, tick: u64) -> u64 {
+        self.live(cell, tick).1.iter().map(|&word| u64::from(u32::from_le_bytes(word))).sum()
+    }
+}
+
+/// The events of each slice: one cell.
+pub(crate) type Totals = Sliced<8>;
+
+impl Totals {
+    /// Replies give it as a signed integer.
+    pub(crate) const MAX: u64 = i64::MAX as u64;
+
+    pub(crate) fn raise(&mut self, tick: u64, age: usize, events: u64) {
+        let word = &mut self.open_all(0, tick)[age];
+        *word = u64::from_le_bytes(*word).saturating_add(events).min(Self::MAX).to_le_bytes();
+    }
+
+    pub(crate) fn of_age(&self, tick: u64, age: usize) -> u64 {
+        u64::from_le_bytes(self.word(0, tick, age)).min(Self::MAX)
+    }
+
+    pub(crate) fn total(&self, tick: u64) -> u64 {
+        (0..self.ring_len).fold(0, |sum, age| (sum + self.of_age(tick, age)).min(Self::MAX))
+    }
+}

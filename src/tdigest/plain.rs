@@ -1,0 +1,166 @@
+//! A t-digest without a window, as RedisBloom has it.
+//!
+//! ```text
+//! nodes: sorted centroids | buffered values (together at most 6 * compression + 10)
+//! node:  f64 mean | u64 weight
+//! ```
+//!
+//! Reads are not replicated, so they must not compress the digest. They compress a copy, which is
+//! cached until the next write.
+
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
+use super::compress::{self, Centroid, capacity_for};
+use super::curve::Curve;
+use crate::base::budget::Budget;
+use crate::base::error::{Error, Result, require};
+use crate::base::heap::heap_blocks;
+
+pub(super) const WEIGHT_MAX: u64 = i64::MAX as u64;
+pub(super) const OVERHEAD_BYTES: u64 = 136;
+
+pub(crate) struct Plain {
+    pub(super) compression: u64,
+    pub(super) min: f64,
+    pub(super) max: f64,
+    /// The centroids of the last compression, sorted, and then what has come since.
+    pub(super) nodes: Vec<Centroid>,
+    pub(super) counts: Counts,
+    curve: OnceLock<Curve>,
+}
+
+heap_blocks!(Centroid {});
+heap_blocks!(Plain { nodes, curve });
+
+/// By hand, so that a copy has the room for its buffer that it was charged for.
+impl Clone for Plain {
+    fn clone(&self) -> Self {
+        let mut nodes = Vec::with_capacity(self.nodes.capacity());
+        nodes.extend_from_slice(&self.nodes);
+        Self { nodes, curve: OnceLock::new(), ..*self }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Counts {
+    pub(crate) merged_nodes: u64,
+    pub(crate) unmerged_nodes: u64,
+    pub(crate) merged_weight: u64,
+    pub(crate) unmerged_weight: u64,
+    pub(crate) compressions: u64,
+}
+
+pub(super) fn bytes_for(compression: u64) -> u64 {
+    capacity_for(compression).saturating_mul(size_of::<Centroid>() as u64)
+}
+
+/// How far an estimate's rank may be off, as a share of the observations.
+pub(super) fn error_of(compression: u64) -> f64 {
+    1.0 / compression as f64
+}
+
+impl Plain {
+    pub(super) fn new(compression: u64, budget: &dyn Budget) -> Result<Self> {
+        require(compression > 0, "the compression must be at least 1")?;
+        budget.allow(OVERHEAD_BYTES, bytes_for(compression))?;
+        let mut nodes = Vec::new();
+        let capacity = usize::try_from(capacity_for(compression)).unwrap_or(usize::MAX);
+        nodes
+            .try_reserve_exact(capacity)
+            .map_err(|_| Error::OutOfMemory(bytes_for(compression)))?;
+        let (counts, curve) = (Counts::default(), OnceLock::new());
+        Ok(Self { compression, min: f64::MAX, max: f64::MIN, nodes, counts, curve })
+    }
+
+    /// Fills a new digest with all that `inputs` have seen, which is at most [`WEIGHT_MAX`].
+    pub(super) fn absorb(&mut self, inputs: &[&Self]) {
+        let total = inputs.iter().map(|it| it.observations()).sum();
+        for input in inputs {
+            self.compress();
+            for &centroid in compress::refined(&input.centroids(), total, self.compression).iter() {
+                self.push(centroid);
+            }
+        }
+    }
+
+    /// How many nodes it has room for.
+    pub(super) fn capacity(&self) -> u64 {
+        capacity_for(self.compression)
+    }
+
+    pub(super) fn observations(&self) -> u64 {
+        self.counts.merged_weight + self.counts.unmerged_weight
+    }
+
+    /// The least and the greatest observation.
+    pub(super) fn extremes(&self) -> Option<(f64, f64)> {
+        (self.observations() > 0).then_some((self.min, self.max))
+    }
+
+    /// The values are finite, and there is room for their weight.
+    pub(super) fn add(&mut self, values: &[f64]) {
+        self.curve.take();
+        values.iter().for_each(|&mean| self.push(Centroid { mean, weight: 1 }));
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.nodes.clear();
+        self.curve.take();
+        (self.min, self.max, self.counts) = (f64::MAX, f64::MIN, Counts::default());
+    }
+
+    /// `None` if the digest is empty. It is kept until the next write, if the budget has room.
+    pub(super) fn curve(&self, budget: &dyn Budget) -> Option<Cow<'_, Curve>> {
+        if let Some(kept) = self.curve.get() {
+            return Some(Cow::Borrowed(kept));
+        }
+        let curve = Curve::new(&self.centroids(), self.min, self.max)?;
+        Some(match budget.allow_cache(curve.bytes()) {
+            true => Cow::Borrowed(self.curve.get_or_init(|| curve)),
+            false => Cow::Owned(curve),
+        })
+    }
+
+    /// The nodes as compressing would leave them.
+    pub(super) fn centroids(&self) -> Cow<'_, [Centroid]> {
+        match self.nodes.split_at(self.counts.merged_nodes as usize) {
+            (merged, []) => merged.into(),
+            (merged, unmerged) => {
+                compress::compress(merged, unmerged, self.observations(), self.compression).into()
+            }
+        }
+    }
+
+    #[inline]
+    fn push(&mut self, node: Centroid) {
+        if self.nodes.len() as u64 >= self.capacity() - 1 {
+            self.compress_now();
+        }
+        if node.mean < self.min {
+            self.min = node.mean;
+        }
+        if node.mean > self.max {
+            self.max = node.mean;
+        }
+        self.nodes.push(node);
+        self.counts.unmerged_nodes += 1;
+        self.counts.unmerged_weight += node.weight;
+    }
+
+    pub(super) fn compress(&mut self) {
+        if self.counts.unmerged_nodes > 0 {
+            self.compress_now();
+        }
+    }
+
+    fn compress_now(&mut self) {
+        let merged_weight = self.observations();
+        let centroids = self.centroids().into_owned();
+        self.nodes.clear();
+        self.nodes.extend(centroids);
+        let (merged_nodes, compressions) =
+            (self.nodes.len() as u64, self.counts.compressions.saturating_add(1));
+        self.counts = Counts { merged_nodes, merged_weight, compressions, ..Counts::default() };
+    }
+}

@@ -1,0 +1,198 @@
+//! A t-digest with a window: a plain digest for each live slice.
+//!
+//! Estimates come from all their centroids side by side, so joining them loses no accuracy. Slices are
+//! saved as they stand, with their buffers, so replicas agree to the byte.
+//!
+//! ```text
+//! seconds | slices | tick | compression
+//! for each age: min | max | merged nodes | all nodes | compressions | the nodes, in pieces
+//! ```
+
+use std::borrow::Cow;
+use std::ffi::CStr;
+use std::sync::OnceLock;
+
+use super::compress::Centroid;
+use super::curve::Curve;
+use super::plain::{Counts, OVERHEAD_BYTES, Plain, WEIGHT_MAX, bytes_for, error_of};
+use crate::base::array::{Bytes, zeroed};
+use crate::base::budget::{Budget, Unlimited};
+use crate::base::error::{Result, verify};
+use crate::base::heap::heap_blocks;
+use crate::base::window::SliceClock;
+use crate::storage::{Form, Sink, Source};
+
+const NODE_BYTES: usize = 16;
+
+pub(crate) struct Windowed {
+    clock: SliceClock,
+    /// By age.
+    slices: Vec<Plain>,
+    cache: OnceLock<Cache>,
+}
+
+struct Cache {
+    curve: Curve,
+    /// How many slices were alive.
+    slices: usize,
+}
+
+heap_blocks!(Cache { curve });
+heap_blocks!(Windowed { slices, cache });
+
+impl Clone for Windowed {
+    fn clone(&self) -> Self {
+        Self { clock: self.clock, slices: self.slices.clone(), cache: OnceLock::new() }
+    }
+}
+
+/// The least and the greatest observation.
+pub(super) fn extremes(digests: &[Plain]) -> Option<(f64, f64)> {
+    let lesser = |a: f64, b: f64| if b < a { b } else { a };
+    digests
+        .iter()
+        .filter_map(Plain::extremes)
+        .reduce(|a, b| (lesser(a.0, b.0), -lesser(-a.1, -b.1)))
+}
+
+impl Windowed {
+    pub(super) fn new(compression: u64, clock: SliceClock, budget: &dyn Budget) -> Result<Self> {
+        let (len, each) =
+            (clock.window.ring_len(), bytes_for(compression).saturating_add(OVERHEAD_BYTES));
+        budget.allow(OVERHEAD_BYTES, each.saturating_mul(len as u64))?;
+        let mut slices = Vec::with_capacity(len);
+        for _ in 0..len {
+            slices.push(Plain::new(compression, &Unlimited)?);
+        }
+        Ok(Self { clock, slices, cache: OnceLock::new() })
+    }
+
+    /// How many of its slices have expired by this tick.
+    fn lag(&self, tick: u64) -> usize {
+        (tick - self.clock.tick).min(self.slices.len() as u64) as usize
+    }
+
+    pub(super) fn live(&self, now_ms: u64) -> &[Plain] {
+        &self.slices[..self.slices.len() - self.lag(self.clock.at(now_ms).tick)]
+    }
+
+    pub(super) fn add(&mut self, values: &[f64]) {
+        self.cache.take();
+        self.slices[0].add(values);
+    }
+
+    /// Fills a new digest slice by slice, from others of its window whose clocks are no later.
+    pub(super) fn absorb(&mut self, inputs: &[&Self]) {
+        for (age, slice) in self.slices.iter_mut().enumerate() {
+            let parts = inputs
+                .iter()
+                .filter_map(|it| it.slices.get(age.checked_sub(it.lag(self.clock.tick))?));
+            slice.absorb(&parts.collect::<Vec<_>>());
+            slice.compress();
+        }
+    }
+
+    pub(super) fn curve(&self, now_ms: u64, budget: &dyn Budget) -> Option<Cow<'_, Curve>> {
+        let live = self.live(now_ms);
+        if let Some(kept) = self.cache.get().filter(|it| it.slices == live.len()) {
+            return Some(Cow::Borrowed(&kept.curve));
+        }
+        let (min, max) = extremes(live)?;
+        let mut centroids = Vec::new();
+        live.iter().for_each(|slice| centroids.extend_from_slice(&slice.centroids()));
+        centroids.sort_by(|a, b| a.mean.total_cmp(&b.mean));
+        let curve = Curve::new(&centroids, min, max)?;
+        if self.cache.get().is_some() || !budget.allow_cache(curve.bytes()) {
+            return Some(Cow::Owned(curve));
+        }
+        Some(Cow::Borrowed(&self.cache.get_or_init(|| Cache { curve, slices: live.len() }).curve))
+    }
+}
+
+/// Fills an empty slice. `room` is the weight that it may have.
+fn load_slice(slice: &mut Plain, source: &mut dyn Source, room: u64) -> Result<()> {
+    (slice.min, slice.max) = (source.double()?, source.double()?);
+    let (merged_nodes, nodes, compressions) =
+        (source.unsigned()?, source.unsigned()?, source.unsigned()?);
+    verify(slice.min.is_finite() && slice.max.is_finite(), "an extreme is not a number")?;
+    verify(merged_nodes <= nodes && nodes <= slice.capacity(), "there are too many nodes")?;
+    let mut bytes: Bytes = zeroed(nodes * NODE_BYTES as u64)?;
+    source.pieces(&mut bytes)?;
+    let node = |&[mean, weight]: &[[u8; 8]; 2]| Centroid {
+        mean: f64::from_le_bytes(mean),
+        weight: u64::from_le_bytes(weight),
+    };
+    slice.nodes.extend(bytes.as_chunks().0.as_chunks().0.iter().map(node));
+    let (merged, unmerged) = slice.nodes.split_at(merged_nodes as usize);
+    let weight = |nodes: &[Centroid]| nodes.iter().map(|it| it.weight).fold(0, u64::saturating_add);
+    verify(weight(&slice.nodes) <= room, "the weights add up to too much")?;
+    verify(
+        slice.nodes.iter().all(|it| it.mean.is_finite() && it.weight > 0)
+            && merged.is_sorted_by(|a, b| a.mean <= b.mean),
+        "a node is out of range or out of order",
+    )?;
+    let (merged_weight, unmerged_weight, unmerged_nodes) =
+        (weight(merged), weight(unmerged), nodes - merged_nodes);
+    slice.counts =
+        Counts { merged_nodes, unmerged_nodes, merged_weight, unmerged_weight, compressions };
+    Ok(())
+}
+
+impl Form for Windowed {
+    const TYPE_NAME: &'static CStr = c"rbloom-TD";
+
+    fn load(version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
+        let clock = source.clock(version)?;
+        let (mut digest, mut room) = (Self::new(source.unsigned()?, clock, budget)?, WEIGHT_MAX);
+        for slice in &mut digest.slices {
+            load_slice(slice, source, room)?;
+            room -= slice.observations();
+        }
+        Ok(digest)
+    }
+
+    fn save(&self, sink: &mut dyn Sink) {
+        sink.clock(self.clock);
+        sink.unsigned(self.slices[0].compression);
+        for Plain { min, max, nodes, counts, .. } in &self.slices {
+            [*min, *max].into_iter().for_each(|it| sink.double(it));
+            [counts.merged_nodes, nodes.len() as u64, counts.compressions]
+                .into_iter()
+                .for_each(|it| sink.unsigned(it));
+            let words =
+                nodes.iter().flat_map(|it| [it.mean.to_le_bytes(), it.weight.to_le_bytes()]);
+            sink.pieces(words.collect::<Vec<_>>().as_flattened());
+        }
+    }
+
+    fn bytes(&self) -> u64 {
+        OVERHEAD_BYTES
+            + self.slices.len() as u64 * (OVERHEAD_BYTES + bytes_for(self.slices[0].compression))
+    }
+
+    fn reset(&mut self) {
+        self.slices.iter_mut().for_each(Plain::clear);
+        (self.clock.tick, self.cache) = (0, OnceLock::new());
+    }
+
+    fn total(&self, now_ms: u64) -> u64 {
+        self.live(now_ms).iter().map(Plain::observations).sum()
+    }
+
+    fn error(&self) -> f64 {
+        error_of(self.slices[0].compression)
+    }
+
+    #[inline]
+    fn clock(&self) -> Option<SliceClock> {
+        Some(self.clock)
+    }
+
+    fn advance(&mut self, now_ms: u64) {
+        let clock = self.clock.at(now_ms);
+        let lag = self.lag(clock.tick);
+        self.slices.rotate_right(lag);
+        self.slices[..lag].iter_mut().for_each(Plain::clear);
+        (self.clock, self.cache) = (clock, OnceLock::new());
+    }
+}

@@ -1,0 +1,250 @@
+//! HeavyKeeper's grid, whatever holds its cells. Every step is part of the format.
+//!
+//! ```text
+//! grid: depth rows of width cells; cell: u32 fingerprint | u32 count
+//! ```
+
+use super::decay::{Decay, Decayed, Generator};
+use crate::base::array::Bytes;
+use crate::base::budget::Budget;
+use crate::base::error::{Result, require};
+use crate::base::heap::heap_blocks;
+use crate::cpu::{Kernel, LANES};
+use crate::parts::grid::{Columns, Grid};
+use crate::storage::{Sink, Source, narrow};
+
+/// RedisBloom's seed for an item's MurmurHash2 fingerprint.
+pub(super) const FINGERPRINT_SEED: u32 = 1919;
+
+/// Every addition visits every row, so depth is time. Accuracy gains nothing beyond about 20.
+const DEPTH_MAX: u32 = 1024;
+
+/// Saving writes every place, used or not, and builds their records in one piece of memory.
+const K_MAX: u32 = 1 << 24;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Spec {
+    pub(crate) k: u32,
+    pub(crate) width: u32,
+    pub(crate) depth: u32,
+    pub(crate) decay: f64,
+}
+
+impl Spec {
+    /// Sizes that suit `k`. On skewed streams a width of 15 k finds over 99% of the true top `k`.
+    /// The added 200 keep a small `k` as good.
+    pub(crate) fn defaults(k: u32) -> Self {
+        Self { k, width: k.saturating_mul(15).saturating_add(200), depth: 7, decay: 0.9 }
+    }
+
+    pub(super) fn cells(&self) -> u64 {
+        u64::from(self.width) * u64::from(self.depth)
+    }
+
+    /// Checks the sizes. `ask` asks the budget for them.
+    pub(super) fn admit(
+        &self,
+        budget: &dyn Budget,
+        ask: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        require(
+            self.k > 0 && self.width > 0 && self.depth > 0,
+            "k, width and depth must be at least 1",
+        )?;
+        require(self.decay > 0.0 && self.decay <= 1.0, "the decay must be above 0 and at most 1")?;
+        ask()?;
+        require(
+            self.depth <= DEPTH_MAX || !budget.limits_apply(),
+            "the depth must be at most 1024",
+        )?;
+        require(self.k <= K_MAX || !budget.limits_apply(), "k must be at most 16777216")
+    }
+
+    /// The fields that both forms begin with.
+    pub(super) fn load(source: &mut dyn Source) -> Result<Self> {
+        let mut size = || source.unsigned().and_then(narrow);
+        Ok(Self { k: size()?, width: size()?, depth: size()?, decay: source.double()? })
+    }
+
+    pub(super) fn save(&self, sink: &mut dyn Sink) {
+        [self.k, self.width, self.depth].into_iter().for_each(|size| sink.unsigned(size.into()));
+        sink.double(self.decay);
+    }
+}
+
+pub(super) type Cell = [u8; 8];
+
+/// The owner's fingerprint, and its count.
+#[inline(always)]
+pub(super) fn unpack(cell: Cell) -> (u32, u32) {
+    let word = u64::from_le_bytes(cell);
+    (word as u32, (word >> 32) as u32)
+}
+
+#[inline(always)]
+pub(super) fn pack(fingerprint: u32, count: u32) -> Cell {
+    (u64::from(fingerprint) | u64::from(count) << 32).to_le_bytes()
+}
+
+/// The cell's count, if the item owns it.
+#[inline(always)]
+pub(super) fn own_count(cell: Cell, fingerprint: u32) -> u32 {
+    let (owner, count) = unpack(cell);
+    std::hint::select_unpredictable(owner == fingerprint, count, 0)
+}
+
+/// The cells that writes go to.
+pub(super) trait Cells {
+    /// The index in [`Self::all`] of the grid's cell `at`.
+    fn open(&mut self, at: usize) -> usize;
+    fn all(&mut self) -> &mut [Cell];
+}
+
+impl Cells for Bytes {
+    #[inline(always)]
+    fn open(&mut self, at: usize) -> usize {
+        at
+    }
+
+    #[inline(always)]
+    fn all(&mut self) -> &mut [Cell] {
+        self.as_chunks_mut().0
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Located<'a> {
+    pub(super) item: &'a [u8],
+    pub(super) columns: Columns,
+    pub(super) fingerprint: u32,
+}
+
+#[derive(Clone)]
+pub(super) struct Keeper {
+    pub(super) grid: Grid,
+    pub(super) decay: Decay,
+    pub(super) generator: Generator,
+}
+
+heap_blocks!(Keeper { decay });
+
+impl Keeper {
+    pub(super) fn new(spec: &Spec) -> Self {
+        let grid = Grid::new(spec.width.into(), spec.depth.into());
+        Self { grid, decay: Decay::new(spec.decay), generator: Generator(0) }
+    }
+
+    pub(super) fn spec(&self, k: u32) -> Spec {
+        Spec {
+            k,
+            width: self.grid.width as u32,
+            depth: self.grid.depth as u32,
+            decay: self.decay.base,
+        }
+    }
+
+    /// An item shares each of its cells with about this share of all events.
+    pub(super) fn error(&self) -> f64 {
+        1.0 / self.grid.width as f64
+    }
+
+    /// Counts the item, and returns its estimate. `units` is at least 1.
+    #[inline(always)]
+    pub(super) fn add(
+        &mut self,
+        kernel: impl Kernel,
+        cells: &mut impl Cells,
+        located: &Located<'_>,
+        units: u32,
+    ) -> u32 {
+        match units {
+            1 => self.add_one(kernel, cells, located),
+            _ => self.add_many(kernel, cells, located, units),
+        }
+    }
+
+    /// Writes `count` to a cell that the item owns, or else over its cell with the lowest count, if
+    /// that is lower. Estimates and later single adds then go on from it.
+    #[inline(always)]
+    pub(super) fn claim_cell(
+        &self,
+        kernel: impl Kernel,
+        cells: &mut impl Cells,
+        located: &Located<'_>,
+        count: u32,
+    ) {
+        let mut cheapest = (u32::MAX, 0);
+        self.grid.each_cell(kernel, located.item, located.columns, |at| {
+            let at = cells.open(at);
+            let (owner, held) = unpack(cells.all()[at]);
+            cheapest = cheapest.min((if owner == located.fingerprint { 0 } else { held }, at));
+        });
+        if cheapest.0 < count {
+            cells.all()[cheapest.1] = pack(located.fingerprint, count);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn add_one(
+        &mut self,
+        kernel: impl Kernel,
+        cells: &mut impl Cells,
+        located: &Located<'_>,
+    ) -> u32 {
+        let mut best = 0;
+        self.grid.each_pass(
+            kernel,
+            located.item,
+            located.columns,
+            #[inline(always)]
+            |indexes| {
+                let (mut places, mut held, mut thresholds) =
+                    ([0; LANES], [[0; 8]; LANES], [0; LANES]);
+                for (lane, &at) in indexes.iter().enumerate() {
+                    places[lane] = cells.open(at);
+                    held[lane] = cells.all()[places[lane]];
+                    thresholds[lane] = self.decay.threshold_at(unpack(held[lane]).1);
+                }
+                let decays = (self.generator.lanes(), thresholds);
+                best = best.max(kernel.count_in_cells(
+                    &mut held,
+                    indexes.len(),
+                    located.fingerprint,
+                    decays,
+                ));
+                let cells = cells.all();
+                for (&at, cell) in places[..indexes.len()].iter().zip(held) {
+                    cells[at] = cell;
+                }
+            },
+        );
+        best
+    }
+
+    #[inline(always)]
+    fn add_many(
+        &mut self,
+        kernel: impl Kernel,
+        cells: &mut impl Cells,
+        located: &Located<'_>,
+        units: u32,
+    ) -> u32 {
+        let mut best = 0;
+        self.grid.each_cell(kernel, located.item, located.columns, |at| {
+            let at = cells.open(at);
+            let cell = &mut cells.all()[at];
+            let (owner, count) = unpack(*cell);
+            let own_count = if owner == located.fingerprint || count == 0 {
+                count.saturating_add(units)
+            } else {
+                match self.decay.apply(count, units, &mut self.generator) {
+                    Decayed::DownTo(left) => return *cell = pack(owner, left),
+                    Decayed::Emptied(units_left) => units_left,
+                }
+            };
+            *cell = pack(located.fingerprint, own_count);
+            best = best.max(own_count);
+        });
+        best
+    }
+}
