@@ -225,6 +225,8 @@ def test_stats(server, family):
 
 def test_four_slices_take_at_most_six_times_the_memory(start, family):
     server, ratios = start("--lazyfree-lazy-user-del", "no"), []
+    # Or deleting the last key would free the server's own table too.
+    server("SET", "other", "x")
     for size in [1, 3, 10, 37, 100, 128, 160, 1000]:
         sizes = {"topk": [size], "cms": [20 * size, 5], "tdigest": ["COMPRESSION", size]}[family]
         charges = []

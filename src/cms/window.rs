@@ -71,11 +71,7 @@ impl Windowed {
                     columns,
                     #[inline(always)]
                     |cell| {
-                        let parts = self.counters.open_all(cell, tick);
-                        let count = u32::from_le_bytes(parts[0]).saturating_add(step);
-                        let older = parts[1..].iter().map(|&it| u64::from(u32::from_le_bytes(it)));
-                        least = (u64::from(count) + older.sum::<u64>()).min(least);
-                        parts[0] = count.to_le_bytes();
+                        least = self.counters.raise(cell, tick, step).min(least);
                     },
                 );
                 events = events.saturating_add(increment);

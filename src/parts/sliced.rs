@@ -16,7 +16,7 @@ use crate::base::array::{Bytes, clear, zeroed};
 use crate::base::error::Result;
 use crate::base::heap::heap_blocks;
 use crate::base::window::Window;
-use crate::cpu::prefetch;
+use crate::cpu::{LANES, prefetch};
 
 /// More would spread a cell and its tick over more cache lines, and fewer would take more memory.
 const GROUP_CELLS: usize = 4;
@@ -98,6 +98,28 @@ impl<const N: usize> Sliced<N> {
         first
     }
 
+    /// [`Self::open`] for several cells, with one branch for all.
+    #[inline(always)]
+    pub(crate) fn open_lanes(&mut self, cells: &[usize], tick: u64) -> [usize; LANES] {
+        let (mut firsts, mut is_stale, words) = ([0; LANES], false, self.bytes.as_chunks::<N>().0);
+        for (first, &cell) in firsts.iter_mut().zip(cells) {
+            let group;
+            (group, *first) = self.locate(cell);
+            is_stale |= words[group] != tick.to_le_bytes()[..N];
+        }
+        if is_stale {
+            cells.iter().for_each(|&cell| _ = self.open(cell, tick));
+        }
+        firsts
+    }
+
+    /// The words from age 1 on, of a cell that is up to date.
+    #[inline(always)]
+    pub(crate) fn older(&self, cell: usize) -> &[[u8; N]] {
+        let (_, first) = self.locate(cell);
+        &self.bytes.as_chunks().0[first + 1..first + self.ring_len]
+    }
+
     /// The cell's words by age.
     #[inline(always)]
     pub(crate) fn open_all(&mut self, cell: usize, tick: u64) -> &mut [[u8; N]] {
@@ -137,7 +159,26 @@ impl Sliced<4> {
     /// Of words that are counts.
     #[inline(always)]
     pub(crate) fn sum(&self, cell: usize, tick: u64) -> u64 {
-        self.live(cell, tick).1.iter().map(|&word| u64::from(u32::from_le_bytes(word))).sum()
+        sum(self.live(cell, tick).1)
+    }
+
+    /// Adds to the open slice, and returns the sum over all.
+    #[inline(always)]
+    pub(crate) fn raise(&mut self, cell: usize, tick: u64, step: u32) -> u64 {
+        let (open, older) = self.open_all(cell, tick).split_at_mut(1);
+        let count = u32::from_le_bytes(open[0]).saturating_add(step);
+        open[0] = count.to_le_bytes();
+        u64::from(count) + sum(older)
+    }
+}
+
+/// The usual four words take no loop.
+#[inline(always)]
+fn sum(words: &[[u8; 4]]) -> u64 {
+    let count = |&word: &[u8; 4]| u64::from(u32::from_le_bytes(word));
+    match <&[_; 4]>::try_from(words) {
+        Ok(four) => four.iter().map(count).sum(),
+        Err(_) => words.iter().map(count).sum(),
     }
 }
 

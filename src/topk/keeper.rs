@@ -98,6 +98,14 @@ pub(super) trait Cells {
     /// The index in [`Self::all`] of the grid's cell `at`.
     fn open(&mut self, at: usize) -> usize;
     fn all(&mut self) -> &mut [Cell];
+
+    /// [`Self::open`] for one pass.
+    #[inline(always)]
+    fn open_lanes(&mut self, indexes: &[usize]) -> [usize; LANES] {
+        let mut places = [0; LANES];
+        places.iter_mut().zip(indexes).for_each(|(place, &at)| *place = self.open(at));
+        places
+    }
 }
 
 impl Cells for Bytes {
@@ -198,12 +206,11 @@ impl Keeper {
             located.columns,
             #[inline(always)]
             |indexes| {
-                let (mut places, mut held, mut thresholds) =
-                    ([0; LANES], [[0; 8]; LANES], [0; LANES]);
-                for (lane, &at) in indexes.iter().enumerate() {
-                    places[lane] = cells.open(at);
-                    held[lane] = cells.all()[places[lane]];
-                    thresholds[lane] = self.decay.threshold_at(unpack(held[lane]).1);
+                let (places, cells) = (&cells.open_lanes(indexes)[..indexes.len()], cells.all());
+                let (mut held, mut thresholds) = ([[0; 8]; LANES], [0; LANES]);
+                for (lane, &at) in places.iter().enumerate() {
+                    held[lane] = cells[at];
+                    thresholds[lane] = self.decay.threshold_at(unpack(cells[at]).1);
                 }
                 let decays = (self.generator.lanes(), thresholds);
                 best = best.max(kernel.count_in_cells(
@@ -212,8 +219,7 @@ impl Keeper {
                     located.fingerprint,
                     decays,
                 ));
-                let cells = cells.all();
-                for (&at, cell) in places[..indexes.len()].iter().zip(held) {
+                for (&at, cell) in places.iter().zip(held) {
                     cells[at] = cell;
                 }
             },

@@ -14,8 +14,8 @@ use crate::base::budget::Budget;
 use crate::base::error::{Result, require};
 use crate::base::heap::heap_blocks;
 use crate::base::window::{RING_MAX, SliceClock};
-use crate::cpu::Kernel;
 use crate::cpu::batch::for_each_prefetched;
+use crate::cpu::{Kernel, LANES};
 use crate::hash::murmur::hash32;
 use crate::parts::sliced::{Sliced, Totals};
 use candidates::{BYTES_PER_K, Candidates};
@@ -50,6 +50,11 @@ impl Cells for Open<'_> {
     #[inline(always)]
     fn open(&mut self, at: usize) -> usize {
         self.0.open(at, self.1)
+    }
+
+    #[inline(always)]
+    fn open_lanes(&mut self, indexes: &[usize]) -> [usize; LANES] {
+        self.0.open_lanes(indexes, self.1)
     }
 
     #[inline(always)]
@@ -129,15 +134,15 @@ impl Windowed {
         if units > estimate.max(1) {
             self.keeper.claim_cell(kernel, &mut cells, located, units);
         }
-        let member = match self.candidates.find(located.item, located.fingerprint) {
+        let (member, count) = match self.candidates.find(located.item, located.fingerprint) {
             Some(member) => {
-                let count = &mut self.counts.open_all(member, tick)[0];
-                *count = u32::from_le_bytes(*count).saturating_add(units).to_le_bytes();
-                member
+                (member, self.counts.raise(member, tick, units).min(u32::MAX.into()) as u32)
             }
-            None => self.consider(kernel, located, estimate.max(units))?,
+            None => self
+                .consider(kernel, located, estimate.max(units))
+                .map(|it| (it, self.count_of(it, tick)))?,
         };
-        let expelled = self.candidates.rank(member, self.count_of(member, tick))?;
+        let expelled = self.candidates.rank(member, count)?;
         (self.count_of(expelled, tick) > 0).then(|| &*self.candidates.members()[expelled].name)
     }
 
@@ -150,20 +155,26 @@ impl Windowed {
         count: u32,
     ) -> Option<usize> {
         let (tick, threshold) = (self.clock.tick, self.candidates.threshold());
-        // Most items own too little in all rows together, which is quicker to see.
-        let mut at_most = u64::from(count);
+        // Most items fall short. Four slices, the usual number, show that in one vector.
+        let (mut best, mut rest) = ([0; 4], u64::from(count));
         self.keeper.grid.each_cell(
             kernel,
             located.item,
             located.columns,
             #[inline(always)]
             |at| {
-                let older = self.cells.open_all(at, tick)[1..].iter();
-                at_most +=
-                    older.map(|&cell| u64::from(own_count(cell, located.fingerprint))).sum::<u64>();
+                let own = |&cell: &Cell| own_count(cell, located.fingerprint);
+                let older = self.cells.older(at);
+                match <&[Cell; 4]>::try_from(older) {
+                    Ok(four) => best
+                        .iter_mut()
+                        .zip(four)
+                        .for_each(|(best, cell)| *best = own(cell).max(*best)),
+                    Err(_) => rest += older.iter().map(|cell| u64::from(own(cell))).sum::<u64>(),
+                }
             },
         );
-        if at_most <= threshold.into() {
+        if rest + u64::from(sum(&best)) <= threshold.into() {
             return None;
         }
         let mut counts = [0; RING_MAX];
