@@ -24,10 +24,10 @@ impl<I: Iterator, P: Copy + Default> PrefetchRing<I, P> {
         Self { items, ring: [P::default(); RING], prepared: 0, taken: 0, revisited: 0 }
     }
 
-    /// The next item in order. `prepare` must not depend on anything that the items in between can
+    /// Prepares more items, if it is time to. `prepare` must not depend on anything that the items in between can
     /// change. The items must stay ended once they have ended.
     #[inline(always)]
-    pub(crate) fn next(&mut self, prepare: impl Fn(I::Item) -> P) -> Option<P> {
+    pub(crate) fn fill(&mut self, prepare: impl Fn(I::Item) -> P) {
         if self.taken.is_multiple_of(BURST) {
             let mut prepared = self.prepared;
             while prepared < self.taken + RING
@@ -38,6 +38,11 @@ impl<I: Iterator, P: Copy + Default> PrefetchRing<I, P> {
             }
             self.prepared = prepared;
         }
+    }
+
+    /// The next item in order.
+    #[inline(always)]
+    pub(crate) fn take(&mut self) -> Option<P> {
         if self.taken == self.prepared {
             return None;
         }
@@ -47,10 +52,10 @@ impl<I: Iterator, P: Copy + Default> PrefetchRing<I, P> {
 
     /// Shows each prepared item once more, shortly before its turn.
     #[inline(always)]
-    pub(crate) fn revisit(&mut self, visit: impl Fn(P)) {
+    pub(crate) fn revisit(&mut self, visit: impl Fn(&mut P)) {
         self.revisited = self.revisited.max(self.taken);
-        while self.revisited < self.prepared.min(self.taken + SECOND_LEAD) {
-            visit(self.ring[self.revisited % RING]);
+        while self.revisited < self.prepared.min(self.taken + 1 + SECOND_LEAD) {
+            visit(&mut self.ring[self.revisited % RING]);
             self.revisited += 1;
         }
     }
@@ -84,25 +89,26 @@ impl<E> Step for Result<(), E> {
 /// The loop of every batch. `prepare` hashes an item and prefetches its memory, several items
 /// before `apply` gets the result. Both may use the kernel. It evaluates to the last [`Step`].
 ///
-/// The last, optional part is a second prefetch, whose address the first has fetched.
+/// The last, optional part is a second prefetch, whose address the first has fetched. It may
+/// complete what `prepare` gave.
 ///
 /// A macro, because `prepare` borrows the structure that `apply` changes, and both are compiled once
 /// for each kernel.
 macro_rules! for_each_prefetched {
-    ($items:expr, |$kernel:ident, $item:pat_param| $prepare:expr, |$prepared:pat_param| $apply:expr $(, if let $pattern:pat = $source:expr => |$soon:ident| $second:expr)? $(,)?) => {{
+    ($items:expr, |$kernel:ident, $item:pat_param| $prepare:expr, |$prepared:pat_param| $apply:expr $(, if let $pattern:pat = $source:expr => |$soon:pat_param| $second:expr)? $(,)?) => {{
         let mut ring = $crate::cpu::batch::PrefetchRing::new($items);
         $crate::cpu::with_kernel!(|$kernel| loop {
-            let next = ring.next(
+            ring.fill(
                 #[inline(always)]
                 |$item| $prepare,
             );
-            let Some($prepared) = next else { break $crate::cpu::batch::Step::CONTINUE };
             $(if let $pattern = $source {
                 ring.revisit(
                     #[inline(always)]
                     |$soon| $second,
                 );
             })?
+            let Some($prepared) = ring.take() else { break $crate::cpu::batch::Step::CONTINUE };
             let step = $apply;
             if $crate::cpu::batch::Step::ends_batch(&step) {
                 break step;

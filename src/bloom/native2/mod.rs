@@ -71,7 +71,7 @@ impl Native2 {
             items,
             |kernel, item| self.prepare(item.as_ref()),
             |hash| each(self.layers.holds(kernel, hash) | table.holds(kernel, hash)),
-            if let Some(table) = self.overflow.large_table() => |hash| table.prefetch_page(hash)
+            if let Some(table) = self.overflow.large_table() => |&mut hash| table.prefetch_page(hash)
         )
     }
 
@@ -101,7 +101,7 @@ impl Native2 {
             items,
             |kernel, item| self.prepare(item.as_ref()),
             |hash| each(self.add(kernel, hash, budget, &mut growth_error)),
-            if let Some(table) = self.overflow.large_table() => |hash| table.prefetch_for_insert(hash)
+            if let Some(table) = self.overflow.large_table() => |&mut hash| table.prefetch_for_insert(hash)
         )
     }
 

@@ -90,7 +90,7 @@ impl Table {
     }
 
     #[inline(always)]
-    pub(in crate::bloom) fn prefetch_for_insert(&self, hash: ItemHash) {
+    pub(super) fn prefetch_for_insert(&self, hash: ItemHash) {
         let (index, bucket, _) = self.locate(hash);
         self.pages.directory[index].prefetch_for_insert(bucket, self.packing);
     }

@@ -151,6 +151,11 @@ impl Ribbon {
     }
 
     #[inline(always)]
+    pub(super) fn prefetch_segment(&self, hash: ItemHash) {
+        prefetch(&self.directory, 8 * self.shape.segment_of(hash.high) as usize);
+    }
+
+    #[inline(always)]
     pub(super) fn locate(&self, hash: ItemHash) -> Probe {
         let index = self.shape.segment_of(hash.high);
         let Segment { first_word, blocks, seed } =

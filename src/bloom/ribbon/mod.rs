@@ -69,7 +69,7 @@ impl Static {
             items,
             |kernel, item| self.prepare(item.as_ref()),
             |located| each(self.holds(kernel, located)),
-            if let Some(table) = self.overflow.large_table() => |soon| table.prefetch_page(soon.0)
+            if let Some(filter) = Some(self) => |soon| filter.locate_soon(soon)
         )
     }
 
@@ -89,7 +89,7 @@ impl Static {
             items,
             |kernel, item| self.prepare(item.as_ref()),
             |located| each(self.add(kernel, located, budget)),
-            if let Some(table) = self.overflow.large_table() => |soon| table.prefetch_for_insert(soon.0)
+            if let Some(filter) = Some(&*self) => |soon| filter.locate_soon(soon)
         )
     }
 
@@ -99,14 +99,24 @@ impl Static {
         (hash, self.ribbon.locate(hash))
     }
 
+    /// [`Self::locate_soon`] fills in the probe.
     #[inline(always)]
     fn prepare(&self, item: &[u8]) -> (ItemHash, Probe) {
-        let (hash, probe) = self.locate(item);
-        self.ribbon.prefetch(probe);
+        let hash = ItemHash::of(item, self.spec.seed);
+        self.ribbon.prefetch_segment(hash);
         if let Some(table) = self.overflow.large_table() {
             table.prefetch_slot(hash);
         }
-        (hash, probe)
+        (hash, Probe::default())
+    }
+
+    #[inline(always)]
+    fn locate_soon(&self, (hash, probe): &mut (ItemHash, Probe)) {
+        *probe = self.ribbon.locate(*hash);
+        self.ribbon.prefetch(*probe);
+        if let Some(table) = self.overflow.large_table() {
+            table.prefetch_page(*hash);
+        }
     }
 
     #[inline(always)]
