@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use criterion::{BatchSize, Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
-use rustbloom::{BloomFilter, BloomOptions, CuckooFilter, StaticOptions, TopK};
+use rustbloom::{BloomFilter, BloomOptions, CuckooFilter, Family, StaticOptions, TopK};
 use xorf::{BinaryFuse8, Filter};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -72,6 +72,66 @@ fn bloom(criterion: &mut Criterion) {
             BatchSize::LargeInput,
         );
     });
+}
+
+type Chain = Vec<bloomfilter::Bloom<[u8]>>;
+
+/// Our filter of the same bits. The library takes it in chunks, which `docs/formats.md` defines.
+fn imported(chain: &Chain, counts: &[(u64, u64)], seed: [u8; 32]) -> BloomFilter {
+    const ARRAY_HEAD_BYTES: usize = 45;
+    let sealed = |frame: Vec<u8>| [&frame[..], &xxh3_64(&frame).to_le_bytes()].concat();
+    let arrays: Vec<_> = chain.iter().map(|layer| &layer.as_slice()[ARRAY_HEAD_BYTES..]).collect();
+    let layers: Vec<_> = (chain.iter().zip(counts).zip(&arrays))
+        .map(|((layer, &(capacity, count)), bits)| {
+            (capacity, count, layer.number_of_hash_functions(), bits.len() as u64)
+        })
+        .collect();
+    let body =
+        bincode::encode_to_vec((seed, 0.01, 0.5, 2_u32, layers), bincode::config::standard())
+            .unwrap();
+    let (stamp, data) = ([0; 16], arrays.concat());
+    let header = sealed([&b"rustbloom\xff\xff\xff\x01\x05"[..], &stamp, &body].concat());
+    let chunks =
+        [(1, header), (data.len() as i64 + 1, sealed([&stamp, &[0; 8][..], &data].concat()))];
+    match rustbloom::Filter::from_chunks(Family::Bloom, chunks.map(Ok::<_, rustbloom::Error>)) {
+        Ok(rustbloom::Filter::Bloom(filter)) => filter,
+        other => panic!("{other:?}"),
+    }
+}
+
+/// valkey-bloom's chain at 0.01, beside a loop over the crate that it is made of. That asks the newest
+/// layer first, which is the faster order.
+fn valkey(criterion: &mut Criterion) {
+    const SEED: [u8; 32] = [7; 32];
+    let holds = |chain: &Chain, url: &Url| chain.iter().rev().any(|layer| layer.check(url));
+    for (name, first, items) in [
+        ("valkey-1m", BATCH, BATCH),
+        ("valkey-50m", 50 * BATCH, 50 * BATCH),
+        ("valkey-grown-10m", 100, 10 * BATCH),
+    ] {
+        let (mut chain, mut counts, mut added) = (Chain::new(), Vec::new(), 0);
+        while added < items {
+            let (capacity, rate) = (first << chain.len(), 0.01 * 0.5_f64.powi(chain.len() as i32));
+            let mut layer =
+                bloomfilter::Bloom::new_for_fp_rate_with_seed(capacity as usize, rate, &SEED)
+                    .unwrap();
+            let count = capacity.min(items - added);
+            (added..added + count).for_each(|number| layer.set(&url(number)[..]));
+            chain.push(layer);
+            counts.push((capacity, count));
+            added += count;
+        }
+        let (ours, urls) = (imported(&chain, &counts, SEED), questions(items));
+        assert!(urls.iter().all(|url| ours.contains(url) == holds(&chain, url)));
+        let mut group = criterion.benchmark_group(name);
+        group.sampling_mode(SamplingMode::Flat).throughput(Throughput::Elements(BATCH));
+        group.bench_function("batch lookup/rustbloom", |it| {
+            it.iter(|| count_found(|each| ours.contains_all(&urls, each)))
+        });
+        group.bench_function("lookup/bloomfilter", |it| {
+            it.iter(|| urls.iter().filter(|url| holds(&chain, url)).count())
+        });
+    }
 }
 
 /// Both have a rate of 2^-8. The other crate takes hashes, so making those is part of its times.
@@ -151,6 +211,6 @@ fn topk(criterion: &mut Criterion) {
 criterion_group! {
     name = benches;
     config = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(300)).measurement_time(Duration::from_secs(2));
-    targets = bloom, static_filter, cuckoo, topk
+    targets = bloom, valkey, static_filter, cuckoo, topk
 }
 criterion_main!(benches);

@@ -8,7 +8,7 @@ import pytest
 
 from harness import cluster
 from harness.server import PEER, ROOT, Server, api_version
-from harness.wire import Error
+from harness.wire import Error, unframe
 
 # `make test-full` runs the tests at the sizes that the docs quote.
 FULL = bool(os.environ.get("FULL"))
@@ -84,6 +84,13 @@ def bulk(server, command, key, items):
 def rate(server, family, key, probes=300_000):
     hits = bulk(server, f"{family}.BULKEXISTS", key, urls(ABSENT + probes, ABSENT)).count(b"1")
     return hits / probes
+
+
+def logged(server):
+    """The commands in its AOF, but for those that the server adds."""
+    data = b"".join(path.read_bytes() for path in sorted(server.folder.rglob("*.aof")))
+    commands = [[name.upper(), *words] for name, *words in unframe(data)]
+    return [it for it in commands if it[0] not in (b"SELECT", b"MULTI", b"EXEC")]
 
 
 def fields(reply):

@@ -46,12 +46,15 @@ def test_altered_payloads_and_chunks(start, layout):
     populate(server, 120)
     server("BF.INSERT", "window", "LAYOUT", "native", "WINDOW", 60, "ITEMS", *range(200))
     families = {**{family: family for family in FAMILIES}, "window": "bloom"}
+    server("BF.INSERT", "valkey", "LAYOUT", "valkey", "CAPACITY", 9, "ITEMS", *range(40))
+    server("CMS.INITBYDIM", "wide", 5, 2, "CELL_SIZE", 4 if layout == "redisbloom" else 8)
+    families |= {"valkey": "bloom", "wide": "cms"}
     for family in SKETCHES:
         families[key := f"windowed-{family}"] = family
         server(*creation(family, key), "WINDOW", 60, "SLICES", 1, "LAYOUT", "native")
         server(*addition(family, key, range(120)))
     values = {key: server("DUMP", key)[:-10] for key in families}
-    dumps = {"bloom": "BF", "cuckoo": "CF", "window": "BF"}
+    dumps = {"bloom": "BF", "cuckoo": "CF", "window": "BF", "valkey": "BF"}
     dumps = {key: (prefix, chunks(server, prefix, key)) for key, prefix in dumps.items()}
     draws, loaded = random.Random(4), 0
 

@@ -149,7 +149,7 @@ def test_a_filter_for_100_million_restarts_in_little_more_than_its_size(start, r
 @pytest.mark.parametrize(
     "route", ["dump.rdb", "commands.aof", "rewritten.aof", "payloads", "chunks"]
 )
-@pytest.mark.parametrize("version", ["v1", "v2", "v2-static", "sketches-v1"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v2-static", "sketches-v1", "peers"])
 def test_golden_data_opens_whole(version, route):
     """Never rewrite these files: a new format gets a new version and a new folder."""
     golden = json.loads((GOLDEN / version / "values.json").read_text())

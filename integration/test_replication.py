@@ -1,10 +1,12 @@
 """The same commands give the same bytes, on replicas and in replays."""
 
+import base64
+import json
 import random
 
 import pytest
 
-from harness.server import api_version
+from harness.server import ROOT, api_version
 from harness.wire import Error, frame
 from harness.workload import LAYOUTS, Workload
 from support import FULL, assert_agrees, assert_follows, chunks, digests, load_chunks, refused
@@ -14,6 +16,9 @@ OTHER_SETTINGS = [
     *("bf-expansion-factor", 0, "cf-initial-size", 20, "cf-bucket-size", 9),
     *("cf-max-iterations", 1, "cf-expansion-factor", 8, "cf-max-expansions", 1),
 ]
+
+BLOBS = json.loads((ROOT / "integration/recorded/valkey/stored/blobs.json").read_text())
+BLOB = base64.b64decode(BLOBS["0/default"])
 
 
 def run(primary, workload, count, succeeded):
@@ -29,6 +34,9 @@ def run(primary, workload, count, succeeded):
             ):
                 load_chunks(primary, family, f"{family}0", chunks(primary, family, "source"))
                 succeeded.add(f"{family}.loadchunk")
+            primary("DEL", "bf1")
+            primary("BF.LOAD", "bf1", BLOB)
+            succeeded.add("bf.load")
 
 
 @pytest.mark.parametrize("seed", range(6 if FULL else 1))

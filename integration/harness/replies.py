@@ -14,8 +14,8 @@ Case: TypeAlias = dict[str, Any]
 DOUBLE_TOLERANCE = 1e-9
 
 
-def load_cases() -> list[Case]:
-    files = sorted((ROOT / "integration/recorded/replies").glob("*.jsonl"))
+def load_cases(pattern: str = "replies/*.jsonl") -> list[Case]:
+    files = sorted((ROOT / "integration/recorded").glob(pattern))
     return [
         json.loads(line) | {"file": f.stem} for f in files for line in f.read_bytes().splitlines()
     ]

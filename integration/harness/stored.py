@@ -132,7 +132,7 @@ class Route:
     def checks(self) -> Iterator[Check]:
         yield "start", self.start
         for key in self.keys:
-            if self.name in ("restore", "chunks"):
+            if self.name in ("restore", "chunks", "blobs"):
                 yield f"{key_id(key)!r} load", partial(self.load, key)
         for key in self.keys:
             yield f"{key_id(key)!r} value", partial(self.value, key, "loaded")
@@ -158,12 +158,16 @@ class Route:
     def start(self) -> None:
         if target := {".rdb": "dump.rdb", ".aof": "appendonly.aof"}.get(self.file.suffix):
             shutil.copyfile(self.file, self.server.folder / target)
+        if self.file.is_dir():
+            shutil.copytree(self.file, self.server.folder / "appendonlydir")
         self.server.start()
 
     def load(self, key: Json) -> str | None:
         stored, command = self.stored[key_id(key)], key["family"] + ".LOADCHUNK"
         if self.name == "restore":
             replies = [self.on(key, "RESTORE", 0, base64.b64decode(stored))]
+        elif self.name == "blobs":
+            replies = [self.on(key, "BF.LOAD", base64.b64decode(stored))]
         else:
             replies = [self.on(key, command, i, base64.b64decode(c)) for i, c in stored]
         if "expires_at_ms" in key:

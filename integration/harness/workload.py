@@ -8,7 +8,7 @@ from harness.wire import Word
 Command = list[Word]
 
 FAMILIES = ("bf", "cf", "topk", "cms", "td")
-LAYOUTS = ("native", "native1", "redisbloom")
+LAYOUTS = ("native", "native1", "redisbloom", "valkey")
 
 
 class Workload:
@@ -190,9 +190,10 @@ class Workload:
 
     def cms(self) -> list[Command]:
         key, sources = self.key("cms"), self.sources("cms")
+        cell_size = self.maybe("CELL_SIZE", self.pick(1, 8), chance=0.2) if self.layouts else []
         weights = self.maybe("WEIGHTS", *(self.pick(-1, 0, 1, 2) for _ in sources[1:]), chance=0.5)
         return [
-            ["CMS.INITBYDIM", key, 20, self.pick(7, 7, 17), *self.sketch_options(key)],
+            ["CMS.INITBYDIM", key, 20, self.pick(7, 7, 17), *cell_size, *self.sketch_options(key)],
             ["CMS.INITBYPROB", key, 0.1, 0.01, *self.sketch_options(key)],
             ["CMS.INCRBY", key, *self.pairs(*[0, 1, 9] * 30, 2**32, -1)],
             ["CMS.MERGE", key, *sources, *weights],

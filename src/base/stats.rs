@@ -6,7 +6,7 @@ use std::time::Duration;
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Stats {
-    /// `"native"` or `"redisbloom"`.
+    /// `"native"`, `"redisbloom"` or `"valkey"`.
     pub layout: &'static str,
     /// The share of absent items that the filter may call present, however far it grows.
     pub error_rate: f64,
@@ -24,7 +24,7 @@ pub struct Stats {
     pub window: Option<Duration>,
     /// The capacity that it was made with.
     pub reserved_capacity: u64,
-    /// 1 for `native1` and 2 for `native2`. RedisBloom's layout has none of ours.
+    /// 1 for `native1` and 2 for `native2`. A peer's layout has none of ours.
     pub format_version: Option<u8>,
     /// Whether it was built from all its items at once.
     pub is_static: bool,

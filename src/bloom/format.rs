@@ -5,6 +5,7 @@ use super::native2::{self, Native2};
 use super::redisbloom::DoubleHashed;
 use super::ribbon::{self, Static};
 use super::scalable::Scalable;
+use super::valkey::{self, SipHashed};
 use super::window::{self, Version, Window};
 use super::{Bloom, Variant};
 use crate::base::budget::Budget;
@@ -36,7 +37,9 @@ impl Stored for Bloom {
             Layout::RedisBloom,
             (c"MBbloom--", 4),
             |version, source, budget| {
-                Scalable::load(version, source, budget).map(Variant::RedisBloom).map(Self)
+                Scalable::<DoubleHashed>::load(version, source, budget)
+                    .map(Variant::RedisBloom)
+                    .map(Self)
             },
             Some(|header, arrays, budget| {
                 Scalable::<DoubleHashed>::from_header(header, arrays, budget)
@@ -44,6 +47,18 @@ impl Stored for Bloom {
                     .map(Self)
             }),
         ),
+        Format::peer(
+            Layout::Valkey,
+            (c"bloomfltr", 1),
+            |version, source, budget| {
+                Scalable::<SipHashed>::load(version, source, budget).map(Self::of_valkey)
+            },
+            None,
+        ),
+        // While its chunks arrive it is a native value.
+        Format::native(c"rbloom-BF", valkey::TAG, |header, arrays| {
+            Scalable::<SipHashed>::from_header(header, arrays).map(Self::of_valkey)
+        }),
     ];
 
     fn layout(&self) -> Layout {
@@ -52,6 +67,7 @@ impl Stored for Bloom {
                 Layout::Native
             }
             Variant::RedisBloom(_) => Layout::RedisBloom,
+            Variant::Valkey(_) => Layout::Valkey,
         }
     }
 
@@ -66,6 +82,7 @@ impl Stored for Bloom {
             Variant::Static(filter) => filter.dump().save(sink),
             Variant::Window(window) => window.dump().save(sink),
             Variant::RedisBloom(filter) => filter.save(sink),
+            Variant::Valkey(filter) => filter.save(sink),
         }
     }
 
@@ -75,9 +92,11 @@ impl Stored for Bloom {
 
     fn peer_arrays_mut(&mut self) -> Option<Vec<&mut [u8]>> {
         match &mut self.0 {
-            Variant::Native1(_) | Variant::Native2(_) | Variant::Static(_) | Variant::Window(_) => {
-                None
-            }
+            Variant::Native1(_)
+            | Variant::Native2(_)
+            | Variant::Static(_)
+            | Variant::Window(_)
+            | Variant::Valkey(_) => None,
             Variant::RedisBloom(filter) => {
                 Some(filter.layers.iter_mut().map(|it| it.bits.plain_mut()).collect())
             }
@@ -88,7 +107,10 @@ impl Stored for Bloom {
         match &self.0 {
             Variant::Native2(filter) => filter.overflow.awaited_position(),
             Variant::Static(filter) => filter.overflow.awaited_position(),
-            Variant::Native1(_) | Variant::Window(_) | Variant::RedisBloom(_) => None,
+            Variant::Native1(_)
+            | Variant::Window(_)
+            | Variant::RedisBloom(_)
+            | Variant::Valkey(_) => None,
         }
     }
 
@@ -100,12 +122,19 @@ impl Stored for Bloom {
             Variant::Static(filter) => {
                 filter.overflow.load_records(run, filter.fixed_bytes(), budget)
             }
-            Variant::Native1(_) | Variant::Window(_) | Variant::RedisBloom(_) => Ok(()),
+            Variant::Native1(_)
+            | Variant::Window(_)
+            | Variant::RedisBloom(_)
+            | Variant::Valkey(_) => Ok(()),
         }
     }
 }
 
 impl Bloom {
+    fn of_valkey(filter: Scalable<SipHashed>) -> Self {
+        Self(Variant::Valkey(filter.into()))
+    }
+
     /// Of a native format.
     pub(super) fn format_version(&self) -> Option<u8> {
         match &self.0 {
@@ -113,8 +142,25 @@ impl Bloom {
             Variant::Native2(_) => Some(native2::TAG.version),
             Variant::Static(_) => Some(ribbon::TAG.version),
             Variant::Window(window) => Some(window.tag().version),
-            Variant::RedisBloom(_) => None,
+            Variant::RedisBloom(_) | Variant::Valkey(_) => None,
         }
+    }
+}
+
+#[cfg(feature = "module")]
+impl Bloom {
+    pub(super) fn as_valkey(&self) -> Option<&Scalable<SipHashed>> {
+        if let Variant::Valkey(filter) = &self.0 { Some(filter) } else { None }
+    }
+
+    /// The filter in the one string that valkey-bloom's AOF rewrites have.
+    pub(crate) fn from_valkey_blob(blob: &[u8], budget: &dyn Budget) -> Result<Self> {
+        Scalable::from_blob(blob, budget).map(Self::of_valkey)
+    }
+
+    /// `None` in any other layout.
+    pub(crate) fn valkey_blob(&self) -> Option<Vec<u8>> {
+        self.as_valkey().map(Scalable::blob)
     }
 }
 
@@ -124,6 +170,7 @@ impl HeapBlocks for Bloom {
         if let Variant::Static(boxed) = &self.0 {
             meter.add(std::slice::from_ref(&**boxed));
         }
+        self.as_valkey().into_iter().for_each(|boxed| meter.add(std::slice::from_ref(boxed)));
         on_layout!(&self.0, filter => filter.measure(meter));
     }
 

@@ -4,8 +4,8 @@
 //! never added. If all are set it probably was; how often that is wrong is the false positive rate,
 //! which the commands call the error rate.
 //!
-//! [`Bloom`] is one type over all layouts: [`native`], [`native2`], [`ribbon`], [`redisbloom`] and
-//! [`window`].
+//! [`Bloom`] is one type over all layouts: [`native`], [`native2`], [`ribbon`], [`redisbloom`],
+//! [`valkey`] and [`window`].
 
 /// Runs the body on whichever layout the filter has. A batch matches once, not once for each item.
 macro_rules! on_layout {
@@ -18,6 +18,7 @@ macro_rules! on_layout {
             Variant::Native2($filter) => $body,
             Variant::Static($filter) => $body,
             Variant::RedisBloom($filter) => $body,
+            Variant::Valkey($filter) => $body,
             Variant::Window($window) => $windowed,
         }
     };
@@ -29,6 +30,7 @@ macro_rules! on_layers {
         match $variant {
             Variant::Native1($layers) | Variant::Native2(Native2 { layers: $layers, .. }) => $body,
             Variant::RedisBloom($layers) => $body,
+            Variant::Valkey($layers) => $body,
             Variant::Static($ribbon) => $static,
             Variant::Window($window) => $windowed,
         }
@@ -42,6 +44,7 @@ mod native2;
 mod redisbloom;
 mod ribbon;
 mod scalable;
+pub(crate) mod valkey;
 mod window;
 
 use std::time::Duration;
@@ -59,18 +62,26 @@ use native2::Native2;
 use redisbloom::DoubleHashed;
 use ribbon::Static;
 pub(crate) use ribbon::{StaticBuilder, StaticSpec};
-use scalable::{Scalable, Scheme};
+use scalable::Scalable;
+use valkey::SipHashed;
 use window::{Version, Window};
 
 pub(crate) const EXPANSION_MAX: u32 = 32_768;
 
 /// The layouts that a new filter can have.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum BloomLayout {
     Native1,
     Native2,
     #[cfg_attr(not(feature = "module"), expect(dead_code, reason = "the library only reads these"))]
     RedisBloom,
+    #[cfg_attr(not(feature = "module"), expect(dead_code, reason = "the library only reads these"))]
+    Valkey {
+        /// Each layer's rate is this times the last one's.
+        ratio: f64,
+        /// `None` asks a server for a random one. Without a server it is the fixed one.
+        seed: Option<valkey::Seed>,
+    },
 }
 
 impl BloomLayout {
@@ -79,6 +90,7 @@ impl BloomLayout {
         match self {
             Self::Native1 | Self::Native2 => 1 << 40,
             Self::RedisBloom => 1 << 30,
+            Self::Valkey { .. } => scalable::COUNT_MAX,
         }
     }
 }
@@ -103,13 +115,16 @@ impl Spec {
         (!self.non_scaling && self.expansion > 0).then_some(self.expansion)
     }
 
-    /// Checks the ranges, and caps the rate at [`RATE_MAX`].
+    /// Checks the ranges, and caps the rate at [`RATE_MAX`], which valkey-bloom does not.
     fn validated(&self) -> Result<Self> {
         require(self.rate > 0.0 && self.rate < 1.0, "the error rate must lie between 0 and 1")?;
         require(
             (1..=self.layout.capacity_max()).contains(&self.capacity),
             "the capacity must be 1 to 2^40",
         )?;
+        if let BloomLayout::Valkey { .. } = self.layout {
+            return Ok(*self);
+        }
         require(self.expansion <= EXPANSION_MAX, "the expansion must be at most 32768")?;
         Ok(Self { rate: self.rate.min(RATE_MAX), ..*self })
     }
@@ -148,6 +163,7 @@ enum Variant {
     RedisBloom(Scalable<DoubleHashed>),
     Native2(Native2),
     Static(Box<Static>),
+    Valkey(Box<Scalable<SipHashed>>),
     Window(Window),
 }
 
@@ -170,6 +186,10 @@ impl Bloom {
             (BloomLayout::RedisBloom, _) => {
                 Variant::RedisBloom(Scalable::<DoubleHashed>::new(&spec, budget)?)
             }
+            (BloomLayout::Valkey { ratio, seed }, _) => {
+                let seed = seed.unwrap_or(valkey::FIXED_SEED);
+                Variant::Valkey(Scalable::<SipHashed>::new(&spec, ratio, seed, budget)?.into())
+            }
         }))
     }
 
@@ -184,6 +204,7 @@ impl Bloom {
                 Window::initial_bytes(&spec, seconds)
             }
             (BloomLayout::RedisBloom, _) => Scalable::<DoubleHashed>::initial_bytes(&spec),
+            (BloomLayout::Valkey { .. }, _) => Ok(Scalable::<SipHashed>::initial_bytes(&spec)),
         }
     }
 
@@ -193,11 +214,12 @@ impl Bloom {
         how: Merge,
         budget: &dyn Budget,
     ) -> Result<Self, MergeFault> {
-        let (mut native, mut redisbloom) = (Vec::new(), Vec::new());
+        let (mut native, mut redisbloom, mut valkey) = (Vec::new(), Vec::new(), Vec::new());
         for (index, source) in sources.iter().enumerate() {
             match &source.0 {
                 Variant::Native1(filter) => native.push(filter),
                 Variant::RedisBloom(filter) => redisbloom.push(filter),
+                Variant::Valkey(filter) => valkey.push(&**filter),
                 Variant::Native2(filter) if filter.overflow.is_started() => {
                     return Err(MergeFault::of(index, merge::GROWN));
                 }
@@ -213,6 +235,7 @@ impl Bloom {
             Variant::Native1(_) => Variant::Native1(merge::merge(&native, how, budget)?),
             Variant::Native2(_) => Variant::Native2(merge::merge(&native, how, budget)?.into()),
             Variant::RedisBloom(_) => Variant::RedisBloom(merge::merge(&redisbloom, how, budget)?),
+            Variant::Valkey(_) => Variant::Valkey(merge::merge(&valkey, how, budget)?.into()),
             Variant::Static(_) | Variant::Window(_) => unreachable!("it was refused above"),
         }))
     }
@@ -266,6 +289,7 @@ impl Bloom {
             Variant::Native2(filter) => filter.reset(),
             Variant::Static(filter) => self.0 = Variant::Native2(filter.emptied()),
             Variant::RedisBloom(filter) => filter.reset(),
+            Variant::Valkey(filter) => filter.reset(),
             Variant::Window(window) => window.reset(),
         }
     }
@@ -282,11 +306,15 @@ impl Bloom {
     }
 
     pub(crate) fn target_rate(&self) -> f64 {
-        on_layers!(&self.0, layers => Scheme::target_rate(layers), it => it.spec.rate, window => window.rate)
+        on_layers!(&self.0, layers => layers.target_rate(), it => it.spec.rate, window => window.rate)
     }
 
     pub(crate) fn capacity(&self) -> u64 {
         on_layout!(&self.0, filter => filter.capacity())
+    }
+
+    pub(crate) fn reserved_capacity(&self) -> u64 {
+        on_layers!(&self.0, it => it.layers[0].capacity, it => it.reserved_capacity(), it => it.reserved_capacity())
     }
 
     pub(crate) fn layer_count(&self) -> u64 {
@@ -303,7 +331,7 @@ impl Bloom {
             layers: self.layer_count(),
             bytes: self.bytes(),
             window: self.window().map(|seconds| Duration::from_secs(seconds.into())),
-            reserved_capacity: on_layers!(&self.0, it => it.layers[0].capacity, it => it.reserved_capacity(), it => it.reserved_capacity()),
+            reserved_capacity: self.reserved_capacity(),
             format_version: self.format_version(),
             is_static: matches!(self.0, Variant::Static(_)),
         }
@@ -336,6 +364,7 @@ impl Bloom {
             }
             Variant::Static(filter) => filter.overflow.is_started(),
             Variant::RedisBloom(filter) => filter.layer_count() > 1,
+            Variant::Valkey(filter) => filter.layer_count() > 1,
             Variant::Window(window) => window.layer_count() > 1,
         }
     }
@@ -347,6 +376,11 @@ impl Bloom {
 
     pub(crate) fn expansion(&self) -> Option<u32> {
         on_layout!(&self.0, filter => filter.expansion())
+    }
+
+    /// What it was made with, if it is in the `valkey` layout.
+    pub(crate) fn valkey_parameters(&self) -> Option<(valkey::Chain, valkey::Seed)> {
+        self.as_valkey().map(Scalable::parameters)
     }
 
     pub(crate) fn describe_layers(&self) -> Vec<LayerInfo> {

@@ -36,6 +36,13 @@ pub(super) trait Scheme: Clone {
     /// They are constants, not `size_of`, so that all servers report the same.
     const OVERHEAD_BYTES: (u64, u64);
 
+    const LAYERS_MAX: usize = LAYERS_MAX;
+
+    /// What the reported size counts for the list of so many layers.
+    fn list_bytes(_layers: usize) -> u64 {
+        0
+    }
+
     fn hash(&self, item: &[u8]) -> Self::Hash;
 
     /// Prefetches the memory that a lookup or add of this hash will most likely touch.
@@ -93,7 +100,9 @@ impl<S: Scheme> Scalable<S> {
 
     pub(super) fn bytes(&self) -> u64 {
         let (filter, layer) = S::OVERHEAD_BYTES;
-        self.layers.iter().fold(filter, |sum, each| sum + layer + each.bits.len() as u64)
+        self.layers.iter().fold(filter + S::list_bytes(self.layers.len()), |sum, each| {
+            sum + layer + each.bits.len() as u64
+        })
     }
 
     /// The filter's size with one more layer, less that layer's bits.
@@ -108,6 +117,10 @@ impl<S: Scheme> Scalable<S> {
     #[cfg(feature = "module")]
     pub(super) fn expansion(&self) -> Option<u32> {
         self.expansion
+    }
+
+    pub(super) fn target_rate(&self) -> f64 {
+        S::target_rate(self)
     }
 
     pub(super) fn layer_count(&self) -> u64 {
@@ -250,7 +263,7 @@ impl<S: Scheme> Scalable<S> {
     fn grow(&mut self, budget: &dyn Budget) -> Result<()> {
         let expansion = self.expansion.ok_or(Error::Full)?;
         let capacity = self.newest().capacity.checked_mul(expansion.into());
-        let capacity = capacity.filter(|&next| next > 0 && self.layers.len() < LAYERS_MAX);
+        let capacity = capacity.filter(|&next| next > 0 && self.layers.len() < S::LAYERS_MAX);
         let layer = S::next_layer(self, capacity.ok_or(Error::CannotGrow)?, budget)?;
         push_exact(&mut self.layers, layer);
         Ok(())

@@ -2,6 +2,7 @@
 
 use super::CountMin;
 use super::plain::Plain;
+use super::sizes::TOTAL_MAX;
 use super::window::Windowed;
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
@@ -21,19 +22,24 @@ impl CountMin {
         budget: &dyn Budget,
     ) -> Result<Self> {
         let model = destination.unwrap_or(sources[0].0);
-        let (width, depth) = model.dimensions();
-        if sources.iter().any(|(source, _)| source.dimensions() != (width, depth)) {
-            return Err(Error::Mismatch("the sketches differ in width or depth"));
+        let sizes = model.sizes();
+        if let Some(other) =
+            sources.iter().map(|(source, _)| source.sizes()).find(|&it| it != sizes)
+        {
+            return Err(Error::Mismatch(match other.cell == sizes.cell {
+                true => "the sketches differ in width or depth",
+                false => "the sketches differ in cell size",
+            }));
         }
         let clocks =
             sources.iter().map(|(source, _)| source.clock()).chain(model.clock().map(Some));
         let clock = SliceClock::of_merge(clocks, now_ms)?;
         let Some(clock) = clock.filter(|_| model.clock().is_some()) else {
-            return flat_sum(Plain::new(width, depth, budget)?, sources, now_ms).map(Self::Plain);
+            return flat_sum(Plain::new(sizes, budget)?, sources, now_ms).map(Self::Plain);
         };
         let sources: Vec<_> =
             sources.iter().filter_map(|(it, weight)| Some((it.as_windowed()?, *weight))).collect();
-        sliced_sum(Windowed::new(width, depth, clock, budget)?, &sources).map(Self::windowed)
+        sliced_sum(Windowed::new(sizes, clock, budget)?, &sources).map(Self::windowed)
     }
 }
 
@@ -46,37 +52,33 @@ fn add(sum: &mut i64, value: u64, weight: i64) -> Result<()> {
     Ok(())
 }
 
-fn narrow<T: TryFrom<i64>>(sum: i64) -> Result<T> {
-    sum.try_into().or(Err(Error::Overflow))
+#[inline(always)]
+fn within(sum: i64, max: u64) -> Result<u64> {
+    u64::try_from(sum).ok().filter(|&sum| sum <= max).ok_or(Error::Overflow)
 }
 
 fn flat_sum(mut merged: Plain, sources: &[(&CountMin, i64)], now_ms: u64) -> Result<Plain> {
-    let mut total = 0;
+    let (cells, mut total) = (merged.grid.cells(), 0);
     for &(source, weight) in sources {
         add(&mut total, on_form!(source, form => form.total(now_ms)), weight)?;
     }
-    merged.total = narrow(total)?;
-    for (stride, targets) in merged.counters.as_chunks_mut().0.chunks_mut(STRIDE).enumerate() {
-        let (mut sums, first) = ([0; STRIDE], stride * STRIDE);
+    merged.total = within(total, TOTAL_MAX)?;
+    for stride in (0..cells).step_by(STRIDE).map(|first| first..cells.min(first + STRIDE)) {
+        let mut sums = [0; STRIDE];
         for &(source, weight) in sources {
+            let mut terms = sums.iter_mut().zip(stride.clone());
             match source {
                 CountMin::Plain(form) => {
-                    for (sum, &counter) in
-                        sums.iter_mut().zip(&form.counters.as_chunks().0[first..])
-                    {
-                        add(sum, u32::from_le_bytes(counter).into(), weight)?;
-                    }
+                    terms.try_for_each(|(sum, at)| add(sum, form.counter(at), weight))?
                 }
                 CountMin::Windowed(form) => {
                     let tick = form.clock.at(now_ms).tick;
-                    for (sum, cell) in sums.iter_mut().zip(first..first + targets.len()) {
-                        add(sum, form.counters.sum(cell, tick), weight)?;
-                    }
+                    terms.try_for_each(|(sum, at)| add(sum, form.counter(at, tick), weight))?
                 }
             }
         }
-        for (target, sum) in targets.iter_mut().zip(sums) {
-            *target = narrow::<u32>(sum)?.to_le_bytes();
+        for (at, sum) in stride.zip(sums) {
+            merged.set_counter(at, within(sum, merged.cell.max())?);
         }
     }
     Ok(merged)
@@ -89,21 +91,19 @@ fn sliced_sum(mut merged: Windowed, sources: &[(&Windowed, i64)]) -> Result<Wind
         for &(source, weight) in sources {
             add(&mut total, source.totals.of_age(tick, age), weight)?;
         }
-        merged.totals.raise(tick, age, narrow(total)?);
+        merged.totals.raise(tick, age, within(total, TOTAL_MAX)?);
     }
     let mut sums = vec![0; window.ring_len()];
-    for cell in 0..merged.grid.cells() {
+    for at in 0..merged.grid.cells() {
         for &(source, weight) in sources {
-            let (youngest, parts) = source.counters.live(cell, tick);
-            for (sum, &part) in sums[youngest..].iter_mut().zip(parts) {
-                add(sum, u32::from_le_bytes(part).into(), weight)?;
-            }
+            source.parts(at, tick).try_for_each(|(age, part)| add(&mut sums[age], part, weight))?;
         }
-        // An empty cell is left alone, so that its page need not become resident.
-        if sums.iter().any(|&sum| sum != 0) {
-            for (part, sum) in merged.counters.open_all(cell, tick).iter_mut().zip(&mut sums) {
-                *part = narrow::<u32>(std::mem::take(sum))?.to_le_bytes();
-            }
+        // An empty counter is left alone, so that its page need not become resident.
+        let mut room = merged.cell.max();
+        for (age, sum) in sums.iter_mut().enumerate().filter(|(_, sum)| **sum != 0) {
+            let part = within(std::mem::take(sum), room)?;
+            merged.raise(at, age, part);
+            room -= part;
         }
     }
     Ok(merged)

@@ -7,6 +7,7 @@
 mod merge;
 mod plain;
 mod redisbloom;
+mod sizes;
 mod window;
 
 use crate::base::budget::Budget;
@@ -14,33 +15,30 @@ use crate::base::error::Result;
 use crate::base::window::{SliceClock, Window};
 use crate::storage::{Either, on_form};
 use plain::Plain;
-pub(crate) use plain::dimensions_for;
+#[cfg(feature = "module")]
+pub(crate) use sizes::CellSize;
+pub(crate) use sizes::{OutOfRange, Sizes, dimensions_for};
 use window::Windowed;
 
 pub(crate) type CountMin = Either<Plain, Windowed>;
 
 impl CountMin {
-    pub(crate) fn new(
-        (width, depth): (u64, u64),
-        window: Option<Window>,
-        budget: &dyn Budget,
-    ) -> Result<Self> {
+    pub(crate) fn new(sizes: Sizes, window: Option<Window>, budget: &dyn Budget) -> Result<Self> {
         match window.map(SliceClock::new) {
-            None => Plain::new(width, depth, budget).map(Self::Plain),
-            Some(clock) => Windowed::new(width, depth, clock, budget).map(Self::windowed),
+            None => Plain::new(sizes, budget).map(Self::Plain),
+            Some(clock) => Windowed::new(sizes, clock, budget).map(Self::windowed),
         }
     }
 
-    /// Width and depth.
-    pub(crate) fn dimensions(&self) -> (u64, u64) {
-        on_form!(self, form => (form.grid.width as u64, form.grid.depth as u64))
+    pub(crate) fn sizes(&self) -> Sizes {
+        on_form!(self, form => form.sizes())
     }
 
     /// Adds to one item after another, and tells `each` the estimate after it.
     pub(crate) fn add_each<'a>(
         &mut self,
-        items: impl Iterator<Item = (&'a [u8], u64)>,
-        each: impl FnMut(u32),
+        items: impl Iterator<Item = (&'a [u8], i64)>,
+        each: impl FnMut(Result<u64, OutOfRange>),
     ) {
         on_form!(self, form => form.add_each(items, each));
     }
@@ -49,7 +47,7 @@ impl CountMin {
         &self,
         items: impl Iterator<Item = &'a [u8]>,
         now_ms: u64,
-        each: impl FnMut(u32),
+        each: impl FnMut(u64),
     ) {
         match self {
             Self::Plain(form) => form.estimate_each(items, each),

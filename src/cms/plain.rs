@@ -1,102 +1,184 @@
 //! A count-min sketch without a window, as RedisBloom has it.
 //!
 //! ```text
-//! counters: depth rows of width u32, which saturate
+//! counters: depth rows of width counters, each of 1, 2, 4 or 8 bytes
 //! ```
 
+use super::sizes::{CellSize, OutOfRange, Sizes, TOTAL_MAX};
 use crate::base::array::{Bytes, zeroed};
 use crate::base::budget::Budget;
-use crate::base::error::{Result, require};
+use crate::base::error::Result;
 use crate::base::heap::heap_blocks;
 use crate::cpu::batch::for_each_prefetched;
-use crate::parts::grid::Grid;
+use crate::cpu::{Kernel, prefetch};
+use crate::parts::grid::{Columns, Grid};
 
 pub(super) const OVERHEAD_BYTES: u64 = 56;
-pub(super) const TOTAL_MAX: u64 = i64::MAX as u64;
-
-/// Every item visits every row, so depth is time. The least probability asks for 149 rows.
-const DEPTH_MAX: u64 = 65_536;
 
 #[derive(Clone)]
 pub(crate) struct Plain {
     pub(super) grid: Grid,
+    pub(super) cell: CellSize,
     pub(super) counters: Bytes,
     pub(super) total: u64,
 }
 
 heap_blocks!(Plain { counters });
 
-/// The width and depth at which an estimate is too high by more than `error` of the total with at
-/// most this `probability`. In single precision, as RedisBloom works it out.
-pub(crate) fn dimensions_for(error: f64, probability: f64) -> Option<(u64, u64)> {
-    let width = (2.0 / error).ceil();
-    let depth = ((probability as f32).log10() / 0.5_f32.log10()).ceil();
-    let in_range = error > 0.0 && error < 1.0 && width < TOTAL_MAX as f64;
-    (in_range && depth >= 1.0 && depth.is_finite()).then_some((width as u64, depth as u64))
-}
-
-pub(super) fn check_sizes(width: u64, depth: u64, budget: &dyn Budget) -> Result<()> {
-    require(width > 0 && depth > 0, "the width and depth must be at least 1")?;
-    require(depth <= DEPTH_MAX || !budget.limits_apply(), "the depth must be at most 65536")
-}
-
 /// Checks the sizes and asks the budget for them. Returns the bytes of the counters.
-pub(super) fn admit(width: u64, depth: u64, budget: &dyn Budget) -> Result<u64> {
-    let bytes = width.saturating_mul(depth).saturating_mul(4);
-    budget.allow_string(OVERHEAD_BYTES, bytes)?;
-    check_sizes(width, depth, budget).map(|()| bytes)
-}
-
-/// With a probability of 2^-depth, an estimate is too high by more than this share of the total.
-pub(super) fn error_of(grid: &Grid) -> f64 {
-    (2.0 / grid.width as f64).min(1.0)
+pub(super) fn admit(sizes: Sizes, budget: &dyn Budget) -> Result<u64> {
+    budget.allow_string(OVERHEAD_BYTES, sizes.bytes())?;
+    sizes.check(budget).map(|()| sizes.bytes())
 }
 
 impl Plain {
-    pub(super) fn new(width: u64, depth: u64, budget: &dyn Budget) -> Result<Self> {
-        let counters = zeroed(admit(width, depth, budget)?)?;
-        Ok(Self { grid: Grid::new(width, depth), counters, total: 0 })
+    pub(super) fn new(sizes: Sizes, budget: &dyn Budget) -> Result<Self> {
+        Ok(Self::with_counters(sizes, zeroed(admit(sizes, budget)?)?, 0))
     }
 
-    /// Adds to one item after another, and tells `each` the estimate after it.
+    pub(super) fn with_counters(
+        Sizes { width, depth, cell }: Sizes,
+        counters: Bytes,
+        total: u64,
+    ) -> Self {
+        Self { grid: Grid::new(width, depth), cell, counters, total }
+    }
+
+    pub(super) fn sizes(&self) -> Sizes {
+        Sizes::of(&self.grid, self.cell)
+    }
+
+    #[inline(always)]
+    pub(super) fn counter(&self, at: usize) -> u64 {
+        match self.cell.bytes() {
+            1 => self.counters[at].into(),
+            2 => u16::from_le_bytes(self.counters.as_chunks().0[at]).into(),
+            4 => u32::from_le_bytes(self.counters.as_chunks().0[at]).into(),
+            _ => u64::from_le_bytes(self.counters.as_chunks().0[at]),
+        }
+    }
+
+    /// The count fits a cell.
+    #[inline(always)]
+    pub(super) fn set_counter(&mut self, at: usize, count: u64) {
+        match self.cell.bytes() {
+            1 => self.counters[at] = count as u8,
+            2 => self.counters.as_chunks_mut().0[at] = (count as u16).to_le_bytes(),
+            4 => self.counters.as_chunks_mut().0[at] = (count as u32).to_le_bytes(),
+            _ => self.counters.as_chunks_mut().0[at] = count.to_le_bytes(),
+        }
+    }
+
+    #[inline(always)]
+    fn locate(&self, kernel: impl Kernel, item: &[u8]) -> Columns {
+        let ((columns, _), size) = (self.grid.hash(kernel, item, 0), self.cell.bytes());
+        self.grid.prefetch(
+            columns,
+            self.counters.len(),
+            #[inline(always)]
+            |at| prefetch(&self.counters, at * size),
+        );
+        columns
+    }
+
     pub(super) fn add_each<'a>(
         &mut self,
-        items: impl Iterator<Item = (&'a [u8], u64)>,
-        mut each: impl FnMut(u32),
+        items: impl Iterator<Item = (&'a [u8], i64)>,
+        mut each: impl FnMut(Result<u64, OutOfRange>),
     ) {
-        let (grid, counters) = (self.grid, self.counters.as_chunks_mut().0);
         for_each_prefetched!(
             items,
-            |kernel, (item, increment)| (item, grid.locate(kernel, item, 0, counters).0, increment),
+            |kernel, (item, increment)| (item, self.locate(kernel, item), increment),
             |(item, columns, increment)| {
-                let (step, mut least) = (increment.try_into().unwrap_or(u32::MAX), u32::MAX);
-                grid.each_cell(kernel, item, columns, |at| {
-                    let raised = u32::from_le_bytes(counters[at]).saturating_add(step);
-                    counters[at] = raised.to_le_bytes();
-                    least = least.min(raised);
-                });
-                self.total = self.total.saturating_add(increment).min(TOTAL_MAX);
-                each(least)
+                let estimate = match u64::try_from(increment) {
+                    Ok(rise) if self.cell == CellSize::DEFAULT => {
+                        Ok(self.add_saturating(kernel, item, columns, rise))
+                    }
+                    _ => self.add_checked(kernel, item, columns, increment),
+                };
+                each(estimate.and_then(|estimate| self.cell.outcome(estimate)))
             }
         )
+    }
+
+    #[inline(always)]
+    fn add_saturating(
+        &mut self,
+        kernel: impl Kernel,
+        item: &[u8],
+        columns: Columns,
+        rise: u64,
+    ) -> u64 {
+        let (step, mut least) = (rise.try_into().unwrap_or(u32::MAX), u32::MAX);
+        let counters = self.counters.as_chunks_mut().0;
+        self.grid.each_cell(kernel, item, columns, |at| {
+            let raised = u32::from_le_bytes(counters[at]).saturating_add(step);
+            counters[at] = raised.to_le_bytes();
+            least = least.min(raised);
+        });
+        self.total = (self.total + rise).min(TOTAL_MAX);
+        least.into()
+    }
+
+    /// Changes all of the item's counters, or none.
+    #[inline(always)]
+    fn add_checked(
+        &mut self,
+        kernel: impl Kernel,
+        item: &[u8],
+        columns: Columns,
+        increment: i64,
+    ) -> Result<u64, OutOfRange> {
+        let (grid, cell) = (self.grid, self.cell);
+        let (mut fits, mut least) = (true, u64::MAX);
+        let changed = |count: u64| match cell.outcome(count) {
+            // Its true count is unknown, so lowering it could make an estimate too low.
+            Err(_) => Some(count),
+            Ok(_) => count.checked_add_signed(increment).filter(|&count| count <= cell.max()),
+        };
+        grid.each_cell(
+            kernel,
+            item,
+            columns,
+            #[inline(always)]
+            |at| fits &= changed(self.counter(at)).is_some(),
+        );
+        let total =
+            self.total.checked_add_signed(increment).filter(|&total| fits && total <= TOTAL_MAX);
+        self.total = total.ok_or(if increment < 0 {
+            OutOfRange::Underflow
+        } else {
+            OutOfRange::Overflow
+        })?;
+        grid.each_cell(
+            kernel,
+            item,
+            columns,
+            #[inline(always)]
+            |at| {
+                let count = changed(self.counter(at)).unwrap_or_default();
+                self.set_counter(at, count);
+                least = least.min(count);
+            },
+        );
+        Ok(least)
     }
 
     pub(super) fn estimate_each<'a>(
         &self,
         items: impl Iterator<Item = &'a [u8]>,
-        mut each: impl FnMut(u32),
+        mut each: impl FnMut(u64),
     ) {
-        let (grid, counters) = (self.grid, self.counters.as_chunks().0);
-        for_each_prefetched!(
-            items,
-            |kernel, item| (item, grid.locate(kernel, item, 0, counters).0),
-            |(item, columns)| {
-                let mut least = u32::MAX;
-                grid.each_cell(kernel, item, columns, |at| {
-                    least = least.min(u32::from_le_bytes(counters[at]))
-                });
-                each(least)
-            }
-        )
+        for_each_prefetched!(items, |kernel, item| (item, self.locate(kernel, item)), |located| {
+            let mut least = u64::MAX;
+            self.grid.each_cell(
+                kernel,
+                located.0,
+                located.1,
+                #[inline(always)]
+                |at| least = least.min(self.counter(at)),
+            );
+            each(least)
+        })
     }
 }

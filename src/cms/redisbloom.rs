@@ -1,36 +1,59 @@
 //! RedisBloom's fields for a count-min sketch.
 //!
 //! ```text
-//! width | depth | total | counters
+//! version 0:         width | depth | total | counters of 4 bytes
+//! version 1 (8.12):  width | depth | total | cell size | counters
+//! other cell sizes:  0 | 1 | the fields of version 1
 //! ```
+//!
+//! A server saves all values of a type under one version, which must be 0 for RedisBloom 8.8 to read
+//! them. So the third form stands inside version 0, behind a width that no sketch has.
 
 use std::ffi::CStr;
 
-use super::plain::{OVERHEAD_BYTES, Plain, TOTAL_MAX, admit, error_of};
+use super::plain::{OVERHEAD_BYTES, Plain, admit};
+use super::sizes::{CellSize, Sizes, TOTAL_MAX};
 use crate::base::array::clear;
 use crate::base::budget::Budget;
-use crate::base::error::Result;
-use crate::parts::grid::Grid;
+use crate::base::error::{Error, Result, verify};
 use crate::storage::{Form, Sink, Source};
+
+pub(super) fn load_cell_size(source: &mut dyn Source) -> Result<CellSize> {
+    CellSize::new(source.unsigned()?).ok_or(Error::Corrupt("the cell size is out of range"))
+}
 
 impl Form for Plain {
     const TYPE_NAME: &'static CStr = c"CMSk-TYPE";
+    const NEWEST_VERSION: u32 = 1;
 
     fn bytes(&self) -> u64 {
         OVERHEAD_BYTES + self.counters.len() as u64
     }
 
     fn save(&self, sink: &mut dyn Sink) {
-        let (width, depth) = (self.grid.width as u64, self.grid.depth as u64);
-        [width, depth, self.total].into_iter().for_each(|field| sink.unsigned(field));
+        let Sizes { width, depth, cell } = self.sizes();
+        let fields = [0, 1, width, depth, self.total, cell.bytes() as u64];
+        let fields = if cell == CellSize::DEFAULT { &fields[2..5] } else { &fields };
+        fields.iter().for_each(|&field| sink.unsigned(field));
         sink.bytes(&self.counters);
     }
 
-    fn load(_version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
-        let (width, depth, total) = (source.unsigned()?, source.unsigned()?, source.unsigned()?);
-        let counters = source.array(admit(width, depth, budget)?)?;
-        // RedisBloom lets the total run past the signed range.
-        Ok(Self { grid: Grid::new(width, depth), counters, total: total.min(TOTAL_MAX) })
+    fn load(version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
+        let (mut width, mut has_cell_size) = (source.unsigned()?, version > 0);
+        if (version, width) == (0, 0) {
+            verify(source.unsigned()? == 1, "the value is from a newer release")?;
+            (width, has_cell_size) = (source.unsigned()?, true);
+        }
+        let (depth, total) = (source.unsigned()?, source.unsigned()?);
+        let cell = if has_cell_size { load_cell_size(source)? } else { CellSize::DEFAULT };
+        let sizes = Sizes { width, depth, cell };
+        // RedisBloom 8.8 lets the total run past the signed range.
+        let sketch =
+            Self::with_counters(sizes, source.array(admit(sizes, budget)?)?, total.min(TOTAL_MAX));
+        let is_negative =
+            cell.bytes() == 8 && (0..sketch.grid.cells()).any(|at| sketch.counter(at) > TOTAL_MAX);
+        verify(!is_negative && (total <= TOTAL_MAX || !has_cell_size), "a count is out of range")
+            .map(|()| sketch)
     }
 
     fn reset(&mut self) {
@@ -43,6 +66,6 @@ impl Form for Plain {
     }
 
     fn error(&self) -> f64 {
-        error_of(&self.grid)
+        self.sizes().error()
     }
 }

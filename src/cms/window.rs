@@ -2,12 +2,15 @@
 //! their sum. So it answers as a plain sketch would that had seen only those slices' events.
 //!
 //! ```text
-//! seconds | slices | tick | width | depth | totals | counters, in pieces
+//! seconds | slices | tick | width | depth | cell size | totals | counters, in pieces
 //! ```
+//!
+//! Parts lie in words of 8 bytes: as many neighbouring counters as fit share theirs, from the lowest bit.
 
 use std::ffi::CStr;
 
-use super::plain::{check_sizes, error_of};
+use super::redisbloom::load_cell_size;
+use super::sizes::{CellSize, OutOfRange, Sizes};
 use crate::base::budget::Budget;
 use crate::base::error::Result;
 use crate::base::heap::heap_blocks;
@@ -24,83 +27,145 @@ const OVERHEAD_BYTES: u64 = 160;
 pub(crate) struct Windowed {
     pub(super) clock: SliceClock,
     pub(super) grid: Grid,
-    pub(super) counters: Sliced<4>,
+    pub(super) cell: CellSize,
+    counters: Sliced<8>,
     pub(super) totals: Totals,
 }
 
 heap_blocks!(Windowed { counters, totals });
 
 impl Windowed {
-    pub(super) fn new(
-        width: u64,
-        depth: u64,
-        clock: SliceClock,
-        budget: &dyn Budget,
-    ) -> Result<Self> {
-        let (cells, window) = (width.saturating_mul(depth), clock.window);
+    pub(super) fn new(sizes: Sizes, clock: SliceClock, budget: &dyn Budget) -> Result<Self> {
+        let (words, window) = (sizes.bytes().div_ceil(8), clock.window);
         budget.allow(
             OVERHEAD_BYTES + Totals::bytes_for(1, window),
-            Sliced::<4>::bytes_for(cells, window),
+            Sliced::<8>::bytes_for(words, window),
         )?;
-        check_sizes(width, depth, budget)?;
-        let (counters, totals) = (Sliced::new(cells, window)?, Totals::new(1, window)?);
-        Ok(Self { clock, grid: Grid::new(width, depth), counters, totals })
+        sizes.check(budget)?;
+        let (counters, totals) = (Sliced::new(words, window)?, Totals::new(1, window)?);
+        Ok(Self {
+            clock,
+            grid: Grid::new(sizes.width, sizes.depth),
+            cell: sizes.cell,
+            counters,
+            totals,
+        })
+    }
+
+    pub(super) fn sizes(&self) -> Sizes {
+        Sizes::of(&self.grid, self.cell)
+    }
+
+    /// The counter's words, and its lowest bit in each.
+    #[inline(always)]
+    fn place(&self, at: usize) -> (usize, usize) {
+        let offset = at * self.cell.bytes();
+        (offset / 8, offset % 8 * 8)
+    }
+
+    /// The age and count of each of the counter's live parts.
+    #[inline(always)]
+    pub(super) fn parts(&self, at: usize, tick: u64) -> impl Iterator<Item = (usize, u64)> {
+        let ((words, shift), max) = (self.place(at), self.cell.max());
+        let (youngest, words) = self.counters.live(words, tick);
+        (youngest..).zip(words.iter().map(move |&word| u64::from_le_bytes(word) >> shift & max))
+    }
+
+    #[inline(always)]
+    pub(super) fn counter(&self, at: usize, tick: u64) -> u64 {
+        self.parts(at, tick).fold(0, |sum, (_, part)| (sum + part).min(self.cell.max()))
+    }
+
+    /// The part stops at its maximum.
+    #[inline(always)]
+    pub(super) fn raise(&mut self, at: usize, age: usize, rise: u64) {
+        let ((words, shift), max) = (self.place(at), self.cell.max());
+        let word = &mut self.counters.open_all(words, self.clock.tick)[age];
+        let old = u64::from_le_bytes(*word);
+        *word = (old + (rise.min(max - (old >> shift & max)) << shift)).to_le_bytes();
     }
 
     #[inline(always)]
     fn locate(&self, kernel: impl Kernel, item: &[u8]) -> Columns {
         let (columns, _) = self.grid.hash(kernel, item, 0);
-        self.counters.prefetch(&self.grid, columns);
+        self.grid.prefetch(
+            columns,
+            self.counters.bytes().len(),
+            #[inline(always)]
+            |at| self.counters.prefetch(self.place(at).0),
+        );
         columns
     }
 
+    /// A window takes no negative increment, which could outlive the events that it took back.
     pub(super) fn add_each<'a>(
         &mut self,
-        items: impl Iterator<Item = (&'a [u8], u64)>,
-        mut each: impl FnMut(u32),
+        items: impl Iterator<Item = (&'a [u8], i64)>,
+        mut each: impl FnMut(Result<u64, OutOfRange>),
     ) {
-        let (tick, mut events) = (self.clock.tick, 0_u64);
         for_each_prefetched!(
             items,
             |kernel, (item, increment)| (item, self.locate(kernel, item), increment),
-            |(item, columns, increment)| {
-                let (step, mut least) = (increment.try_into().unwrap_or(u32::MAX), u32::MAX.into());
-                self.grid.each_cell(
-                    kernel,
-                    item,
-                    columns,
-                    #[inline(always)]
-                    |cell| {
-                        least = self.counters.raise(cell, tick, step).min(least);
-                    },
-                );
-                events = events.saturating_add(increment);
-                each(least as u32)
-            }
+            |(item, columns, increment)| each(match increment.try_into() {
+                Ok(rise) => self.add(kernel, item, columns, rise),
+                Err(_) => Err(OutOfRange::Underflow),
+            })
         );
-        self.totals.raise(tick, 0, events);
+    }
+
+    #[inline(always)]
+    fn add(
+        &mut self,
+        kernel: impl Kernel,
+        item: &[u8],
+        columns: Columns,
+        rise: u64,
+    ) -> Result<u64, OutOfRange> {
+        let (grid, tick, mut least) = (self.grid, self.clock.tick, u64::MAX);
+        if self.cell != CellSize::DEFAULT {
+            let mut most = 0;
+            grid.each_cell(
+                kernel,
+                item,
+                columns,
+                #[inline(always)]
+                |at| most = self.counter(at, tick).max(most),
+            );
+            if most + rise > self.cell.max() || self.totals.total(tick) + rise > Totals::MAX {
+                return Err(OutOfRange::Overflow);
+            }
+        }
+        grid.each_cell(
+            kernel,
+            item,
+            columns,
+            #[inline(always)]
+            |at| {
+                least = least.min(self.counter(at, tick));
+                self.raise(at, 0, rise);
+            },
+        );
+        self.totals.raise(tick, 0, rise);
+        self.cell.outcome((least + rise).min(self.cell.max()))
     }
 
     pub(super) fn estimate_each<'a>(
         &self,
         items: impl Iterator<Item = &'a [u8]>,
         now_ms: u64,
-        mut each: impl FnMut(u32),
+        mut each: impl FnMut(u64),
     ) {
         let tick = self.clock.at(now_ms).tick;
-        for_each_prefetched!(items, |kernel, item| (item, self.locate(kernel, item)), |(
-            item,
-            columns,
-        )| {
-            let mut least = u32::MAX.into();
+        for_each_prefetched!(items, |kernel, item| (item, self.locate(kernel, item)), |located| {
+            let mut least = u64::MAX;
             self.grid.each_cell(
                 kernel,
-                item,
-                columns,
+                located.0,
+                located.1,
                 #[inline(always)]
-                |cell| least = self.counters.sum(cell, tick).min(least),
+                |at| least = self.counter(at, tick).min(least),
             );
-            each(least as u32)
+            each(least)
         })
     }
 }
@@ -110,7 +175,12 @@ impl Form for Windowed {
 
     fn load(version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
         let clock = source.clock(version)?;
-        let mut sketch = Self::new(source.unsigned()?, source.unsigned()?, clock, budget)?;
+        let sizes = Sizes {
+            width: source.unsigned()?,
+            depth: source.unsigned()?,
+            cell: load_cell_size(source)?,
+        };
+        let mut sketch = Self::new(sizes, clock, budget)?;
         source.pieces(sketch.totals.bytes_mut())?;
         source.pieces(sketch.counters.bytes_mut()).map(|()| sketch)
     }
@@ -119,6 +189,7 @@ impl Form for Windowed {
         sink.clock(self.clock);
         sink.unsigned(self.grid.width as u64);
         sink.unsigned(self.grid.depth as u64);
+        sink.unsigned(self.cell.bytes() as u64);
         sink.pieces(self.totals.bytes());
         sink.pieces(self.counters.bytes());
     }
@@ -138,7 +209,7 @@ impl Form for Windowed {
     }
 
     fn error(&self) -> f64 {
-        error_of(&self.grid)
+        self.sizes().error()
     }
 
     #[inline]

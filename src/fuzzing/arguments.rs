@@ -3,7 +3,7 @@
 use super::Small;
 use super::exercise::{Exercise, put_to_use};
 use crate::bloom::{self, Bloom};
-use crate::cms::CountMin;
+use crate::cms::{CountMin, Sizes};
 use crate::cuckoo::{self, Cuckoo};
 use crate::protocol::LayoutName;
 use crate::protocol::bulk::Blob;
@@ -40,7 +40,7 @@ pub fn arguments(input: &[u8]) -> bool {
     let Some((mode, text)) = input.split_first() else { return false };
     let layout = if mode & 1 == 0 { LayoutName::Native } else { LayoutName::RedisBloom };
     let context = Context {
-        settings: Settings { layout, ..Settings::DEFAULT },
+        settings: Settings { layout, valkey_replies: mode & 8 != 0, ..Settings::DEFAULT },
         replayed: mode & 2 != 0,
         in_verbatim_script: mode & 4 != 0,
     };
@@ -50,10 +50,19 @@ pub fn arguments(input: &[u8]) -> bool {
 fn run(words: &[&[u8]], context: &Context) -> Outcome {
     let rest = words.get(2..).ok_or(ErrorReply::Arity)?;
     match (words[0], rest) {
-        (b"BF.RESERVE", _) => use_bloom(&protocol::bloom::reserve(words, context)?.spec)?,
+        (b"BF.RESERVE", _) => {
+            let new = protocol::valkey::reserve(words, context)
+                .unwrap_or_else(|| protocol::bloom::reserve(words, context));
+            use_bloom(&new?.spec)?
+        }
         (b"CF.RESERVE", _) => use_cuckoo(&protocol::cuckoo::reserve(words, context)?.spec)?,
         (b"BF.INSERT", _) => {
-            if let IfMissing::Create(new) = protocol::bloom::insert(words, context)?.0.if_missing {
+            let insert = match protocol::valkey::insert(words, context, || false) {
+                Some(parsed) => parsed?.insert,
+                None => protocol::bloom::insert(words, context)?.0,
+            };
+            assert!(insert.items_from <= words.len());
+            if let IfMissing::Create(new) = insert.if_missing {
                 use_bloom(&new.spec)?;
             }
         }
@@ -80,15 +89,16 @@ fn run(words: &[&[u8]], context: &Context) -> Outcome {
         }
         (b"CMS.INITBYDIM" | b"CMS.INITBYPROB", _) => {
             let (sizes, options) = sizes_and_options(rest, &[2], context)?;
-            let dimensions = match words[0] {
+            let (width, depth) = match words[0] {
                 b"CMS.INITBYDIM" => protocol::cms::by_dimensions(&sizes[0], &sizes[1])?,
                 _ => protocol::cms::by_probability(&sizes[0], &sizes[1])?,
             };
-            use_value(CountMin::new(dimensions, options.window, &Small)?)
+            let cell = protocol::cms::cell_size(&rest[2..], context)?;
+            use_value(CountMin::new(Sizes { width, depth, cell }, options.window, &Small)?)
         }
         (b"CMS.INCRBY", _) => {
-            let increments = protocol::cms::increments(rest.as_chunks().0)?;
-            CountMin::new((5, 9), None, &Small)?.add_each(increments.into_iter(), drop);
+            let increments = protocol::cms::increments(rest.as_chunks().0, || true)?;
+            CountMin::new(Sizes::new((5, 9)), None, &Small)?.add_each(increments.into_iter(), drop);
         }
         (b"CMS.MERGE", _) => assert!(protocol::cms::merge_weights(rest)?.len() < rest.len()),
         (b"TDIGEST.CREATE", _) => {
@@ -136,6 +146,13 @@ fn use_bloom(spec: &bloom::Spec) -> Outcome {
         let copy = protocol::bloom::reserve(&replayed(&words), &REPLICA).unwrap();
         assert_eq!(header(&Bloom::new(&copy.spec, &Small).unwrap()), header(&bloom));
     }
+    if let Some(sent) = bloom.valkey_parameters().map(protocol::valkey::replication_args) {
+        let words: Vec<&[u8]> =
+            [&b"INSERT"[..], b"key"].into_iter().chain(sent.iter().map(Vec::as_slice)).collect();
+        let parsed = protocol::valkey::insert(&words, &REPLICA, || false).unwrap().unwrap();
+        let IfMissing::Create(copy) = parsed.insert.if_missing else { unreachable!() };
+        assert_eq!(header(&Bloom::new(&copy.spec, &Small).unwrap()), header(&bloom));
+    }
     use_value(bloom);
     Ok(())
 }
@@ -156,7 +173,7 @@ fn sizes_and_options<'a>(
     lengths: &[usize],
     context: &Context,
 ) -> Outcome<(&'a [&'a [u8]], Options)> {
-    let (sizes, rest) = protocol::sketch::split(words, lengths)?;
+    let (sizes, rest) = protocol::sketch::split(words, lengths, &[protocol::cms::CELL_SIZE])?;
     let options = protocol::sketch::options(rest, context)?;
     let sent = protocol::sketch::window_args(options.window);
     assert_eq!(

@@ -91,11 +91,14 @@ impl Exercise for CountMin {
     fn exercise(&mut self) {
         for now_ms in [9000, 11_000] {
             self.advance(now_ms);
-            let items = [(&b"a"[..], 7), (b"b", u64::MAX)];
-            self.add_each(items.into_iter(), |count| assert!(count >= 7));
-            self.estimate_each(once(&b"a"[..]), now_ms, |count| assert!(count >= 7));
+            let mut added = Vec::new();
+            let items = [(&b"b"[..], i64::MAX), (b"b", -2), (b"a", 7)];
+            self.add_each(items.into_iter(), |outcome| added.push(outcome));
+            self.estimate_each(once(&b"a"[..]), now_ms, |count| {
+                assert!(added[2].is_err() || (added[2] == Ok(count) && count >= 7))
+            });
         }
-        for destination in [None, Self::new(self.dimensions(), None, &Small).ok().as_ref()] {
+        for destination in [None, Self::new(self.sizes(), None, &Small).ok().as_ref()] {
             _ = Self::merged(destination, &[(self, 2), (self, -1)], 13_000, &Small);
         }
         self.stats(13_000);

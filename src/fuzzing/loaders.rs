@@ -15,7 +15,7 @@ use crate::topk::TopK;
 pub fn rdb(input: &[u8]) -> bool {
     fn load<T: Stored + Exercise>(format: u8, version: u8, fields: &[u8]) -> bool {
         let format = &T::FORMATS[usize::from(format) % T::FORMATS.len()];
-        let version = u32::from(version).min(format.rdb_version);
+        let version = u32::from(version).min(format.newest_version);
         Contents::load(format, version, &mut Packed(&with_sound_header(fields)), &Small)
             .map(put_to_use)
             .is_ok()
@@ -56,6 +56,15 @@ pub fn payload(input: &[u8]) -> bool {
         *checksum = crc::Crc::<u64>::new(&crc::CRC_64_REDIS).checksum(content).to_le_bytes();
     }
     load::<TopK>(&bytes) || load::<CountMin>(&bytes) || load::<TDigest>(&bytes)
+}
+
+/// The blob of `BF.LOAD`.
+pub fn blob(input: &[u8]) -> bool {
+    let Ok(bloom) = Bloom::from_valkey_blob(input, &Small) else { return false };
+    let blob = bloom.valkey_blob().unwrap();
+    assert!(Bloom::from_valkey_blob(&blob, &Small).unwrap().valkey_blob() == Some(blob));
+    put_to_use(Contents::Complete(bloom));
+    true
 }
 
 /// A filter file.

@@ -9,7 +9,7 @@ mod samples;
 mod table;
 
 pub use arguments::arguments;
-pub use loaders::{chunks, file, payload, rdb};
+pub use loaders::{blob, chunks, file, payload, rdb};
 pub use samples::samples;
 pub use table::table;
 
@@ -82,6 +82,11 @@ mod tests {
     #[test]
     fn filter_files() {
         survives_altered_samples("file", file);
+    }
+
+    #[test]
+    fn valkey_blobs() {
+        survives_altered_samples("blob", blob);
     }
 
     #[test]

@@ -4,7 +4,7 @@ use super::Small;
 use super::exercise::Exercise;
 use crate::base::window::Window;
 use crate::bloom::Bloom;
-use crate::cms::CountMin;
+use crate::cms::{CellSize, CountMin, Sizes};
 use crate::cuckoo::Cuckoo;
 use crate::protocol::settings::Settings;
 use crate::protocol::{self, Context};
@@ -19,6 +19,9 @@ const COMMANDS: &[&str] = &[
     "3BF.RESERVE k 0.2 10 what EXPANSION 32768",
     "0BF.INSERT k CAPACITY 9 ERROR 0.001 WINDOW 2 NOREFRESH AT 1000 ITEMS a b",
     "3BF.INSERT k CAP 10 ER 0.1 NONS I a",
+    "0BF.INSERT k TIGHTENING .9 VALIDATESCALETO +70 SEED 0123456789abcdef0123456789abcdef CAPACITY 4",
+    "8BF.INSERT k NONSCALING EXPANSION 3 ERROR 0.5 EX 5 ITEMS a",
+    "8BF.RESERVE k 1e-9 010 EXPANSION 40000",
     "0CF.RESERVE k 20 BUCKETSIZE 4 MAXITERATIONS 9 EXPANSION 3 ERROR 0.001 SEED 1",
     "3CF.RESERVE k 20 x BUCKETSIZE 1 y",
     "0CF.INSERT k CAPACITY 10 ERROR 1e-12 EX 5 ITEMS a",
@@ -32,14 +35,14 @@ const COMMANDS: &[&str] = &[
     "3CMS.INITBYDIM k 5 2 WINDOW 1 SLICES 60 LAYOUT native1",
     "0TDIGEST.CREATE k COMPRESSION 2 WINDOW 4294967295",
     "0TOPK.INCRBY k a 100 b 100000 c 0",
-    "0CMS.INITBYDIM k 20 9",
+    "0CMS.INITBYDIM k 20 9 CELL_SIZE 2",
     "0CMS.INITBYPROB k 0.01 1e-30",
-    "0CMS.INCRBY k a 9223372036854775807 b 1",
+    "0CMS.INCRBY k a 9223372036854775807 b 1 a -5",
     "0CMS.MERGE d 2 a b WEIGHTS 1 -1",
     "0TDIGEST.CREATE k COMPRESSION 2",
     "0TDIGEST.MERGE d 2 a b COMPRESSION 5 OVERRIDE",
     "0TDIGEST.ADD k 0.1 0.9 1.7e308 -1.7e308 5e-324 3",
-    "0loadmodule path layout redisbloom max-key-bytes 1gb ERROR_RATE 0.1 cf-bucket-size 4",
+    "0loadmodule path layout redisbloom max-key-bytes 1gb ERROR_RATE 0.1 cf-bucket-size 4 bloom-fp-rate 1e-3",
 ];
 
 /// A count-min sketch of 100 by 1 with its counters in LZF, and room for the checksum.
@@ -74,6 +77,8 @@ fn blooms() -> Vec<Bloom> {
         "5 WINDOW 9 LAYOUT native1",
         "10 LAYOUT redisbloom",
         "50 LAYOUT redisbloom",
+        "5 LAYOUT valkey",
+        "50 NONSCALING LAYOUT valkey",
     ];
     let reserved = options.map(|options| {
         let new = protocol::bloom::reserve(&words(&format!("RESERVE k 0.01 {options}")), &CLIENT);
@@ -93,11 +98,13 @@ fn cuckoos() -> [Cuckoo; 3] {
 
 /// Without a window, and with one.
 fn sketches() -> impl Iterator<Item = (TopK, CountMin, TDigest)> {
-    [None, Some(Window { seconds: 6, slices: 2 })].into_iter().map(|window| {
+    let window = Some(Window { seconds: 6, slices: 2 });
+    [(None, 4), (None, 8), (window, 1)].into_iter().map(|(window, cell)| {
+        let sizes = Sizes { width: 4, depth: 2, cell: CellSize::new(cell).unwrap() };
         let spec = topk::Spec { k: 3, width: 4, depth: 2, decay: 0.9 };
         (
             used(TopK::new(&spec, window, &Small).unwrap()),
-            used(CountMin::new((4, 2), window, &Small).unwrap()),
+            used(CountMin::new(sizes, window, &Small).unwrap()),
             used(TDigest::new(3, window, &Small).unwrap()),
         )
     })
@@ -147,6 +154,7 @@ pub fn samples(target: &str) -> Vec<Vec<u8>> {
             });
             all.chain([COMPRESSED_PAYLOAD.into()]).collect()
         }
+        "blob" => blooms.filter_map(|bloom| bloom.valkey_blob()).collect(),
         "table" => vec![super::table::sample(0), super::table::sample(3000)],
         "file" => {
             let blooms = blooms.map(BloomFilter).map(crate::Filter::Bloom);

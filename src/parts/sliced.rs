@@ -11,7 +11,6 @@
 //! The tick is cut to a word. With words of 4 bytes, a group that lies untouched for just 2^32 slices,
 //! which is two years at the least, shows its old counts for one more window.
 
-use super::grid::{Columns, Grid};
 use crate::base::array::{Bytes, clear, zeroed};
 use crate::base::error::Result;
 use crate::base::heap::heap_blocks;
@@ -138,20 +137,11 @@ impl<const N: usize> Sliced<N> {
         }
     }
 
-    /// Prefetches an item's first cells in a grid.
     #[inline(always)]
-    pub(crate) fn prefetch(&self, grid: &Grid, columns: Columns) {
-        let words = self.bytes.as_chunks::<N>().0;
-        grid.prefetch(
-            columns,
-            self.bytes.len(),
-            #[inline(always)]
-            |cell| {
-                let (group, first) = self.locate(cell);
-                prefetch(words, group);
-                prefetch(words, first + self.ring_len / 2);
-            },
-        );
+    pub(crate) fn prefetch(&self, cell: usize) {
+        let (words, (group, first)) = (self.bytes.as_chunks::<N>().0, self.locate(cell));
+        prefetch(words, group);
+        prefetch(words, first + self.ring_len / 2);
     }
 }
 

@@ -8,6 +8,7 @@ use super::{
     Argument, ErrorReply, LayoutName, Outcome, UNKNOWN_ARGUMENT, counted_sources, letter,
     position_of, to_args,
 };
+use crate::bloom::valkey::FIXED_SEED;
 use crate::bloom::{AddTime, BloomLayout, EXPANSION_MAX, Merge, Spec};
 
 const BAD_EXPANSION: &str = "ERR bad expansion";
@@ -42,7 +43,7 @@ impl Timing {
     }
 
     /// Says whether the option was one of these.
-    fn take<W: Argument>(
+    pub(super) fn take<W: Argument>(
         &mut self,
         option: &W,
         rest: &mut std::slice::Iter<'_, W>,
@@ -91,20 +92,28 @@ pub(crate) fn defaults(context: &Context) -> Spec {
     defaults_for(context.default_layout(), context)
 }
 
-fn defaults_for(layout: LayoutName, context: &Context) -> Spec {
-    Spec {
-        layout: match layout {
-            LayoutName::Native1 => BloomLayout::Native1,
-            LayoutName::Native | LayoutName::Native2 => BloomLayout::Native2,
-            LayoutName::RedisBloom => BloomLayout::RedisBloom,
-        },
-        rate: context.settings.bf_error_rate,
-        capacity: context.settings.bf_initial_size,
-        expansion: context.settings.bf_expansion,
-        non_scaling: false,
-        seed: 0,
-        window: None,
-    }
+pub(super) fn defaults_for(layout: LayoutName, context: &Context) -> Spec {
+    let settings = &context.settings;
+    let layout = match layout {
+        LayoutName::Native1 => BloomLayout::Native1,
+        LayoutName::Native | LayoutName::Native2 => BloomLayout::Native2,
+        LayoutName::RedisBloom => BloomLayout::RedisBloom,
+        LayoutName::Valkey => {
+            let is_random = settings.bloom_random_seed && !context.is_repeated();
+            BloomLayout::Valkey {
+                ratio: settings.bloom_ratio.value,
+                seed: (!is_random).then_some(FIXED_SEED),
+            }
+        }
+    };
+    let (rate, capacity, expansion) = match layout {
+        // RedisBloom's log means what its own settings make of it.
+        BloomLayout::RedisBloom if context.is_repeated() => {
+            (settings.bf_error_rate, settings.bf_initial_size, settings.bf_expansion)
+        }
+        _ => settings.bloom_defaults(),
+    };
+    Spec { layout, rate, capacity, expansion, non_scaling: false, seed: 0, window: None }
 }
 
 /// The words after `BF.RESERVE key` that make this filter under any settings, if it is native.
@@ -207,7 +216,7 @@ fn insert_options(
 }
 
 /// An option that both commands take alike.
-fn shared_option<W: Argument>(
+pub(super) fn shared_option<W: Argument>(
     new: &mut Creation<Spec>,
     option: &W,
     rest: &mut std::slice::Iter<'_, W>,
@@ -254,10 +263,14 @@ fn native_name(layout: BloomLayout) -> Option<&'static str> {
     match layout {
         BloomLayout::Native1 => Some("native1"),
         BloomLayout::Native2 => Some("native2"),
-        BloomLayout::RedisBloom => None,
+        BloomLayout::RedisBloom | BloomLayout::Valkey { .. } => None,
     }
 }
 
-fn native_only(layout: BloomLayout, option: &str) -> Outcome {
-    native_name(layout).map(drop).ok_or_else(|| cannot_honour(option))
+pub(super) fn native_only(layout: BloomLayout, option: &str) -> Outcome {
+    match layout {
+        BloomLayout::Native1 | BloomLayout::Native2 => Ok(()),
+        BloomLayout::RedisBloom => Err(cannot_honour("redisbloom", option)),
+        BloomLayout::Valkey { .. } => Err(cannot_honour("valkey", option)),
+    }
 }

@@ -1,7 +1,10 @@
 //! The arguments of `CMS.*`, after the key.
 
-use super::{Argument, ErrorReply, Outcome, position_of};
-use crate::cms::dimensions_for;
+use super::creation::cannot_honour;
+use super::{Argument, Context, ErrorReply, LayoutName, Outcome, position_of, to_args};
+use crate::cms::{CellSize, Sizes, dimensions_for};
+
+pub(crate) const CELL_SIZE: &str = "CELL_SIZE";
 
 const BAD_SIZES: &str = "CMS: invalid init arguments";
 const CELLS_MAX: u64 = i64::MAX as u64;
@@ -26,14 +29,45 @@ pub(crate) fn by_probability<W: Argument>(error: &W, probability: &W) -> Outcome
     checked(dimensions_for(error, probability).ok_or(BAD_SIZES)?)
 }
 
-pub(crate) fn increments<W: Argument>(pairs: &[[W; 2]]) -> Outcome<Vec<(&[u8], u64)>> {
+/// May a client use what RedisBloom 8.12 brought? Not where 8.8 may have to follow.
+pub(crate) fn allows_8_12(context: &Context) -> bool {
+    context.replayed || !matches!(context.settings.layout, LayoutName::RedisBloom)
+}
+
+/// `CELL_SIZE n`, among the options.
+pub(crate) fn cell_size(options: &[impl Argument], context: &Context) -> Outcome<CellSize> {
+    let mut cell = CellSize::DEFAULT;
+    for [_, bytes] in options.as_chunks().0.iter().filter(|[name, _]| name.is(CELL_SIZE)) {
+        cell = bytes
+            .within(1..=8)
+            .and_then(CellSize::new)
+            .ok_or("CMS: CELL_SIZE must be 1, 2, 4 or 8")?;
+    }
+    if cell == CellSize::DEFAULT || allows_8_12(context) {
+        Ok(cell)
+    } else {
+        Err(cannot_honour("redisbloom", CELL_SIZE))
+    }
+}
+
+/// The words after `CMS.INITBYDIM key` that give these sizes.
+pub(crate) fn replication_args(Sizes { width, depth, cell }: Sizes) -> Vec<String> {
+    let mut words = to_args([&width, &depth, &CELL_SIZE, &cell.bytes()]);
+    words.truncate(if cell == CellSize::DEFAULT { 2 } else { 4 });
+    words
+}
+
+pub(crate) fn increments<W: Argument>(
+    pairs: &[[W; 2]],
+    may_be_negative: impl Fn() -> bool,
+) -> Outcome<Vec<(&[u8], i64)>> {
     let mut parsed = Vec::with_capacity(pairs.len());
     for [item, increment] in pairs {
-        let increment = increment.integer().ok_or("CMS: Cannot parse number")?;
-        parsed.push((
-            item.as_ref(),
-            increment.try_into().map_err(|_| "CMS: Number cannot be negative")?,
-        ));
+        match increment.integer().ok_or("CMS: Cannot parse number")? {
+            ..0 if !may_be_negative() => return Err("CMS: Number cannot be negative".into()),
+            i64::MIN => return Err("CMS: invalid increment".into()),
+            increment => parsed.push((item.as_ref(), increment)),
+        }
     }
     Ok(parsed)
 }

@@ -19,28 +19,36 @@ impl Context {
     /// The layout of a creation that names none. We always name ours when we propagate, so in a
     /// replay it came from RedisBloom.
     pub(crate) fn default_layout(&self) -> LayoutName {
-        if self.replayed || self.in_verbatim_script {
-            LayoutName::RedisBloom
-        } else {
-            self.settings.layout
-        }
+        if self.is_repeated() { LayoutName::RedisBloom } else { self.settings.layout }
+    }
+
+    /// Is the command run by more than one server, which may have other settings?
+    pub(crate) fn is_repeated(&self) -> bool {
+        self.replayed || self.in_verbatim_script
+    }
+
+    /// The words before `ITEMS`, if there is one.
+    pub(super) fn before_items<'a, W: Argument>(&self, options: &'a [W]) -> &'a [W] {
+        // RedisBloom takes any word that begins with its letter. One of 32 bytes is valkey-bloom's seed.
+        let ends = |word: &W| {
+            word.is("ITEMS")
+                || (self.replayed && letter(word, 0) == Some(b'I') && word.as_ref().len() != 32)
+        };
+        &options[..options.iter().position(ends).unwrap_or(options.len())]
     }
 
     /// How to read `options`, which end at `ITEMS` if there is one.
     pub(super) fn dialect(&self, options: &[impl Argument]) -> Outcome<Dialect> {
-        let ends = |word: &_| {
-            Argument::is(word, "ITEMS") || (self.replayed && letter(word, 0) == Some(b'I'))
-        };
-        let end = options.iter().position(ends).unwrap_or(options.len());
+        let options = self.before_items(options);
         let is_timed =
             |word| ["WINDOW", "AT", "NOREFRESH", "EX"].iter().any(|it| Argument::is(word, it));
-        if self.in_verbatim_script && options[..end].iter().any(is_timed) {
+        if self.in_verbatim_script && options.iter().any(is_timed) {
             return Err(TIMED_IN_VERBATIM_SCRIPT.into());
         }
-        let mut named = options[..end].windows(2).filter(|pair| pair[0].is("LAYOUT"));
+        let mut named = options.windows(2).filter(|pair| pair[0].is("LAYOUT"));
         Ok(match named.next_back().and_then(|pair| layout(&pair[1]).ok()) {
             // A script that travels whole must mean the same in every release that replays it.
-            Some(LayoutName::Native) if self.replayed || self.in_verbatim_script => {
+            Some(LayoutName::Native) if self.is_repeated() => {
                 Dialect { layout: LayoutName::Native1, lenient: false }
             }
             Some(layout) => Dialect { layout, lenient: false },
@@ -102,7 +110,7 @@ impl<Spec> Insert<Spec> {
 
 pub(super) fn layout(word: &impl Argument) -> Outcome<LayoutName> {
     LayoutName::parse(word.as_ref())
-        .ok_or_else(|| "ERR bad layout: use native, native1, native2 or redisbloom".into())
+        .ok_or_else(|| "ERR bad layout: use native, native1, native2, redisbloom or valkey".into())
 }
 
 /// The value of `EX`. Its bound leaves room to add the time of day.
@@ -122,7 +130,7 @@ pub(super) fn seed(word: &impl Argument) -> Outcome<u64> {
     word.within(0..=u64::MAX).ok_or_else(|| "ERR bad seed: use an integer from 0".into())
 }
 
-/// For an option that RedisBloom's bytes have no room for.
-pub(super) fn cannot_honour(option: &str) -> ErrorReply {
-    format!("ERR the redisbloom layout cannot honour {option}").into()
+/// For an option that a layout's bytes have no room for.
+pub(super) fn cannot_honour(layout: &str, option: &str) -> ErrorReply {
+    format!("ERR the {layout} layout cannot honour {option}").into()
 }

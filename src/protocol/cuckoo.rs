@@ -19,7 +19,9 @@ pub(crate) fn defaults(context: &Context) -> Spec {
 fn defaults_for(layout: LayoutName, Context { settings, .. }: &Context) -> Spec {
     Spec {
         layout: match layout {
-            LayoutName::Native | LayoutName::Native1 | LayoutName::Native2 => CuckooLayout::Native1,
+            LayoutName::Native | LayoutName::Native1 | LayoutName::Native2 | LayoutName::Valkey => {
+                CuckooLayout::Native1
+            }
             LayoutName::RedisBloom => CuckooLayout::RedisBloom,
         },
         capacity: settings.cf_initial_size,
@@ -174,5 +176,5 @@ fn native_name(layout: CuckooLayout) -> Option<&'static str> {
 }
 
 fn native_only(layout: CuckooLayout, option: &str) -> Outcome {
-    native_name(layout).map(drop).ok_or_else(|| cannot_honour(option))
+    native_name(layout).map(drop).ok_or_else(|| cannot_honour("redisbloom", option))
 }

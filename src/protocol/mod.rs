@@ -10,11 +10,12 @@ pub(crate) mod settings;
 pub(crate) mod sketch;
 pub(crate) mod tdigest;
 pub(crate) mod topk;
+pub(crate) mod valkey;
 
 use std::borrow::Cow;
 
 use crate::base::error::Error;
-pub(crate) use creation::{Context, Creation, IfMissing};
+pub(crate) use creation::{Context, Creation, IfMissing, Insert};
 pub(crate) use panic::contain_panic;
 pub(crate) use settings::LayoutName;
 

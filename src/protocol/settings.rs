@@ -14,6 +14,8 @@ pub(crate) enum LayoutName {
     /// For a family that has no such version, the newest before it.
     Native2,
     RedisBloom,
+    /// Only Bloom filters have it. To the other families it means `Native`.
+    Valkey,
 }
 
 impl LayoutName {
@@ -23,6 +25,7 @@ impl LayoutName {
             b"native1" => Some(Self::Native1),
             b"native2" => Some(Self::Native2),
             b"redisbloom" => Some(Self::RedisBloom),
+            b"valkey" => Some(Self::Valkey),
             _ => None,
         }
     }
@@ -33,6 +36,7 @@ impl LayoutName {
             Self::Native1 => "native1",
             Self::Native2 => "native2",
             Self::RedisBloom => "redisbloom",
+            Self::Valkey => "valkey",
         }
     }
 }
@@ -40,6 +44,8 @@ impl LayoutName {
 #[derive(Clone, Copy)]
 pub(crate) struct Settings {
     pub(crate) layout: LayoutName,
+    /// Whether Bloom commands answer as valkey-bloom's do.
+    pub(crate) valkey_replies: bool,
     pub(crate) max_key_bytes: u64,
     pub(crate) simd: bool,
     pub(crate) huge_pages: bool,
@@ -52,11 +58,52 @@ pub(crate) struct Settings {
     /// Unset, it depends on the layout.
     pub(crate) cf_expansion: Option<u16>,
     pub(crate) cf_max_expansions: usize,
+    pub(crate) bloom_capacity: u64,
+    pub(crate) bloom_rate: Share,
+    pub(crate) bloom_expansion: u32,
+    pub(crate) bloom_ratio: Share,
+    pub(crate) bloom_random_seed: bool,
+    pub(crate) bloom_memory_limit: u64,
+    pub(crate) bloom_defrag: bool,
+}
+
+/// A number between 0 and 1, which valkey-bloom's settings show as it was typed.
+#[derive(Clone, Copy)]
+pub(crate) struct Share {
+    pub(crate) value: f64,
+    /// Padded with zeros, and empty if it was too long.
+    typed: [u8; 24],
+}
+
+impl Share {
+    const fn of(value: f64) -> Self {
+        Self { value, typed: [0; _] }
+    }
+
+    fn parse(text: &str) -> Result<Self, Fault> {
+        let mut share = Self::of(parsed(text)?);
+        share
+            .typed
+            .get_mut(..text.len())
+            .into_iter()
+            .for_each(|it| it.copy_from_slice(text.as_bytes()));
+        Some(share)
+            .filter(|it| it.value > 0.0 && it.value < 1.0)
+            .ok_or(Fault::Range("above 0 and below 1".into()))
+    }
+
+    fn show(&self) -> String {
+        match String::from_utf8_lossy(&self.typed).trim_end_matches('\0') {
+            "" => self.value.to_string(),
+            typed => typed.into(),
+        }
+    }
 }
 
 impl Settings {
     pub(crate) const DEFAULT: Self = Self {
         layout: LayoutName::Native,
+        valkey_replies: false,
         max_key_bytes: 16 << 30,
         simd: true,
         huge_pages: false,
@@ -68,11 +115,33 @@ impl Settings {
         cf_max_iterations: 20,
         cf_expansion: None,
         cf_max_expansions: 32,
+        bloom_capacity: 100,
+        bloom_rate: Share::of(0.01),
+        bloom_expansion: 2,
+        bloom_ratio: Share::of(0.5),
+        bloom_random_seed: true,
+        bloom_memory_limit: 128 << 20,
+        bloom_defrag: true,
     };
+
+    /// The rate, capacity and expansion of a new Bloom filter. Both peers have the same defaults, and
+    /// a setting of valkey-bloom's counts where it differs from them.
+    pub(crate) fn bloom_defaults(&self) -> (f64, u64, u32) {
+        fn either<T: PartialEq>(valkeys: T, redisblooms: T, default: T) -> T {
+            if valkeys == default { redisblooms } else { valkeys }
+        }
+        (
+            either(self.bloom_rate.value, self.bf_error_rate, Self::DEFAULT.bf_error_rate),
+            either(self.bloom_capacity, self.bf_initial_size, Self::DEFAULT.bf_initial_size),
+            either(self.bloom_expansion, self.bf_expansion, Self::DEFAULT.bf_expansion),
+        )
+    }
 
     pub(crate) fn cf_expansion_for(&self, layout: LayoutName) -> u16 {
         self.cf_expansion.unwrap_or(match layout {
-            LayoutName::Native | LayoutName::Native1 | LayoutName::Native2 => 2,
+            LayoutName::Native | LayoutName::Native1 | LayoutName::Native2 | LayoutName::Valkey => {
+                2
+            }
             LayoutName::RedisBloom => 1,
         })
     }
@@ -124,6 +193,11 @@ impl Setting {
         self.name.starts_with("bf-") || self.name.starts_with("cf-")
     }
 
+    /// The commands are registered by it, so it cannot change afterwards.
+    pub(crate) fn is_fixed_at_load(&self) -> bool {
+        self.name == "replies"
+    }
+
     pub(crate) fn set(&self, settings: &mut Settings, value: &[u8]) -> Result<(), String> {
         let name = self.name;
         (self.parse)(settings, &String::from_utf8_lossy(value)).map_err(|fault| match fault {
@@ -167,6 +241,17 @@ macro_rules! switch_setting {
     };
 }
 
+macro_rules! share_setting {
+    ($name:literal, $field:ident) => {
+        Setting {
+            name: $name,
+            old_name: None,
+            show: |settings| settings.$field.show(),
+            parse: |settings, text| Share::parse(text).map(|value| settings.$field = value),
+        }
+    };
+}
+
 pub(crate) static SETTINGS: &[Setting] = &[
     Setting {
         name: "layout",
@@ -174,8 +259,20 @@ pub(crate) static SETTINGS: &[Setting] = &[
         show: |settings| settings.layout.show().into(),
         parse: |settings, text| {
             let layout = LayoutName::parse(text.as_bytes());
-            settings.layout =
-                layout.ok_or(Fault::Range("native, native1, native2 or redisbloom".into()))?;
+            settings.layout = layout
+                .ok_or(Fault::Range("native, native1, native2, redisbloom or valkey".into()))?;
+            Ok(())
+        },
+    },
+    Setting {
+        name: "replies",
+        old_name: None,
+        show: |settings| if settings.valkey_replies { "valkey" } else { "redisbloom" }.into(),
+        parse: |settings, text| {
+            let index =
+                ["redisbloom", "valkey"].iter().position(|it| it.eq_ignore_ascii_case(text));
+            settings.valkey_replies =
+                index.ok_or(Fault::Range("redisbloom or valkey".into()))? == 1;
             Ok(())
         },
     },
@@ -207,6 +304,13 @@ pub(crate) static SETTINGS: &[Setting] = &[
     integer_setting!("cf-max-iterations", None, cf_max_iterations, 1..=65_535),
     CF_EXPANSION,
     integer_setting!("cf-max-expansions", Some("CF_MAX_EXPANSIONS"), cf_max_expansions, 1..=65_536),
+    integer_setting!("bloom-capacity", None, bloom_capacity, 1..=i64::MAX),
+    share_setting!("bloom-fp-rate", bloom_rate),
+    integer_setting!("bloom-expansion", None, bloom_expansion, 0..=u32::MAX.into()),
+    share_setting!("bloom-tightening-ratio", bloom_ratio),
+    switch_setting!("bloom-use-random-seed", bloom_random_seed),
+    integer_setting!("bloom-memory-usage-limit", None, bloom_memory_limit, 0..=i64::MAX),
+    switch_setting!("bloom-defrag-enabled", bloom_defrag),
 ];
 
 fn switch(text: &str) -> Result<bool, Fault> {

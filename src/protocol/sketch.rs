@@ -5,6 +5,7 @@ use super::{Argument, ErrorReply, LayoutName, Outcome, to_args};
 use crate::base::window::{SLICES_MAX, Window};
 
 const SLICES_DEFAULT: u8 = 4;
+/// The options that all three families take.
 const KEYWORDS: [&str; 4] = ["WINDOW", "SLICES", "EX", "LAYOUT"];
 
 #[derive(Clone, Copy, Default)]
@@ -18,10 +19,14 @@ pub(crate) struct Options {
 pub(crate) fn split<'a, W: Argument>(
     words: &'a [W],
     lengths: &[usize],
+    own_keywords: &[&str],
 ) -> Outcome<(&'a [W], &'a [W])> {
     let are_options = |words: &[W]| {
         let (pairs, rest) = words.as_chunks::<2>();
-        rest.is_empty() && pairs.iter().all(|[name, _]| KEYWORDS.iter().any(|it| name.is(it)))
+        rest.is_empty()
+            && pairs
+                .iter()
+                .all(|[name, _]| KEYWORDS.iter().chain(own_keywords).any(|it| name.is(it)))
     };
     let mut splits = lengths.iter().filter_map(|&length| words.split_at_checked(length));
     splits.find(|(_, options)| are_options(options)).ok_or(ErrorReply::Arity)
@@ -39,7 +44,7 @@ pub(crate) fn options(words: &[impl Argument], context: &Context) -> Outcome<Opt
             slices = Some(value.within(1..=SLICES_MAX).ok_or("ERR bad slices: use 1 to 60")?);
         } else if name.is("EX") {
             options.expires_in_ms = Some(creation::expiry_ms(value)?);
-        } else {
+        } else if name.is("LAYOUT") {
             names_layout = creation::layout(value).map(|_| true)?;
         }
     }
@@ -49,8 +54,9 @@ pub(crate) fn options(words: &[impl Argument], context: &Context) -> Outcome<Opt
         }
         (None, _) => Ok(options),
         (Some(_), LayoutName::RedisBloom) if names_layout || !context.replayed => {
-            Err(cannot_honour("WINDOW"))
+            Err(cannot_honour("redisbloom", "WINDOW"))
         }
+        (Some(_), LayoutName::Valkey) if names_layout => Err(cannot_honour("valkey", "WINDOW")),
         (Some(seconds), _) => {
             let window = Window { seconds, slices: slices.unwrap_or(SLICES_DEFAULT) };
             Ok(Options { window: Some(window), ..options })

@@ -14,12 +14,15 @@ host::on_load!(load);
 
 fn load(module: &Module, load_arguments: &[Arg]) -> Result<(), String> {
     module.add_settings(load_arguments)?;
-    module.add_family::<Bloom>(commands::bloom::COMMANDS)?;
-    module.add_family::<Cuckoo>(commands::cuckoo::COMMANDS)?;
-    module.add_family::<TopK>(commands::topk::COMMANDS)?;
-    module.add_family::<CountMin>(commands::cms::COMMANDS)?;
-    module.add_family::<TDigest>(commands::tdigest::COMMANDS)?;
-    module.add_info();
+    module.add_family::<Bloom>(&[
+        commands::bloom::valkey::choose_replies(),
+        commands::bloom::COMMANDS,
+    ])?;
+    module.add_family::<Cuckoo>(&[commands::cuckoo::COMMANDS])?;
+    module.add_family::<TopK>(&[commands::topk::COMMANDS])?;
+    module.add_family::<CountMin>(&[commands::cms::COMMANDS])?;
+    module.add_family::<TDigest>(&[commands::tdigest::COMMANDS])?;
+    module.add_info(commands::bloom::valkey::info_sections);
     module.watch_memory();
     module.watch_slot_migrations();
     Ok(())

@@ -91,9 +91,14 @@ impl<T: Stored> Contents<T> {
         }
     }
 
+    /// Leaves a native value that holds nothing.
+    pub(crate) fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::Partial(Box::default()))
+    }
+
     /// Makes the value complete if its last record has come.
     fn settle(&mut self) {
-        *self = match std::mem::replace(self, Self::Partial(Box::default())) {
+        *self = match self.take() {
             Self::AwaitingRecords(value) => Self::assembled(*value),
             other => other,
         };
@@ -119,7 +124,7 @@ impl<T: Stored> Contents<T> {
         source: &mut dyn Source,
         budget: &dyn Budget,
     ) -> Result<Self> {
-        verify(version <= format.rdb_version, "the value is from a newer release")?;
+        verify(version <= format.newest_version, "the value is from a newer release")?;
         match format.reader {
             Reader::Fields { from_fields, .. } => {
                 from_fields(version, source, budget).map(Self::Complete)
@@ -127,6 +132,7 @@ impl<T: Stored> Contents<T> {
             // The header says which of the native formats it is.
             Reader::Native { .. } => match Partial::load::<T>(source, budget)? {
                 mut partial if partial.is_complete() => {
+                    verify(partial.layout == Layout::Native, "the value is of another type")?;
                     Self::with_records(partial.assemble()?, source, budget)
                 }
                 partial => Ok(Self::Partial(partial.into())),
@@ -163,6 +169,11 @@ impl<T: Stored> Contents<T> {
             Self::Complete(value) => value.layout(),
             Self::Partial(_) | Self::AwaitingRecords(_) => Layout::Native,
         }
+    }
+
+    /// The layout that it has once it is whole.
+    pub(crate) fn final_layout(&self) -> Layout {
+        if let Self::Partial(partial) = self { partial.layout } else { self.layout() }
     }
 
     /// A format of the same data type.

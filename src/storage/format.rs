@@ -12,10 +12,12 @@ use crate::base::error::{Error, Result};
 
 /// Whose bytes a value is made of. A key keeps its layout for life, and each layout of a family is
 /// one data type of the server.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Layout {
+    #[default]
     Native,
     RedisBloom,
+    Valkey,
 }
 
 impl Layout {
@@ -23,6 +25,7 @@ impl Layout {
         match self {
             Self::Native => "native",
             Self::RedisBloom => "redisbloom",
+            Self::Valkey => "valkey",
         }
     }
 }
@@ -41,6 +44,8 @@ pub(crate) struct Format<T> {
     pub(crate) type_name: &'static CStr,
     /// The version of the RDB fields that is written. Earlier ones still load.
     pub(crate) rdb_version: u32,
+    /// The newest that loads.
+    pub(crate) newest_version: u32,
     pub(super) reader: Reader<T>,
 }
 
@@ -64,7 +69,13 @@ impl<T> Format<T> {
         from_header: FromHeader<T>,
     ) -> Self {
         let reader = Reader::Native { tag, from_header };
-        Self { layout: Layout::Native, type_name, rdb_version: NATIVE_RDB_VERSION, reader }
+        Self {
+            layout: Layout::Native,
+            type_name,
+            rdb_version: NATIVE_RDB_VERSION,
+            newest_version: NATIVE_RDB_VERSION,
+            reader,
+        }
     }
 
     /// RDB fields of our own, for a value that travels in one piece.
@@ -83,7 +94,19 @@ impl<T> Format<T> {
         from_fields: FromFields<T>,
         from_header: Option<FromPeerHeader<T>>,
     ) -> Self {
-        Self { layout, type_name, rdb_version, reader: Reader::Fields { from_fields, from_header } }
+        Self {
+            layout,
+            type_name,
+            rdb_version,
+            newest_version: rdb_version,
+            reader: Reader::Fields { from_fields, from_header },
+        }
+    }
+
+    /// For a peer whose later releases write a version that we read and do not write.
+    pub(crate) const fn reading_up_to(mut self, newest_version: u32) -> Self {
+        self.newest_version = newest_version;
+        self
     }
 }
 

@@ -1,7 +1,7 @@
 //! A native value between its header and the last byte of its arrays.
 
 use super::arrays::DryRun;
-use super::format::{Stored, from_native_header};
+use super::format::{Layout, Stored, from_native_header};
 use super::frame::{Chunk, ChunkData, Header, Stamp};
 #[cfg(feature = "module")]
 use super::{Array, Dump, Source, dump::Framing};
@@ -17,6 +17,8 @@ use crate::base::heap::heap_blocks;
 pub(crate) struct Partial {
     header: Bytes,
     stamp: Stamp,
+    /// That of the whole value, once it is there.
+    pub(super) layout: Layout,
     arrays: Vec<Blocks>,
     total: usize,
     loaded: usize,
@@ -33,7 +35,15 @@ impl Partial {
         let (stamp, total) = (header.stamp, dry_run.total_bytes());
         budget.allow(without_arrays.bytes(), total)?;
         let arrays = dry_run.allocate()?;
-        Ok(Self { header: frame, stamp, arrays, total: total as usize, loaded: 0, cursor: (0, 0) })
+        Ok(Self {
+            header: frame,
+            stamp,
+            layout: without_arrays.layout(),
+            arrays,
+            total: total as usize,
+            loaded: 0,
+            cursor: (0, 0),
+        })
     }
 
     pub(super) fn is_complete(&self) -> bool {

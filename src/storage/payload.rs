@@ -93,13 +93,13 @@ pub(crate) fn read<T: Stored>(payload: &[u8], budget: &dyn Budget) -> Result<Opt
     }
     let id = fields.length()?;
     let format = T::FORMATS.iter().find(|it| module_id(it) >> VERSION_BITS == id >> VERSION_BITS);
-    let Some(&Format { rdb_version, reader: Reader::Fields { from_fields, .. }, .. }) = format
+    let Some(&Format { newest_version, reader: Reader::Fields { from_fields, .. }, .. }) = format
     else {
         return Ok(None);
     };
     verify(CHECKSUM.checksum(content).to_le_bytes() == *checksum, "the checksum does not match")?;
     let version = id as u32 % (1 << VERSION_BITS);
-    verify(version <= rdb_version, "the value is from a newer release")?;
+    verify(version <= newest_version, "the value is from a newer release")?;
     let value = from_fields(version, &mut fields, budget)?;
     verify(fields.0 == [END], "the value has too many fields").map(|()| Some(value))
 }

@@ -32,6 +32,8 @@ pub(crate) use on_form;
 pub(crate) trait Form: Clone + Send + 'static {
     /// The server's data type.
     const TYPE_NAME: &'static CStr;
+    /// Of a plain form's fields. Version 0 is the one that is written.
+    const NEWEST_VERSION: u32 = 0;
 
     /// The one way in for stored data. It must check all that the form's code relies on.
     fn load(version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self>;
@@ -95,7 +97,8 @@ impl<P: Form, W: Form> Stored for Either<P, W> {
             (P::TYPE_NAME, 0),
             |version, source, budget| P::load(version, source, budget).map(Self::Plain),
             None,
-        ),
+        )
+        .reading_up_to(P::NEWEST_VERSION),
         Format::native_fields(W::TYPE_NAME, FORMAT_VERSION, |version, source, budget| {
             W::load(version, source, budget).map(Self::windowed)
         }),

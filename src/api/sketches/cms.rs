@@ -6,7 +6,7 @@ use crate::api::item::Item;
 use crate::base::budget::Unlimited;
 use crate::base::error::{Error, Result};
 use crate::base::window::{Sketch, Window};
-use crate::cms::{CountMin, dimensions_for};
+use crate::cms::{CountMin, OutOfRange, Sizes, dimensions_for};
 
 sketch! {
     /// Counts for any number of distinct items in a fixed size: never too low, and rarely much too
@@ -32,25 +32,28 @@ impl CountMinSketch {
 
     /// As `CMS.INITBYDIM key width depth`.
     pub fn with_sizes(width: u64, depth: u64) -> Result<Self> {
-        CountMin::new((width, depth), None, &Unlimited).map(Timed::new).map(Self)
+        CountMin::new(Sizes::new((width, depth)), None, &Unlimited).map(Timed::new).map(Self)
     }
 
     fn empty_like(&self, window: Window) -> Result<CountMin> {
-        CountMin::new(self.sizes(), Some(window), &Unlimited)
+        CountMin::new(self.0.sketch.sizes(), Some(window), &Unlimited)
     }
 
     /// The width and the depth.
     pub fn sizes(&self) -> (u64, u64) {
-        self.0.sketch.dimensions()
+        let Sizes { width, depth, .. } = self.0.sketch.sizes();
+        (width, depth)
     }
 
-    /// Raises an item's count, and returns the new estimate.
+    /// Raises an item's count, and returns the new estimate. That is `u32::MAX` too where a sketch from
+    /// a server has smaller cells, and they refuse the increment.
     pub fn add(&mut self, item: impl Item, increment: u64) -> u32 {
-        let mut estimate = 0;
+        let (increment, mut outcome) =
+            (increment.try_into().unwrap_or(i64::MAX), Err(OutOfRange::Overflow));
         self.0
             .for_adding()
-            .add_each(once((item.item_bytes().as_ref(), increment)), |it| estimate = it);
-        estimate
+            .add_each(once((item.item_bytes().as_ref(), increment)), |it| outcome = it);
+        outcome.unwrap_or(u64::MAX).try_into().unwrap_or(u32::MAX)
     }
 
     /// The item's estimated count.
@@ -59,7 +62,7 @@ impl CountMinSketch {
         self.0
             .sketch
             .estimate_each(once(item.item_bytes().as_ref()), self.0.now_ms(), |it| estimate = it);
-        estimate
+        estimate.try_into().unwrap_or(u32::MAX)
     }
 
     /// Adds the counts of a sketch with the same sizes and window. One without a window also takes

@@ -7,16 +7,16 @@ use super::sketch::{self, Family, Merged, open_slice, read_time};
 use super::{FIRST_SOURCE, pairs, reset};
 use crate::base::error::Error;
 use crate::base::window::Sketch;
-use crate::cms::CountMin;
+use crate::cms::{CellSize, CountMin, OutOfRange, Sizes};
 use crate::protocol::sketch::{options, split};
-use crate::protocol::{Outcome, cms as syntax, redisbloom_error, to_args};
+use crate::protocol::{Outcome, cms as syntax, redisbloom_error};
 use crate::server::host::{Arg, Call, Command, Registration, Registry, Value, commands, now_ms};
 
 #[rustfmt::skip]
 pub(crate) static COMMANDS: &[Registration] = commands![
-    Command::write("CMS.INITBYDIM key width:int depth:int [WINDOW seconds:int [SLICES slices:int] [LAYOUT layout]] [EX ttl:int]", -4, |call| init(call, syntax::by_dimensions))
+    Command::write("CMS.INITBYDIM key width:int depth:int [CELL_SIZE bytes:int] [WINDOW seconds:int [SLICES slices:int] [LAYOUT layout]] [EX ttl:int]", -4, |call| init(call, syntax::by_dimensions))
         .acl_fast().doc("O(1)", "Creates a count-min sketch of a given size"),
-    Command::write("CMS.INITBYPROB key error:num probability:num [WINDOW seconds:int [SLICES slices:int] [LAYOUT layout]] [EX ttl:int]", -4, |call| init(call, syntax::by_probability))
+    Command::write("CMS.INITBYPROB key error:num probability:num [CELL_SIZE bytes:int] [WINDOW seconds:int [SLICES slices:int] [LAYOUT layout]] [EX ttl:int]", -4, |call| init(call, syntax::by_probability))
         .acl_fast().doc("O(1)", "Creates a count-min sketch for a given error"),
     Command::write("CMS.INCRBY key (item increment:int)...", -4, incrby)
         .doc("O(items * depth)", "Raises each item's count, and estimates it"),
@@ -46,8 +46,8 @@ impl Value for CountMin {
         &REGISTRY
     }
 
-    fn creation_if_empty(&self) -> Option<(&'static CStr, Vec<String>)> {
-        self.is_blank().then(|| (Self::CREATE, self.size_args()))
+    fn as_one_command(&self) -> Option<(&'static CStr, Vec<Vec<u8>>)> {
+        self.is_blank().then(|| sketch::creation(self))
     }
 }
 
@@ -60,17 +60,16 @@ impl Family for CountMin {
 
     fn size_args(&self) -> Vec<String> {
         // A depth from a probability depends on the platform's logarithm.
-        let (width, depth) = self.dimensions();
-        to_args([&width, &depth])
+        syntax::replication_args(self.sizes())
     }
 }
 
 fn init(call: &mut Call<'_>, parse: fn(&Arg, &Arg) -> Outcome<(u64, u64)>) -> Outcome {
-    let (sizes, rest) = split(&call.args[2..], &[2])?;
+    let (sizes, rest) = split(&call.args[2..], &[2], &[syntax::CELL_SIZE])?;
     let key = call.keys.vacant().ok_or("CMS: key already exists")?;
-    let (dimensions, options) =
-        (parse(&sizes[0], &sizes[1])?, options(rest, &call.replication.context())?);
-    let sketch = CountMin::new(dimensions, options.window, call.budget)
+    let ((width, depth), context) = (parse(&sizes[0], &sizes[1])?, call.replication.context());
+    let (cell, options) = (syntax::cell_size(rest, &context)?, options(rest, &context)?);
+    let sketch = CountMin::new(Sizes { width, depth, cell }, options.window, call.budget)
         .map_err(|error| redisbloom_error(error, NO_MEMORY))?;
     sketch::create(key, sketch, options, call.replication);
     call.reply.ok()
@@ -80,12 +79,15 @@ fn incrby(call: &mut Call<'_>) -> Outcome {
     let (pairs, reply) = (pairs(call.args)?, call.reply);
     let mut key = call.keys.write::<CountMin>()?;
     let sketch = key.value_mut()?;
-    let increments = syntax::increments(pairs)?;
+    let increments = syntax::increments(pairs, || {
+        sketch.clock().is_none() && syntax::allows_8_12(&call.replication.context())
+    })?;
     open_slice(sketch, call.replication)?;
     reply.array(increments.len());
     sketch.add_each(increments.into_iter(), |estimate| match estimate {
-        u32::MAX => reply.refuse_as_expected(&"CMS: INCRBY overflow".into()),
-        _ => reply.integer(estimate.into()),
+        Ok(estimate) => reply.count(estimate),
+        Err(OutOfRange::Overflow) => reply.refuse_as_expected(&"CMS: INCRBY overflow".into()),
+        Err(OutOfRange::Underflow) => reply.refuse_as_expected(&"CMS: INCRBY underflow".into()),
     });
     call.replication.verbatim();
     key.commit(c"cms.incrby");
@@ -97,7 +99,7 @@ fn query(call: &mut Call<'_>) -> Outcome {
     let (sketch, items) = (key.value()?, &call.args[2..]);
     call.reply.array(items.len());
     sketch.estimate_each(items.iter().map(Arg::as_ref), read_time(sketch), |estimate| {
-        call.reply.integer(estimate.into())
+        call.reply.count(estimate)
     });
     Ok(())
 }
@@ -112,14 +114,17 @@ fn merged(call: &Call<'_>) -> Outcome<Merged<CountMin>> {
     let windowed =
         first.as_ref().and_then(|key| key.value().ok()).filter(|it| it.clock().is_some());
     // As in RedisBloom, plain sources need a destination that exists.
-    let dimensions = destination.get()?.or(windowed).ok_or(CountMin::MISSING)?.dimensions();
+    let sizes = destination.get()?.or(windowed).ok_or(CountMin::MISSING)?.sizes();
     let mut keys = Vec::new();
     for (index, weight) in syntax::merge_weights(&call.args[2..])?.into_iter().enumerate() {
         let (weight, key) = (weight?, call.keys.read::<CountMin>(FIRST_SOURCE + index)?);
-        if key.value()?.dimensions() != dimensions {
-            return Err("CMS: width/depth is not equal".into());
+        match key.value()?.sizes() {
+            own if own == sizes => keys.push((key, weight)),
+            own if (own.width, own.depth) == (sizes.width, sizes.depth) => {
+                return Err("CMS: cell size is not equal".into());
+            }
+            _ => return Err("CMS: width/depth is not equal".into()),
         }
-        keys.push((key, weight));
     }
     let sources: Vec<_> =
         keys.iter().filter_map(|(key, weight)| Some((key.value().ok()?, *weight))).collect();
@@ -134,8 +139,15 @@ fn merged(call: &Call<'_>) -> Outcome<Merged<CountMin>> {
 fn info(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<CountMin>(1)?;
     let sketch = key.value()?;
-    let (width, depth) = sketch.dimensions();
-    let fields =
-        [(c"width", width), (c"depth", depth), (c"count", sketch.stats(read_time(sketch)).total)];
-    send_fields(call.reply, &fields.map(|(name, count)| (name, Field::Count(count))))
+    let (Sizes { width, depth, cell }, total) =
+        (sketch.sizes(), sketch.stats(read_time(sketch)).total);
+    let fields = [
+        (c"width", width),
+        (c"depth", depth),
+        (c"count", total),
+        (c"cell_size", cell.bytes() as u64),
+    ];
+    // Some clients fail on a field that RedisBloom 8.8 lacks.
+    let shown = if cell == CellSize::DEFAULT { 3 } else { 4 };
+    send_fields(call.reply, &fields.map(|(name, count)| (name, Field::Count(count)))[..shown])
 }

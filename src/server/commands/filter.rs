@@ -7,8 +7,8 @@ use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
 use crate::base::stats::Stats;
 use crate::protocol::{Context, Creation, ErrorReply, IfMissing, Outcome, redisbloom_error};
-use crate::server::host::{Arg, Call, Key, Replication, Reply, Value, count_refusal};
-use crate::storage::{ChunkError, Contents, Dump, HEADER_ITERATOR, is_native_header};
+use crate::server::host::{Arg, Call, Key, Replication, Reply, Value, count_refusal, now_ms};
+use crate::storage::{ChunkError, Contents, Dump, HEADER_ITERATOR, Layout, is_native_header};
 
 pub(super) const EXISTS: &str = "ERR item exists";
 
@@ -27,6 +27,11 @@ pub(super) trait Filter: Value {
     /// The words after `RESERVE key` that make this filter under any settings. `None` in a peer's
     /// layout, whose `RESERVE` cannot describe every filter and misreads some key names.
     fn replication_args(spec: &Self::Spec) -> Option<Vec<String>>;
+
+    /// Does its creation travel later, in one command with its first items?
+    fn travels_with_items(&self) -> bool {
+        false
+    }
 
     /// May a command add to this filter, or to one that is yet to be made?
     fn check_adds(filter: Option<&Self>, replication: Replication<'_>) -> Outcome;
@@ -54,6 +59,11 @@ fn create<F: Filter>(
             Error::CannotGrow => "ERR could not create filter".into(),
             _ => redisbloom_error(error, "ERR Insufficient memory to create filter"),
         })?;
+    if filter.travels_with_items() {
+        key.create(filter, F::RESERVED);
+        expires_in_ms.iter().for_each(|in_ms| key.expire_at_ms(now_ms() + in_ms));
+        return Ok(());
+    }
     if let Some(words) = F::replication_args(spec) {
         replication.send(F::RESERVE, words);
     } else if let Some((command, dump)) = F::LOAD_CHUNK.zip(filter.dump()) {
@@ -64,13 +74,17 @@ fn create<F: Filter>(
     Ok(())
 }
 
-pub(super) fn reserve<F: Filter>(call: &mut Call<'_>, creation: Creation<F::Spec>) -> Outcome {
+/// Gives the new key.
+pub(super) fn reserve<'k, F: Filter>(
+    call: &'k mut Call<'_>,
+    creation: Creation<F::Spec>,
+) -> Outcome<Key<'k, F>> {
     let mut key = call.keys.write::<F>()?;
     if key.exists() {
         return Err(EXISTS.into());
     }
     create(&mut key, &creation, call.budget, call.replication)?;
-    call.reply.ok()
+    call.reply.ok().map(|()| key)
 }
 
 /// The key of a command that adds items. It holds a filter.
@@ -122,6 +136,7 @@ fn bad_native_data(error: Error) -> ErrorReply {
 pub(super) fn load_chunk<F: Filter>(call: &mut Call<'_>, iterator: i64) -> Outcome {
     let chunk = call.args[3].as_ref();
     let mut key = call.keys.write::<F>()?;
+    let layout_before = key.contents_mut().map(|contents| contents.layout());
     let changed = match (key.contents_mut(), iterator) {
         (None, HEADER_ITERATOR) => {
             key.set(Contents::from_header(chunk, call.budget).map_err(|error| match error {
@@ -143,8 +158,19 @@ pub(super) fn load_chunk<F: Filter>(call: &mut Call<'_>, iterator: i64) -> Outco
             })?
         }
     };
-    if changed {
-        call.replication.verbatim();
+    if let Some(contents) = key.contents_mut().filter(|_| changed) {
+        let (layout, final_layout) = (contents.layout(), contents.final_layout());
+        if layout_before.is_some_and(|before| before != layout) {
+            // Native chunks have made a peer's value, which has another data type.
+            let whole = contents.take();
+            key.set(whole);
+        }
+        // A peer that has no chunks gets the value once it is whole.
+        match final_layout == Layout::Valkey && call.replication.needs_translation(final_layout) {
+            false => call.replication.verbatim(),
+            true if layout == final_layout => call.replication.send_value(&key),
+            true => {}
+        }
         key.commit(F::CHUNK_LOADED);
     }
     call.reply.ok()

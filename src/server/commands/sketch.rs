@@ -37,6 +37,11 @@ pub(super) fn create<S: Family>(
     super::expire_new(&mut key, options.expires_in_ms, replication);
 }
 
+/// The command that makes an empty sketch like this plain one. It is much shorter than a payload.
+pub(super) fn creation<S: Family>(sketch: &S) -> (&'static CStr, Vec<Vec<u8>>) {
+    (S::CREATE, sketch.size_args().into_iter().map(Vec::from).collect())
+}
+
 /// Only a sketch with a window reads the clock.
 #[inline]
 pub(super) fn read_time(sketch: &impl Sketch) -> u64 {

@@ -86,7 +86,7 @@ impl Family for TDigest {
 }
 
 fn create(call: &mut Call<'_>) -> Outcome {
-    let (sizes, rest) = split(&call.args[2..], &[0, 2])?;
+    let (sizes, rest) = split(&call.args[2..], &[0, 2], &[])?;
     let key = call.keys.write()?;
     if key.exists() {
         return Err(refusal("key already exists"));

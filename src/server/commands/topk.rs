@@ -50,8 +50,8 @@ impl Value for TopK {
         &REGISTRY
     }
 
-    fn creation_if_empty(&self) -> Option<(&'static CStr, Vec<String>)> {
-        self.is_blank().then(|| (Self::CREATE, self.size_args()))
+    fn as_one_command(&self) -> Option<(&'static CStr, Vec<Vec<u8>>)> {
+        self.is_blank().then(|| sketch::creation(self))
     }
 }
 
@@ -68,7 +68,8 @@ impl Family for TopK {
 }
 
 fn reserve(call: &mut Call<'_>) -> Outcome {
-    let ((sizes, rest), context) = (split(&call.args[2..], &[1, 4])?, call.replication.context());
+    let ((sizes, rest), context) =
+        (split(&call.args[2..], &[1, 4], &[])?, call.replication.context());
     let key = call.keys.vacant().ok_or("TopK: key already exists")?;
     let options = options(rest, &context)?;
     let topk = TopK::new(&syntax::reserve(sizes, &options, &context)?, options.window, call.budget)

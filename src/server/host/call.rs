@@ -1,13 +1,11 @@
 //! One call of a command.
 
-use std::cell::Cell;
-
 use redis_module::raw::RedisModuleCtx;
 
 use super::key::Keys;
 use super::limits::Limits;
 use super::replication::Replication;
-use super::reply::Reply;
+use super::reply::{Progress, Reply};
 use super::string::Arg;
 
 /// All parts but `keys` can be copied out, so that a handler can use them while it holds a key.
@@ -25,12 +23,12 @@ impl<'a> Call<'a> {
         ctx: *mut RedisModuleCtx,
         args: &'a [Arg],
         budget: &'a Limits,
-        committed: &'a Cell<bool>,
+        progress: &'a Progress,
     ) -> Self {
         Self {
             args,
-            keys: Keys { ctx, args, committed },
-            reply: Reply { ctx, committed },
+            keys: Keys { ctx, args, committed: &progress.committed },
+            reply: Reply { ctx, progress },
             budget,
             replication: Replication { ctx, key: &args[1] },
         }

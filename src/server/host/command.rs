@@ -28,6 +28,8 @@ pub(crate) struct Command {
     pub(super) cacheable: bool,
     pub(super) flags: &'static str,
     pub(super) acl_fast: bool,
+    /// The server shows its name in capitals.
+    is_in_capitals: bool,
     pub(super) handler: Handler,
 }
 
@@ -45,6 +47,7 @@ impl Command {
             cacheable,
             flags,
             acl_fast,
+            is_in_capitals: false,
             handler,
         }
     }
@@ -62,6 +65,16 @@ impl Command {
         Self { acl_fast: true, ..self }
     }
 
+    /// The same command as valkey-bloom declares it, with a handler that answers in its way.
+    pub(crate) const fn for_valkey(self, arity: c_int, handler: Handler) -> Self {
+        let flags = if self.writes { "write deny-oom fast" } else { "readonly fast" };
+        Self { arity, handler, flags, acl_fast: true, ..self.in_capitals() }
+    }
+
+    pub(crate) const fn in_capitals(self) -> Self {
+        Self { is_in_capitals: true, ..self }
+    }
+
     pub(crate) const fn dont_cache(self) -> Self {
         Self { cacheable: false, ..self }
     }
@@ -75,6 +88,7 @@ impl Command {
     }
 
     pub(super) fn name(&self) -> String {
-        self.syntax.split(' ').next().unwrap_or_default().to_ascii_lowercase()
+        let name = self.syntax.split(' ').next().unwrap_or_default();
+        if self.is_in_capitals { name.into() } else { name.to_ascii_lowercase() }
     }
 }

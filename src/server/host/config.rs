@@ -59,6 +59,8 @@ impl Module {
 
     fn register(&self, setting: &'static Setting, defaults: &Settings) -> Result<(), String> {
         let unprefixed = setting.is_redisblooms() && self.has_unprefixed_configs();
+        let flags = (u32::from(unprefixed) * raw::REDISMODULE_CONFIG_UNPREFIXED)
+            | (u32::from(setting.is_fixed_at_load()) * raw::REDISMODULE_CONFIG_IMMUTABLE);
         // SAFETY: the module is loading. The server copies the strings, and hands the pointer to
         // the static row back to the callbacks.
         let status = unsafe {
@@ -66,7 +68,7 @@ impl Module {
                 self.ctx,
                 c_string(setting.name).as_ptr(),
                 c_string(&(setting.show)(defaults)).as_ptr(),
-                if unprefixed { raw::REDISMODULE_CONFIG_UNPREFIXED } else { 0 },
+                flags,
                 Some(get),
                 Some(set),
                 Some(apply),

@@ -4,6 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
+use std::sync::atomic::Ordering::Relaxed;
 
 use redis_module::raw::{
     self, RedisModuleDefragCtx, RedisModuleDigest, RedisModuleIO, RedisModuleString,
@@ -13,13 +14,14 @@ use redis_module::raw::{
 use super::alloc::is_the_servers;
 use super::c_string;
 use super::dispatch::Registration;
+use super::info::report_refused_replay;
 use super::io::{Digest, Rdb};
 use super::limits::Limits;
 use super::module::Module;
 use super::origin::Origin;
-use super::registry::{DataType, Entry, Value};
+use super::registry::{DataType, Entry, Registry, Value};
 use super::rewrite::rewrite;
-use super::string::Strings;
+use super::string::{Arg, Strings};
 use crate::base::array::zeroed;
 use crate::base::budget::Budget;
 use crate::base::error::Error;
@@ -34,7 +36,7 @@ const WRAPPER_BYTES: usize = 2 * size_of::<usize>();
 
 impl Module {
     /// Registers a data type for each of the family's layouts, and then its commands.
-    pub(crate) fn add_family<T: Value>(&self, commands: &[Registration]) -> Result<(), String> {
+    pub(crate) fn add_family<T: Value>(&self, tables: &[&[Registration]]) -> Result<(), String> {
         let mut types = Vec::new();
         for (index, format) in T::FORMATS.iter().enumerate() {
             if T::FORMATS[..index].iter().all(|earlier| earlier.layout != format.layout) {
@@ -42,7 +44,7 @@ impl Module {
             }
         }
         T::registry().fill(types);
-        self.add_commands(T::FAMILY, commands)
+        self.add_commands(T::FAMILY, tables)
     }
 
     fn add_type<T: Value>(&self, format: &Format<T>) -> Result<DataType, String> {
@@ -52,6 +54,7 @@ impl Module {
             rdb_load: Some(match format.layout {
                 Layout::Native => rdb_load::<T, { Layout::Native as u8 }>,
                 Layout::RedisBloom => rdb_load::<T, { Layout::RedisBloom as u8 }>,
+                Layout::Valkey => rdb_load::<T, { Layout::Valkey as u8 }>,
             }),
             rdb_save: Some(rdb_save::<T>),
             aof_rewrite: Some(aof_rewrite::<T>),
@@ -71,8 +74,8 @@ impl Module {
         };
         if handle.is_null() {
             return Err(format!(
-                "The data type {name:?} is taken by another module, probably RedisBloom. \
-                 rustbloom replaces it: load only one of the two."
+                "The data type {name:?} is taken by another module, probably RedisBloom or \
+                 valkey-bloom. rustbloom replaces it: load only one of the two."
             ));
         }
         Ok(DataType::new(T::FAMILY, format.layout, handle))
@@ -113,6 +116,12 @@ unsafe extern "C" fn rdb_load<T: Value, const LAYOUT: u8>(
             let (level, template) = (c"warning".as_ptr(), c"%s".as_ptr());
             // SAFETY: the stream is this callback's, and `%s` takes a C string.
             unsafe { api!(RedisModule_LogIOError)(io, level, template, text.as_ptr()) };
+            if Origin::Callback(key).must_obey() {
+                let key = key.cast_mut();
+                // SAFETY: the key is null, or outlives this callback.
+                let name = unsafe { Arg::slice(&key, (!key.is_null()).into()) }.first();
+                report_refused_replay("a value", name.map(Arg::as_ref), &error.to_string());
+            }
             null_mut()
         }
     }
@@ -217,6 +226,7 @@ unsafe extern "C" fn mem_usage<T: Value>(entry: *const c_void) -> usize {
 struct Defrag {
     ctx: *mut RedisModuleDefragCtx,
     is_paused: bool,
+    registry: &'static Registry,
 }
 
 impl Defragmenter for Defrag {
@@ -228,6 +238,7 @@ impl Defragmenter for Defrag {
         // one, which the old list must therefore not free again.
         unsafe {
             let moved = api!(RedisModule_DefragAlloc)(self.ctx, list.as_mut_ptr().cast());
+            self.registry.defragmented[usize::from(!moved.is_null())].fetch_add(1, Relaxed);
             if !moved.is_null() {
                 let old = ManuallyDrop::new(std::mem::take(list));
                 *list = Vec::from_raw_parts(moved.cast(), old.len(), old.capacity());
@@ -257,13 +268,16 @@ unsafe extern "C" fn defrag<T: Value>(
     _key: *mut RedisModuleString,
     entry: *mut *mut c_void,
 ) -> c_int {
+    if !T::may_defragment() {
+        return 0;
+    }
     // SAFETY: the server passes the place of a value of this type, and nothing else points to it.
     unsafe {
         let moved = api!(RedisModule_DefragAlloc)(ctx, *entry);
         if !moved.is_null() {
             *entry = moved;
         }
-        let mut mover = Defrag { ctx, is_paused: false };
+        let mut mover = Defrag { ctx, is_paused: false, registry: T::registry() };
         contents_mut::<T>(*entry).defragment(&mut mover);
         mover.is_paused.into()
     }

@@ -1,6 +1,6 @@
 //! Registering commands, and the way from the server into a handler.
 
-use std::cell::Cell;
+use std::collections::HashSet;
 use std::ffi::c_int;
 
 use redis_module::raw::{RedisModuleCtx, RedisModuleString};
@@ -10,10 +10,10 @@ use super::command::{Command, READ_KEY, WRITE_KEY};
 use super::limits::Limits;
 use super::module::Module;
 use super::origin::Origin;
-use super::reply::Reply;
+use super::reply::{Progress, Reply};
 use super::string::Arg;
-use super::{OK, c_string, cluster, command_docs};
-use crate::protocol::{Argument, ErrorReply, contain_panic};
+use super::{OK, c_string, cluster, command_docs, info};
+use crate::protocol::{Argument, ErrorReply, Outcome, contain_panic};
 
 const CROSS_SLOT: &str = "CROSSSLOT Keys in request don't hash to the same slot";
 
@@ -51,11 +51,11 @@ macro_rules! commands {
 pub(crate) use commands;
 
 impl Module {
-    /// Registers a family's commands under its ACL category.
+    /// Registers a family's commands under its ACL category. Of rows with one name, the first counts.
     pub(super) fn add_commands(
         &self,
         category: &str,
-        commands: &[Registration],
+        tables: &[&[Registration]],
     ) -> Result<(), String> {
         // SAFETY: the module is loading, and the server copies the name.
         let has_category = unsafe {
@@ -63,7 +63,9 @@ impl Module {
                 .is_some_and(|add| add(self.ctx, c_string(category).as_ptr()) == OK)
         };
         let category = if has_category { category } else { "" };
-        commands.iter().try_for_each(|row| {
+        let mut names = HashSet::new();
+        let rows = tables.iter().copied().flatten();
+        rows.filter(|row| names.insert(row.command.name().to_lowercase())).try_for_each(|row| {
             self.add_command(row, category)
                 .ok_or_else(|| format!("Cannot register the command {}", row.command.name()))
         })
@@ -111,23 +113,46 @@ fn run(command: &Command, ctx: *mut RedisModuleCtx, args: &[Arg]) {
     if command.has_sources && unsafe { api!(RedisModule_IsKeysPositionRequest)(ctx) } != 0 {
         return list_keys(ctx, args);
     }
-    let committed = Cell::new(false);
-    let reply = Reply { ctx, committed: &committed };
+    let progress = Progress::default();
+    if let Err(refusal) = answer(command, ctx, args, &progress) {
+        Reply { ctx, progress: &progress }.refuse(&refusal);
+    }
+    if let Some(refusal) = progress.first_refusal.get()
+        && Origin::Command(ctx).must_obey()
+    {
+        let cause = match refusal {
+            ErrorReply::Arity => "wrong number of arguments",
+            ErrorReply::Text(text) => text,
+        };
+        info::report_refused_replay(
+            &command.name().to_uppercase(),
+            args.get(1).map(Arg::as_ref),
+            cause,
+        );
+    }
+}
+
+#[inline(always)]
+fn answer(
+    command: &Command,
+    ctx: *mut RedisModuleCtx,
+    args: &[Arg],
+    progress: &Progress,
+) -> Outcome {
     let words = args.len() as c_int;
     if words < command.arity.abs() || (command.arity > 0 && words > command.arity) {
-        return reply.refuse(&ErrorReply::Arity);
+        return Err(ErrorReply::Arity);
     }
     if command.has_sources
         && cluster::crosses_slots(ctx, &args[1], sources(args))
         && !Origin::Command(ctx).must_obey()
     {
-        return reply.refuse(&CROSS_SLOT.into());
+        return Err(CROSS_SLOT.into());
     }
     let budget = Limits::new(Origin::Command(ctx));
-    let handle = || (command.handler)(&mut Call::new(ctx, args, &budget, &committed));
-    if let Err(refusal) = contain_panic(&committed, handle) {
-        reply.refuse(&refusal);
-    }
+    contain_panic(&progress.committed, || {
+        (command.handler)(&mut Call::new(ctx, args, &budget, progress))
+    })
 }
 
 /// The keys from argument 3 on that argument 2 counts, as far as there are any.

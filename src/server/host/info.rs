@@ -1,6 +1,8 @@
-//! The module's section of `INFO`. The server puts `bf_` before the section and each field.
+//! The module's sections of `INFO`, and the counts in them. The server puts `bf_` before each section
+//! and field.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use redis_module::raw::RedisModuleInfoCtx;
@@ -8,38 +10,74 @@ use redis_module::raw::RedisModuleInfoCtx;
 use super::module::Module;
 use super::{OK, c_string, memory, registry};
 
+/// A section's name, and the name and count of each field.
+pub(crate) type Section = (&'static CStr, Vec<(&'static str, u64)>);
+
 static REFUSALS: AtomicU64 = AtomicU64::new(0);
+static REFUSED_REPLAYS: AtomicU64 = AtomicU64::new(0);
+static MORE_SECTIONS: OnceLock<fn() -> Vec<Section>> = OnceLock::new();
+
+/// A log line shows no more of a key.
+const KEY_BYTES_SHOWN: usize = 200;
 
 /// For an item, or a new filter, that there was no room for.
 pub(crate) fn count_refusal() {
     REFUSALS.fetch_add(1, Relaxed);
 }
 
+/// For a write that had to be obeyed and was not. Nobody reads its reply, and data is lost.
+#[cold]
+pub(super) fn report_refused_replay(what: &str, key: Option<&[u8]>, cause: &str) {
+    REFUSED_REPLAYS.fetch_add(1, Relaxed);
+    let key = key.unwrap_or_default();
+    let key = key[..key.len().min(KEY_BYTES_SHOWN)].escape_ascii();
+    let text = c_string(&format!(
+        "rustbloom refused {what} on the key \"{key}\" from a primary or a file: {cause}"
+    ));
+    // SAFETY: the server allows a null context, and `%s` takes a C string.
+    unsafe {
+        api!(RedisModule_Log)(
+            std::ptr::null_mut(),
+            c"warning".as_ptr(),
+            c"%s".as_ptr(),
+            text.as_ptr(),
+        )
+    };
+}
+
 impl Module {
-    pub(crate) fn add_info(&self) {
+    pub(crate) fn add_info(&self, more_sections: fn() -> Vec<Section>) {
+        MORE_SECTIONS.get_or_init(|| more_sections);
         // SAFETY: the module is loading.
-        unsafe { api!(RedisModule_RegisterInfoFunc)(self.ctx, Some(write_section)) };
+        unsafe { api!(RedisModule_RegisterInfoFunc)(self.ctx, Some(write_sections)) };
     }
 }
 
-unsafe extern "C" fn write_section(ctx: *mut RedisModuleInfoCtx, _for_crash_report: c_int) {
+unsafe extern "C" fn write_sections(ctx: *mut RedisModuleInfoCtx, _for_crash_report: c_int) {
     // SAFETY: the context is this callback's.
-    if unsafe { api!(RedisModule_InfoAddSection)(ctx, c"rustbloom".as_ptr()) } != OK {
-        return;
-    }
+    let is_wanted =
+        |section: &CStr| unsafe { api!(RedisModule_InfoAddSection)(ctx, section.as_ptr()) } == OK;
     let add = |name: &str, value: &dyn ToString| {
         let (name, value) = (c_string(name), c_string(&value.to_string()));
         // SAFETY: the context is this callback's, and the server copies the strings.
         unsafe { api!(RedisModule_InfoAddFieldCString)(ctx, name.as_ptr(), value.as_ptr()) };
     };
-    add("rustbloom_version", &env!("CARGO_PKG_VERSION"));
-    add("vector_path", &crate::cpu::kernel_name());
-    for data_type in registry::all_types() {
-        let (prefix, (keys, bytes)) = (data_type.info_prefix(), data_type.totals());
-        add(&format!("{prefix}_keys"), &keys);
-        add(&format!("{prefix}_bytes"), &bytes);
+    if is_wanted(c"rustbloom") {
+        add("rustbloom_version", &env!("CARGO_PKG_VERSION"));
+        add("vector_path", &crate::cpu::kernel_name());
+        for data_type in registry::all_types() {
+            let (prefix, (keys, bytes)) = (data_type.info_prefix(), data_type.totals());
+            add(&format!("{prefix}_keys"), &keys);
+            add(&format!("{prefix}_bytes"), &bytes);
+        }
+        add("memory_checks", &memory::reads());
+        add("filters_past_capacity", &registry::PAST_RESERVE.load(Relaxed));
+        add("refusals", &REFUSALS.load(Relaxed));
+        add("refused_replays", &REFUSED_REPLAYS.load(Relaxed));
     }
-    add("memory_checks", &memory::reads());
-    add("filters_past_capacity", &registry::PAST_RESERVE.load(Relaxed));
-    add("refusals", &REFUSALS.load(Relaxed));
+    for (section, fields) in MORE_SECTIONS.get().into_iter().flat_map(|sections| sections()) {
+        if is_wanted(section) {
+            fields.into_iter().for_each(|(name, count)| add(name, &count));
+        }
+    }
 }

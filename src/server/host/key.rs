@@ -9,7 +9,7 @@ use std::ptr::null_mut;
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleKey};
 
 use super::now_ms;
-use super::registry::{Entry, Value};
+use super::registry::{Entry, Tally, Value};
 use super::string::Arg;
 use crate::protocol::{ErrorReply, Outcome, WRONG_TYPE};
 use crate::storage::Contents;
@@ -40,7 +40,9 @@ impl Keys<'_> {
     /// The first key. Whoever changes it must call [`Key::commit`].
     pub(crate) fn write<T: Value>(&mut self) -> Outcome<Key<'_, T>> {
         self.committed.set(true);
-        self.open(1, READ | WRITE).of_this_type()
+        let mut key = self.open(1, READ | WRITE).of_this_type()?;
+        key.counted = key.tally();
+        Ok(key)
     }
 
     /// The first key, if it holds no value of any type.
@@ -68,7 +70,15 @@ impl Keys<'_> {
                 true => api!(RedisModule_ModuleTypeGetValue)(handle).cast(),
                 false => null_mut(),
             };
-            Key { ctx, name, handle, entry, created: None, access: PhantomData }
+            Key {
+                ctx,
+                name,
+                handle,
+                entry,
+                created: None,
+                counted: Tally::default(),
+                access: PhantomData,
+            }
         }
     }
 }
@@ -84,6 +94,8 @@ pub(crate) struct Key<'a, T: Value, Access = Writable> {
     entry: *mut Entry<T>,
     /// The event of a creation that is yet to be announced.
     created: Option<&'static CStr>,
+    /// What the registry has for the value of a key that is open for writing.
+    counted: Tally,
     access: PhantomData<Access>,
 }
 
@@ -122,23 +134,30 @@ impl<T: Value, Access> Key<'_, T, Access> {
     }
 
     #[inline]
+    fn tally(&self) -> Tally {
+        // SAFETY: as in `contents`.
+        unsafe { self.entry.as_ref() }.map_or_else(Tally::default, Entry::tally)
+    }
+
+    #[inline]
     fn of_this_type(self) -> Outcome<Self> {
         // SAFETY: the handle is open or null.
         let is_empty = || unsafe { api!(RedisModule_KeyType)(self.handle) } == raw::REDISMODULE_KEYTYPE_EMPTY as c_int;
         if self.exists() || is_empty() { Ok(self) } else { Err(WRONG_TYPE.into()) }
     }
 
-    /// Closes the key. If it was created or `event` is given, tells `WATCH`, client caches and the
+    /// Closes the key. If there are events, tells `WATCH`, client caches and the
     /// subscribers of keyspace events.
     #[inline]
-    fn close(&mut self, event: Option<&CStr>) {
-        let (ctx, name, events) = (self.ctx, self.name.raw(), [self.created, event]);
+    fn close(&mut self, events: [Option<&CStr>; 2]) {
+        let (ctx, name) = (self.ctx, self.name.raw());
         let is_changed = events.iter().any(Option::is_some);
         // SAFETY: a changed key is the only one open. It is closed, once, before the events go out,
         // because another module may answer an event by changing it.
         unsafe {
             if is_changed && let Some(entry) = self.entry.as_mut() {
                 entry.recount();
+                T::registry().retally(self.counted, entry.tally());
             }
             api!(RedisModule_CloseKey)(self.handle);
             if is_changed {
@@ -176,6 +195,7 @@ impl<T: Value> Key<'_, T> {
     pub(crate) fn set(&mut self, contents: Contents<T>) {
         let expiry = self.expires_at_ms();
         self.entry = Entry::into_raw(contents);
+        self.counted = self.tally();
         // SAFETY: the entry was just made, and the key is open for writing. The server frees the
         // old value and owns the new.
         unsafe {
@@ -215,13 +235,27 @@ impl<T: Value> Key<'_, T> {
     /// Closes a key that has changed, and announces that.
     #[inline]
     pub(crate) fn commit(self, event: &CStr) {
-        std::mem::ManuallyDrop::new(self).close(Some(event));
+        let events = [self.created, Some(event)];
+        std::mem::ManuallyDrop::new(self).close(events);
+    }
+
+    /// The same, but a creation is announced last.
+    #[inline]
+    pub(crate) fn commit_before_creation(self, event: &CStr) {
+        let events = [Some(event), self.created];
+        std::mem::ManuallyDrop::new(self).close(events);
+    }
+
+    /// Has this call created it?
+    #[inline]
+    pub(crate) fn is_new(&self) -> bool {
+        self.created.is_some()
     }
 }
 
 impl<T: Value, Access> Drop for Key<'_, T, Access> {
     #[inline]
     fn drop(&mut self) {
-        self.close(None);
+        self.close([self.created, None]);
     }
 }

@@ -49,10 +49,10 @@ pub(super) use call::Call;
 pub(super) use command::Command;
 pub(super) use config::settings;
 pub(super) use dispatch::{Registration, Row, commands};
-pub(super) use info::count_refusal;
+pub(super) use info::{Section, count_refusal};
 pub(super) use key::{Key, ReadOnly};
 pub(super) use module::{Module, on_load};
-pub(super) use registry::{Registry, Value};
+pub(super) use registry::{Registry, Tally, Value};
 pub(super) use replication::{NO_WORDS, Replication};
 pub(super) use reply::Reply;
 pub(super) use string::Arg;
@@ -85,6 +85,14 @@ fn flags(ctx: *mut raw::RedisModuleCtx) -> u32 {
 fn is_redis_6() -> bool {
     // SAFETY: only tests the pointer, which Redis 7.0 brought.
     unsafe { optional_api!(RedisModule_TryAlloc) }.is_none()
+}
+
+/// From the server's own generator, which it seeds from the system.
+pub(super) fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    // SAFETY: the server writes that many bytes.
+    unsafe { api!(RedisModule_GetRandomBytes)(bytes.as_mut_ptr(), N) };
+    bytes
 }
 
 /// The server's clock, in milliseconds since 1970.

@@ -11,6 +11,8 @@ use crate::base::array::charged;
 use crate::base::heap::HeapBlocks;
 use crate::storage::{Contents, Layout, Stored};
 
+pub(crate) type Tally = [u64; 3];
+
 /// A family of values, as the server needs to know it.
 pub(crate) trait Value: Stored + HeapBlocks {
     /// The name of the ACL category, and the start of `INFO` fields.
@@ -23,10 +25,18 @@ pub(crate) trait Value: Stored + HeapBlocks {
     /// The family's own static registry.
     fn registry() -> &'static Registry;
 
-    /// For a value that has no chunks and holds nothing: the command, and the words after the key,
-    /// that make it again. That is much shorter than its payload.
-    fn creation_if_empty(&self) -> Option<(&'static CStr, Vec<String>)> {
+    /// The command, and the words after the key, that a rewrite takes in place of chunks or a payload.
+    fn as_one_command(&self) -> Option<(&'static CStr, Vec<Vec<u8>>)> {
         None
+    }
+
+    /// Counts of the family's choosing, which its registry can sum. Only a write may change them.
+    fn tally(&self) -> Tally {
+        Tally::default()
+    }
+
+    fn may_defragment() -> bool {
+        true
     }
 
     /// Has it grown beyond the capacity that it was made with?
@@ -66,8 +76,14 @@ impl DataType {
     }
 }
 
-/// A family's data types.
-pub(crate) struct Registry(OnceLock<Vec<DataType>>);
+/// A family's data types, and counts over all its values.
+pub(crate) struct Registry {
+    types: OnceLock<Vec<DataType>>,
+    /// Kept only on request, since every write pays for it.
+    tally: OnceLock<[AtomicU64; 3]>,
+    /// The blocks that defragmentation has left in place, and those that it has moved.
+    pub(super) defragmented: [AtomicU64; 2],
+}
 
 static REGISTRIES: RwLock<Vec<&Registry>> = RwLock::new(Vec::new());
 
@@ -81,17 +97,50 @@ pub(super) fn all_types() -> Vec<&'static DataType> {
 
 impl Registry {
     pub(crate) const fn new() -> Self {
-        Self(OnceLock::new())
+        Self {
+            types: OnceLock::new(),
+            tally: OnceLock::new(),
+            defragmented: [const { AtomicU64::new(0) }; 2],
+        }
+    }
+
+    /// Must come before the first value.
+    pub(crate) fn keep_tally(&self) {
+        self.tally.get_or_init(Default::default);
+    }
+
+    pub(crate) fn tally(&self) -> Option<Tally> {
+        self.tally.get().map(|sums| sums.each_ref().map(|sum| sum.load(Relaxed)))
+    }
+
+    /// One value's tally has changed.
+    #[inline]
+    pub(super) fn retally(&self, old: Tally, new: Tally) {
+        for (index, sum) in self.tally.get().into_iter().flatten().enumerate() {
+            sum.fetch_add(new[index].wrapping_sub(old[index]), Relaxed);
+        }
+    }
+
+    /// How many values exist, and their bytes.
+    pub(crate) fn totals(&self) -> (u64, u64) {
+        self.types()
+            .iter()
+            .map(DataType::totals)
+            .fold((0, 0), |sums, it| (sums.0 + it.0, sums.1 + it.1))
+    }
+
+    pub(crate) fn defragmented(&self) -> [u64; 2] {
+        self.defragmented.each_ref().map(|count| count.load(Relaxed))
     }
 
     pub(super) fn fill(&'static self, types: Vec<DataType>) {
-        self.0.get_or_init(|| types);
+        self.types.get_or_init(|| types);
         REGISTRIES.write().unwrap_or_else(PoisonError::into_inner).push(self);
     }
 
     #[inline]
     fn types(&self) -> &[DataType] {
-        self.0.get().map_or(&[], Vec::as_slice)
+        self.types.get().map_or(&[], Vec::as_slice)
     }
 
     #[inline]
@@ -114,12 +163,21 @@ impl<T: Value> Entry<T> {
         entry.data_type().keys.fetch_add(1, Relaxed);
         OUR_KEYS.fetch_add(1, Relaxed);
         entry.recount();
+        T::registry().retally(Tally::default(), entry.tally());
         Box::into_raw(entry)
     }
 
     pub(super) fn data_type(&self) -> &'static DataType {
         let data_type = T::registry().types().iter().find(|it| it.layout == self.contents.layout());
         data_type.expect("a family has a data type for each of its layouts")
+    }
+
+    #[inline]
+    pub(super) fn tally(&self) -> Tally {
+        match &self.contents {
+            Contents::Complete(value) if T::registry().tally.get().is_some() => value.tally(),
+            _ => Tally::default(),
+        }
     }
 
     /// Brings the totals up to date after a write.
@@ -142,6 +200,7 @@ impl<T: Value> Entry<T> {
 impl<T: Value> Drop for Entry<T> {
     fn drop(&mut self) {
         self.count(0, false);
+        T::registry().retally(self.tally(), Tally::default());
         self.data_type().keys.fetch_sub(1, Relaxed);
         OUR_KEYS.fetch_sub(1, Relaxed);
     }

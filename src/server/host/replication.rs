@@ -45,17 +45,15 @@ impl Replication<'_> {
 
     /// A replica may be RedisBloom.
     pub(crate) fn reaches_redisbloom(self) -> bool {
-        match settings().layout {
-            LayoutName::Native | LayoutName::Native1 | LayoutName::Native2 => false,
-            LayoutName::RedisBloom => true,
-        }
+        matches!(settings().layout, LayoutName::RedisBloom)
     }
 
-    /// Must a command that RedisBloom lacks, on a value in this layout, travel as others?
+    /// Must a command that this layout's own module lacks, on a value in it, travel as others?
     pub(crate) fn needs_translation(self, layout: Layout) -> bool {
         match layout {
             Layout::Native => false,
             Layout::RedisBloom => self.reaches_redisbloom(),
+            Layout::Valkey => matches!(settings().layout, LayoutName::Valkey),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Replies, streamed straight into the client's buffer in its own protocol version.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::ffi::{CStr, c_long};
 
 use redis_module::raw::RedisModuleCtx;
@@ -11,11 +11,18 @@ use crate::protocol::{ErrorReply, Outcome};
 
 const POSTPONED_LEN: c_long = -1;
 
+/// How far one call has come.
+#[derive(Default)]
+pub(super) struct Progress {
+    /// Set once the call can no longer be taken back.
+    pub(super) committed: Cell<bool>,
+    pub(super) first_refusal: OnceCell<ErrorReply>,
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Reply<'a> {
     pub(super) ctx: *mut RedisModuleCtx,
-    /// Set once the call can no longer be taken back.
-    pub(super) committed: &'a Cell<bool>,
+    pub(super) progress: &'a Progress,
 }
 
 impl Reply<'_> {
@@ -73,6 +80,7 @@ impl Reply<'_> {
     }
 
     pub(crate) fn refuse(self, refusal: &ErrorReply) {
+        self.progress.first_refusal.get_or_init(|| refusal.clone());
         // SAFETY: the context is the running command's, and the server copies the text.
         unsafe {
             match refusal {
@@ -92,14 +100,14 @@ impl Reply<'_> {
 
     /// Exactly `len` replies must follow.
     pub(crate) fn array(self, len: usize) {
-        self.committed.set(true);
+        self.progress.committed.set(true);
         // SAFETY: the context is the running command's.
         unsafe { api!(RedisModule_ReplyWithArray)(self.ctx, len as c_long) };
     }
 
     /// An array whose length [`Self::close_array`] must give. Slower than [`Self::array`].
     pub(crate) fn open_array(self) {
-        self.committed.set(true);
+        self.progress.committed.set(true);
         // SAFETY: the context is the running command's.
         unsafe { api!(RedisModule_ReplyWithArray)(self.ctx, POSTPONED_LEN) };
     }
@@ -111,7 +119,7 @@ impl Reply<'_> {
 
     /// A map in RESP3, else a flat array. Exactly `len` names and values must follow.
     pub(crate) fn map(self, len: usize) {
-        self.committed.set(true);
+        self.progress.committed.set(true);
         // SAFETY: the context is the running command's.
         unsafe {
             match optional_api!(RedisModule_ReplyWithMap) {

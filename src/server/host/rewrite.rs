@@ -7,14 +7,14 @@ use crate::storage::Contents;
 
 /// `emit` gets each command's name, and its words after the key.
 pub(super) fn rewrite<T: Value>(contents: &Contents<T>, emit: &mut dyn FnMut(&CStr, &[&[u8]])) {
-    if let Some((command, dump)) = T::LOAD_CHUNK.zip(contents.dump()) {
+    if let Contents::Complete(value) = contents
+        && let Some((command, words)) = value.as_one_command()
+    {
+        emit(command, &words.iter().map(Vec::as_slice).collect::<Vec<_>>());
+    } else if let Some((command, dump)) = T::LOAD_CHUNK.zip(contents.dump()) {
         for (iterator, chunk) in dump.into_needed_chunks() {
             emit(command, &[iterator.to_string().as_bytes(), &chunk]);
         }
-    } else if let Contents::Complete(value) = contents
-        && let Some((command, words)) = value.creation_if_empty()
-    {
-        emit(command, &words.iter().map(String::as_bytes).collect::<Vec<_>>());
     } else {
         emit(c"RESTORE", &[b"0", &contents.restore_payload()]);
     }

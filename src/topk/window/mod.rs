@@ -95,7 +95,12 @@ impl Windowed {
     #[inline(always)]
     pub(super) fn locate<'a>(&self, kernel: impl Kernel, item: &'a [u8]) -> Located<'a> {
         let (columns, fingerprint) = self.keeper.grid.hash(kernel, item, FINGERPRINT_SEED);
-        self.cells.prefetch(&self.keeper.grid, columns);
+        self.keeper.grid.prefetch(
+            columns,
+            self.cells.bytes().len(),
+            #[inline(always)]
+            |at| self.cells.prefetch(at),
+        );
         Located { item, columns, fingerprint }
     }
 

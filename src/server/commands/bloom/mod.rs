@@ -1,7 +1,10 @@
 //! `BF.*`
 
 mod add;
+mod limit;
 mod read;
+mod replies;
+pub(crate) mod valkey;
 
 use std::ffi::CStr;
 
@@ -9,29 +12,50 @@ use super::filter::{self, Filter, LoadFault};
 use super::{FAST, FIRST_SOURCE, reset};
 use crate::base::budget::Budget;
 use crate::base::error::Result;
-use crate::bloom::{Bloom, MergeFault, Spec};
+use crate::bloom::{Bloom, BloomLayout, MergeFault, Spec};
 use crate::protocol::{
-    Argument, Context, NOT_FOUND, Outcome, TIMED_IN_VERBATIM_SCRIPT, bloom as syntax,
+    self, Argument, Context, NOT_FOUND, Outcome, TIMED_IN_VERBATIM_SCRIPT, bloom as syntax,
 };
 use crate::server::host::{
-    Call, Command, Key, Registration, Registry, Replication, Value, commands,
+    Call, Command, Key, Registration, Registry, Replication, Tally, Value, commands, random_bytes,
+    settings,
 };
-use crate::storage::{ChunkError, Contents, Stored};
+use crate::storage::{ChunkError, Contents, Layout, Stored};
+use limit::BloomLimit;
+use replies::Replies::RedisBloom;
+
+// The commands that valkey-bloom has too.
+#[rustfmt::skip]
+const RESERVE: Command = Command::write("BF.RESERVE key error_rate:num capacity:int [EXPANSION expansion:int] [NONSCALING] [WINDOW seconds:int] [EX ttl:int] [SEED seed:int] [LAYOUT layout]", -4, add::reserve)
+    .acl_fast().doc("O(1)", "Creates a Bloom filter");
+#[rustfmt::skip]
+const ADD: Command = Command::write("BF.ADD key item", 3, |call| add::add(call, RedisBloom))
+    .doc("O(layers)", "Adds an item, and says whether it was new");
+#[rustfmt::skip]
+const MADD: Command = Command::write("BF.MADD key item...", -3, |call| add::madd(call, RedisBloom))
+    .doc("O(items * layers)", "Adds items, and says of each whether it was new");
+#[rustfmt::skip]
+const INSERT: Command = Command::write("BF.INSERT key [CAPACITY capacity:int] [ERROR error_rate:num] [EXPANSION expansion:int] [NOCREATE] [NONSCALING] [WINDOW seconds:int] [NOREFRESH] [AT milliseconds:int] [EX ttl:int] [TIGHTENING ratio:num] [VALIDATESCALETO items:int] [SEED seed] [LAYOUT layout] ITEMS item...", -4, |call| add::insert(call, RedisBloom))
+    .doc("O(items * layers)", "Adds items, with options for creating the filter");
+#[rustfmt::skip]
+const EXISTS: Command = Command::read("BF.EXISTS key item", 3, |call| read::exists(call, RedisBloom))
+    .flags(FAST).doc("O(layers)", "Says whether an item is probably in the filter");
+#[rustfmt::skip]
+const MEXISTS: Command = Command::read("BF.MEXISTS key item...", -3, |call| read::mexists(call, RedisBloom))
+    .flags(FAST).doc("O(items * layers)", "Says of each item whether it is probably in the filter");
+#[rustfmt::skip]
+const CARD: Command = Command::read("BF.CARD key", 2, read::card)
+    .flags(FAST).acl_fast().doc("O(1)", "Counts the items that were new when added");
+#[rustfmt::skip]
+const INFO: Command = Command::read("BF.INFO key [CAPACITY|SIZE|FILTERS|ITEMS|EXPANSION|ERROR]", -2, read::info)
+    .flags(FAST).acl_fast().dont_cache().doc("O(layers)", "Describes a Bloom filter");
+#[rustfmt::skip]
+const LOAD: Command = Command::write("BF.LOAD key blob", 3, valkey::load)
+    .doc("O(size)", "Creates a Bloom filter from an AOF rewrite of valkey-bloom");
 
 #[rustfmt::skip]
 pub(crate) static COMMANDS: &[Registration] = commands![
-    Command::write("BF.RESERVE key error_rate:num capacity:int [EXPANSION expansion:int] [NONSCALING] [WINDOW seconds:int] [EX ttl:int] [SEED seed:int] [LAYOUT layout]", -4, reserve)
-        .acl_fast().doc("O(1)", "Creates a Bloom filter"),
-    Command::write("BF.ADD key item", 3, add::add)
-        .doc("O(layers)", "Adds an item, and says whether it was new"),
-    Command::write("BF.MADD key item...", -3, add::madd)
-        .doc("O(items * layers)", "Adds items, and says of each whether it was new"),
-    Command::write("BF.INSERT key [CAPACITY capacity:int] [ERROR error_rate:num] [EXPANSION expansion:int] [NOCREATE] [NONSCALING] [WINDOW seconds:int] [NOREFRESH] [AT milliseconds:int] [EX ttl:int] [SEED seed:int] [LAYOUT layout] ITEMS item...", -4, add::insert)
-        .doc("O(items * layers)", "Adds items, with options for creating the filter"),
-    Command::read("BF.EXISTS key item", 3, read::exists)
-        .flags(FAST).doc("O(layers)", "Says whether an item is probably in the filter"),
-    Command::read("BF.MEXISTS key item...", -3, read::mexists)
-        .flags(FAST).doc("O(items * layers)", "Says of each item whether it is probably in the filter"),
+    RESERVE, ADD, MADD, INSERT, EXISTS, MEXISTS, CARD, INFO, LOAD,
     Command::write("BF.BULKADD key (LINES|WIDTH width:int) blob [CAPACITY capacity:int] [ERROR error_rate:num] [EXPANSION expansion:int] [NOCREATE] [NONSCALING] [WINDOW seconds:int] [NOREFRESH] [AT milliseconds:int] [EX ttl:int] [SEED seed:int] [LAYOUT layout]", -4, add::bulk_add)
         .doc("O(items * layers)", "Adds the items in one string, and answers with a byte for each"),
     Command::read("BF.BULKEXISTS key (LINES|WIDTH width:int) blob [NOCREATE]", -4, read::bulk_exists)
@@ -42,10 +66,6 @@ pub(crate) static COMMANDS: &[Registration] = commands![
         .flags("write").doc("O(size)", "Empties a Bloom filter, keeping its parameters and expiry"),
     Command::read("BF.STATS key", 2, read::stats)
         .flags(FAST).acl_fast().dont_cache().doc("O(layers)", "Gives a Bloom filter's promised and estimated error rate"),
-    Command::read("BF.CARD key", 2, read::card)
-        .flags(FAST).acl_fast().doc("O(1)", "Counts the items that were new when added"),
-    Command::read("BF.INFO key [CAPACITY|SIZE|FILTERS|ITEMS|EXPANSION|ERROR]", -2, read::info)
-        .flags(FAST).acl_fast().dont_cache().doc("O(layers)", "Describes a Bloom filter"),
     Command::read("BF.DEBUG key", 2, read::debug)
         .flags(FAST).dont_cache().doc("O(layers)", "Describes each layer of a Bloom filter"),
     Command::read("BF.SCANDUMP key iterator:int", 3, read::scandump)
@@ -54,8 +74,6 @@ pub(crate) static COMMANDS: &[Registration] = commands![
         .doc("O(chunk)", "Loads one chunk of a Bloom filter's dump"),
 ];
 
-const ADDED: &CStr = c"bloom.add";
-
 impl Value for Bloom {
     const FAMILY: &'static str = "bloom";
     const MISSING: &'static str = NOT_FOUND;
@@ -63,6 +81,19 @@ impl Value for Bloom {
 
     fn is_past_reserve(&self) -> bool {
         self.has_grown()
+    }
+
+    fn as_one_command(&self) -> Option<(&'static CStr, Vec<Vec<u8>>)> {
+        self.valkey_blob().map(|blob| (c"BF.LOAD", vec![blob]))
+    }
+
+    /// A window's items are those as of its last write.
+    fn tally(&self) -> Tally {
+        [self.layer_count(), self.items(0), self.capacity()]
+    }
+
+    fn may_defragment() -> bool {
+        settings().bloom_defrag
     }
 
     fn registry() -> &'static Registry {
@@ -79,11 +110,22 @@ impl Filter for Bloom {
     const CHUNK_LOADED: &'static CStr = c"bloom.loadchunk";
 
     fn defaults(context: &Context) -> Spec {
-        syntax::defaults(context)
+        protocol::valkey::defaults(context).unwrap_or_else(|| syntax::defaults(context))
     }
 
     fn create(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
-        Self::new(spec, budget)
+        let BloomLayout::Valkey { ratio, seed } = spec.layout else {
+            return Self::new(spec, &BloomLimit { budget, is_valkey_layout: false });
+        };
+        if budget.limits_apply() {
+            protocol::valkey::check_rate(spec)?;
+        }
+        let layout = BloomLayout::Valkey { ratio, seed: seed.or_else(|| Some(random_bytes())) };
+        Self::new(&Spec { layout, ..*spec }, &BloomLimit { budget, is_valkey_layout: true })
+    }
+
+    fn travels_with_items(&self) -> bool {
+        self.layout() == Layout::Valkey
     }
 
     fn replication_args(spec: &Spec) -> Option<Vec<String>> {
@@ -107,10 +149,6 @@ impl Filter for Bloom {
             _ => "ERR received bad data",
         }
     }
-}
-
-fn reserve(call: &mut Call<'_>) -> Outcome {
-    filter::reserve::<Bloom>(call, syntax::reserve(call.args, &call.replication.context())?)
 }
 
 fn merge(call: &mut Call<'_>) -> Outcome {

@@ -1,5 +1,6 @@
 //! The commands that ask a Bloom filter, or describe it.
 
+use super::replies::Replies;
 use crate::bloom::{Bloom, LayerInfo};
 use crate::protocol::{Argument, ErrorReply, Outcome};
 use crate::server::commands::bulk::{self, Answers};
@@ -10,25 +11,26 @@ use crate::storage::Stored;
 
 /// Only a filter with a window reads the clock.
 #[inline]
-fn read_time(bloom: &Bloom) -> u64 {
+pub(super) fn read_time(bloom: &Bloom) -> u64 {
     bloom.window().map_or(0, |_| now_ms() as u64)
 }
 
-pub(super) fn exists(call: &mut Call<'_>) -> Outcome {
-    let (key, item) = (call.keys.look_up::<Bloom>(), call.args[2].as_ref());
-    call.reply.flag(key.get()?.is_some_and(|bloom| bloom.contains(item, read_time(bloom))));
+pub(super) fn exists(call: &mut Call<'_>, replies: Replies) -> Outcome {
+    let (key, item) = (replies.look_up(call)?, call.args[2].as_ref());
+    replies
+        .flag(call.reply, key.get()?.is_some_and(|bloom| bloom.contains(item, read_time(bloom))));
     Ok(())
 }
 
-pub(super) fn mexists(call: &mut Call<'_>) -> Outcome {
-    let key = call.keys.look_up::<Bloom>();
+pub(super) fn mexists(call: &mut Call<'_>, replies: Replies) -> Outcome {
+    let key = replies.look_up(call)?;
     let (bloom, items, reply) = (key.get()?, &call.args[2..], call.reply);
     reply.array(items.len());
     match bloom {
         Some(bloom) => {
-            bloom.contains_each(items.iter(), read_time(bloom), |found| reply.flag(found))
+            bloom.contains_each(items.iter(), read_time(bloom), |found| replies.flag(reply, found))
         }
-        None => items.iter().for_each(|_| reply.flag(false)),
+        None => items.iter().for_each(|_| replies.flag(reply, false)),
     }
     Ok(())
 }

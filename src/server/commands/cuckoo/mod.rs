@@ -122,6 +122,7 @@ impl Filter for Cuckoo {
 
 fn reserve(call: &mut Call<'_>) -> Outcome {
     filter::reserve::<Cuckoo>(call, syntax::reserve(call.args, &call.replication.context())?)
+        .map(drop)
 }
 
 fn loadchunk(call: &mut Call<'_>) -> Outcome {

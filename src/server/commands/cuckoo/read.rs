@@ -84,7 +84,7 @@ pub(super) fn scandump(call: &mut Call<'_>) -> Outcome {
     let cuckoo = key.value()?;
     let dump = cuckoo.dump().ok_or("ERR chunks cannot describe this filter's tables; use DUMP")?;
     let has_chunks = match cuckoo.layout() {
-        Layout::Native => true,
+        Layout::Native | Layout::Valkey => true,
         Layout::RedisBloom => cuckoo.items() > 0,
     };
     send_chunk(call.reply, has_chunks.then_some(dump), iterator, Field::Null);

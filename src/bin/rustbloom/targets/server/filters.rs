@@ -24,7 +24,7 @@ impl Server {
     pub fn key_type(&self, key: &str) -> Result<(String, Option<Family>)> {
         let name: String = self.query(key, cmd("TYPE").arg(key))?;
         let family = match name.as_str() {
-            "rbloom-BF" | "MBbloom--" => Some(Family::Bloom),
+            "rbloom-BF" | "MBbloom--" | "bloomfltr" => Some(Family::Bloom),
             "rbloom-CF" | "MBbloomCF" => Some(Family::Cuckoo),
             _ => None,
         };
@@ -42,7 +42,10 @@ impl Server {
     pub fn reserve(&self, key: &str, parameters: &Parameters) -> Result<()> {
         let mut reserve = command(Family::Bloom, "RESERVE");
         reserve.arg(key).arg(show_rate(parameters.error_rate)).arg(parameters.capacity);
-        reserve.arg("EXPANSION").arg(parameters.expansion());
+        match parameters.expansion() {
+            0 => reserve.arg("NONSCALING"),
+            expansion => reserve.arg("EXPANSION").arg(expansion),
+        };
         reserve.arg(parameters.window.map(|window| ("WINDOW", window.as_secs())));
         reserve.arg(parameters.seed.map(|seed| ("SEED", seed)));
         reserve.arg(parameters.layout.map(|layout| ("LAYOUT", layout.word())));

@@ -158,8 +158,8 @@ fn covers(later: &Filter, earlier: &Filter) -> bool {
     if !only_gains_bits(earlier) || now.layout != before.layout || now.items < before.items {
         return later.chunks().eq(earlier.chunks());
     }
-    // The first chunk is the header. A native one has a stamp and an offset, its data, and a checksum.
-    let (head, tail) = if now.layout == "native" { (24, 8) } else { (0, 0) };
+    // The first chunk is the header. Any but RedisBloom's has a stamp and an offset, its data, and a checksum.
+    let (head, tail) = if now.layout == "redisbloom" { (0, 0) } else { (24, 8) };
     let mut chunks = later.chunks().skip(1);
     // A `native2` table's entries move as it grows. The full layer before it identifies the filter.
     earlier.chunks().skip(1).take_while(|&(iterator, _)| iterator < TABLE_ITERATORS_FROM).all(

@@ -1,0 +1,260 @@
+//! The `valkey` layout: valkey-bloom's chain of classic Bloom filters with double hashing (Kirsch and
+//! Mitzenmacher, "Less Hashing, Same Performance", 2006).
+//!
+//! ```text
+//! layer:   one array of m bits, from the lowest bit of the first byte
+//! probe j: bit x mod m, where x is a, then b, and then (a + j * b) mod (2^64 - 59)
+//! ```
+//!
+//! `a` and `b` are SipHash-1-3 of the item's length and bytes, under the two halves of a seed that all
+//! layers share. Layer `i` has the rate `p * t^i` for a *tightening ratio* `t`, so a grown filter's rate
+//! nears `p / (1 - t)`. Every rounding here is valkey-bloom's, and part of its format.
+
+mod format;
+mod sizing;
+
+use std::hash::Hasher;
+
+use siphasher::sip::SipHasher13;
+
+use super::Spec;
+use super::scalable::{Layer, Scalable, Scheme};
+use crate::base::array::zeroed;
+use crate::base::budget::Budget;
+use crate::base::error::Result;
+use crate::base::math::{exp, ln_1p, power};
+use crate::cpu::{Kernel, prefetch};
+use crate::hash::range::Modulus;
+use crate::storage::next_history;
+pub(super) use format::TAG;
+#[cfg(feature = "module")]
+pub(crate) use sizing::{Bound, Chain, DEGRADES, RATE_FLOOR};
+
+pub(crate) type Seed = [u8; 32];
+
+/// valkey-bloom's seed under `bloom-use-random-seed no`.
+pub(crate) const FIXED_SEED: Seed =
+    *b"\x59\x0f\xf5\x22\xea\x78\x11\xda\xa7\x14\xd8\x09\x3b\x3e\x7b\xd9\
+    \x1d\x89\x8a\x73\x3e\x98\x88\x87\x30\x7f\x97\xcd\x28\x07\x33\x83";
+
+/// The largest prime of 64 bits.
+const PRIME: u64 = u64::MAX - 58;
+
+/// Smaller layers stay in cache, and working out their positions twice costs more than it saves.
+const PREFETCH_FROM_BYTES: usize = 512 << 10;
+
+/// Half the bits of a full layer are set, so a branch on each probe would be mispredicted half the time.
+const PROBES_AT_ONCE: u32 = 4;
+
+/// Items up to about this long are hashed in one piece with their length, which is faster.
+const SHORT_MESSAGE_BYTES: usize = 128;
+
+#[derive(Clone)]
+pub(super) struct SipHashed {
+    rate: f64,
+    ratio: f64,
+    seed: Seed,
+    /// For a dump's stamp. valkey-bloom's bytes have no room for it, so it starts anew with each load.
+    history: u32,
+}
+
+#[derive(Clone)]
+pub(super) struct Shape {
+    rate: f64,
+    hashes: u32,
+    bits: Modulus,
+}
+
+impl PartialEq for Shape {
+    /// With arrays of one length, equal shapes put an item's bits in the same places.
+    fn eq(&self, other: &Self) -> bool {
+        self.hashes == other.hashes
+    }
+}
+
+impl Layer<Shape> {
+    #[inline(always)]
+    fn position(&self, (a, b): (u64, u64), probe: u32) -> usize {
+        let sum = a.wrapping_add(b.wrapping_mul(probe.into()));
+        let word = match probe {
+            0 => a,
+            1 => b,
+            _ => sum.min(sum.wrapping_sub(PRIME)),
+        };
+        self.shape.bits.of(word) as usize
+    }
+
+    /// The probe's bit, in the lowest bit of the result. The higher ones are arbitrary.
+    #[inline(always)]
+    fn bit(&self, hash: (u64, u64), probe: u32) -> u8 {
+        let position = self.position(hash, probe);
+        self.bits.plain()[position / 8] >> (position % 8)
+    }
+}
+
+impl Scheme for SipHashed {
+    type Hash = (u64, u64);
+    type Shape = Shape;
+
+    const OVERHEAD_BYTES: (u64, u64) = sizing::OVERHEAD_BYTES;
+    const LAYERS_MAX: usize = sizing::LAYERS_MAX;
+
+    fn list_bytes(layers: usize) -> u64 {
+        sizing::list_bytes(layers)
+    }
+
+    #[inline(always)]
+    fn hash(&self, item: &[u8]) -> (u64, u64) {
+        let (keys, _) = self.seed.as_chunks();
+        let (mut short, len) = ([0; SHORT_MESSAGE_BYTES], (item.len() as u64).to_le_bytes());
+        let Some(message) = short.get_mut(..len.len() + item.len()) else {
+            return hash_long(keys, len, item);
+        };
+        message[..len.len()].copy_from_slice(&len);
+        message[len.len()..].copy_from_slice(item);
+        (
+            SipHasher13::new_with_key(&keys[0]).hash(message),
+            SipHasher13::new_with_key(&keys[1]).hash(message),
+        )
+    }
+
+    #[inline(always)]
+    fn prefetch(layers: &[Layer<Shape>], hash: (u64, u64)) {
+        let large = layers.iter().rev().take_while(|layer| layer.bits.len() >= PREFETCH_FROM_BYTES);
+        for (age, layer) in large.enumerate() {
+            // An add writes to the newest layer. In older ones a few probes rule most items out.
+            for probe in 0..if age == 0 { layer.shape.hashes } else { PROBES_AT_ONCE } {
+                prefetch(layer.bits.plain(), layer.position(hash, probe) / 8);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn contains(_kernel: impl Kernel, layer: &Layer<Shape>, hash: (u64, u64)) -> bool {
+        let hashes = layer.shape.hashes;
+        let are_set = |probes: std::ops::Range<u32>| {
+            probes.fold(1, |all, probe| all & layer.bit(hash, probe)) == 1
+        };
+        if hashes < PROBES_AT_ONCE {
+            are_set(0..hashes)
+        } else {
+            are_set(0..PROBES_AT_ONCE) && are_set(PROBES_AT_ONCE..hashes)
+        }
+    }
+
+    #[inline(always)]
+    fn set_bits(layer: &mut Layer<Shape>, hash: (u64, u64)) {
+        for probe in 0..layer.shape.hashes {
+            let position = layer.position(hash, probe);
+            layer.bits.plain_mut()[position / 8] |= 1 << (position % 8);
+        }
+    }
+
+    fn next_layer(
+        filter: &Scalable<Self>,
+        capacity: u64,
+        budget: &dyn Budget,
+    ) -> Result<Layer<Shape>> {
+        let rate = filter.scheme.rate_of(filter.layers.len());
+        sizing::check_growth(capacity, rate)?;
+        empty_layer(capacity, rate, filter.bytes_before_next_layer(), budget)
+    }
+
+    fn target_rate(filter: &Scalable<Self>) -> f64 {
+        filter.scheme.rate
+    }
+
+    /// As if the bits were independent, which in a small layer they are not.
+    fn estimated_rate(layer: &Layer<Shape>, _index: usize) -> f64 {
+        power(1.0 - exp(layer.count as f64 * Self::fill_model(layer).1), layer.shape.hashes.into())
+    }
+
+    fn hashes_like(&self, other: &Self) -> bool {
+        self.seed == other.seed
+    }
+
+    fn fill_model(layer: &Layer<Shape>) -> (f64, f64) {
+        let bits = 8.0 * layer.bits.len() as f64;
+        (bits, f64::from(layer.shape.hashes) * ln_1p(-1.0 / bits))
+    }
+
+    fn rate_and_probes(layer: &Layer<Shape>) -> (f64, f64) {
+        (layer.shape.rate, layer.shape.hashes.into())
+    }
+
+    /// This format has a single count, which also decides when to grow. So it takes the layer's.
+    fn replace_count(filter: &mut Scalable<Self>, _items: u64, detail: u64) {
+        filter.items = filter.layers[0].count;
+        filter.scheme.history = next_history(filter.scheme.history, detail);
+    }
+}
+
+#[inline(never)]
+fn hash_long(keys: &[[u8; 16]], len: [u8; 8], item: &[u8]) -> (u64, u64) {
+    let under = |key| {
+        let mut hasher = SipHasher13::new_with_key(key);
+        hasher.write(&len);
+        hasher.write(item);
+        hasher.finish()
+    };
+    (under(&keys[0]), under(&keys[1]))
+}
+
+fn empty_layer(capacity: u64, rate: f64, held: u64, budget: &dyn Budget) -> Result<Layer<Shape>> {
+    let bytes = sizing::bytes_for(capacity, rate);
+    budget.allow_string(held, bytes)?;
+    let bits = zeroed(bytes)?.into();
+    let shape =
+        Shape { rate, hashes: sizing::hashes_for(capacity, bytes), bits: Modulus::new(8 * bytes) };
+    Ok(Layer { shape, capacity, count: 0, bits })
+}
+
+impl SipHashed {
+    fn new(rate: f64, ratio: f64, seed: Seed, capacity: u64) -> Self {
+        let words = seed.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
+        Self {
+            rate,
+            ratio,
+            seed,
+            history: words.chain([rate.to_bits(), ratio.to_bits(), capacity]).fold(0, next_history),
+        }
+    }
+
+    fn rate_of(&self, layer: usize) -> f64 {
+        self.rate * power(self.ratio, layer as u64)
+    }
+}
+
+impl Scalable<SipHashed> {
+    pub(super) fn new(spec: &Spec, ratio: f64, seed: Seed, budget: &dyn Budget) -> Result<Self> {
+        let first = empty_layer(spec.capacity, spec.rate, sizing::overhead_bytes(1), budget)?;
+        let scheme = SipHashed::new(spec.rate, ratio, seed, spec.capacity);
+        Ok(Self { scheme, layers: vec![first], items: 0, expansion: spec.growth() })
+    }
+
+    pub(super) fn initial_bytes(spec: &Spec) -> u64 {
+        sizing::bytes_for(spec.capacity, spec.rate).saturating_add(sizing::overhead_bytes(1))
+    }
+}
+
+#[cfg(feature = "module")]
+impl Scalable<SipHashed> {
+    /// What it was made with.
+    pub(super) fn parameters(&self) -> (Chain, Seed) {
+        let SipHashed { rate, ratio, seed, .. } = self.scheme;
+        (Chain { capacity: self.layers[0].capacity, rate, ratio, expansion: self.expansion }, seed)
+    }
+
+    pub(super) fn describe_layers(&self) -> Vec<super::LayerInfo> {
+        let describe = |layer: &Layer<Shape>| super::LayerInfo {
+            bytes: layer.bits.len() as u64,
+            bits: 8 * layer.bits.len() as u64,
+            hashes: layer.shape.hashes.into(),
+            hash_width: 64,
+            capacity: layer.capacity,
+            count: layer.count,
+            rate: layer.shape.rate,
+        };
+        self.layers.iter().map(describe).collect()
+    }
+}
