@@ -18,6 +18,7 @@ pub(crate) struct Partial {
     header: Bytes,
     stamp: Stamp,
     /// That of the whole value, once it is there.
+    #[cfg_attr(not(feature = "module"), expect(dead_code))]
     pub(super) layout: Layout,
     arrays: Vec<Blocks>,
     total: usize,
