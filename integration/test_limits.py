@@ -163,6 +163,6 @@ def test_our_settings_are_configs(server, start):
     assert server.ask("CF.ADD", "c", "a").startswith("OOM")
     server("BF.ADD", "b", "a")
     assert (server("TYPE", "b"), server.info("bf")["bf_vector_path"]) == ("MBbloom--", "portable")
-    assert refused(server.ask("CONFIG", "SET", "bf.layout", "other"), "native2 or redisbloom")
+    assert refused(server.ask("CONFIG", "SET", "bf.layout", "other"), "redisbloom or valkey")
     with pytest.raises(StartError, match="max-key-bytes"):
         start("--bf.max-key-bytes", "much")

@@ -59,7 +59,9 @@ def test_our_replica_follows_it_and_takes_over(start):
     assert "CRITICAL" not in replica.log()
     replica("REPLICAOF", "NO", "ONE")
     for command in workload.commands(3000):
-        if not command[0].startswith(("TDIGEST", "DEL")) and peer("EXISTS", command[1]):
+        # RedisBloom takes negative increments only from 8.12.
+        is_new = command[0] == "CMS.INCRBY" and -1 in command
+        if not (is_new or command[0].startswith(("TDIGEST", "DEL"))) and peer("EXISTS", command[1]):
             assert replica.ask(*command) == peer.ask(*command), command
 
 

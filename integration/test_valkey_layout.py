@@ -62,7 +62,7 @@ def test_a_rewrite_gives_the_recorded_blobs(start):
     for key, blob in BLOBS.items():
         server("BF.LOAD", key, blob)
     server.rewrite_aof()
-    assert {key.decode(): blob for _, key, blob in logged(server)} == BLOBS
+    assert {key.decode("latin-1"): blob for _, key, blob in logged(server)} == BLOBS
 
 
 @pytest.mark.parametrize("replies", ["redisbloom", "valkey"])
@@ -109,7 +109,7 @@ def test_our_commands_work_on_an_imported_filter(start):
     primary = start(*AOF, tcp=True)
     replica = start().follow(primary)
     for key, first in [("a", 0), ("b", 200_000)]:
-        primary("BF.INSERT", key, "CAPACITY", 600_000, "SEED", SEED)
+        primary("BF.INSERT", key, "CAPACITY", 600_000, "SEED", bytes(range(32)))
         assert bulk(primary, "BF.BULKADD", key, urls(first + 300_000, first)).count(b"1") > 299_900
     primary("BF.MERGE", "all", 2, "a", "b")
     primary("BF.MERGE", "both", 2, "a", "b", "INTERSECT")
