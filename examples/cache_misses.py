@@ -5,27 +5,29 @@ import sys
 
 import redis
 
+import rustbloom
+
 
 class Users:
     def __init__(self, client: redis.Redis) -> None:
-        self.client, self.queries = client, 0
+        self.names, self.queries = rustbloom.Filter(client, "users"), 0
         self.database = sqlite3.connect(":memory:")
         self.database.execute("CREATE TABLE users (name TEXT PRIMARY KEY)")
-        client.delete("users")
-        client.execute_command("CF.RESERVE", "users", 10_000, "ERROR", 0.001)
+        self.names.delete()
+        self.names.create(10_000, 0.001, cuckoo=True)
 
     def create(self, name: str) -> None:
         # The filter first: a crash in between then costs a query, and never hides a row.
-        self.client.execute_command("CF.INSERT", "users", "NOCREATE", "ITEMS", name)
+        self.names.add_many([name])
         self.database.execute("INSERT INTO users VALUES (?)", [name])
 
     def delete(self, name: str) -> None:
         # Only what was added may be deleted from the filter, and the database knows what was.
         if self.database.execute("DELETE FROM users WHERE name = ?", [name]).rowcount:
-            self.client.execute_command("CF.DEL", "users", name)
+            self.names.remove_many([name])
 
     def exists(self, name: str) -> bool:
-        if not self.client.execute_command("CF.EXISTS", "users", name):
+        if not self.names.contains_many([name])[0]:
             return False
         self.queries += 1
         rows = self.database.execute("SELECT 1 FROM users WHERE name = ?", [name])

@@ -1,28 +1,29 @@
 """Crawls each URL at most once a week: crawler.py [REDIS_URL]"""
 
+import itertools
 import sys
+from datetime import timedelta
 
 import redis
 
-WEEK_S = 7 * 24 * 3600
+import rustbloom
+
 LINKS = {"/": ["/a", "/b"], "/a": ["/", "/b", "/c"], "/b": ["/a"], "/c": []}
 
 
-def due(client: redis.Redis, urls: list[str]) -> list[str]:
+def due(crawled: rustbloom.Filter, urls: list[str]) -> list[str]:
     """Marks the URLs as crawled, and returns those that were not."""
-    sizing = ["CAPACITY", 1_000_000, "ERROR", 0.0001, "WINDOW", WEEK_S]
-    # Without NOREFRESH, a page that is linked to every day would never come due again.
-    insert = ["BF.INSERT", "crawled", *sizing, "NOREFRESH", "ITEMS", *urls]
-    answers = client.execute_command(*insert)
-    return [url for url, is_new in zip(urls, answers, strict=True) if is_new]
+    # If a link refreshed it, a page that is linked to every day would never come due again.
+    return list(itertools.compress(urls, crawled.add_many(urls, refresh=False)))
 
 
 def main(url: str = "redis://127.0.0.1:6379") -> None:
-    client = redis.Redis.from_url(url)
-    queue = due(client, ["/"])
+    crawled = rustbloom.Filter(redis.Redis.from_url(url), "crawled")
+    crawled.create(1_000_000, 0.0001, window=timedelta(weeks=1))
+    queue = due(crawled, ["/"])
     for page in queue:
         print("fetch", page)
-        queue += due(client, LINKS[page]) if LINKS[page] else []
+        queue += due(crawled, LINKS[page])
 
 
 if __name__ == "__main__":

@@ -141,3 +141,11 @@ def test_skip_files():
     assert subprocess.check_output([*argv, "--example", "skip_files"], cwd=ROOT, text=True) == (
         "user1234: 1522756 after opening 1 of 20 files\nnobody: missing after opening 0 of 20 files\n"
     )
+
+
+def test_python_page(server):
+    example = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)[
+        0
+    ]
+    exec(example.replace("Redis()", f"Redis(unix_socket_path='{server.socket}')"))
+    assert server("DBSIZE") == 13

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import redis
 
+import rustbloom
 from harness.server import PEER, Server
 from harness.wire import Word, frame
 from meter import (
@@ -20,7 +21,6 @@ from meter import (
     members,
     metered,
     pour,
-    rows,
     strangers,
     zipf,
 )
@@ -302,33 +302,34 @@ def persistence() -> Rows:
 
 
 def python_client() -> Rows:
-    yield [
-        "From redis-py",
-        f"ns an item: our bulk / {PEER_NAME} in batches of 1000",
-        "Times faster",
+    yield ["Filter for", "Calls", f"ns an item, ours / {PEER_NAME}", "Times faster"]
+    if not redis.utils.HIREDIS_AVAILABLE:
+        raise RuntimeError("both sides are to be measured with hiredis")
+    turns = [
+        [f"https://example.org/{at + it:010}" for it in range(M // 5)] for at in range(0, M, M // 5)
     ]
-    urls = [bytes(row) for row in rows(np.arange(M), b"", b"")]
     for capacity in (M, 100 * M):
         with contenders() as servers:
             create(servers, f"BF.RESERVE k 0.01 {capacity}")
+            # This touches every page.
             measure(servers, ADD["BF"], strangers(capacity // 100))
-            ours, peer = (
-                redis.Redis(unix_socket_path=str(it.socket), protocol=2) for it in servers
-            )
-            for in_bulk, in_lists in [("BF.BULKADD", "BF.MADD"), ("BF.BULKEXISTS", "BF.MEXISTS")]:
-                began = time.perf_counter()
-                for at in range(0, M, BULK):
-                    list(
-                        ours.execute_command(
-                            in_bulk, "k", "LINES", b"\n".join(urls[at : at + BULK])
-                        )
-                    )
-                middle = time.perf_counter()
-                for at in range(0, M, 1000):
-                    peer.execute_command(in_lists, "k", *urls[at : at + 1000])
-                mine, theirs = middle - began, time.perf_counter() - middle
+            client, other = (redis.Redis(unix_socket_path=str(it.socket)) for it in servers)
+            ours, peer = rustbloom.Filter(client, "k"), other.bf()
+            for name, many, in_list in [
+                ("`add_many` / `bf().madd`", ours.add_many, peer.madd),
+                ("`contains_many` / `bf().mexists`", ours.contains_many, peer.mexists),
+            ]:
+                mine = theirs = 0.0
+                for urls in turns:
+                    began = time.perf_counter()
+                    many(urls)
+                    middle = time.perf_counter()
+                    for at in range(0, len(urls), 1000):
+                        in_list("k", *urls[at : at + 1000])
+                    mine, theirs = mine + middle - began, theirs + time.perf_counter() - middle
                 yield [
-                    f"`{in_bulk}`, reserved {capacity // M}M",
+                    f"{capacity // M}M",
+                    name,
                     pair(1e3 * mine, 1e3 * theirs),
                     f"{theirs / mine:.1f}",
                 ]

@@ -1,0 +1,389 @@
+"""The Python package, through each kind of client."""
+
+import asyncio
+import contextlib
+import random
+import sys
+import threading
+import unicodedata
+from datetime import timedelta
+
+import numpy as np
+import pytest
+import redis
+import redis.asyncio
+
+import rustbloom
+import rustbloom.asyncio
+from rustbloom import Error, Filter, NotFound
+from support import fields, tool, urls
+from test_tool_support import (  # noqa: F401
+    EXACT,
+    SAMPLES,
+    Proxy,
+    at_nth,
+    cluster,
+    in_a_scratch_folder,
+    lines,
+    names,
+    remote,
+)
+
+AWKWARD = [
+    *(b"\xef\xbb\xbfa", b"a", b"", b"\n", b"\r", b"\r\n", b"a\r", b"a\n", b"a\nb", b"b\r\nc"),
+    *(b"\xff\xfea\0", b"\0", b" a", "é".encode(), b"\xe9", b"0", b"1"),
+]
+
+
+class Awaited:
+    """Calls an object of `rustbloom.asyncio` as if it were a blocking one."""
+
+    def __init__(self, runner, inner):
+        self.runner, self.inner = runner, inner
+
+    def __getattr__(self, name):
+        return lambda *args, **options: self.runner.run(getattr(self.inner, name)(*args, **options))
+
+
+@pytest.fixture(
+    params=[
+        "plain resp2",
+        "plain resp3 decoding",
+        "asyncio resp2 decoding",
+        "asyncio resp3",
+        "cluster resp3",
+        "asyncio cluster resp2 decoding",
+    ]
+)
+def make(request, start):
+    """Makes an object of the package from the name of its class and its key."""
+    kind = request.param.split()
+    nodes = cluster(start, 2) if "cluster" in kind else [start(tcp=True)]
+    library = redis.asyncio if "asyncio" in kind else redis
+    client = (library.RedisCluster if "cluster" in kind else library.Redis)(
+        host="127.0.0.1",
+        port=nodes[0].port,
+        protocol=2 + ("resp3" in kind),
+        decode_responses="decoding" in kind,
+    )
+    with asyncio.Runner() as runner:
+
+        def make(name, key):
+            if "asyncio" in kind:
+                return Awaited(runner, getattr(rustbloom.asyncio, name)(client, key))
+            return getattr(rustbloom, name)(client, key)
+
+        make.nodes = nodes
+        yield make
+        runner.run(client.aclose()) if "asyncio" in kind else client.close()
+
+
+@pytest.fixture
+def client(server):
+    with redis.Redis(unix_socket_path=str(server.socket)) as client:
+        yield client
+
+
+@contextlib.contextmanager
+def watched(server, hook):
+    with Proxy(server, hook) as proxy, redis.Redis("127.0.0.1", proxy.port, retry=None) as client:
+        yield client
+
+
+def test_filters(make):
+    for key, options in {"b": {}, "s": {"shards": 5}, "c": {"shards": 2, "cuckoo": True}}.items():
+        seen = make("Filter", key)
+        assert seen.create(30_000, 1e-9, **options) and not seen.create(5, **options)
+        for count, item in enumerate(AWKWARD):
+            assert seen.contains_many(AWKWARD) == [at < count for at in range(len(AWKWARD))]
+            assert seen.add_many([item]) == [True]
+        assert seen.add_many(it.decode() for it in urls(12_000)) == [True] * 12_000
+        assert seen.add_many(["x", b"x", "é"]) == [True, key == "c", key == "c"]
+        flags = seen.contains_many(urls(25_000))
+        assert flags == [True] * 12_000 + [False] * 13_000 and set(map(type, flags)) == {bool}
+        assert seen.contains_many([]) == seen.add_many(iter(())) == []
+
+        stats = seen.stats()
+        assert stats.items == len(AWKWARD) + 12_001 + 2 * (key == "c")
+        assert (stats.shards, stats.cuckoo) == (options.get("shards"), key == "c")
+        assert (stats.layout, stats.error_rate, stats.window) == ("native", 1e-9, None)
+        if key == "c":
+            assert seen.remove_many(["", "a\n", "absent", "a\n"]) == [True, True, False, False]
+        seen.reset()
+        assert not any(seen.contains_many(AWKWARD))
+        assert seen.delete() and not seen.delete()
+    assert not any(node("DBSIZE") for node in make.nodes)
+
+
+def test_merges_and_sketches(make):
+    for key, items in {"{m}a": "xy", "{m}b": "yz"}.items():
+        make("Filter", key).create(100, 1e-9)
+        make("Filter", key).add_many(list(items))
+    merged = make("Filter", "{m}all")
+    for intersect in (False, True):
+        merged.merge(["{m}a", "{m}b"], intersect=intersect)
+        assert merged.contains_many(list("xyzw")) == [not intersect, True, not intersect, False]
+
+    hour = timedelta(hours=1)
+    for name, size in {"TopK": 10, "CountMin": 0.01, "TDigest": 50}.items():
+        sketch = make(name, f"{{m}}{name}")
+        assert sketch.create(size, window=hour, slices=6) and not sketch.create(size, window=3600)
+        assert (sketch.stats().window, sketch.stats().slices) == (hour, 6)
+        with pytest.raises(Error, match="exists with window=1:00:00, not 0:01:00"):
+            sketch.create(size, window=60)
+    [node] = [it for it in make.nodes if it("KEYS", "{m}*")]
+    node("TOPK.ADD", "{m}TopK", "a", "b", "a")
+    world = make("TopK", "{m}world")
+    world.merge(["{m}TopK"])
+    assert (node("TOPK.LIST", "{m}world"), world.stats().total) == ([b"a", b"b"], 3)
+    world.reset()
+    assert world.stats().total == 0
+
+
+@pytest.mark.parametrize(
+    "load", [[], ["layout", "redisbloom"], ["layout", "valkey", "replies", "valkey"]]
+)
+def test_any_bytes_are_the_items_that_single_commands_mean(start, load):
+    server, draw = start(load=load), random.Random(19)
+    pieces = [b"\n", b"\r", b"a", b"\0", b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"]
+    seen, known = Filter(redis.Redis(unix_socket_path=str(server.socket)), "k"), set()
+    seen.create(100_000, 1e-9)
+    for _ in range(300):
+        items = [b"".join(draw.choices(pieces, k=draw.randrange(6))) for _ in range(8)]
+        assert seen.contains_many(items) == [it in known for it in items]
+        expected = [not (it in known or known.add(it)) for it in items]
+        assert seen.add_many(items, refresh=draw.random() < 0.5) == expected
+        assert server("BF.MEXISTS", "k", *items) == [1] * 8
+    assert server("BF.CARD", "k") == len(known)
+
+
+def test_long_items_go_in_commands_of_bounded_size(server):
+    sizes = []
+    with watched(server, lambda words: sizes.append(sum(map(len, words)))) as client:
+        items = [b"%0*d" % (1 << 20, it % 30) for it in range(40)]
+        assert Filter(client, "k").add_many(items) == [True] * 30 + [False] * 10
+    assert 1 << 20 < max(sizes) < 17 << 20
+
+
+def test_bad_arguments_change_nothing(client, server):
+    seen = Filter(client, "k")
+    for items in ("abc", b"abc", [1], ["a", None], np.arange(3), [b"a", np.int64(1)]):
+        with pytest.raises(TypeError):
+            seen.add_many(items)
+    for options in (
+        {"shards": 0},
+        {"shards": 16385},
+        {"window": 0},
+        {"window": timedelta(seconds=1.5)},
+        {"window": 5, "cuckoo": True},
+    ):
+        with pytest.raises(ValueError, match="shards|window"):
+            seen.create(100, **options)
+    for options in ({}, {"shards": 3}, {"trim": True}):
+        with pytest.raises(redis.ResponseError, match="rate"):
+            seen.create(100, 2.0, **options)
+    with pytest.raises(TypeError, match="asyncio"):
+        rustbloom.asyncio.Filter(client, "k")
+    with pytest.raises(TypeError, match="asyncio"):
+        Filter(redis.asyncio.Redis(), "k")
+    assert names(server) == []
+
+
+def test_other_data_is_never_overwritten(client, server):
+    for taken, options in {"a": {}, "b:2": {"shards": 3}, "c:description": {"trim": True}}.items():
+        server("SET", taken, "mine")
+        with pytest.raises(Error, match=taken):
+            Filter(client, taken[0]).create(100, **options)
+    for call in (Filter(client, "a").delete, lambda: Filter(client, "a").add_many(["x"])):
+        with pytest.raises(Error, match="a holds a string"):
+            call()
+    assert server("MGET", *names(server)) == [b"mine"] * 3
+
+
+def test_an_existing_filter_must_have_the_options_that_are_asked_for(client):
+    Filter(client, "k").create(100, shards=2, window=60)
+    for options in ({"shards": 3}, {"window": 61}, {"lowercase": True}, {"cuckoo": True}):
+        with pytest.raises(Error, match=f"k exists with {next(iter(options))}="):
+            Filter(client, "k").create(100, **options)
+    Filter(client, "lower").create(100, lowercase=True)
+    for source, fault in {"k": "shards", "lower": "same lowercase", "none": "not exist"}.items():
+        with pytest.raises(Error, match=fault):
+            Filter(client, "merged").merge([source])
+    with pytest.raises(Error, match="only a cuckoo"):
+        Filter(client, "k").remove_many(["a"])
+
+
+def test_a_window(client, server):
+    seen = Filter(client, "k")
+    seen.create(100, 1e-6, window=timedelta(seconds=40))
+    now = server("TIME")
+    seen.add_many(["kept", "refreshed", "kept\n"])
+    later = ["BF.INSERT", "k", "AT"]
+    server(*later, 1000 * int(now[0]) + 30_000, "ITEMS", "tick")
+    assert (
+        seen.add_many(["kept", "kept\n"], refresh=False) + seen.add_many(["refreshed"])
+        == [False] * 3
+    )
+    server(*later, 1000 * int(now[0]) + 58_000, "ITEMS", "tick")
+    assert seen.contains_many(["kept", "refreshed", "kept\n"]) == [False, True, False]
+
+
+@pytest.mark.parametrize("item", ["a", "", "a\n"])
+@pytest.mark.parametrize("lost", ["k", "k:0", "k:description"])
+def test_a_key_that_has_gone_is_never_taken_for_an_empty_filter(client, server, lost, item):
+    seen = Filter(client, "k")
+    with pytest.raises(NotFound):
+        seen.contains_many([item])
+    if lost != "k":
+        seen.create(100, shards=1 if lost == "k:0" else None, trim=True)
+    assert seen.add_many([item]) == [True]
+    server("DEL", lost)
+    left = names(server)
+    for call in (seen.contains_many, seen.add_many, seen.contains_many):
+        with pytest.raises(Error, match="missing|not exist|lost its description"):
+            call([item])
+    assert names(server) == left
+
+
+def test_a_full_filter_is_an_error(client, server):
+    server("BF.RESERVE", "b", 1e-9, 2, "NONSCALING")
+    server("CF.RESERVE", "c", 4, "EXPANSION", 0)
+    for key in "bc":
+        for end in ("", "\n"):
+            with pytest.raises(redis.RedisError, match="full|no room"):
+                Filter(client, key).add_many(f"{it}{end}" for it in range(500))
+
+
+def test_sets_are_made_as_the_tool_makes_them(client, server):
+    options = {"shards": 3, "lowercase": True, "window": 3600}
+    flags = ["--shards", 3, "--lowercase", "--window", "1h", "--capacity", 1000, "--error", 0.001]
+    tool("add", "theirs", *flags, *remote(server), stdin=lines(urls(500)))
+    ours = Filter(client, "ours")
+    ours.create(1000, 0.001, **options)
+    ours.add_many(urls(500))
+    assert server("GET", "ours") == server("GET", "theirs")
+    for shard in range(3):
+        stats = [fields(server("BF.STATS", f"{key}:{shard}")) for key in ("ours", "theirs")]
+        assert stats[0] | {"time": 0} == stats[1] | {"time": 0}
+    assert len(names(server)) == 8
+
+
+@pytest.mark.parametrize(("name", "item"), [("sharded", "école"), ("single", "\u2003plain\t")])
+def test_golden_sets_open(client, server, name, item):
+    tool("push", SAMPLES / "sets-v1" / name, name, *remote(server))
+    assert Filter(client, name).contains_many([item, "other"]) == [True, False]
+
+
+def test_every_character_is_trimmed_and_lowercased_as_by_the_tool(client, server):
+    letters = (chr(it) for it in range(1, sys.maxunicode + 1) if it not in (10, 13))
+    known = [it for it in letters if unicodedata.category(it) not in ("Cn", "Cs", "Co", "Lo")]
+    items = [f"{it}Σx{it}".encode() for it in known] + ["ΟΔΟΣ".encode(), b"\x0b\xffA\x1c\xa0 "]
+    flags = ["--trim", "--lowercase", "--whole-lines", "--shards", 7, *EXACT]
+    assert (
+        tool("add", "k", *flags, *remote(server), stdin=lines(items), check=False).returncode == 0
+    )
+    flags = Filter(client, "k").contains_many(items)
+    assert [item for item, flag in zip(items, flags, strict=True) if not flag] == []
+
+
+@pytest.mark.parametrize(
+    ("change", "fault"),
+    [
+        ('"rustbloom_set":2,"new":1', "newer release"),
+        ('"rustbloom_set":1,"new":1', "damaged"),
+        ('"rustbloom_set":"1"', "damaged"),
+        ('"rustbloom_set":1,"replacing":"all"', "damaged"),
+        ('"rustbloom_set":1,', "damaged"),
+    ],
+)
+def test_a_description_that_is_not_understood_is_refused(client, server, change, fault):
+    Filter(client, "k").create(100, shards=2)
+    server("SET", "k", server("GET", "k").decode().replace('"rustbloom_set":1', change))
+    with pytest.raises(Error, match=fault):
+        Filter(client, "k").contains_many(["a"])
+
+
+def test_shards_without_a_description_are_refused(client, server):
+    Filter(client, "k").create(100, shards=2)
+    server("DEL", "k")
+    with pytest.raises(Error, match="shards but no description"):
+        Filter(client, "k").add_many(["a"])
+
+
+def test_a_user_who_may_read_only_the_filter_is_warned(server):
+    server("BF.ADD", "k", "a")
+    server("ACL", "SETUSER", "reader", "on", ">secret", "~k", "+@all")
+    client = redis.Redis(unix_socket_path=str(server.socket), username="reader", password="secret")
+    with pytest.warns(UserWarning, match="k:description may not be read"):
+        assert Filter(client, "k").contains_many(["a"]) == [True]
+
+
+def test_a_reader_misses_nothing_while_the_tool_replaces_the_set(make):
+    shapes = [[], ["--shards", 3], ["--shards", 3, "--cuckoo"], ["--shards", 7], ["--cuckoo"]]
+    for name, flags in enumerate(shapes):
+        tool("build", "-o", name, *flags, stdin=lines(urls(2000)))
+    place, items = ["k", "--server", f"redis://127.0.0.1:{make.nodes[0].port}"], list(urls(2000))
+    tool("push", 0, *place)
+    order, pushed = random.Random(2).choices(range(len(shapes)), k=25), []
+    pusher = threading.Thread(
+        target=lambda: pushed.extend(tool("push", it, *place) for it in order)
+    )
+    pusher.start()
+    try:
+        seen = make("Filter", "k")
+        while pusher.is_alive():
+            assert all(seen.contains_many(items))
+    finally:
+        pusher.join()
+    assert len(pushed) == len(order)
+
+
+def test_a_write_that_meets_another_shape_says_so(client, server):
+    seen = Filter(client, "k")
+    seen.create(100, shards=2)
+    tool("build", "-o", "f", "--shards", 5, *EXACT, stdin=b"a\n")
+    tool("push", "f", "k", *remote(server))
+    with pytest.raises(Error, match="changed its shape"):
+        seen.add_many(urls(50))
+    seen.add_many(urls(50))
+    assert tool("filter", "k", *remote(server), stdin=lines(urls(50))) == lines(urls(50))
+
+
+def test_crawlers_that_start_together_make_one_set(server):
+    async def crawl():
+        async with redis.asyncio.Redis(unix_socket_path=str(server.socket)) as client:
+            seen = rustbloom.asyncio.Filter(client, key)
+            return await seen.create(1000, 1e-9, shards=shards), *await seen.add_many(["a"])
+
+    async def crawl_together():
+        return await asyncio.gather(*(crawl() for _ in range(8)))
+
+    for key, shards in {"one": None, "many": 20}.items():  # noqa: B007
+        assert list(map(sum, zip(*asyncio.run(crawl_together()), strict=True))) == [1, 1]
+    assert len(names(server)) == 22
+
+
+def test_a_creation_that_is_cut_off_leaves_nothing(server):
+    def cut_off(_):
+        raise ConnectionError
+
+    with (
+        watched(server, at_nth("BF.RESERVE", 3, cut_off)) as client,
+        pytest.raises(redis.ConnectionError),
+    ):
+        Filter(client, "k").create(100, shards=5)
+    assert names(server) == []
+
+
+def test_each_node_gets_one_pipeline_for_a_batch(start):
+    nodes = cluster(start, 3)
+    seen = Filter(redis.RedisCluster("127.0.0.1", nodes[0].port), "k")
+    seen.create(1000, shards=90)
+
+    def reads():
+        return sum(int(it.info("stats")["total_reads_processed"]) for it in nodes)
+
+    before = reads()
+    seen.contains_many(map(str, range(500)))
+    # One for each node, one for the description, and three for the counting.
+    assert reads() - before <= 3 + 1 + 3

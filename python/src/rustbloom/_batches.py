@@ -1,0 +1,137 @@
+"""Turns items into commands, and their replies into flags in the items' order."""
+
+import codecs
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+from zlib import crc32
+
+from rustbloom._description import Shape
+from rustbloom._plans import Command, Error, Word, checked
+from rustbloom._sets import Found
+
+Item = str | bytes
+
+# The server does nothing else during a command.
+ITEMS_MAX = 10_000
+BYTES_MAX = 16 << 20
+DIGITS_TO_FLAGS = bytes.maketrans(b"01", b"\0\1")
+
+
+@dataclass(frozen=True)
+class Request:
+    command: Command
+    # Where in the batch its items stand.
+    places: Sequence[int]
+
+
+# Makes the requests for one filter from its key, its command prefix, its items and their places.
+Asking = Callable[[str, str, Sequence[Any], Sequence[int]], Iterator[Request]]
+
+
+def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
+    if isinstance(items, str | bytes | bytearray):
+        raise TypeError("give a list of items: a single string would be taken letter by letter")
+    rest = iter(items)
+    while batch := list(itertools.islice(rest, ITEMS_MAX)):
+        yield batch
+
+
+def encoded(item: object) -> bytes:
+    if isinstance(item, str):
+        return item.encode()
+    if isinstance(item, bytes | bytearray | memoryview):
+        return bytes(item)
+    raise TypeError(f"an item is a str or bytes, not {type(item).__name__}")
+
+
+def joined(items: Sequence[Any]) -> bytes:
+    """The server takes away one byte order mark and one CR a line, so these keep an item's own."""
+    try:
+        lines = "\r\n".join(items).encode()
+    except TypeError:
+        # `join` alone would take the memory of a NumPy number for text.
+        lines = b"\r\n".join(items if set(map(type, items)) <= {bytes} else map(encoded, items))
+    return b"".join([codecs.BOM_UTF8, lines, b"\r\n"])
+
+
+def in_bulk(
+    head: Command, tail: Command, listing: Command, items: Sequence[Any], places: Sequence[int]
+) -> Iterator[Request]:
+    """Items that are no lines follow `listing` as arguments. A bulk command always comes last, even
+    an empty one, since only that tells a missing key from an empty filter."""
+    blob = joined(items)
+    if items and (blob.count(b"\n") != len(items) or not all(items)):
+        by_place = dict(zip(places, map(encoded, items), strict=True))
+        others = [place for place, item in by_place.items() if not item or b"\n" in item]
+        yield Request([*listing, *map(by_place.pop, others)], others)
+        yield from in_bulk(head, tail, listing, list(by_place.values()), list(by_place))
+    elif len(blob) > BYTES_MAX and len(items) > 1:
+        for half in (slice(len(items) // 2), slice(len(items) // 2, None)):
+            yield from in_bulk(head, tail, listing, items[half], places[half])
+    else:
+        yield Request([*head, "LINES", blob if items else b"", *tail], places)
+
+
+def lookups(
+    key: str, family: str, items: Sequence[Any], places: Sequence[int]
+) -> Iterator[Request]:
+    head, listing = [f"{family}.BULKEXISTS", key], [f"{family}.MEXISTS", key]
+    return in_bulk(head, ["NOCREATE"], listing, items, places)
+
+
+def adds(
+    refresh: bool, key: str, family: str, items: Sequence[Any], places: Sequence[int]
+) -> Iterator[Request]:
+    options: list[Word] = ["NOCREATE"] if refresh or family == "CF" else ["NOCREATE", "NOREFRESH"]
+    head, listing = [f"{family}.BULKADD", key], [f"{family}.INSERT", key, *options, "ITEMS"]
+    return in_bulk(head, options, listing, items, places)
+
+
+def removals(
+    key: str, _family: str, items: Sequence[Any], places: Sequence[int]
+) -> Iterator[Request]:
+    yield Request(["CF.MDEL", key, *map(encoded, items)], places)
+
+
+def requests(found: Found, batch: list[Item], asking: Asking) -> list[Request]:
+    shape = found.shape
+    if shape == Shape():
+        return list(asking(*found.filters[0], batch, range(len(batch))))
+    items = list(map(encoded, batch))
+    if shape.lowercase or shape.trim:
+        items = list(map(shape.normal_form, items))
+    count = len(found.filters)
+    by_shard: dict[int, list[int]] = {}
+    for place, item in enumerate(items):
+        by_shard.setdefault(crc32(item) % count, []).append(place)
+    return [
+        request
+        for shard, places in by_shard.items()
+        for request in asking(*found.filters[shard], [items[it] for it in places], places)
+    ]
+
+
+def flags_in(request: Request, reply: Any) -> list[bool]:
+    name, key = request.command[:2]
+    if isinstance(reply, bytes):
+        flags: list[Any] = memoryview(reply.translate(DIGITS_TO_FLAGS)).cast("?").tolist()
+    else:
+        flags = [flag == 1 for flag in checked(reply)]
+    if name == "CF.INSERT" and not all(flags):
+        raise Error(f"{key!s} has no room for more items")
+    if len(flags) != len(request.places):
+        raise Error(f"{key!s}: the reply to {name!s} has the wrong length")
+    return flags
+
+
+def answers(sent: list[Request], replies: list[Any]) -> list[bool]:
+    parts = list(map(flags_in, sent, checked(replies)))
+    if len(parts) == 1:
+        return parts[0]
+    flags = [False] * sum(map(len, parts))
+    for request, part in zip(sent, parts, strict=True):
+        for place, flag in zip(request.places, part, strict=True):
+            flags[place] = flag
+    return flags

@@ -1,0 +1,209 @@
+"""The methods of `Filter`."""
+
+import functools
+import math
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from redis import ResponseError
+
+from rustbloom import _batches, _sets
+from rustbloom._batches import Asking, Item
+from rustbloom._description import SHARDS_MAX, Shape, is_count
+from rustbloom._plans import (
+    Command,
+    Duration,
+    Error,
+    NotFound,
+    Plan,
+    Plans,
+    call,
+    checked,
+    key_list,
+    option,
+    whole_seconds,
+)
+from rustbloom._sets import Found
+from rustbloom._stats import FilterStats, duration, filter_stats
+
+# A Bloom filter grows from any size at the same cost.
+CAPACITY_UNKNOWN = 100
+
+
+def is_gone(reply: Any) -> bool:
+    """Whether a command did nothing because its key no longer holds a filter of its family."""
+    is_missing = isinstance(reply, ResponseError) and "not found" in str(reply).lower()
+    return is_missing or _sets.is_wrong_type(reply)
+
+
+def shard_capacity(capacity: int, shards: int | None) -> int:
+    """Four standard deviations above the share, since shards fill unevenly."""
+    if shards is None or shards == 1:
+        return capacity
+    share = -(-capacity // shards)
+    return share + 4 * math.isqrt(share) + 4
+
+
+class FilterPlans(Plans):
+    found: Found | None = None
+
+    def create(
+        self,
+        capacity: int = CAPACITY_UNKNOWN,
+        error_rate: float = 0.01,
+        *,
+        window: Duration | None = None,
+        shards: int | None = None,
+        lowercase: bool = False,
+        trim: bool = False,
+        cuckoo: bool = False,
+    ) -> Plan[bool]:
+        """Makes the filter unless it exists, and says whether it did.
+
+        One that exists keeps its capacity and error rate. If it lacks another option that is given
+        here, that is an error.
+        """
+        if shards is not None and not is_count(shards, 1, SHARDS_MAX):
+            raise ValueError(f"shards is 1 to {SHARDS_MAX}, or None")
+        if capacity < 1:
+            raise ValueError("the capacity is at least 1")
+        seconds, size = whole_seconds(window), shard_capacity(capacity, shards)
+        if cuckoo and seconds:
+            raise ValueError("a cuckoo filter cannot have a window")
+
+        def reserving(key: str) -> Command:
+            if cuckoo:
+                return ["CF.RESERVE", key, size, "EXPANSION", 2, "ERROR", error_rate]
+            return ["BF.RESERVE", key, error_rate, size, "EXPANSION", 2, *option("WINDOW", seconds)]
+
+        shape = Shape(shards, bool(lowercase), bool(trim))
+        is_new = not (yield from _sets.find(self.key))
+        is_new = is_new and (yield from _sets.create(self.key, shape, reserving))
+        self.found = None
+        yield from self.reopen()
+        if not is_new:
+            actual = vars((yield from self.stats()))
+            given = vars(shape) | {"window": duration(seconds), "cuckoo": bool(cuckoo)}
+            for name, value in given.items():
+                if value and value != actual[name]:
+                    raise Error(f"{self.key} exists with {name}={actual[name]}, not {value}")
+        return is_new
+
+    def add_many(self, items: Iterable[Item], *, refresh: bool = True) -> Plan[list[bool]]:
+        """Adds the items, and says for each whether it was new. A cuckoo filter always says True.
+
+        With `refresh=False`, an item that a window holds already keeps its age. A filter that does
+        not exist is made at an error rate of 0.01, unless this object has seen it and it has gone.
+        """
+        asking, flags = functools.partial(_batches.adds, refresh), []
+        for batch in _batches.batches(items):
+            self.found = self.found or (yield from _sets.find(self.key))
+            if self.found is None:
+                # Items that are no text must not leave a key behind.
+                batch[:] = map(_batches.encoded, batch)
+                yield from self.create()
+            flags += yield from self.ask_batch(batch, asking, True)
+        return flags
+
+    def contains_many(self, items: Iterable[Item]) -> Plan[list[bool]]:
+        """Says for each item whether it is probably in the filter."""
+        return (yield from self.ask(items, _batches.lookups, False))
+
+    def remove_many(self, items: Iterable[Item]) -> Plan[list[bool]]:
+        """Takes one copy of each item out of a cuckoo filter, and says whether there was one.
+
+        Remove only what was added, or other items may be lost.
+        """
+        # In the wrong shard, a removal could take out another item.
+        found = yield from self.reopen()
+        if any(family != "CF" for _, family in found.filters):
+            raise Error(f"{self.key} is a Bloom filter; only a cuckoo filter can remove items")
+        return (yield from self.ask(items, _batches.removals, True))
+
+    def merge(self, sources: Iterable[str], *, intersect: bool = False) -> Plan[None]:
+        """Becomes the union or the intersection of Bloom filters that were created alike."""
+        keys = key_list(sources)
+        own = yield from _sets.find(self.key)
+        shape = own.shape if own else Shape()
+        for key in keys:
+            source = (yield from FilterPlans(key, self.is_cluster).reopen()).shape
+            if source.shards or shape.shards:
+                raise Error("shards cannot be merged on the server; use `rustbloom merge`")
+            if source != shape:
+                raise Error(f"{self.key} must be created with the same lowercase and trim as {key}")
+        yield from call("BF.MERGE", self.key, len(keys), *keys, *["INTERSECT"] * bool(intersect))
+
+    def stats(self) -> Plan[FilterStats]:
+        """The figures of the whole set."""
+        found, replies = yield from self.on_each_filter("STATS", False)
+        return filter_stats(replies, found.shape, found.filters[0][1] == "CF")
+
+    def reset(self) -> Plan[None]:
+        """Forgets every item, and keeps the options."""
+        yield from self.reopen()
+        yield from self.on_each_filter("RESET", True)
+
+    def delete(self) -> Plan[bool]:
+        """Deletes every key of the set, and says whether there was any."""
+        self.found = None
+        return (yield from _sets.delete(self.key))
+
+    def reopen(self) -> Plan[Found]:
+        found = yield from _sets.find(self.key)
+        if found is None:
+            raise NotFound(f"{self.key} does not exist: create it, or it expired or was evicted")
+        was = self.found.shape if self.found else Shape()
+        if found.description is None and (was.lowercase or was.trim):
+            # Eviction looks the same as a replacement, and after that lookups would miss.
+            raise Error(f"{self.key} has lost its description; if that is meant, make a new Filter")
+        self.found = found
+        return found
+
+    def on_each_filter(self, name: str, is_write: bool) -> Plan[tuple[Found, list[Any]]]:
+        def commands(found: Found) -> list[Command]:
+            return [[f"{family}.{name}", key] for key, family in found.filters]
+
+        return (yield from self.run(commands, is_write))
+
+    def ask(self, items: Iterable[Item], asking: Asking, is_write: bool) -> Plan[list[bool]]:
+        flags: list[bool] = []
+        for batch in _batches.batches(items):
+            flags += yield from self.ask_batch(batch, asking, is_write)
+        return flags
+
+    def ask_batch(self, batch: list[Item], asking: Asking, is_write: bool) -> Plan[list[bool]]:
+        sent: list[_batches.Request] = []
+
+        def commands(found: Found) -> list[Command]:
+            sent[:] = _batches.requests(found, batch, asking)
+            return [request.command for request in sent]
+
+        _, replies = yield from self.run(commands, is_write)
+        return _batches.answers(sent, replies)
+
+    def run(
+        self, commands: Callable[[Found], list[Command]], is_write: bool
+    ) -> Plan[tuple[Found, list[Any]]]:
+        """Sends the commands, and again if the set turns out to have been replaced."""
+        found = self.found or (yield from self.reopen())
+        while True:
+            place = found.shape.description_key(self.key)
+            if self.is_cluster:
+                # Nodes work side by side, and the description must be read after the filters.
+                replies = yield commands(found)
+                [after] = yield [_sets.reading(place)]
+            else:
+                *replies, after = yield [*commands(found), _sets.reading(place)]
+            gone = list(map(is_gone, replies))
+            is_replaced = _sets.description_in(place, after) != found.description
+            if not is_replaced and not any(gone):
+                return found, checked(replies)
+
+            before, found = found, (yield from self.reopen())
+            if not is_replaced and found == before:
+                return found, checked(replies)
+            # A write that has reached any filter is not repeated: it would count twice.
+            if is_write and not all(gone):
+                if found.shape != before.shape:
+                    raise Error(f"{self.key} changed its shape, so this write may be lost")
+                return found, checked(replies)
