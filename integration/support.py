@@ -3,6 +3,7 @@
 import itertools
 import os
 import subprocess
+import sys
 
 import pytest
 
@@ -16,6 +17,7 @@ TOOL = ROOT / "target/release/rustbloom"
 ABSENT = 10**9
 
 full_only = pytest.mark.skipif(not FULL, reason="takes long: make test-full")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 needs_peer = pytest.mark.skipif(PEER is None, reason="needs PEER=path/to/redisbloom.so")
 # Runs a test with each way of moving a slot.
 moves = pytest.mark.parametrize(

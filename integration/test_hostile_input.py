@@ -73,7 +73,9 @@ def test_altered_payloads_and_chunks(start, layout):
                 for index, (iterator, chunk) in enumerate(pairs)
             ]
         else:
-            commands = [["RESTORE", "k", 0, sealed(altered(values[key], draws))]]
+            # With another first byte it would be one of the server's own types.
+            value = values[key][:1] + altered(values[key][1:], draws)
+            commands = [["RESTORE", "k", 0, sealed(value)]]
         commands += [
             ["EXISTS", "k"],
             addition(families[key], "k", range(500, 520)),

@@ -8,6 +8,7 @@ import threading
 
 import pytest
 
+from harness.payload import sealed
 from harness.server import ROOT, Server, wait_for
 from support import (
     FAMILIES,
@@ -20,6 +21,7 @@ from support import (
     digests,
     fields,
     full_only,
+    linux_only,
     load_chunks,
     populate,
     refused,
@@ -79,6 +81,18 @@ def test_copies_are_equal_and_independent(laid_out, start):
     assert digests(target) == before
 
 
+def test_empty_and_numeric_items_are_saved(laid_out):
+    """Redis 6.2 reads a short string past its end, to see whether it is a number."""
+    items = ["", "7", "-12345", "12345678901"]
+    laid_out("TOPK.RESERVE", "plain", 5)
+    laid_out("TOPK.RESERVE", "windowed", 5, "WINDOW", 600, "LAYOUT", "native")
+    for key in ("plain", "windowed"):
+        laid_out("TOPK.ADD", key, *items)
+    laid_out("DEBUG", "RELOAD")
+    for key in ("plain", "windowed"):
+        assert sorted(laid_out("TOPK.LIST", key)) == sorted(map(str.encode, items))
+
+
 def test_a_bloom_dump_under_adds_holds_all_earlier_items(server):
     server("BF.RESERVE", "b", 0.001, 400_000)
     bulk(server, "BF.BULKADD", "b", urls(399_000))
@@ -122,6 +136,7 @@ def test_chunks_come_in_order_and_may_be_sent_again(server):
 
 @pytest.mark.parametrize("route", ["rdb", "rewritten aof"])
 @pytest.mark.parametrize("reserved", [100_000_000, pytest.param(100, marks=full_only)])
+@linux_only
 def test_a_filter_for_100_million_restarts_in_little_more_than_its_size(start, route, reserved):
     server = start("--aof-use-rdb-preamble", "no")
     server("BF.RESERVE", "b", 0.01, reserved)
@@ -158,11 +173,12 @@ def test_golden_data_opens_whole(version, route):
     with Server(
         "--rdbcompression", "no", "--appendonly", "yes" if route.endswith("aof") else "no"
     ) as server:
-        if "." in route:
-            shutil.copy(
-                GOLDEN / version / route,
-                server.folder / (route if route == "dump.rdb" else "appendonly.aof"),
-            )
+        if route == "dump.rdb":
+            # Some are Redis 8's, whose version others refuse. A checksum of 0 is not checked.
+            body = (GOLDEN / version / route).read_bytes()[9:-8]
+            (server.folder / route).write_bytes(b"REDIS0009" + body + bytes(8))
+        elif route.endswith("aof"):
+            shutil.copy(GOLDEN / version / route, server.folder / "appendonly.aof")
         server.start()
         for key, stored in golden.items():
             value = base64.b64decode(stored["payload"])
@@ -172,7 +188,7 @@ def test_golden_data_opens_whole(version, route):
                 ]
                 load_chunks(server, key[:2], key, pairs)
             elif "." not in route:
-                server("RESTORE", key, 0, value)
+                server("RESTORE", key, 0, sealed(value[:-10]))
             if (version, route) == ("v1", "commands.aof") and key in corrected:
                 value = base64.b64decode(corrected[key])
             assert server("DUMP", key)[:-10] == value[:-10], key

@@ -6,6 +6,10 @@ use crate::base::array::Bytes;
 use crate::base::error::Result;
 use crate::storage::{CUT_SHORT, Sink, Source};
 
+/// The server tries to store a string of up to this length as a number. Redis 6.2 then reads it up
+/// to a NUL, whatever its length, and would crash on an empty slice.
+const NUMBER_BYTES_MAX: usize = 11;
+
 pub(super) struct Rdb(pub(super) *mut RedisModuleIO);
 
 impl Sink for Rdb {
@@ -20,8 +24,15 @@ impl Sink for Rdb {
     }
 
     fn bytes(&mut self, value: &[u8]) {
-        // SAFETY: the stream is the running callback's, and only reads the bytes.
-        unsafe { api!(RedisModule_SaveStringBuffer)(self.0, value.as_ptr().cast(), value.len()) }
+        let mut terminated = [0; NUMBER_BYTES_MAX + 1];
+        let start = if value.len() <= NUMBER_BYTES_MAX {
+            terminated[..value.len()].copy_from_slice(value);
+            terminated.as_ptr()
+        } else {
+            value.as_ptr()
+        };
+        // SAFETY: the stream is the running callback's, and only reads the bytes and their NUL.
+        unsafe { api!(RedisModule_SaveStringBuffer)(self.0, start.cast(), value.len()) }
     }
 }
 
