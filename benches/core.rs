@@ -102,7 +102,7 @@ fn imported(chain: &Chain, counts: &[(u64, u64)], seed: [u8; 32]) -> BloomFilter
 /// valkey-bloom's chain at 0.01, beside a loop over the crate that it is made of. That asks the newest
 /// layer first, which is the faster order.
 fn valkey(criterion: &mut Criterion) {
-    const SEED: [u8; 32] = [7; 32];
+    const SEED: [u8; 32] = *b"two halves that are not the same";
     let holds = |chain: &Chain, url: &Url| chain.iter().rev().any(|layer| layer.check(url));
     for (name, first, items) in [
         ("valkey-1m", BATCH, BATCH),

@@ -73,16 +73,18 @@ impl Windowed {
 
     #[inline(always)]
     pub(super) fn counter(&self, at: usize, tick: u64) -> u64 {
-        self.parts(at, tick).fold(0, |sum, (_, part)| (sum + part).min(self.cell.max()))
+        let (words, shift) = self.place(at);
+        sum(self.counters.live(words, tick).1, shift, self.cell.max())
     }
 
-    /// The part stops at its maximum.
+    /// The part stops at its maximum. Returns what the counter was before.
     #[inline(always)]
-    pub(super) fn raise(&mut self, at: usize, age: usize, rise: u64) {
+    pub(super) fn raise(&mut self, at: usize, age: usize, rise: u64) -> u64 {
         let ((words, shift), max) = (self.place(at), self.cell.max());
-        let word = &mut self.counters.open_all(words, self.clock.tick)[age];
-        let old = u64::from_le_bytes(*word);
-        *word = (old + (rise.min(max - (old >> shift & max)) << shift)).to_le_bytes();
+        let words = self.counters.open_all(words, self.clock.tick);
+        let (before, old) = (sum(words, shift, max), u64::from_le_bytes(words[age]));
+        words[age] = (old + (rise.min(max - (old >> shift & max)) << shift)).to_le_bytes();
+        before
     }
 
     #[inline(always)]
@@ -140,10 +142,7 @@ impl Windowed {
             item,
             columns,
             #[inline(always)]
-            |at| {
-                least = least.min(self.counter(at, tick));
-                self.raise(at, 0, rise);
-            },
+            |at| least = least.min(self.raise(at, 0, rise)),
         );
         self.totals.raise(tick, 0, rise);
         self.cell.outcome((least + rise).min(self.cell.max()))
@@ -168,6 +167,18 @@ impl Windowed {
             each(least)
         })
     }
+}
+
+/// A counter from its parts. The usual five take no loop.
+#[inline(always)]
+fn sum(words: &[[u8; 8]], shift: usize, max: u64) -> u64 {
+    let add =
+        |sum: u64, &word: &[u8; 8]| sum.saturating_add(u64::from_le_bytes(word) >> shift & max);
+    let total = match <&[_; 5]>::try_from(words) {
+        Ok(five) => five.iter().fold(0, add),
+        Err(_) => words.iter().fold(0, add),
+    };
+    total.min(max)
 }
 
 impl Form for Windowed {

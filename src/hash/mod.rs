@@ -2,6 +2,7 @@
 
 pub(crate) mod murmur;
 pub(crate) mod range;
+pub(crate) mod sip;
 
 /// An item's 128-bit XXH3 hash. Native layouts hash an item once, and derive all else from this.
 #[derive(Clone, Copy, Default)]

@@ -13,10 +13,6 @@
 mod format;
 mod sizing;
 
-use std::hash::Hasher;
-
-use siphasher::sip::SipHasher13;
-
 use super::Spec;
 use super::scalable::{Layer, Scalable, Scheme};
 use crate::base::array::zeroed;
@@ -25,6 +21,7 @@ use crate::base::error::Result;
 use crate::base::math::{exp, ln_1p, power};
 use crate::cpu::{Kernel, prefetch};
 use crate::hash::range::Modulus;
+use crate::hash::sip;
 use crate::storage::next_history;
 pub(super) use format::TAG;
 #[cfg(feature = "module")]
@@ -45,9 +42,6 @@ const PREFETCH_FROM_BYTES: usize = 512 << 10;
 
 /// Half the bits of a full layer are set, so a branch on each probe would be mispredicted half the time.
 const PROBES_AT_ONCE: u32 = 4;
-
-/// Items up to about this long are hashed in one piece with their length, which is faster.
-const SHORT_MESSAGE_BYTES: usize = 128;
 
 #[derive(Clone)]
 pub(super) struct SipHashed {
@@ -105,17 +99,7 @@ impl Scheme for SipHashed {
 
     #[inline(always)]
     fn hash(&self, item: &[u8]) -> (u64, u64) {
-        let (keys, _) = self.seed.as_chunks();
-        let (mut short, len) = ([0; SHORT_MESSAGE_BYTES], (item.len() as u64).to_le_bytes());
-        let Some(message) = short.get_mut(..len.len() + item.len()) else {
-            return hash_long(keys, len, item);
-        };
-        message[..len.len()].copy_from_slice(&len);
-        message[len.len()..].copy_from_slice(item);
-        (
-            SipHasher13::new_with_key(&keys[0]).hash(message),
-            SipHasher13::new_with_key(&keys[1]).hash(message),
-        )
+        sip::hash_pair(&self.seed, item)
     }
 
     #[inline(always)]
@@ -187,17 +171,6 @@ impl Scheme for SipHashed {
         filter.items = filter.layers[0].count;
         filter.scheme.history = next_history(filter.scheme.history, detail);
     }
-}
-
-#[inline(never)]
-fn hash_long(keys: &[[u8; 16]], len: [u8; 8], item: &[u8]) -> (u64, u64) {
-    let under = |key| {
-        let mut hasher = SipHasher13::new_with_key(key);
-        hasher.write(&len);
-        hasher.write(item);
-        hasher.finish()
-    };
-    (under(&keys[0]), under(&keys[1]))
 }
 
 fn empty_layer(capacity: u64, rate: f64, held: u64, budget: &dyn Budget) -> Result<Layer<Shape>> {
