@@ -5,17 +5,18 @@ FUZZ_SECONDS ?= 600
 # The commit whose stored data and streams every later one must take.
 RELEASED := 18f78cf
 
-MODULE := target/release/librustbloom.so
+MODULE := target/release/librustbloom.$(if $(filter Darwin,$(shell uname -s)),dylib,so)
 TOOL := target/release/rustbloom
 PYTHON = $(or $(shell scripts/provide python),$(error no Python))
 # Every other build has its own folder, where it cannot overwrite the optimised module.
 CORE := --locked --no-default-features --target-dir target/core
 TESTED := --locked --no-default-features --features module
+SCRIPTS := .ci/run $(filter-out %.py %__pycache__,$(wildcard scripts/*))
 
 export PEER
 
-.PHONY: build module tool run cli cluster test lint test-rust test-integration test-package test-full fuzz bench \
-	bench-core bench-server install package clean
+.PHONY: build module tool run cli cluster test lint lint-scripts test-rust test-integration test-package test-full \
+	test-arm check-targets fuzz bench bench-core bench-server install package wheel clean
 
 build: module tool
 
@@ -25,7 +26,8 @@ module:
 
 tool:
 	cargo build $(CORE) --release --features cli --bin rustbloom
-	install -D target/core/release/rustbloom $(TOOL)
+	mkdir -p $(dir $(TOOL))
+	install target/core/release/rustbloom $(TOOL)
 
 run: module
 	mkdir -p .data/run
@@ -50,6 +52,10 @@ lint:
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m mypy
 
+lint-scripts:
+	shellcheck=$$(scripts/provide program shellcheck) && "$$shellcheck" $(SCRIPTS) && \
+		actionlint=$$(scripts/provide program actionlint) && "$$actionlint" -shellcheck "$$shellcheck"
+
 test-rust:
 	scripts/cargo test $(TESTED)
 
@@ -57,13 +63,19 @@ test-integration: build
 	scripts/provide release $(RELEASED)
 	$(PYTHON) -m pytest -n 2 $(PYTEST)
 
-test-package:
-	PACKAGE=1 $(PYTHON) -m pytest integration/test_package.py
+test-package: build
+	PACKAGE=1 $(PYTHON) -m pytest integration/test_package.py integration/test_containers.py
 
 # The same tests at the sizes and round counts that the docs quote.
 test-full: build
 	scripts/cargo test $(TESTED) -- --include-ignored
 	FULL=1 $(PYTHON) -m pytest $(PYTEST)
+
+test-arm: build
+	scripts/test-arm $(if $(SHORT),short)
+
+check-targets:
+	scripts/check-targets
 
 fuzz:
 	scripts/fuzz $(FUZZ_SECONDS) $(TARGETS)
@@ -77,9 +89,10 @@ bench-server: build
 	PYTHONPATH=integration $(PYTHON) benches/server/run.py $(BENCH)
 
 install: build
-	install -D -m 755 $(MODULE) "$(DESTDIR)$(PREFIX)/lib/librustbloom.so"
-	install -D -m 755 $(TOOL) "$(DESTDIR)$(PREFIX)/bin/rustbloom"
-	umask 022 && mkdir -p "$(DESTDIR)$(PREFIX)/share" && cd "$(DESTDIR)$(PREFIX)/share" && \
+	umask 022 && mkdir -p "$(DESTDIR)$(PREFIX)/lib" "$(DESTDIR)$(PREFIX)/bin" "$(DESTDIR)$(PREFIX)/share"
+	install -m 755 $(MODULE) "$(DESTDIR)$(PREFIX)/lib/"
+	install -m 755 $(TOOL) "$(DESTDIR)$(PREFIX)/bin/"
+	umask 022 && cd "$(DESTDIR)$(PREFIX)/share" && \
 		mkdir -p bash-completion/completions zsh/site-functions fish/vendor_completions.d && \
 		"$(CURDIR)/$(TOOL)" man man/man1 && \
 		"$(CURDIR)/$(TOOL)" completions bash >bash-completion/completions/rustbloom && \
@@ -87,7 +100,10 @@ install: build
 		"$(CURDIR)/$(TOOL)" completions fish >fish/vendor_completions.d/rustbloom.fish
 
 package:
-	scripts/package
+	scripts/package $(TARGET)
+
+wheel:
+	$(PYTHON) -m build --outdir dist python
 
 clean:
 	rm -rf target fuzz/target dist

@@ -1,12 +1,16 @@
 """The ways to install, outside the checkout. They build from scratch, so `make test-package` runs them."""
 
+import hashlib
 import lzma
 import os
 import subprocess
+import sys
 
 import pytest
 
-from harness.server import ROOT
+from harness.server import LIBRARY, ROOT
+from support import tool, urls
+from test_tool_support import cluster, lines
 
 pytestmark = pytest.mark.skipif(not os.environ.get("PACKAGE"), reason="slow: make test-package")
 
@@ -23,25 +27,27 @@ def run(*argv, **options):
 def test_the_package_works_where_it_is_unpacked(start, tmp_path):
     run("make", "package", cwd=ROOT)
     archive = max((ROOT / "dist").glob("*.tar.gz"), key=os.path.getmtime)
-    run("sha256sum", "--check", f"{archive.name}.sha256", cwd=archive.parent)
+    digest = hashlib.sha256(archive.read_bytes()).hexdigest()
+    assert archive.with_suffix(".gz.sha256").read_text() == f"{digest}  {archive.name}\n"
     run("tar", "--extract", "--strip-components=1", "--file", archive, cwd=tmp_path)
     assert {"LICENSE-MIT", "LICENSE-APACHE", "rustbloom.conf"} <= set(os.listdir(tmp_path))
     assert "--json-field" in (tmp_path / "completions/rustbloom.bash").read_text()
     assert ".TH rustbloom-build" in (tmp_path / "man/man1/rustbloom-build.1").read_text()
-    glibc = (tmp_path / "REQUIRES").read_text().split("glibc ")[1].split()[0]
-    assert not (ROOT / ".tools/sysroot").exists() or tuple(map(int, glibc.split("."))) <= (2, 17)
+    if any((ROOT / ".tools").glob("sysroot-*")):
+        glibc = (tmp_path / "REQUIRES").read_text().split("glibc ")[1].split()[0]
+        assert tuple(map(int, glibc.split("."))) <= (2, 17)
 
-    server = start(module=tmp_path / "librustbloom.so")
-    tool, remote = tmp_path / "rustbloom", ["--server", f"unix://{server.socket}"]
+    server = start(module=tmp_path / LIBRARY)
+    shipped, remote = tmp_path / "rustbloom", ["--server", f"unix://{server.socket}"]
     (tmp_path / "lines.xz").write_bytes(lzma.compress(b"a\nb\n"))
-    run(tool, "build", tmp_path / "lines.xz", "-o", tmp_path / "f")
-    run(tool, "push", tmp_path / "f", "k", *remote)
-    assert run(tool, "filter", "k", *remote, input="b\nc\n") == "b\n"
+    run(shipped, "build", tmp_path / "lines.xz", "-o", tmp_path / "f")
+    run(shipped, "push", tmp_path / "f", "k", *remote)
+    assert run(shipped, "filter", "k", *remote, input="b\nc\n") == "b\n"
 
 
 def test_make_install(start, tmp_path):
     run("make", "install", f"PREFIX={tmp_path}", cwd=ROOT)
-    assert start(module=tmp_path / "lib/librustbloom.so")("BF.ADD", "k", "a") == 1
+    assert start(module=tmp_path / "lib" / LIBRARY)("BF.ADD", "k", "a") == 1
     assert run(tmp_path / "bin/rustbloom", "dedupe", input="a\na\n") == "a\n"
     for path in ("man/man1/rustbloom-dedupe.1", "bash-completion/completions/rustbloom"):
         assert "state" in (tmp_path / "share" / path).read_text()
@@ -53,6 +59,7 @@ def test_cargo_install_from_git(tmp_path):
         "cargo",
         "install",
         "--locked",
+        "--debug",
         "--git",
         ROOT.as_uri(),
         *features,
@@ -76,3 +83,34 @@ def test_a_crate_can_depend_on_the_library(tmp_path):
         }"""
     )
     assert run("cargo", "run", cwd=tmp_path, env=WITHOUT_LIBCLANG) == "Ok(true) true"
+
+
+USER_SCRIPT = """
+import sys, redis, rustbloom
+assert rustbloom.__file__.startswith(sys.prefix) and redis.utils.HIREDIS_AVAILABLE
+client = redis.RedisCluster.from_url(sys.argv[1])
+pages = [f"https://EXAMPLE.org/page/{number}" for number in range(30_000)]
+print(rustbloom.Filter(client, "pushed").contains_many(pages) == [True] * 20_000 + [False] * 10_000)
+written = rustbloom.Filter(client, "written")
+written.create(20_000, 1e-9, shards=12, lowercase=True)
+written.add_many(pages[:20_000])
+"""
+
+
+@pytest.mark.parametrize("requirement", ["redis", "redis==6.0.0"])
+def test_the_wheel_and_the_tool_read_each_others_sets_in_a_cluster(start, tmp_path, requirement):
+    run("make", "wheel", cwd=ROOT)
+    wheel = max((ROOT / "dist").glob("*.whl"), key=os.path.getmtime)
+    run(sys.executable, "-m", "venv", tmp_path)
+    run(tmp_path / "bin/pip", "install", "--quiet", wheel, requirement)
+    assert any(tmp_path.glob("lib/*/site-packages/rustbloom/py.typed"))
+
+    nodes = cluster(start, 3)
+    url = f"redis://127.0.0.1:{nodes[0].port}"
+    options = ["--static", "--shards", 12, "--lowercase", "--error", 1e-9]
+    tool("build", *options, "-o", tmp_path / "f", stdin=lines(urls(20_000)))
+    tool("push", tmp_path / "f", "pushed", "--server", url)
+    assert run(tmp_path / "bin/python", "-c", USER_SCRIPT, url, cwd=tmp_path) == "True\n"
+    found = tool("filter", "written", "--server", url, stdin=lines(urls(30_000)).upper())
+    assert found == lines(urls(20_000)).upper()
+    assert all(node("KEYS", "written:*") and node("KEYS", "pushed:*") for node in nodes)

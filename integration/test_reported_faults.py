@@ -13,6 +13,7 @@ from support import (
     creation,
     digests,
     fields,
+    linux_only,
     load_chunks,
     populate,
     rate,
@@ -132,6 +133,7 @@ def test_repeats_do_not_force_growth(server):
     assert server("CF.MDEL", "c", *["a"] * 1001) == [1] * 1000 + [0]
 
 
+@linux_only
 def test_a_delete_does_not_walk_the_filter(server):
     """A walk would fault in its pages. `make bench` times the delete."""
     server("CF.RESERVE", "c", 100_000_000)

@@ -101,4 +101,4 @@ def test_structures_name_no_command():
 
 def test_unsafe_code_is_fenced():
     unsafe = {module[:2] for module, code in MODULES.items() if re.search(r"\bunsafe", code)}
-    assert unsafe == {("server", "host"), ("cpu", "avx2")}
+    assert unsafe == {("server", "host"), ("cpu", "avx2"), ("cpu", "neon")}

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness.server import wait_for
-from support import TOOL, tool
+from support import TOOL, linux_only, tool
 from test_tool_support import (
     LINES,
     failure,
@@ -99,7 +99,9 @@ def test_an_empty_feed_does_not_wipe_a_list_in_silence(server):
     assert "no items" in warned("push", "empty", "k", *remote(server))[1]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, signal.SIGTERM, pytest.param(signal.SIGHUP, marks=linux_only)]
+)
 def test_an_interrupted_build_leaves_the_old_set_and_no_more(number):
     tool("build", "-o", "f", stdin=b"old\n")
     with running("build", "-o", "f", "--shards", 16384, preexec_fn=default_signals) as process:

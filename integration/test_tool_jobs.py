@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness.server import wait_for
-from support import TOOL, fields, tool, urls
+from support import TOOL, fields, linux_only, tool, urls
 from test_tool_support import (
     EXACT,
     LINES,
@@ -91,6 +91,7 @@ def test_an_interrupted_dedupe_marks_only_what_it_printed(where, number):
     assert (rest == LINES) == (number == signal.SIGKILL and not where)
 
 
+@linux_only
 def test_dedupe_marks_nothing_that_it_could_not_print(where):
     dedupe = [TOOL, "dedupe", "--state", "s", *where]
     with open("/dev/full", "wb") as full:
@@ -123,6 +124,7 @@ def test_common_by_a_column():
     assert found == b"id,mail\n2,ada@example.org\n"
 
 
+@linux_only
 def test_common_stays_within_its_memory_when_a_partition_does_not_fit():
     # At 16MB the table holds 28,672 hashes, and each of the 256 partitions gets about 31,000.
     subprocess.run("seq 8000000 > a; seq 7 7 9000000 > b", shell=True, check=True)

@@ -11,7 +11,7 @@ import sys
 
 import pytest
 
-from support import SKETCHES, TOOL, addition, creation, digests, fields, tool, urls
+from support import SKETCHES, TOOL, addition, creation, digests, fields, linux_only, tool, urls
 from test_tool_support import cluster
 
 forms = pytest.mark.parametrize("options", [[], ["WINDOW", 10**8]], ids=["plain", "windowed"])
@@ -148,6 +148,7 @@ def test_top_says_when_it_cannot_know():
     assert len(found) == 10 and all(it["count"] <= 3 <= it["count"] + it["error"] for it in found)
 
 
+@linux_only
 @pytest.mark.parametrize(("count", "length"), [(2_000_000, 60), (30_000, 5000)])
 def test_top_takes_fixed_memory(tmp_path, count, length):
     (tmp_path / "in").write_bytes(b"".join(b"%0*d\n" % (length, it) for it in range(count)))

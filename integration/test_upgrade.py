@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.server import ROOT, Server
+from harness.server import LIBRARY, ROOT, Server
 from harness.workload import Workload
 from support import assert_estimates_agree, bulk, chunks, digests, load_chunks, tool, urls
 
@@ -54,7 +54,7 @@ def assert_replays(new, old, incremented):
 @pytest.fixture
 def old(start, layout):
     load = ["layout", layout]
-    return start("--appendonly", "yes", module=released("librustbloom.so"), load=load, tcp=True)
+    return start("--appendonly", "yes", module=released(LIBRARY), load=load, tcp=True)
 
 
 def test_a_new_replica_follows_an_old_primary(old, start):

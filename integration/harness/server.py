@@ -8,6 +8,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -17,7 +18,8 @@ from typing import Any, Self
 from harness.wire import Connection, Word
 
 ROOT = Path(__file__).resolve().parents[2]
-MODULE = Path(os.environ.get("MODULE") or ROOT / "target/release/librustbloom.so").resolve()
+LIBRARY = "librustbloom.dylib" if sys.platform == "darwin" else "librustbloom.so"
+MODULE = Path(os.environ.get("MODULE") or ROOT / "target/release" / LIBRARY).resolve()
 PEER = Path(os.environ["PEER"]).resolve() if os.environ.get("PEER") else None
 WAIT_S = 60
 
@@ -81,8 +83,10 @@ class Server:
         load: Sequence[Word] = (),
         tcp: bool = False,
         config: str | None = None,
+        executable: str | None = None,
     ) -> None:
-        """`config` is the text of a config file."""
+        """`config` is the text of a config file. `executable` is not the server under test."""
+        self.executable = executable or program()
         self.folder = Path(tempfile.mkdtemp(prefix="rustbloom-"))
         self.socket = self.folder / "socket"
         self.config = self.folder / "redis.conf"
@@ -110,7 +114,7 @@ class Server:
 
     def start(self, from_config: bool = False) -> Self:
         """`from_config` leaves out all arguments but the file, which `CONFIG REWRITE` has filled."""
-        head = [program(), *([self.config] if self.config.exists() else [])]
+        head = [self.executable, *([self.config] if self.config.exists() else [])]
         argv: list[Any] = [*head, "--port", self.port, "--bind", "127.0.0.1", "--save", ""]
         argv += ["--unixsocket", self.socket, "--dir", self.folder]
         # Under `everysec` a busy disk puts off the write too, and `restart` would lose it.
@@ -164,12 +168,17 @@ class Server:
         # A reply buffer that had shrunk would grow between the two readings.
         self.ask("DEBUG", "REPLYBUFFER", "RESIZING", 0)
         with contextlib.closing(self.connect()) as link:
-            # The first round lets the server allocate what it keeps for each command.
-            for name in ("no such key", key):
+
+            def freed(name: str) -> int:
                 info: list[Word] = ["INFO", "memory"]
                 replies = link.pipeline([info, ["DEL", name], info])[::2]
-        before, after = (int(it.split(b"used_memory:")[1].split()[0]) for it in replies)
-        return before - after
+                before, after = (int(it.split(b"used_memory:")[1].split()[0]) for it in replies)
+                return before - after
+
+            # The first round lets the server allocate what it keeps for each command. The second
+            # shows what it frees of the commands themselves.
+            _, idle = freed("?" * len(key)), freed("?" * len(key))
+            return freed(key) - idle
 
     def rewrite_aof(self) -> None:
         def is_idle() -> bool:

@@ -12,6 +12,7 @@ use crate::hash::range::Width;
 /// Proof that the CPU has the instructions: only `detect` makes one.
 #[derive(Clone, Copy)]
 pub(crate) struct Avx2(());
+pub(crate) type Vector = Avx2;
 
 impl Kernel for Avx2 {
     #[cfg(feature = "module")]

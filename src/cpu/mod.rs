@@ -3,18 +3,21 @@
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 pub(crate) mod batch;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod portable;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-#[cfg(all(feature = "module", target_arch = "x86_64"))]
-pub(crate) use avx2::line_length;
+#[cfg(feature = "module")]
+pub(crate) use arch::line_length;
+pub(crate) use arch::{Vector, prefetch};
 #[cfg(target_arch = "x86_64")]
-pub(crate) use avx2::{Avx2 as Vector, prefetch};
-#[cfg(all(feature = "module", not(target_arch = "x86_64")))]
-pub(crate) use portable::line_length;
-#[cfg(not(target_arch = "x86_64"))]
-pub(crate) use portable::{Portable as Vector, prefetch};
+use avx2 as arch;
+#[cfg(target_arch = "aarch64")]
+use neon as arch;
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+use portable as arch;
 pub(crate) use portable::{Portable, set_block_bits};
 
 use crate::hash::range::Width;
@@ -140,6 +143,15 @@ mod tests {
             kernel_name() != Portable::NAME || is_agreed,
             "this CPU has no vector kernel, so none is tested; set PORTABLE_ONLY=1 to go on"
         );
+    }
+
+    #[cfg(target_arch = "aarch64")]
+    #[test]
+    fn on_arm_the_kernel_that_these_tests_compare_is_neon() {
+        fn name_of<K: Kernel>(_: K) -> &'static str {
+            K::NAME
+        }
+        assert_eq!(with_kernel!(|k| name_of(k)), "neon");
     }
 
     #[test]

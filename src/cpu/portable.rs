@@ -8,6 +8,8 @@ use crate::hash::range::Width;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Portable;
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+pub(crate) type Vector = Portable;
 
 impl Kernel for Portable {
     #[cfg(feature = "module")]
@@ -113,8 +115,8 @@ fn positions(pattern: u32, probes: u8) -> impl Iterator<Item = usize> {
     SALTS.iter().take(probes.into()).map(move |&salt| (pattern.wrapping_mul(salt) >> 23) as usize)
 }
 
-/// Stable Rust has a prefetch instruction on x86 only.
-#[cfg(not(target_arch = "x86_64"))]
+/// Stable Rust has no portable prefetch.
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 #[inline(always)]
 pub(crate) fn prefetch<T>(_array: &[T], _index: usize) {}
 

@@ -41,8 +41,12 @@ mod tests {
                 panic!()
             }));
         }
-        let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+        // Under an emulator, that has to start it.
+        let runner = std::env::var_os("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER");
+        let mut words = runner.into_iter().chain([std::env::current_exe().unwrap().into()]);
+        let mut child = std::process::Command::new(words.next().unwrap());
         child
+            .args(words)
             .arg("after_a_commit_it_aborts")
             .env("MAY_ABORT", "1")
             .current_dir(std::env::temp_dir());

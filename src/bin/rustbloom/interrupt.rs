@@ -56,7 +56,8 @@ pub fn uninterrupted<T>(step: impl FnOnce() -> T) -> T {
 }
 
 fn watch_signals() -> io::Result<()> {
-    let ignored = ignored_signals().unwrap_or(0);
+    // Only Linux tells. Elsewhere, outliving a hang-up under `nohup` matters more than cleaning up.
+    let ignored = ignored_signals().unwrap_or(1 << (SIGHUP - 1));
     let watched = [SIGHUP, SIGINT, SIGTERM].into_iter().filter(|it| ignored >> (it - 1) & 1 == 0);
     let mut signals = Signals::new(watched.clone())?;
     thread::Builder::new().spawn(move || {
