@@ -103,7 +103,7 @@ package:
 	scripts/package $(TARGET)
 
 wheel:
-	$(PYTHON) -m build --outdir dist python
+	$(PYTHON) -m build --wheel --outdir dist python
 
 clean:
 	rm -rf target fuzz/target dist
