@@ -46,6 +46,7 @@ lint:
 	cargo fmt --check
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
 	scripts/cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --no-default-features --features cli -- -D warnings
 	cargo clippy $(CORE) -- -D warnings
 	RUSTFLAGS="--cfg fuzzing" scripts/cargo clippy --locked --manifest-path fuzz/Cargo.toml --examples -- -D warnings
 	$(PYTHON) -m ruff format --check .
@@ -64,7 +65,7 @@ test-integration: build
 	$(PYTHON) -m pytest -n 2 $(PYTEST)
 
 test-package: build
-	PACKAGE=1 $(PYTHON) -m pytest integration/test_package.py integration/test_containers.py
+	PACKAGE=$(if $(SHORT),short,full) $(PYTHON) -m pytest integration/test_package.py integration/test_containers.py
 
 # The same tests at the sizes and round counts that the docs quote.
 test-full: build

@@ -5,6 +5,24 @@ import pytest
 from harness.server import Server
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--server-tests",
+        action="store_true",
+        help="leave out the command's tests that need no server",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    def needs_no_server(item):
+        # The tests of sets ask for their server only as they run.
+        is_known = item.path.stem.startswith("test_tool") and item.path.stem != "test_tool_sets"
+        return is_known and "start" not in item.fixturenames
+
+    if config.getoption("--server-tests"):
+        items[:] = [item for item in items if not needs_no_server(item)]
+
+
 @pytest.fixture
 def start():
     """Starts servers, and ends them after the test."""

@@ -34,11 +34,14 @@ def across(start, request):
 
 def test_a_random_workload_gives_equal_digests_for_every_type(across):
     primary, replica = across
-    workload, compared = Workload(19, ours=True, layouts=LAYOUTS), set()
-    for _ in range(24):
-        primary.link.pipeline(list(workload.commands(500)))
-        assert_follows(replica, primary)
-        compared |= {primary("TYPE", key) for key in digests(primary)}
+    compared = set()
+    # One layout at a time, since a key keeps the layout that it first gets.
+    for seed, layout in enumerate(LAYOUTS):
+        workload = Workload(seed, ours=True, layouts=(layout,), prefix=layout)
+        for _ in range(6):
+            primary.link.pipeline(list(workload.commands(500)))
+            assert_follows(replica, primary)
+            compared |= {primary("TYPE", key) for key in digests(primary)}
     assert compared == TYPES
 
 

@@ -17,6 +17,12 @@ pytestmark = pytest.mark.skipif(not os.environ.get("PACKAGE"), reason="slow: mak
 WITHOUT_LIBCLANG = os.environ | {
     "LIBCLANG_PATH": "/nonexistent",
     "CARGO_TARGET_DIR": str(ROOT / "target/outside"),
+    "CARGO_PROFILE_DEV_OPT_LEVEL": "0",
+}
+UNOPTIMISED = {
+    "CARGO_PROFILE_RELEASE_OPT_LEVEL": "0",
+    "CARGO_PROFILE_RELEASE_LTO": "false",
+    "CARGO_PROFILE_RELEASE_CODEGEN_UNITS": "16",
 }
 
 
@@ -25,7 +31,8 @@ def run(*argv, **options):
 
 
 def test_the_package_works_where_it_is_unpacked(start, tmp_path):
-    run("make", "package", cwd=ROOT)
+    profile = UNOPTIMISED if os.environ["PACKAGE"] == "short" else {}
+    run("make", "package", cwd=ROOT, env=os.environ | profile)
     archive = max((ROOT / "dist").glob("*.tar.gz"), key=os.path.getmtime)
     digest = hashlib.sha256(archive.read_bytes()).hexdigest()
     assert archive.with_suffix(".gz.sha256").read_text() == f"{digest}  {archive.name}\n"
