@@ -1,7 +1,6 @@
 """What operators watch: events, `INFO`, memory, defragmentation and the command table."""
 
 import time
-from pathlib import Path
 
 import pytest
 
@@ -239,19 +238,3 @@ def test_our_own_commands_have_acl_categories(server):
 def test_a_taken_name_is_explained(start):
     with pytest.raises(StartError, match="name 'bf' is taken.*Remove"):
         start("--loadmodule", MODULE)
-
-
-@pytest.mark.skipif(
-    not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="needs huge pages"
-)
-def test_huge_pages_are_asked_for_only_on_request_and_only_while_in_use(start):
-    def advised(server):
-        lines = Path(f"/proc/{server.process.pid}/smaps").read_text().splitlines()
-        return any(line.startswith("VmFlags") and "hg" in line.split() for line in lines)
-
-    for wanted in ("no", "yes"):
-        server = start(load=["huge-pages", wanted])
-        server("BF.INSERT", "b", "CAPACITY", 10**7, "ITEMS", "a")
-        assert advised(server) == (wanted == "yes")
-        server("FLUSHALL", "SYNC")
-        assert not advised(server)

@@ -62,10 +62,6 @@ def workloads() -> Rows:
     return workload_rows(list(WORKLOADS), rounds=3)
 
 
-def huge_pages() -> Rows:
-    return workload_rows(["bf-100m", "cf-100m"], "huge-pages", "yes")
-
-
 def imported() -> Rows:
     return workload_rows(
         ["bf-1m", "bf-100m", "bf-grown", "cf-1m", "cf-100m"], "layout", "redisbloom"
@@ -374,7 +370,6 @@ TABLES: dict[str, Callable[[], Rows]] = {
     table.__name__.replace("_", "-"): table
     for table in [
         workloads,
-        huge_pages,
         *([imported] if PEER else []),
         batches,
         singles,

@@ -41,6 +41,16 @@ impl LayoutName {
     }
 }
 
+/// When large arrays get huge pages.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum HugePages {
+    No,
+    /// Once they are resident.
+    Auto,
+    /// From their allocation on.
+    Yes,
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Settings {
     pub(crate) layout: LayoutName,
@@ -48,7 +58,7 @@ pub(crate) struct Settings {
     pub(crate) valkey_replies: bool,
     pub(crate) max_key_bytes: u64,
     pub(crate) simd: bool,
-    pub(crate) huge_pages: bool,
+    pub(crate) huge_pages: HugePages,
     pub(crate) bf_error_rate: f64,
     pub(crate) bf_initial_size: u64,
     pub(crate) bf_expansion: u32,
@@ -106,7 +116,7 @@ impl Settings {
         valkey_replies: false,
         max_key_bytes: 16 << 30,
         simd: true,
-        huge_pages: false,
+        huge_pages: HugePages::Auto,
         bf_error_rate: 0.01,
         bf_initial_size: 100,
         bf_expansion: 2,
@@ -283,7 +293,24 @@ pub(crate) static SETTINGS: &[Setting] = &[
         parse: |settings, text| byte_count(text).map(|bytes| settings.max_key_bytes = bytes),
     },
     switch_setting!("simd", simd),
-    switch_setting!("huge-pages", huge_pages),
+    Setting {
+        name: "huge-pages",
+        old_name: None,
+        show: |settings| match settings.huge_pages {
+            HugePages::No => "no".into(),
+            HugePages::Auto => "auto".into(),
+            HugePages::Yes => "yes".into(),
+        },
+        parse: |settings, text| {
+            settings.huge_pages = match switch(text) {
+                Ok(true) => HugePages::Yes,
+                Ok(false) => HugePages::No,
+                Err(_) if text.eq_ignore_ascii_case("auto") => HugePages::Auto,
+                Err(_) => return Err(Fault::Range("auto, yes or no".into())),
+            };
+            Ok(())
+        },
+    },
     Setting {
         name: "bf-error-rate",
         old_name: Some("ERROR_RATE"),

@@ -24,6 +24,7 @@ fn load(module: &Module, load_arguments: &[Arg]) -> Result<(), String> {
     module.add_family::<TDigest>(&[commands::tdigest::COMMANDS])?;
     module.add_info(commands::bloom::valkey::info_sections);
     module.watch_memory();
+    module.watch_forks();
     module.watch_slot_migrations();
     Ok(())
 }

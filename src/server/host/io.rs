@@ -2,6 +2,7 @@
 
 use redis_module::raw::{RedisModuleDigest, RedisModuleIO};
 
+use super::huge_pages;
 use crate::base::array::Bytes;
 use crate::base::error::Result;
 use crate::storage::{CUT_SHORT, Sink, Source};
@@ -69,6 +70,7 @@ impl Source for Rdb {
                 api!(RedisModule_Free)(buffer.cast());
                 return Ok(Bytes::default());
             }
+            huge_pages::after_allocating(buffer.cast(), len);
             Ok(Box::from_raw(std::ptr::slice_from_raw_parts_mut(buffer.cast(), len)))
         }
     }

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent, RedisModuleServerInfoData};
 
-use super::{Module, c_string};
+use super::{Module, c_string, huge_pages};
 
 /// `INFO` has a field for each database, and the module API cannot list fields.
 const DATABASES_READ: usize = 256;
@@ -146,4 +146,5 @@ impl Module {
 extern "C" fn on_timer(_: *mut RedisModuleCtx, _: RedisModuleEvent, _: u64, _: *mut c_void) {
     *recent() = None;
     OVERSHOOT.store(0, Relaxed);
+    huge_pages::tick();
 }

@@ -1,0 +1,71 @@
+//! The thread that moves arrays to huge pages, each 2 MB once all of it is resident. So no first
+//! write has to zero a huge page, and memory does not grow.
+//!
+//! It is a thread because the kernel may compact memory to find a page. The server waits only if it
+//! touches the 2 MB that are being copied.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::sync::OnceLock;
+use std::thread::{self, Thread};
+use std::time::Instant;
+
+use super::{Advice, ONCE_RESIDENT, PAGE_BYTES, Relaxed, advise, arrays};
+
+const SMALL_PAGE_BYTES: usize = 4 << 10;
+
+/// After each piece of work the thread rests this many times as long, which bounds both its CPU time
+/// and the share of time in which the server may wait for it.
+const REST_FACTOR: u32 = 9;
+
+/// In `/proc/self/pagemap`: the page is present, and mapped only here. That rules out the zero page
+/// which a mere read maps, and pages that a saving child shares.
+const OWN_PAGE: u64 = 1 << 63 | 1 << 56;
+
+pub(super) fn wake() {
+    static THREAD: OnceLock<Option<Thread>> = OnceLock::new();
+    if let Some(thread) = THREAD.get_or_init(start) {
+        thread.unpark();
+    }
+}
+
+fn start() -> Option<Thread> {
+    let system = |name| fs::read_to_string(format!("/sys/kernel/mm/transparent_hugepage/{name}"));
+    // A collapse would override an administrator's `never`.
+    let is_allowed = !system("enabled").ok()?.contains("[never]");
+    // Huge pages have this size only where small ones have theirs.
+    if !is_allowed || system("hpage_pmd_size").ok()?.trim().parse() != Ok(PAGE_BYTES) {
+        return None;
+    }
+    let pagemap = File::open("/proc/self/pagemap").ok()?;
+    let work = move || {
+        loop {
+            thread::park();
+            move_resident_pages(&pagemap);
+        }
+    };
+    Some(thread::Builder::new().name("bf_huge_pages".into()).spawn(work).ok()?.thread().clone())
+}
+
+fn move_resident_pages(pagemap: &File) {
+    for array in arrays::unsettled() {
+        while let Some(page) = array.next_page().filter(|_| ONCE_RESIDENT.load(Relaxed)) {
+            let (began, is_ready) = (Instant::now(), is_resident(pagemap, page));
+            if is_ready {
+                array.pass(page);
+                advise(page..page + 1, Advice::Collapse);
+            }
+            thread::sleep(began.elapsed() * REST_FACTOR);
+            if !is_ready {
+                break;
+            }
+        }
+    }
+}
+
+fn is_resident(pagemap: &File, page: usize) -> bool {
+    let mut entries = [0_u64; PAGE_BYTES / SMALL_PAGE_BYTES];
+    let offset = (page * size_of_val(&entries)) as u64;
+    pagemap.read_exact_at(bytemuck::cast_slice_mut(&mut entries), offset).is_ok()
+        && entries.iter().all(|entry| entry & OWN_PAGE == OWN_PAGE)
+}

@@ -1,0 +1,101 @@
+//! The setting `huge-pages`. In a large filter nearly every item misses the TLB, and above all in a
+//! virtual machine that costs more than everything else.
+
+mod arrays;
+mod collapse;
+
+use std::ffi::c_void;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent};
+
+use super::Module;
+use crate::protocol::settings::HugePages;
+
+const PAGE_BYTES: usize = 2 << 20;
+/// A block of this size holds a whole huge page, wherever it starts.
+const LARGE_BYTES: usize = 2 * PAGE_BYTES;
+
+static AT_ALLOCATION: AtomicBool = AtomicBool::new(false);
+static EVER_AT_ALLOCATION: AtomicBool = AtomicBool::new(false);
+static ONCE_RESIDENT: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn want(setting: HugePages) {
+    AT_ALLOCATION.store(setting == HugePages::Yes, Relaxed);
+    EVER_AT_ALLOCATION.fetch_or(setting == HugePages::Yes, Relaxed);
+    ONCE_RESIDENT.store(setting != HugePages::No, Relaxed);
+}
+
+#[inline]
+pub(super) fn after_allocating(block: *mut u8, size: usize) {
+    if size >= LARGE_BYTES && !block.is_null() {
+        let pages = pages_within(block, size);
+        if AT_ALLOCATION.load(Relaxed) {
+            advise(pages.clone(), Advice::Huge);
+        }
+        arrays::add(pages);
+    }
+}
+
+#[inline]
+pub(super) fn before_freeing(block: *mut u8, size: usize) {
+    if size >= LARGE_BYTES {
+        let pages = pages_within(block, size);
+        arrays::remove(pages.start);
+        // The allocator will use the range for the server's own data, which must keep small pages.
+        if EVER_AT_ALLOCATION.load(Relaxed) {
+            advise(pages, Advice::Small);
+        }
+    }
+}
+
+/// A huge page is named by its address over its size.
+fn pages_within(block: *mut u8, size: usize) -> Range<usize> {
+    block.addr().div_ceil(PAGE_BYTES)..(block.addr() + size) / PAGE_BYTES
+}
+
+enum Advice {
+    Huge,
+    Small,
+    /// Moves what is there to huge pages now, and leaves no mark on the range. From Linux 6.1.
+    Collapse,
+}
+
+/// A refusal leaves small pages, which work as well.
+#[cfg(target_os = "linux")]
+fn advise(pages: Range<usize>, advice: Advice) {
+    // The libc crate has this name for glibc only.
+    const MADV_COLLAPSE: std::ffi::c_int = 25;
+    let advice = match advice {
+        Advice::Huge => libc::MADV_HUGEPAGE,
+        Advice::Small => libc::MADV_NOHUGEPAGE,
+        Advice::Collapse => MADV_COLLAPSE,
+    };
+    let start = std::ptr::without_provenance_mut(pages.start * PAGE_BYTES);
+    // SAFETY: this advice never changes what a range holds, so it may even have been freed.
+    unsafe { libc::madvise(start, pages.len() * PAGE_BYTES, advice) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn advise(_pages: Range<usize>, _advice: Advice) {}
+
+impl Module {
+    pub(crate) fn watch_forks(&self) {
+        self.subscribe(raw::REDISMODULE_EVENT_FORK_CHILD, on_fork);
+    }
+}
+
+/// While a child lives, a write splits the huge page that it shares.
+extern "C" fn on_fork(_: *mut RedisModuleCtx, _: RedisModuleEvent, event: u64, _: *mut c_void) {
+    if event == raw::REDISMODULE_SUBEVENT_FORK_CHILD_DIED {
+        arrays::rewind();
+    }
+}
+
+/// For the server's timer.
+pub(super) fn tick() {
+    if ONCE_RESIDENT.load(Relaxed) && arrays::unsettled().next().is_some() {
+        collapse::wake();
+    }
+}
