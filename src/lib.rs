@@ -48,6 +48,9 @@ mod storage;
 mod tdigest;
 mod topk;
 
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use api::Hasher;
 pub use api::{
     BloomFilter, BloomOptions, CountMinSketch, CuckooFilter, CuckooOptions, Family, Filter, Item,
     Layout, Sketch, StaticBuilder, StaticOptions, TDigest, TopK,

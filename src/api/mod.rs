@@ -5,6 +5,8 @@ mod cuckoo;
 mod family;
 mod filter;
 mod item;
+#[cfg(feature = "cli")]
+mod prehash;
 mod sketches;
 mod static_filter;
 
@@ -13,5 +15,7 @@ pub use cuckoo::{CuckooFilter, CuckooOptions};
 pub use family::Family;
 pub use filter::Filter;
 pub use item::Item;
+#[cfg(feature = "cli")]
+pub use prehash::Hasher;
 pub use sketches::{CountMinSketch, Sketch, TDigest, TopK};
 pub use static_filter::{StaticBuilder, StaticOptions};

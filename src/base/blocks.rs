@@ -3,9 +3,10 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use super::array::{Bytes, allocation_step, copy_sparse, zeroed};
+use super::array::{Bytes, allocation_step, copy_sparse};
 use super::error::{Error, Result};
 use super::heap::heap_blocks;
+use super::region::Region;
 
 const BLOCK_BYTES: usize = 64;
 
@@ -21,7 +22,7 @@ const SMALL_BYTES: u64 = 4 << 10;
 /// turns out not to align it. Neither the pieces nor the padding reach stored bytes.
 #[derive(Default)]
 pub(crate) struct Blocks {
-    pieces: [Bytes; 2],
+    pieces: [Region; 2],
     first_len: usize,
     /// The unused bytes before and after each piece.
     padding: [(u8, u8); 2],
@@ -29,13 +30,13 @@ pub(crate) struct Blocks {
 
 heap_blocks!(Blocks { pieces });
 
-fn aligned(len: u64) -> Result<(Bytes, (u8, u8))> {
-    let exact: Bytes = zeroed(len)?;
+fn aligned(len: u64) -> Result<(Region, (u8, u8))> {
+    let exact = Region::zeroed(len)?;
     if len < SMALL_BYTES || exact.as_ptr().addr().is_multiple_of(BLOCK_BYTES) {
         return Ok((exact, (0, 0)));
     }
     drop(exact);
-    let padded: Bytes = zeroed(len + BLOCK_BYTES as u64)?;
+    let padded = Region::zeroed(len + BLOCK_BYTES as u64)?;
     let before = padded.as_ptr().addr().wrapping_neg() % BLOCK_BYTES;
     Ok((padded, (before as u8, (BLOCK_BYTES - before) as u8)))
 }
@@ -49,7 +50,7 @@ impl Blocks {
     pub(crate) fn zeroed_like(&self) -> Result<Self> {
         // What may have been made from `Bytes` must stay unpadded, for `plain`.
         if self.pieces[1].is_empty() && self.padding[0] == (0, 0) {
-            return zeroed(self.len() as u64).map(Self::from);
+            return Region::zeroed(self.len() as u64).map(Self::from);
         }
         Self::in_pieces(self.len() as u64, self.used(1).len() as u64)
     }
@@ -142,16 +143,22 @@ impl Blocks {
         &mut self.pieces[0]
     }
 
-    pub(crate) fn into_plain(self) -> Bytes {
+    pub(crate) fn into_plain(self) -> Region {
         let [first, _] = self.pieces;
         first
     }
 }
 
 /// In one piece, wherever that happens to lie.
+impl From<Region> for Blocks {
+    fn from(bytes: Region) -> Self {
+        Self { first_len: bytes.len(), pieces: [bytes, Region::default()], padding: [(0, 0); 2] }
+    }
+}
+
 impl From<Bytes> for Blocks {
     fn from(bytes: Bytes) -> Self {
-        Self { first_len: bytes.len(), pieces: [bytes, Bytes::default()], padding: [(0, 0); 2] }
+        Region::Heap(bytes).into()
     }
 }
 

@@ -7,5 +7,6 @@ pub(crate) mod budget;
 pub(crate) mod error;
 pub(crate) mod heap;
 pub(crate) mod math;
+pub(crate) mod region;
 pub(crate) mod stats;
 pub(crate) mod window;

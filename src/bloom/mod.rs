@@ -41,6 +41,8 @@ mod format;
 mod merge;
 mod native;
 mod native2;
+#[cfg(feature = "cli")]
+pub(crate) mod prehash;
 mod redisbloom;
 mod ribbon;
 mod scalable;

@@ -38,6 +38,9 @@ pub(super) trait Scheme: Clone {
 
     const LAYERS_MAX: usize = LAYERS_MAX;
 
+    /// Do an item's bits share cache lines? It decides when they are prefetched.
+    const IS_BLOCKED: bool = false;
+
     /// What the reported size counts for the list of so many layers.
     fn list_bytes(_layers: usize) -> u64 {
         0
@@ -159,9 +162,12 @@ impl<S: Scheme> Scalable<S> {
         items: impl Iterator<Item: AsRef<[u8]>>,
         mut each: impl FnMut(bool),
     ) {
-        for_each_prefetched!(items, |kernel, item| self.prepare(item.as_ref()), |hash| each(
-            self.holds(kernel, hash)
-        ))
+        for_each_prefetched!(
+            items,
+            |kernel, item| self.prepare(item.as_ref()),
+            prefetch: |&hash| self.prefetch_blocks(hash),
+            |hash| each(self.holds(kernel, hash))
+        )
     }
 
     /// Returns whether the item is new.
@@ -177,9 +183,12 @@ impl<S: Scheme> Scalable<S> {
         mut each: impl FnMut(Result<bool>) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut growth_error = None;
-        for_each_prefetched!(items, |kernel, item| self.prepare(item.as_ref()), |hash| each(
-            self.add(kernel, hash, budget, &mut growth_error)
-        ))
+        for_each_prefetched!(
+            items,
+            |kernel, item| self.prepare(item.as_ref()),
+            prefetch: |&hash| self.prefetch_blocks(hash),
+            |hash| each(self.add(kernel, hash, budget, &mut growth_error))
+        )
     }
 
     #[inline(always)]
@@ -188,10 +197,19 @@ impl<S: Scheme> Scalable<S> {
     }
 
     #[inline(always)]
-    pub(super) fn prepare(&self, item: &[u8]) -> S::Hash {
+    fn prepare(&self, item: &[u8]) -> S::Hash {
         let hash = self.scheme.hash(item);
-        S::prefetch(&self.layers, hash);
+        if !S::IS_BLOCKED {
+            S::prefetch(&self.layers, hash);
+        }
         hash
+    }
+
+    #[inline(always)]
+    pub(super) fn prefetch_blocks(&self, hash: S::Hash) {
+        if S::IS_BLOCKED {
+            S::prefetch(&self.layers, hash);
+        }
     }
 
     #[inline(always)]

@@ -9,7 +9,7 @@ use crate::base::array::{Bytes, zeroed};
 use crate::base::budget::Budget;
 use crate::base::error::Result;
 use crate::base::heap::heap_blocks;
-use crate::cpu::batch::for_each_prefetched;
+use crate::cpu::batch::answer_in_passes;
 use crate::cpu::{Kernel, prefetch};
 use crate::parts::grid::{Columns, Grid};
 
@@ -86,19 +86,29 @@ impl Plain {
         items: impl Iterator<Item = (&'a [u8], i64)>,
         mut each: impl FnMut(Result<u64, OutOfRange>),
     ) {
-        for_each_prefetched!(
+        answer_in_passes!(
             items,
             |kernel, (item, increment)| (item, self.locate(kernel, item), increment),
-            |(item, columns, increment)| {
-                let estimate = match u64::try_from(increment) {
-                    Ok(rise) if self.cell == CellSize::DEFAULT => {
-                        Ok(self.add_saturating(kernel, item, columns, rise))
-                    }
-                    _ => self.add_checked(kernel, item, columns, increment),
-                };
-                each(estimate.and_then(|estimate| self.cell.outcome(estimate)))
-            }
+            |(item, columns, increment)| self.add(kernel, item, columns, increment),
+            each
         )
+    }
+
+    #[inline(always)]
+    fn add(
+        &mut self,
+        kernel: impl Kernel,
+        item: &[u8],
+        columns: Columns,
+        increment: i64,
+    ) -> Result<u64, OutOfRange> {
+        let estimate = match u64::try_from(increment) {
+            Ok(rise) if self.cell == CellSize::DEFAULT => {
+                self.add_saturating(kernel, item, columns, rise)
+            }
+            _ => self.add_checked(kernel, item, columns, increment)?,
+        };
+        self.cell.outcome(estimate)
     }
 
     #[inline(always)]
@@ -169,16 +179,36 @@ impl Plain {
         items: impl Iterator<Item = &'a [u8]>,
         mut each: impl FnMut(u64),
     ) {
-        for_each_prefetched!(items, |kernel, item| (item, self.locate(kernel, item)), |located| {
-            let mut least = u64::MAX;
+        answer_in_passes!(
+            items,
+            |kernel, item| (item, self.locate(kernel, item)),
+            |(item, columns)| self.estimate(kernel, item, columns),
+            each
+        )
+    }
+
+    #[inline(always)]
+    fn estimate(&self, kernel: impl Kernel, item: &[u8], columns: Columns) -> u64 {
+        let mut least = u64::MAX;
+        if self.cell == CellSize::DEFAULT {
+            // The size is looked at once, and not for each row.
+            let counters = self.counters.as_chunks().0;
             self.grid.each_cell(
                 kernel,
-                located.0,
-                located.1,
+                item,
+                columns,
+                #[inline(always)]
+                |at| least = least.min(u32::from_le_bytes(counters[at]).into()),
+            );
+        } else {
+            self.grid.each_cell(
+                kernel,
+                item,
+                columns,
                 #[inline(always)]
                 |at| least = least.min(self.counter(at)),
             );
-            each(least)
-        })
+        }
+        least
     }
 }

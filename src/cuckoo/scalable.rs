@@ -75,9 +75,12 @@ impl<T: Tables> Scalable<T> {
         items: impl Iterator<Item: AsRef<[u8]>>,
         mut each: impl FnMut(bool),
     ) {
-        for_each_prefetched!(items, |_kernel, item| self.prepare(item.as_ref()), |hash| each(
-            self.tables.contains(&hash)
-        ))
+        for_each_prefetched!(
+            items,
+            |_kernel, item| self.tables.hash(item.as_ref()),
+            prefetch: |hash| self.tables.prefetch(hash),
+            |hash| each(self.tables.contains(&hash))
+        )
     }
 
     pub(super) fn insert(
@@ -98,10 +101,12 @@ impl<T: Tables> Scalable<T> {
         mut each: impl FnMut(Result<bool>, usize) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut growth_error = None;
-        for_each_prefetched!(items, |_kernel, item| self.prepare_write(item.as_ref()), |hash| each(
-            self.add(&hash, mode, budget, &mut growth_error),
-            self.tables.len()
-        ))
+        for_each_prefetched!(
+            items,
+            |_kernel, item| self.tables.hash(item.as_ref()),
+            prefetch: |hash| self.prefetch_for_write(hash),
+            |hash| each(self.add(&hash, mode, budget, &mut growth_error), self.tables.len())
+        )
     }
 
     pub(super) fn remove(&mut self, item: &[u8]) -> bool {
@@ -114,9 +119,12 @@ impl<T: Tables> Scalable<T> {
         items: impl Iterator<Item: AsRef<[u8]>>,
         mut each: impl FnMut(bool),
     ) {
-        for_each_prefetched!(items, |_kernel, item| self.prepare_write(item.as_ref()), |hash| each(
-            self.take(&hash)
-        ))
+        for_each_prefetched!(
+            items,
+            |_kernel, item| self.tables.hash(item.as_ref()),
+            prefetch: |hash| self.prefetch_for_write(hash),
+            |hash| each(self.take(&hash))
+        )
     }
 
     pub(super) fn compact(&mut self) {
@@ -130,17 +138,9 @@ impl<T: Tables> Scalable<T> {
     }
 
     #[inline(always)]
-    fn prepare(&self, item: &[u8]) -> T::Hash {
-        let hash = self.tables.hash(item);
-        self.tables.prefetch(&hash);
-        hash
-    }
-
-    #[inline(always)]
-    fn prepare_write(&self, item: &[u8]) -> T::Hash {
-        let hash = self.prepare(item);
-        self.tables.prefetch_counts(&hash);
-        hash
+    fn prefetch_for_write(&self, hash: &T::Hash) {
+        self.tables.prefetch(hash);
+        self.tables.prefetch_counts(hash);
     }
 
     /// `growth_error` remembers a failure to grow, so that a batch tries to grow only once.

@@ -7,6 +7,7 @@ use super::codec::CUT_SHORT;
 use crate::base::array::{Bytes, zeroed};
 use crate::base::blocks::Blocks;
 use crate::base::error::Result;
+use crate::base::region::Region;
 
 /// A run of stored bytes, which need not lie in memory as such.
 pub(crate) trait Array {
@@ -15,6 +16,16 @@ pub(crate) trait Array {
 }
 
 impl Array for Bytes {
+    fn byte_len(&self) -> usize {
+        self.len()
+    }
+
+    fn read(&self, range: Range<usize>) -> Cow<'_, [u8]> {
+        Cow::Borrowed(&self[range])
+    }
+}
+
+impl Array for Region {
     fn byte_len(&self) -> usize {
         self.len()
     }
@@ -59,6 +70,7 @@ pub(super) fn pieces<'a>(
 /// A header is first read in a dry run, in which every array is empty and the value is dropped
 /// unused. So a loader checks its header, and must be safe with any content that it does not check.
 pub(crate) trait ArraySource {
+    fn region(&mut self, len: u64) -> Result<Region>;
     fn plain(&mut self, len: u64) -> Result<Bytes>;
     fn blocks(&mut self, len: u64) -> Result<Blocks>;
 
@@ -73,6 +85,10 @@ pub(crate) trait ArraySource {
 pub(crate) struct Zeroed;
 
 impl ArraySource for Zeroed {
+    fn region(&mut self, len: u64) -> Result<Region> {
+        Region::zeroed(len)
+    }
+
     fn plain(&mut self, len: u64) -> Result<Bytes> {
         zeroed(len)
     }
@@ -99,6 +115,11 @@ impl DryRun {
 }
 
 impl ArraySource for DryRun {
+    fn region(&mut self, len: u64) -> Result<Region> {
+        self.0.push((len, |len| Region::zeroed(len).map(Blocks::from)));
+        Ok(Region::default())
+    }
+
     fn plain(&mut self, len: u64) -> Result<Bytes> {
         self.0.push((len, |len| zeroed(len).map(Blocks::from)));
         Ok(Bytes::default())
@@ -112,8 +133,12 @@ impl ArraySource for DryRun {
 
 /// The arrays of a [`DryRun`], once they are filled.
 impl ArraySource for std::slice::IterMut<'_, Blocks> {
-    fn plain(&mut self, len: u64) -> Result<Bytes> {
+    fn region(&mut self, len: u64) -> Result<Region> {
         self.blocks(len).map(Blocks::into_plain)
+    }
+
+    fn plain(&mut self, len: u64) -> Result<Bytes> {
+        self.region(len).map(Region::into_bytes)
     }
 
     fn blocks(&mut self, _len: u64) -> Result<Blocks> {

@@ -7,7 +7,7 @@ use crate::base::budget::Budget;
 use crate::base::error::Result;
 use crate::base::heap::heap_blocks;
 use crate::cpu::Kernel;
-use crate::cpu::batch::for_each_prefetched;
+use crate::cpu::batch::{answer_in_passes, for_each_prefetched};
 use crate::hash::murmur::hash32;
 
 pub(super) const OVERHEAD_BYTES: u64 = 160;
@@ -125,10 +125,11 @@ impl Plain {
         items: impl Iterator<Item = &'a [u8]>,
         mut each: impl FnMut(bool),
     ) {
-        for_each_prefetched!(
+        answer_in_passes!(
             items,
             |_kernel, item| (item, hash32(item, FINGERPRINT_SEED)),
-            |(item, fingerprint)| each(self.heap.find(item, fingerprint).is_some())
+            |(item, fingerprint)| self.heap.find(item, fingerprint).is_some(),
+            each
         )
     }
 

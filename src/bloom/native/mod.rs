@@ -81,6 +81,7 @@ impl Scheme for Blocked {
     type Hash = ItemHash;
     type Shape = Shape;
 
+    const IS_BLOCKED: bool = true;
     const OVERHEAD_BYTES: (u64, u64) = (64, 56);
 
     #[inline(always)]

@@ -69,19 +69,19 @@ impl Native2 {
         };
         for_each_prefetched!(
             items,
-            |kernel, item| self.prepare(item.as_ref()),
+            |kernel, item| self.layers.hash(item.as_ref()),
+            prefetch: |&hash| self.prefetch(hash),
             |hash| each(self.layers.holds(kernel, hash) | table.holds(kernel, hash)),
             if let Some(table) = self.overflow.large_table() => |&mut hash| table.prefetch_page(hash)
         )
     }
 
     #[inline(always)]
-    fn prepare(&self, item: &[u8]) -> ItemHash {
-        let hash = self.layers.prepare(item);
+    fn prefetch(&self, hash: ItemHash) {
+        self.layers.prefetch_blocks(hash);
         if let Some(table) = self.overflow.large_table() {
             table.prefetch_slot(hash);
         }
-        hash
     }
 
     /// Returns whether the item is new.
@@ -94,12 +94,35 @@ impl Native2 {
         &mut self,
         items: impl Iterator<Item: AsRef<[u8]>>,
         budget: &dyn Budget,
+        each: impl FnMut(Result<bool>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let seed = self.seed();
+        self.insert_each_by(
+            items,
+            #[inline(always)]
+            |item| ItemHash::of(item.as_ref(), seed),
+            budget,
+            each,
+        )
+    }
+
+    pub(super) fn seed(&self) -> u64 {
+        self.layers.scheme.seed
+    }
+
+    /// `hash` gives an item's hash under [`Self::seed`].
+    pub(super) fn insert_each_by<T, E>(
+        &mut self,
+        items: impl Iterator<Item = T>,
+        hash: impl Fn(T) -> ItemHash,
+        budget: &dyn Budget,
         mut each: impl FnMut(Result<bool>) -> Result<(), E>,
     ) -> Result<(), E> {
         let mut growth_error = None;
         for_each_prefetched!(
             items,
-            |kernel, item| self.prepare(item.as_ref()),
+            |kernel, item| hash(item),
+            prefetch: |&hash| self.prefetch(hash),
             |hash| each(self.add(kernel, hash, budget, &mut growth_error)),
             if let Some(table) = self.overflow.large_table() => |&mut hash| table.prefetch_for_insert(hash)
         )

@@ -110,9 +110,12 @@ impl Window {
         mut each: impl FnMut(bool),
     ) {
         let now = self.clock.tick_at(now_ms);
-        for_each_prefetched!(items, |_kernel, item| self.prepare(item.as_ref()), |hash| each(
-            self.holds(hash, now)
-        ))
+        for_each_prefetched!(
+            items,
+            |_kernel, item| ItemHash::of(item.as_ref(), self.seed),
+            prefetch: |&hash| self.prefetch(hash),
+            |hash| each(self.holds(hash, now))
+        )
     }
 
     pub(super) fn insert(
@@ -133,18 +136,19 @@ impl Window {
         mut each: impl FnMut(Result<bool>) -> Result<(), E>,
     ) -> Result<(), E> {
         let (now, mut growth_error) = (self.clock.tick_at(time.now_ms), None);
-        for_each_prefetched!(items, |_kernel, item| self.prepare(item.as_ref()), |hash| each(
-            self.add(hash, now, time, budget, &mut growth_error)
-        ))
+        for_each_prefetched!(
+            items,
+            |_kernel, item| ItemHash::of(item.as_ref(), self.seed),
+            prefetch: |&hash| self.prefetch(hash),
+            |hash| each(self.add(hash, now, time, budget, &mut growth_error))
+        )
     }
 
     #[inline(always)]
-    fn prepare(&self, item: &[u8]) -> ItemHash {
-        let hash = ItemHash::of(item, self.seed);
+    fn prefetch(&self, hash: ItemHash) {
         for table in &self.tables {
             table.prefetch(&table.candidates(hash));
         }
-        hash
     }
 
     #[inline(always)]

@@ -83,7 +83,7 @@ impl Table {
     pub(super) fn new(capacity: u64, width: u8, arrays: &mut dyn ArraySource) -> Result<Self> {
         let hashing = hashing_for(capacity, width);
         let [slot_bytes, tick_bytes] = array_bytes(&hashing);
-        let slots = Slots::new(arrays.plain(slot_bytes)?, BUCKET_SIZE, width + TAG_BITS);
+        let slots = Slots::new(arrays.region(slot_bytes)?, BUCKET_SIZE, width + TAG_BITS);
         let (swept, entries_max) = (arrays.plain(tick_bytes)?, entries_for(capacity));
         Ok(Self { hashing, slots, swept, capacity, by_age: [0; LIVE_TICKS], entries_max })
     }

@@ -124,7 +124,7 @@ impl Scalable<NativeTables> {
                 "a stash is out of range",
             )?;
             let slots =
-                arrays.plain(Slots::bytes_for(hashing.buckets(), bucket_size, hashing.width()))?;
+                arrays.region(Slots::bytes_for(hashing.buckets(), bucket_size, hashing.width()))?;
             let mut table = filter.empty_table(hashing, capacity, slots);
             (table.entries, table.stash) = (entries, stash);
             table.repeats.load(&arrays.plain(repeated.saturating_mul(RECORD_BYTES))?);

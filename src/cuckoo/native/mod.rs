@@ -14,10 +14,11 @@ mod table;
 
 use super::scalable::Tables;
 use super::{Settings, Spec};
-use crate::base::array::{Bytes, clear, push_exact, zeroed};
+use crate::base::array::{clear, push_exact};
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
 use crate::base::heap::heap_blocks;
+use crate::base::region::Region;
 use crate::hash::ItemHash;
 use crate::parts::fingerprints::{BaseHash, Candidates, PartialKey, SlotIndex, Slots};
 use crate::parts::growth::{LAYERS_MAX, joint_rate};
@@ -64,12 +65,12 @@ impl NativeTables {
     fn add_table(&mut self, hashing: PartialKey, capacity: u64, budget: &dyn Budget) -> Result<()> {
         let bytes = Slots::bytes_for(hashing.buckets(), self.settings.bucket_size, hashing.width());
         budget.allow(self.bytes() + OVERHEAD_BYTES.1, bytes)?;
-        let table = self.empty_table(hashing, capacity, zeroed(bytes)?);
+        let table = self.empty_table(hashing, capacity, Region::zeroed(bytes)?);
         push_exact(&mut self.tables, table);
         Ok(())
     }
 
-    fn empty_table(&self, hashing: PartialKey, capacity: u64, bytes: Bytes) -> Table {
+    fn empty_table(&self, hashing: PartialKey, capacity: u64, bytes: Region) -> Table {
         let slots = Slots::new(bytes, self.settings.bucket_size, hashing.width());
         Table {
             hashing,
@@ -207,10 +208,19 @@ impl Tables for NativeTables {
 
     #[inline(always)]
     fn store(&mut self, hash: &BaseHash, budget: &dyn Budget) -> Result<bool> {
-        match self.newest_match(hash) {
-            Some((index, candidates)) => self.add_repeat(index, &candidates, budget)?,
-            None if self.insert_entry(hash) => {}
-            None => return Ok(false),
+        // Apart from the rest, so that the usual case reads its buckets once.
+        let is_stored = if let [only] = &mut self.tables[..]
+            && let candidates = only.hashing.candidates(hash)
+            && !only.holds(&candidates)
+        {
+            only.insert_entry(&candidates, self.settings.moves_max)
+        } else if let Some((index, candidates)) = self.newest_match(hash) {
+            self.add_repeat(index, &candidates, budget).map(|()| true)?
+        } else {
+            self.insert_entry(hash)
+        };
+        if !is_stored {
+            return Ok(false);
         }
         self.history = next_history(self.history, hash.hash.low);
         Ok(true)

@@ -2,8 +2,8 @@
 //! A free slot is 0.
 
 use super::SlotIndex;
-use crate::base::array::Bytes;
 use crate::base::heap::heap_blocks;
+use crate::base::region::Region;
 use crate::cpu::prefetch;
 
 /// A slot of this width fits one 8-byte load at any bit offset.
@@ -16,7 +16,7 @@ const RECIPROCAL_BITS: u32 = 15;
 
 #[derive(Clone)]
 pub(crate) struct Slots {
-    pub(crate) bytes: Bytes,
+    pub(crate) bytes: Region,
     /// The lowest bit of each of the slots that one load compares.
     lows: u64,
     bucket_bits: u16,
@@ -34,7 +34,7 @@ impl Slots {
         bits.div_ceil(8) + PADDING_BYTES
     }
 
-    pub(crate) fn new(bytes: Bytes, bucket_size: u8, width: u8) -> Self {
+    pub(crate) fn new(bytes: Region, bucket_size: u8, width: u8) -> Self {
         let slots_per_load = bucket_size.min(WIDTH_MAX / width);
         let lows = (0..slots_per_load).fold(0, |lows, slot| lows | 1 << (slot * width));
         let bucket_bits = u16::from(bucket_size) * u16::from(width);
@@ -158,8 +158,8 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(4);
         for width in 4..=WIDTH_MAX {
             for size in [1, 2, 3, 4, 9, 255] {
-                let bytes = vec![0; Slots::bytes_for(3, size, width) as usize];
-                let mut slots = Slots::new(bytes.into(), size, width);
+                let bytes = Region::zeroed(Slots::bytes_for(3, size, width)).unwrap();
+                let mut slots = Slots::new(bytes, size, width);
                 let mut model = vec![vec![0; size.into()]; 3];
                 let values = [0, 1, 2, (1 << width) - 1, random.u64(..1 << width)];
                 for _ in 0..200 {

@@ -1,9 +1,13 @@
 //! `build`: builds a filter file from lines.
 
+use std::panic::resume_unwind;
 use std::path::PathBuf;
+use std::sync::Mutex;
+use std::sync::mpsc::sync_channel;
+use std::thread;
 
 use anyhow::{Context, Result};
-use rustbloom::{Family, Filter};
+use rustbloom::{BloomFilter, Family, Filter, Hasher};
 
 use super::{Minimum, summarize};
 use crate::exact::{Verdicts, chosen};
@@ -11,6 +15,9 @@ use crate::input::{Input, Selection, Warnings};
 use crate::targets::files::TIMEOUT;
 use crate::targets::parameters::ERROR_RATE_DEFAULT;
 use crate::targets::{FileSet, Files, Parameters, Set, Shape, Shards, Sizing, by_shard};
+
+/// Enough to even out the pace of the threads that hash and the one that adds.
+const BATCHES_QUEUED: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -64,8 +71,42 @@ fn fill_bloom(
     }
     let parameters = sizing.parameters(ERROR_RATE_DEFAULT, sizing.capacity_for(input)?);
     let mut set = FileSet::empty(files, shape, parameters)?;
+    // A filter that may fill must stop the reading at once, or later lines could give warnings.
+    if input.threads > 1
+        && !sizing.nonscaling
+        && let Some(bloom) = set.only_bloom()
+        && let Some(hasher) = bloom.hasher()
+    {
+        let items = add_on_own_thread(input, bloom, hasher)?;
+        return Ok((set, items));
+    }
     let items = input.each_batch("adding", Warnings::Items, |batch| set.add(batch.items))?;
     Ok((set, items))
+}
+
+/// One thread keeps the filter, and the others read and hash. If they took turns at it, its cache
+/// lines would travel from core to core. Returns the number of items.
+fn add_on_own_thread(input: &mut Input, bloom: &mut BloomFilter, hasher: Hasher) -> Result<u64> {
+    input.threads -= 1;
+    thread::scope(|scope| {
+        let (sender, receiver) = sync_channel(BATCHES_QUEUED);
+        let add = move || receiver.iter().try_for_each(|it| bloom.insert_hashes(&it, |_| {}));
+        let adder = thread::Builder::new()
+            .spawn_scoped(scope, add)
+            .context("cannot start a thread; try --threads 1")?;
+        let sender = Mutex::new(sender);
+        let read = input.in_parallel("adding", Warnings::Items, |batch, turn| {
+            let hashes = hasher.hash_all(batch.items);
+            turn.in_order(&sender, |sender| sender.send(hashes).ok().context("an add has failed"))
+        });
+        drop(sender);
+        // Its error is of an earlier line than the reader's.
+        adder
+            .join()
+            .unwrap_or_else(|panic| resume_unwind(panic))
+            .context("cannot add to the filter")?;
+        read
+    })
 }
 
 fn fill_static(
@@ -74,6 +115,7 @@ fn fill_static(
     files: Files,
     shape: Shape,
 ) -> Result<(FileSet, u64)> {
+    rayon::ThreadPoolBuilder::new().num_threads(input.threads).build_global()?;
     let options = sizing.parameters(ERROR_RATE_DEFAULT, 1).static_options();
     let mut builders = options.builders(shape.filters().len())?;
     let items = input.each_batch("hashing", Warnings::Items, |batch| {

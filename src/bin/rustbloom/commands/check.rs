@@ -39,6 +39,6 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let items: Vec<_> = items.iter().map(Vec::as_slice).collect();
     let answers = set.contains(&items)?;
     let batch = Batch { header: None, records: &records, items: &items };
-    Printer::default().print(&batch, answers.iter().copied())?;
+    Printer::default().print(&batch, &answers)?;
     Ok(ExitCode::from(u8::from(!answers.contains(&true))))
 }

@@ -30,11 +30,12 @@ fn memory(text: &str) -> Result<u64, &'static str> {
 
 pub fn run(Args { first, second, memory, selection }: &Args) -> Result<()> {
     ensure!([first, second] != [Path::new("-"); 2], "only one of A and B can be standard input");
-    let open = |path| Input::for_printing(std::slice::from_ref(path), selection);
+    let open = |path| {
+        let input = Input::for_printing(std::slice::from_ref(path), selection);
+        input.map(|input| input.with_threads_max((memory / MEMORY_MIN) as usize))
+    };
     let (first, mut second, mut printer) = (open(first)?, open(second)?, Printer::default());
     second.spool_pipes()?;
     let common = Verdicts::common(&first, &second, *memory)?;
-    common.replay(&second, "printing", |batch, is_common| {
-        printer.print(batch, is_common.iter().copied())
-    })
+    common.replay(&second, "printing", |batch, is_common| printer.print(batch, is_common))
 }

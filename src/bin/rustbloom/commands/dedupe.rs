@@ -57,12 +57,17 @@ pub fn run(args: &Args) -> Result<()> {
         location.server.server.is_none() && location.shards.shards.is_none(),
         "--server and --shards need --state"
     );
-    let mut seen =
-        sizing.parameters(ERROR_RATE_DEFAULT, sizing.capacity_for(&input)?).build_bloom()?;
-    let (mut printer, mut answers) = (Printer::default(), Vec::new());
-    let read = input.each_batch("deduping", Warnings::Records, |batch| {
-        seen.insert_all_no_refresh(batch.items, |is_new| answers.push(is_new))?;
-        printer.print(batch, answers.drain(..))
+    let seen = sizing.parameters(ERROR_RATE_DEFAULT, sizing.capacity_for(&input)?).build_bloom()?;
+    let hasher = seen.hasher().filter(|_| input.threads > 1);
+    let (seen, printer) = (Mutex::new(seen), Mutex::default());
+    let read = input.in_parallel("deduping", Warnings::Records, |batch, turn| {
+        let mut new = Vec::with_capacity(batch.items.len());
+        let hashes = hasher.map(|hasher| hasher.hash_all(batch.items));
+        turn.in_order(&seen, |seen| match &hashes {
+            Some(hashes) => Ok(seen.insert_hashes(hashes, |it| new.push(it))?),
+            None => Ok(seen.insert_all_no_refresh(batch.items, |it| new.push(it))?),
+        })?;
+        Printer::print_in_turn(&printer, turn, batch, &new)
     });
     read.map(drop)
 }
@@ -104,7 +109,7 @@ fn print_then_mark(input: &Input, set: &Mutex<Box<dyn Set>>) -> Result<()> {
             !is_seen && in_batch.insert(xxh3_128_with_seed(item, seed))
         };
         let new: Vec<bool> = batch.items.iter().zip(seen).map(is_new).collect();
-        printer.print(batch, new.iter().copied())?;
+        printer.print(batch, &new)?;
         interrupt::lock(set).add(&chosen(batch.items, &new))
     });
     read.map(drop)

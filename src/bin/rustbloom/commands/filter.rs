@@ -1,11 +1,15 @@
 //! `filter`: prints the lines that are probably in a set, or the others.
 
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use anyhow::Result;
 
 use super::SetAndLines;
 use super::printer::Printer;
 use crate::input::{Input, Warnings};
 use crate::output::print;
+use crate::targets::Reader;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,16 +25,20 @@ pub struct Args {
 
 pub fn run(Args { invert, count, job }: &Args) -> Result<()> {
     let mut input = Input::for_printing(&job.files, &job.selection)?;
-    let mut set = job.target().open_for_reading()?;
+    let set = job.target().open_for_reading()?;
     input.normalize(set.shape().normalization);
-    let (mut printer, mut total) = (Printer::default(), 0);
-    input.each_batch("filtering", Warnings::Items, |batch| {
-        let chosen = set.contains(batch.items)?.into_iter().map(|found| found != *invert);
+    let (set, printer, total) = (set.into_reader(), Mutex::default(), AtomicUsize::new(0));
+    input.in_parallel("filtering", Warnings::Items, |batch, turn| {
+        let mut chosen = match &set {
+            Reader::Files(files) => files.look_up(batch.items)?,
+            Reader::Server(keys) => turn.in_order(keys, |keys| keys.contains(batch.items))?,
+        };
+        chosen.iter_mut().for_each(|found| *found ^= *invert);
         if *count {
-            total += chosen.filter(|&is_chosen| is_chosen).count();
+            total.fetch_add(chosen.iter().filter(|&&is_chosen| is_chosen).count(), Relaxed);
             return Ok(());
         }
-        printer.print(batch, chosen)
+        Printer::print_in_turn(&printer, turn, batch, &chosen)
     })?;
-    if *count { print(format!("{total}\n").as_bytes()) } else { Ok(()) }
+    if *count { print(format!("{}\n", total.into_inner()).as_bytes()) } else { Ok(()) }
 }

@@ -32,6 +32,9 @@ use crate::input::Selection;
 use crate::output::{remark, warn};
 use crate::targets::{Location, Set, Target};
 
+/// For `top` and `quantiles`: one reads while the other counts.
+const FIXED_MEMORY_THREADS: usize = 2;
+
 pub fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Check(args) => return check::run(&args),

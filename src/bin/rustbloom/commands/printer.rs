@@ -1,39 +1,56 @@
 //! Prints the records that a subcommand has chosen.
 
+use std::sync::Mutex;
+
 use anyhow::Result;
 
-use crate::input::Batch;
+use crate::input::{Batch, Turn};
 use crate::output::{print, warn};
 
 /// One write for each batch. The first table's header comes above all records.
 #[derive(Default)]
 pub struct Printer {
-    buffer: Vec<u8>,
     header: Option<Vec<u8>>,
 }
 
 impl Printer {
-    pub fn print(&mut self, batch: &Batch<'_>, chosen: impl Iterator<Item = bool>) -> Result<()> {
-        self.buffer.clear();
-        match (batch.header, &self.header) {
+    pub fn print(&mut self, batch: &Batch<'_>, chosen: &[bool]) -> Result<()> {
+        self.write(batch.header, &joined(batch.records, chosen))
+    }
+
+    /// Only the write waits for the batch's turn.
+    pub fn print_in_turn(
+        printer: &Mutex<Self>,
+        turn: &mut Turn<'_>,
+        batch: &Batch<'_>,
+        chosen: &[bool],
+    ) -> Result<()> {
+        let text = joined(batch.records, chosen);
+        turn.in_order(printer, |printer| printer.write(batch.header, &text))
+    }
+
+    fn write(&mut self, header: Option<&[u8]>, text: &[u8]) -> Result<()> {
+        match (header, &self.header) {
             (Some(header), None) => {
                 self.header = Some(header.to_vec());
-                self.push(header);
+                print(&[header, b"\n"].concat())?;
             }
             (Some(header), Some(first)) if header != first => {
                 warn("the files have different headers, and only the first is printed");
             }
             _ => {}
         }
-        for (record, _) in batch.records.iter().zip(chosen).filter(|&(_, is_chosen)| is_chosen) {
-            self.push(record);
-        }
-        print(&self.buffer)
+        print(text)
     }
+}
 
-    #[inline]
-    fn push(&mut self, record: &[u8]) {
-        self.buffer.extend_from_slice(record);
-        self.buffer.push(b'\n');
+fn joined(records: &[&[u8]], chosen: &[bool]) -> Vec<u8> {
+    let lines = || records.iter().zip(chosen);
+    let len = lines().map(|(record, &is_chosen)| usize::from(is_chosen) * (record.len() + 1)).sum();
+    let mut text = Vec::with_capacity(len);
+    for (record, _) in lines().filter(|&(_, &is_chosen)| is_chosen) {
+        text.extend_from_slice(record);
+        text.push(b'\n');
     }
+    text
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use rustbloom::TDigest;
 use serde_json::{Map, Value};
 
-use super::chart;
+use super::{FIXED_MEMORY_THREADS, chart};
 use crate::input::{Input, Selection, Warnings};
 use crate::output::{print, warn};
 
@@ -42,7 +42,8 @@ fn quantile(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let digest = read(&Input::new(&args.files, &args.selection)?)?;
+    let input = Input::new(&args.files, &args.selection)?.with_threads_max(FIXED_MEMORY_THREADS);
+    let digest = read(&input)?;
     let estimates = args
         .quantiles
         .iter()

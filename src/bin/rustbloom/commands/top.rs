@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::json;
 
-use super::chart;
+use super::{FIXED_MEMORY_THREADS, chart};
 use crate::frequent::{Counted, ENTRIES_MAX, Frequent};
 use crate::input::{Input, Selection, Warnings};
 use crate::output::{print, warn};
@@ -26,8 +26,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let (input, mut frequent) =
-        (Input::new(&args.files, &args.selection)?, Frequent::new(args.k as usize));
+    let input = Input::new(&args.files, &args.selection)?.with_threads_max(FIXED_MEMORY_THREADS);
+    let mut frequent = Frequent::new(args.k as usize);
     let total = input.each_batch("counting", Warnings::Items, |batch| {
         frequent.add_all(batch.items);
         Ok(())

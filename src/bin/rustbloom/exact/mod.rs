@@ -199,7 +199,7 @@ impl Verdicts {
         &self,
         input: &Input,
         activity: &'static str,
-        mut each: impl FnMut(&Batch<'_>, &[bool]) -> Result<()>,
+        mut each: impl FnMut(&Batch<'_>, &[bool]) -> Result<()> + Send,
     ) -> Result<()> {
         let mut readers: Vec<Reader<'_, 1>> = self.streams.iter().map(Stream::reader).collect();
         let (mut verdicts, mut checksum) = (Vec::new(), 0);

@@ -3,9 +3,10 @@
 //! A stream is a chain of blocks, each of which ends with the offset of the next. So it takes one
 //! block of memory however long it is, and a short one never touches the disk.
 
-use std::cell::{Cell, OnceCell};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Context, Result};
 
@@ -16,15 +17,15 @@ const LINK_BYTES: usize = 8;
 const FAILED: &str = "cannot use a temporary file in TMPDIR";
 
 pub struct Spill {
-    file: OnceCell<File>,
-    len: Cell<u64>,
+    file: OnceLock<File>,
+    len: AtomicU64,
     block_entries: usize,
 }
 
 impl Spill {
     pub fn new(block_entries: usize) -> Self {
         let block_entries = block_entries.min(BLOCK_ENTRIES_MAX);
-        Self { file: OnceCell::new(), len: Cell::new(0), block_entries }
+        Self { file: OnceLock::new(), len: AtomicU64::new(0), block_entries }
     }
 
     pub fn stream<const N: usize>(&self) -> Stream<N> {
@@ -36,7 +37,7 @@ impl Spill {
 
     /// The offset for one more block.
     fn reserve(&self, block_bytes: usize) -> u64 {
-        self.len.replace(self.len.get() + (block_bytes + LINK_BYTES) as u64)
+        self.len.fetch_add((block_bytes + LINK_BYTES) as u64, Relaxed)
     }
 
     fn file(&self) -> Result<&File> {

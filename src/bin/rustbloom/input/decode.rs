@@ -55,8 +55,8 @@ const SIGNATURES: &[(&[u8], Format)] = &[
     (b"\xfe\xff", Format::ByteOrderMark),
 ];
 
-pub fn text<'a>(bytes: impl Read + 'a) -> Result<Box<dyn Read + 'a>> {
-    let mut stream: Box<dyn Read + 'a> = Box::new(bytes);
+pub fn text<'a>(bytes: impl Read + Send + 'a) -> Result<Box<dyn Read + Send + 'a>> {
+    let mut stream: Box<dyn Read + Send + 'a> = Box::new(bytes);
     for _ in 0..=NESTING_MAX {
         let (start, format, has_ended) = sniff(&mut stream)?;
         // A terminal that has ended would wait for more if it were read again.
@@ -106,7 +106,7 @@ fn sniff(stream: &mut dyn Read) -> io::Result<(Vec<u8>, Option<Format>, bool)> {
 }
 
 /// A decoder whose errors name its format.
-fn named<'a>(format: &'static str, decoder: impl Read + 'a) -> Box<dyn Read + 'a> {
+fn named<'a>(format: &'static str, decoder: impl Read + Send + 'a) -> Box<dyn Read + Send + 'a> {
     struct Named<R>(&'static str, R);
     impl<R: Read> Read for Named<R> {
         fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {

@@ -5,7 +5,7 @@ use std::io::Read;
 use anyhow::{Result, ensure};
 
 /// Small enough to stay in cache while its lines are hashed and printed.
-const CHUNK_BYTES: usize = 256 << 10;
+pub const CHUNK_BYTES: usize = 256 << 10;
 const RECORD_BYTES_MAX: usize = 64 << 20;
 
 #[derive(Clone, Copy)]
@@ -15,54 +15,77 @@ pub struct Chunk<'a> {
     pub is_last: bool,
 }
 
+/// One thread's text: a chunk, and after it the start of a line.
+#[derive(Default)]
+pub struct Buffer {
+    bytes: Vec<u8>,
+    chunk_len: usize,
+    filled: usize,
+    is_last: bool,
+}
+
+impl Buffer {
+    pub fn chunk(&self) -> Chunk<'_> {
+        Chunk { text: &self.bytes[..self.chunk_len], is_last: self.is_last }
+    }
+}
+
 pub struct Lines<R> {
     text: R,
-    buffer: Vec<u8>,
-    /// What has been read and not consumed.
-    pending: std::ops::Range<usize>,
+    /// What has been read, and belongs to the next chunk.
+    rest: Vec<u8>,
     is_first: bool,
+    /// Also while a buffer is being filled, so that nobody reads on after an error.
     has_ended: bool,
 }
 
 impl<R: Read> Lines<R> {
     pub fn new(text: R) -> Self {
-        Self { text, buffer: vec![0; CHUNK_BYTES], pending: 0..0, is_first: true, has_ended: false }
+        Self { text, rest: Vec::new(), is_first: true, has_ended: false }
     }
 
-    /// What was not consumed, and the whole lines that have arrived since. It does not wait for
-    /// more than one, so a slow pipe flows.
-    pub fn next_chunk(&mut self) -> Result<Option<Chunk<'_>>> {
-        if self.has_ended {
-            return Ok(None);
+    /// Starts a buffer with what the last one left. Until [`Self::leave`], only that buffer can be filled.
+    pub fn resume(&mut self, buffer: &mut Buffer) {
+        buffer.bytes.resize(CHUNK_BYTES.max(self.rest.len().next_power_of_two()), 0);
+        buffer.bytes.shrink_to_fit();
+        buffer.bytes[..self.rest.len()].copy_from_slice(&self.rest);
+        buffer.filled = self.rest.len();
+        buffer.is_last = std::mem::replace(&mut self.has_ended, true);
+    }
+
+    /// Extends the buffer's chunk by the whole lines that have arrived, or says that there are no more.
+    /// It does not wait for more than one, so a slow pipe flows.
+    pub fn read_on(&mut self, buffer: &mut Buffer) -> Result<bool> {
+        let Buffer { bytes, chunk_len, filled, is_last } = buffer;
+        if *is_last {
+            return Ok(false);
         }
-        if self.pending.start > 0 {
-            self.buffer.copy_within(self.pending.clone(), 0);
-        }
-        let mut filled = self.pending.len();
-        let end = loop {
-            if filled == self.buffer.len() {
-                ensure!(filled < RECORD_BYTES_MAX, "a line or a quoted cell is longer than 64 MiB");
-                self.buffer.resize(2 * filled, 0);
+        *chunk_len = loop {
+            if *filled == bytes.len() {
+                ensure!(
+                    *filled < RECORD_BYTES_MAX,
+                    "a line or a quoted cell is longer than 64 MiB"
+                );
+                bytes.resize(2 * *filled, 0);
             }
-            let fresh = self.text.read(&mut self.buffer[filled..])?;
-            let last_newline = memchr::memrchr(b'\n', &self.buffer[filled..filled + fresh]);
-            (filled, self.has_ended) = (filled + fresh, fresh == 0);
-            match last_newline {
-                Some(at) => break filled - fresh + at + 1,
-                None if self.has_ended => break filled,
+            let (start, fresh) = (*filled, self.text.read(&mut bytes[*filled..])?);
+            (*filled, *is_last) = (start + fresh, fresh == 0);
+            match memchr::memrchr(b'\n', &bytes[start..*filled]) {
+                Some(at) => break start + at + 1,
+                None if *is_last => break *filled,
                 None => {}
             }
         };
-        self.pending = 0..filled;
         if std::mem::take(&mut self.is_first) {
-            check_start(&self.buffer[..filled])?;
+            check_start(&bytes[..*filled])?;
         }
-        Ok((end > 0).then(|| Chunk { text: &self.buffer[..end], is_last: self.has_ended }))
+        Ok(*chunk_len > 0)
     }
 
-    /// Drops the first `len` bytes of the last chunk. The next chunk begins with the rest.
-    pub fn consume(&mut self, len: usize) {
-        self.pending.start = len;
+    /// Keeps all but the buffer's first `used` bytes for the next chunk.
+    pub fn leave(&mut self, buffer: &Buffer, used: usize) {
+        buffer.bytes[used..buffer.filled].clone_into(&mut self.rest);
+        self.has_ended = buffer.is_last;
     }
 }
 

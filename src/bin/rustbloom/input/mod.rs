@@ -2,18 +2,21 @@
 
 mod advice;
 mod decode;
+mod faults;
 mod json;
 mod lines;
+mod reading;
 mod records;
 mod scan;
 mod selection;
+mod source;
 mod table;
+mod turns;
 
-use std::fs::{File, Metadata};
-use std::io::{self, IsTerminal, Read, Seek};
-use std::os::fd::AsFd;
-use std::os::unix::fs::MetadataExt;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::thread;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
@@ -22,9 +25,11 @@ use crate::normalization::Normalization;
 use crate::output::{progress, warn};
 use advice::Advisor;
 pub use decode::FILTER_FILE_MAGIC;
-use lines::Lines;
-use records::Splitter;
+use lines::CHUNK_BYTES;
+use reading::{Job, Reading};
 pub use selection::Selection;
+use source::{Identity, Source, Stoppable, identity, stream_identity};
+pub use turns::Turn;
 
 /// Records without their line ends, and the item of each.
 pub struct Batch<'a> {
@@ -45,56 +50,11 @@ pub enum Warnings {
     Items,
 }
 
-struct Source {
-    /// `None` for standard input.
-    path: Option<PathBuf>,
-    /// Known if it can be read twice.
-    len: Option<u64>,
-    identity: Option<Identity>,
-    /// What a pipe gave, kept for a second reading.
-    spool: Option<File>,
-}
-
-/// A regular file's device and inode.
-type Identity = (u64, u64);
-
-fn identity(about: Metadata) -> Option<Identity> {
-    about.is_file().then(|| (about.dev(), about.ino()))
-}
-
-fn stream_identity(stream: impl AsFd) -> Option<Identity> {
-    identity(File::from(stream.as_fd().try_clone_to_owned().ok()?).metadata().ok()?)
-}
-
-impl Source {
-    fn new(path: &Path) -> Result<Self> {
-        if path == Path::new("-") {
-            let identity = stream_identity(io::stdin());
-            return Ok(Self { path: None, len: None, identity, spool: None });
-        }
-        let about = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
-        ensure!(!about.is_dir(), "cannot read {}: it is a folder", path.display());
-        let len = about.is_file().then_some(about.len());
-        Ok(Self { path: Some(path.into()), len, identity: identity(about), spool: None })
-    }
-
-    fn name(&self) -> String {
-        self.path.as_ref().map_or("standard input".into(), |path| path.display().to_string())
-    }
-
-    fn open(&self) -> io::Result<Box<dyn Read + '_>> {
-        Ok(match (self.spool.as_ref(), &self.path) {
-            (Some(mut spool), _) => spool.rewind().map(|()| Box::new(spool))?,
-            (None, Some(path)) => Box::new(File::open(path)?),
-            (None, None) => Box::new(io::stdin().lock()),
-        })
-    }
-}
-
 pub struct Input {
     sources: Vec<Source>,
     selection: Selection,
     shows_progress: bool,
+    pub threads: usize,
 }
 
 impl Input {
@@ -103,7 +63,14 @@ impl Input {
         let standard_input = [PathBuf::from("-")];
         let paths = if files.is_empty() { &standard_input } else { files };
         let sources = paths.iter().map(|path| Source::new(path)).collect::<Result<_>>()?;
-        Ok(Self { sources, selection: selection.clone(), shows_progress: true })
+        let cores = || thread::available_parallelism().map_or(1, usize::from);
+        let threads = selection.threads.map_or_else(cores, usize::from);
+        Ok(Self { sources, selection: selection.clone(), shows_progress: true, threads })
+    }
+
+    /// For a command that promises how much memory it takes, since each thread has buffers.
+    pub fn with_threads_max(self, threads: usize) -> Self {
+        Self { threads: self.threads.min(threads), ..self }
     }
 
     /// The input of a command that prints records.
@@ -138,20 +105,12 @@ impl Input {
 
     /// Copies pipes to temporary files, so that the input can be read twice.
     pub fn spool_pipes(&mut self) -> Result<()> {
-        for source in self.sources.iter_mut().filter(|source| source.len.is_none()) {
-            let copy = || {
-                let mut spool = tempfile::tempfile()?;
-                io::copy(&mut source.open()?, &mut spool).map(|len| (Some(len), Some(spool)))
-            };
-            let context = || format!("cannot keep {} in a temporary file in TMPDIR", source.name());
-            (source.len, source.spool) = copy().with_context(context)?;
-        }
-        Ok(())
+        self.sources.iter_mut().filter(|source| source.len.is_none()).try_for_each(Source::spool)
     }
 
     /// The number of items, unless counting would use up a pipe.
     pub fn count(&self) -> Result<Option<u64>> {
-        let count = |_| self.each_batch("counting", Warnings::None, |_| Ok(()));
+        let count = |_| self.in_parallel("counting", Warnings::None, |_, _| Ok(()));
         self.total_len().map(count).transpose()
     }
 
@@ -159,19 +118,29 @@ impl Input {
         self.sources.iter().map(|source| source.len).sum()
     }
 
-    /// Returns the number of items.
+    /// `each` gets one batch after another, while the next ones are read. Returns the number of items.
     pub fn each_batch(
         &self,
         activity: &'static str,
         warnings: Warnings,
-        mut each: impl FnMut(&Batch<'_>) -> Result<()>,
+        each: impl FnMut(&Batch<'_>) -> Result<()> + Send,
+    ) -> Result<u64> {
+        let each = Mutex::new(each);
+        self.in_parallel(activity, warnings, |batch, turn| turn.in_order(&each, |each| each(batch)))
+    }
+
+    /// `job` gets several batches at once, each with its turn. Returns the number of items.
+    pub fn in_parallel(
+        &self,
+        activity: &'static str,
+        warnings: Warnings,
+        job: impl Fn(&Batch<'_>, &mut Turn<'_>) -> Result<()> + Sync,
     ) -> Result<u64> {
         let progress = match self.shows_progress {
             true => progress(activity, self.total_len()),
             false => ProgressBar::hidden(),
         };
-        let read = |source| self.read(source, &progress, warnings, &mut each);
-        self.sources.iter().map(read).sum()
+        self.sources.iter().map(|source| self.read(source, &progress, warnings, &job)).sum()
     }
 
     fn read(
@@ -179,29 +148,22 @@ impl Input {
         source: &Source,
         progress: &ProgressBar,
         warnings: Warnings,
-        each: &mut dyn FnMut(&Batch<'_>) -> Result<()>,
+        job: &Job<'_>,
     ) -> Result<u64> {
-        let (name, mut count) = (source.name(), 0);
+        let (name, selection) = (&source.name(), &self.selection);
         let context = || format!("cannot read {name}");
-        let bytes = progress.wrap_read(source.open().with_context(context)?);
-        let mut lines = Lines::new(decode::text(bytes).with_context(context)?);
-        let mut splitter = Splitter::new(&self.selection);
-        let advises = warnings == Warnings::Items && !self.selection.whole_lines;
-        let mut advisor = advises.then(|| Advisor::new(&name, &self.selection));
-        while let Some(chunk) = lines.next_chunk().with_context(context)? {
-            let split = splitter.split(chunk).with_context(context)?;
-            let items = split.items.as_deref().unwrap_or(&split.records);
-            let batch = Batch { header: split.header, records: &split.records, items };
-            advisor.iter_mut().for_each(|advisor| advisor.inspect(chunk.text, &batch));
-            each(&batch)?;
-            count += items.len() as u64;
-            let used = split.used;
-            lines.consume(used);
-        }
-        advisor.iter_mut().for_each(Advisor::judge_sample);
+        let (stop, stopper) = io::pipe().with_context(context)?;
+        let stream = Stoppable { stream: source.open().with_context(context)?, stop };
+        let text = decode::text(progress.wrap_read(stream)).with_context(context)?;
+        let advises = warnings == Warnings::Items && !selection.whole_lines;
+        let advisor = advises.then(|| Advisor::new(name, selection).into());
+        // A small file is not worth starting threads for.
+        let chunks = source.len.map_or(u64::MAX, |len| len / CHUNK_BYTES as u64 + 1);
+        let reading = Reading { name, selection, advisor, stop: Some(stopper).into(), job };
+        let (items, faults) = reading.run(text, chunks.min(self.threads as u64) as usize)?;
         if warnings != Warnings::None {
-            splitter.complaints().for_each(|complaint| warn(format!("{name}: {complaint}")));
+            faults.complaints(selection).for_each(|complaint| warn(format!("{name}: {complaint}")));
         }
-        Ok(count)
+        Ok(items)
     }
 }

@@ -1,4 +1,4 @@
-//! The options that say which part of a record is the item.
+//! The options of every command that reads lines. Above all they say which part of a record is the item.
 
 use std::fmt;
 use std::num::NonZeroUsize;
@@ -34,6 +34,9 @@ pub struct Selection {
     /// This text, such as '#', starts a comment at the start of a line or after a blank
     #[arg(long, value_name = "MARK", value_parser = NonEmptyStringValueParser::new())]
     pub comment: Option<String>,
+    /// How many threads work on the input. The result is the same [default: one for each core]
+    #[arg(long, value_name = "N", help_heading = None::<&str>, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    pub threads: Option<u16>,
     #[command(flatten)]
     pub normalization: Normalization,
 }
@@ -42,6 +45,11 @@ impl Selection {
     /// Whether an option picks a part of each record.
     pub fn picks_part(&self) -> bool {
         self.column.is_some() || self.field.is_some() || self.json_field.is_some()
+    }
+
+    /// Whether each line is an item as it stands.
+    pub fn is_plain(&self) -> bool {
+        !self.picks_part() && self.comment.is_none() && self.normalization.is_none()
     }
 
     /// The line without its comment and the blanks before that. A mark within a word starts no

@@ -1,12 +1,12 @@
 //! A set in files, held in memory while it is used.
 
 use anyhow::{Context, Result};
-use rustbloom::Filter;
+use rustbloom::{BloomFilter, Filter};
 
 use super::description::Shape;
 use super::files::Files;
 use super::store::{self, Found, Store};
-use super::{Parameters, Set, Summary, by_shard, replace};
+use super::{Parameters, Reader, Set, Summary, by_shard, replace};
 use crate::interrupt::uninterrupted;
 
 pub struct FileSet {
@@ -35,6 +35,25 @@ impl FileSet {
         Ok(Self { files, shape: found.shape, filters, is_new: false })
     }
 
+    pub fn look_up(&self, items: &[&[u8]]) -> Result<Vec<bool>> {
+        by_shard(self.filters.len(), items, |shard, items| {
+            let mut answers = Vec::with_capacity(items.len());
+            match &self.filters[shard] {
+                Filter::Bloom(bloom) => bloom.contains_all(items, |found| answers.push(found)),
+                Filter::Cuckoo(cuckoo) => cuckoo.contains_all(items, |found| answers.push(found)),
+                _ => unreachable!("the library has two families"),
+            }
+            Ok(answers)
+        })
+    }
+
+    pub fn only_bloom(&mut self) -> Option<&mut BloomFilter> {
+        match (&mut self.filters[..], self.shape.shards) {
+            ([Filter::Bloom(bloom)], None) => Some(bloom),
+            _ => None,
+        }
+    }
+
     /// Writes it in the place of whatever set is there.
     pub fn replace(&self, files: &Files) -> Result<()> {
         let mut filters = self.filters.iter();
@@ -50,15 +69,7 @@ impl Set for FileSet {
     }
 
     fn contains(&mut self, items: &[&[u8]]) -> Result<Vec<bool>> {
-        by_shard(self.filters.len(), items, |shard, items| {
-            let mut answers = Vec::with_capacity(items.len());
-            match &self.filters[shard] {
-                Filter::Bloom(bloom) => bloom.contains_all(items, |found| answers.push(found)),
-                Filter::Cuckoo(cuckoo) => cuckoo.contains_all(items, |found| answers.push(found)),
-                _ => unreachable!("the library has two families"),
-            }
-            Ok(answers)
-        })
+        self.look_up(items)
     }
 
     fn add(&mut self, items: &[&[u8]]) -> Result<()> {
@@ -88,6 +99,10 @@ impl Set for FileSet {
 
     fn summary(&self) -> Result<Summary> {
         Summary::of_shards(self.filters.iter().map(Summary::of).collect())
+    }
+
+    fn into_reader(self: Box<Self>) -> Reader {
+        Reader::Files(*self)
     }
 
     fn save(&self) -> Result<()> {

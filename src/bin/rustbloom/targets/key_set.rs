@@ -1,12 +1,14 @@
 //! A set on a server, where it may be replaced at any time.
 
+use std::sync::Mutex;
+
 use anyhow::{Result, ensure};
 use rustbloom::Family;
 
 use super::description::{Part, Shape};
 use super::keys::Keys;
 use super::store::{self, Found, Store};
-use super::{Set, Summary, by_shard};
+use super::{Reader, Set, Summary, by_shard};
 
 pub struct KeySet {
     keys: Keys,
@@ -108,6 +110,10 @@ impl Set for KeySet {
     }
 
     /// A server has its items already.
+    fn into_reader(self: Box<Self>) -> Reader {
+        Reader::Server(Mutex::new(self))
+    }
+
     fn save(&self) -> Result<()> {
         Ok(())
     }

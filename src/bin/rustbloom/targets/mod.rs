@@ -13,6 +13,7 @@ pub mod store;
 mod summary;
 
 use std::path::Path;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -41,6 +42,14 @@ pub trait Set: Send {
     fn remove(&mut self, items: &[&[u8]]) -> Result<Vec<bool>>;
     fn summary(&self) -> Result<Summary>;
     fn save(&self) -> Result<()>;
+    fn into_reader(self: Box<Self>) -> Reader;
+}
+
+/// A set that several threads ask.
+pub enum Reader {
+    Files(FileSet),
+    /// One connection serves them all.
+    Server(Mutex<Box<dyn Set>>),
 }
 
 #[derive(Args, Clone, Copy)]

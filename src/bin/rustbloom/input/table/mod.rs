@@ -44,6 +44,11 @@ impl<'s> Table<'s> {
         }))
     }
 
+    /// The same table, for another thread.
+    pub fn with_own_parser(&self) -> Self {
+        Self { parser: Parser::new(self.parser.delimiter), ..*self }
+    }
+
     /// The chunk's first row, if it is all there.
     #[inline]
     pub fn row<'t: 'c, 'c>(&'c mut self, chunk: Chunk<'t>) -> Result<Option<Row<'t, 'c>>> {

@@ -1,7 +1,7 @@
-//! Hides memory latency in a batch: items are hashed, and their memory prefetched, ahead of their
-//! turn.
+//! A batch whose items are hashed, and their memory prefetched, ahead of their turn.
 
-/// Items are prepared this many in a row, so that the CPU can overlap their hashes.
+/// Items are prepared this many in a row, so that the CPU can overlap their hashes and page walks.
+/// Longer bursts gain with small pages, but with huge ones they outrun what Zen 3 can fetch at once.
 const BURST: usize = 8;
 
 /// At least one burst is always waiting. More would queue up behind the CPU's page walks.
@@ -24,19 +24,28 @@ impl<I: Iterator, P: Copy + Default> PrefetchRing<I, P> {
         Self { items, ring: [P::default(); RING], prepared: 0, taken: 0, revisited: 0 }
     }
 
-    /// Prepares more items, if it is time to. `prepare` must not depend on anything that the items in between can
-    /// change. The items must stay ended once they have ended.
+    /// Prepares more items, if it is time to. `prepare` must not depend on anything that the items in
+    /// between can change. The items must stay ended once they have ended.
+    ///
+    /// `prefetch` has a loop of its own: one that misses the TLB holds up the core until its page walk
+    /// ends, so only those with little between them overlap their walks.
     #[inline(always)]
-    pub(crate) fn fill(&mut self, prepare: impl Fn(I::Item) -> P) {
-        if self.taken.is_multiple_of(BURST) {
-            let mut prepared = self.prepared;
-            while prepared < self.taken + RING
+    pub(crate) fn fill(&mut self, prepare: impl Fn(I::Item) -> P, prefetch: impl Fn(&P)) {
+        let mut is_due = self.taken.is_multiple_of(BURST);
+        while is_due {
+            let (mut prepared, end) = (self.prepared, self.prepared + BURST);
+            while prepared < end
                 && let Some(item) = self.items.next()
             {
                 self.ring[prepared % RING] = prepare(item);
                 prepared += 1;
             }
+            for at in self.prepared..prepared {
+                prefetch(&self.ring[at % RING]);
+            }
             self.prepared = prepared;
+            // The first burst has none ahead of it, so a second follows at once.
+            is_due = prepared == end && end == BURST;
         }
     }
 
@@ -86,21 +95,25 @@ impl<E> Step for Result<(), E> {
     }
 }
 
-/// The loop of every batch. `prepare` hashes an item and prefetches its memory, several items
-/// before `apply` gets the result. Both may use the kernel. It evaluates to the last [`Step`].
+/// `prepare` hashes an item, several items before `apply` gets the result. Both may use the kernel. It
+/// evaluates to the last [`Step`].
+///
+/// An item that touches a cache line or two has them fetched by `prefetch`. One that touches many is
+/// quicker if `prepare` fetches them, between the hashes.
 ///
 /// The last, optional part is a second prefetch, whose address the first has fetched. It may
 /// complete what `prepare` gave.
-///
-/// A macro, because `prepare` borrows the structure that `apply` changes, and both are compiled once
-/// for each kernel.
 macro_rules! for_each_prefetched {
-    ($items:expr, |$kernel:ident, $item:pat_param| $prepare:expr, |$prepared:pat_param| $apply:expr $(, if let $pattern:pat = $source:expr => |$soon:pat_param| $second:expr)? $(,)?) => {{
+    ($items:expr, |$kernel:ident, $item:pat_param| $prepare:expr, $(prefetch: |$fetched:pat_param| $prefetch:expr,)? |$prepared:pat_param| $apply:expr $(, if let $pattern:pat = $source:expr => |$soon:pat_param| $second:expr)? $(,)?) => {{
         let mut ring = $crate::cpu::batch::PrefetchRing::new($items);
         $crate::cpu::with_kernel!(|$kernel| loop {
             ring.fill(
                 #[inline(always)]
                 |$item| $prepare,
+                #[inline(always)]
+                |_prepared| {
+                    $(let $fetched = _prepared; $prefetch;)?
+                },
             );
             $(if let $pattern = $source {
                 ring.revisit(

@@ -1,0 +1,142 @@
+//! One reading of one file, by several threads. They read chunks one after another, and split them
+//! side by side.
+
+use std::io::{PipeWriter, Read};
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Mutex;
+use std::thread;
+
+use anyhow::{Context, Error, Result};
+
+use super::advice::Advisor;
+use super::faults::Faults;
+use super::lines::{Buffer, Lines};
+use super::records::{Cursor, Splitter};
+use super::turns::{Turn, Turns};
+use super::{Batch, Selection};
+use crate::interrupt::lock;
+
+pub type Job<'a> = dyn Fn(&Batch<'_>, &mut Turn<'_>) -> Result<()> + Sync + 'a;
+
+pub struct Reading<'a> {
+    pub name: &'a str,
+    pub selection: &'a Selection,
+    pub advisor: Option<Mutex<Advisor<'a>>>,
+    /// Closing it ends a wait for more input.
+    pub stop: Mutex<Option<PipeWriter>>,
+    pub job: &'a Job<'a>,
+}
+
+/// What is still to be read.
+struct Unread<'a> {
+    lines: Lines<Box<dyn Read + Send + 'a>>,
+    cursor: Cursor<'a>,
+    batches: u64,
+}
+
+/// What one thread keeps from batch to batch.
+struct Worker<'a> {
+    buffer: Buffer,
+    splitter: Splitter<'a>,
+    batch: u64,
+    items: u64,
+}
+
+impl<'a> Reading<'a> {
+    /// The number of items, and what was amiss. An error is the one that a single thread would meet.
+    pub fn run(self, text: Box<dyn Read + Send + 'a>, threads: usize) -> Result<(u64, Faults)> {
+        let unread =
+            Mutex::new(Unread { lines: Lines::new(text), cursor: Cursor::START, batches: 0 });
+        let turns = Turns::new(threads);
+        let work = || self.work(&unread, &turns);
+        let (mut items, mut faults, mut errors) = (0, Faults::default(), Vec::new());
+        thread::scope(|scope| {
+            // If the system refuses a thread, the others do its share.
+            let helpers: Vec<_> = (1..threads)
+                .flat_map(|_| thread::Builder::new().spawn_scoped(scope, work))
+                .collect();
+            let own = work();
+            let joined = helpers
+                .into_iter()
+                .map(|it| it.join().unwrap_or_else(|it| panic::resume_unwind(it)));
+            for outcome in joined.chain([own]) {
+                match outcome {
+                    Ok(worker) => {
+                        items += worker.items;
+                        faults.merge(worker.splitter.faults);
+                    }
+                    Err(error) => errors.push(error),
+                }
+            }
+        });
+        if let Some((_, error)) = errors.into_iter().min_by_key(|&(batch, _)| batch) {
+            return Err(error);
+        }
+        self.advisor.iter().for_each(|advisor| lock(advisor).judge_sample());
+        Ok((items, faults))
+    }
+
+    fn work(&self, unread: &Mutex<Unread<'a>>, turns: &Turns) -> Result<Worker<'a>, (u64, Error)> {
+        let splitter = Splitter::new(self.selection);
+        let mut worker = Worker { buffer: Buffer::default(), splitter, batch: 0, items: 0 };
+        // After a panic too, the others must not wait for this thread's batch.
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
+            while !turns.has_failed() && self.take_batch(&mut worker, unread, turns)? {}
+            Ok(())
+        }));
+        if !matches!(outcome, Ok(Ok(()))) {
+            turns.fail(worker.batch);
+            lock(&self.stop).take();
+        }
+        match outcome.unwrap_or_else(|panic| panic::resume_unwind(panic)) {
+            Ok(()) => Ok(worker),
+            Err(error) => Err((worker.batch, error)),
+        }
+    }
+
+    /// Says whether there was one.
+    fn take_batch(
+        &self,
+        Worker { buffer, splitter, batch, items }: &mut Worker<'a>,
+        unread: &Mutex<Unread<'a>>,
+        turns: &Turns,
+    ) -> Result<bool> {
+        let context = || format!("cannot read {}", self.name);
+        let mut unread = lock(unread);
+        *batch = unread.batches;
+        unread.batches += 1;
+        unread.lines.resume(buffer);
+        let split = loop {
+            if !unread.lines.read_on(buffer).with_context(context)? {
+                return Ok(false);
+            }
+            let chunk = buffer.chunk();
+            if let Some(mut cursor) = unread.cursor.pass_over(chunk, self.selection) {
+                unread.lines.leave(buffer, chunk.text.len());
+                drop(unread);
+                break splitter.split(chunk, &mut cursor).with_context(context)?;
+            }
+            let split = splitter.split(chunk, &mut unread.cursor).with_context(context)?;
+            if split.used > 0 {
+                unread.lines.leave(buffer, split.used);
+                drop(unread);
+                break split;
+            }
+        };
+        let (mut turn, records) = (turns.of_batch(*batch), &split.records);
+        let batch = Batch {
+            header: split.header,
+            records,
+            items: split.items.as_deref().unwrap_or(records),
+        };
+        if let Some(advisor) = &self.advisor {
+            turn.in_order(advisor, |advisor| {
+                advisor.inspect(buffer.chunk().text, &batch);
+                Ok(())
+            })?;
+        }
+        (self.job)(&batch, &mut turn)?;
+        *items += batch.items.len() as u64;
+        Ok(true)
+    }
+}

@@ -1,0 +1,48 @@
+//! Adds whose items another thread has hashed.
+
+use super::{Bloom, Variant};
+use crate::base::budget::Budget;
+use crate::base::error::Result;
+use crate::hash::ItemHash;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Hasher {
+    seed: u64,
+}
+
+pub(crate) struct Hashes {
+    hasher: Hasher,
+    hashes: Vec<ItemHash>,
+}
+
+impl Hasher {
+    pub(crate) fn hash_all(self, items: &[&[u8]]) -> Hashes {
+        Hashes {
+            hasher: self,
+            hashes: items.iter().map(|item| ItemHash::of(item, self.seed)).collect(),
+        }
+    }
+}
+
+impl Bloom {
+    /// Only the default layout has one.
+    pub(crate) fn hasher(&self) -> Option<Hasher> {
+        let Variant::Native2(filter) = &self.0 else { return None };
+        Some(Hasher { seed: filter.seed() })
+    }
+
+    /// As `insert_each` of their items.
+    pub(crate) fn insert_hashes(
+        &mut self,
+        Hashes { hasher, hashes }: &Hashes,
+        budget: &dyn Budget,
+        each: impl FnMut(Result<bool>) -> Result<()>,
+    ) -> Result<()> {
+        match &mut self.0 {
+            Variant::Native2(filter) if filter.seed() == hasher.seed => {
+                filter.insert_each_by(hashes.iter(), |&hash| hash, budget, each)
+            }
+            _ => unreachable!("hashes go to the filter whose hasher made them"),
+        }
+    }
+}
