@@ -9,16 +9,27 @@ from matplotlib.figure import Figure
 
 from growth import GROWTH_TABLES
 from harness.server import PEER, ROOT
+from huge_pages import huge_pages, huge_pages_costs
 from meter import PEER_NAME
 from static import static_build, static_lookups
 from tables import TABLES
-from tool import tool, top
+from tool import tool, tool_peers, top
 from windows import window_costs, window_stalls
 
 PAGE = ROOT / "docs/performance.md"
 ON_REQUEST = GROWTH_TABLES | {
     table.__name__.replace("_", "-"): table
-    for table in [window_costs, window_stalls, static_build, static_lookups, tool, top]
+    for table in [
+        huge_pages,
+        huge_pages_costs,
+        window_costs,
+        window_stalls,
+        static_build,
+        static_lookups,
+        tool,
+        tool_peers,
+        top,
+    ]
 }
 
 

@@ -41,7 +41,6 @@ def write_urls(path: Path, ids: Ids, around: tuple[bytes, bytes] = (b"", b"\n"))
 def write_inputs(folder: Path) -> None:
     """Every file is in random order."""
     shuffled = np.random.default_rng(1).permutation
-    write_urls(folder / "urls", shuffled(10 * M))
     write_urls(folder / "listed", shuffled(M))
     for name, around in TABLES.items():
         (folder / name).write_bytes(HEADER)
@@ -75,16 +74,6 @@ def lines_printed(folder: Path) -> int:
     return int(subprocess.check_output(["wc", "-l", folder / "output"]).split()[0])
 
 
-def dedupe(folder: Path) -> Rows:
-    awk = Path(shutil.which("awk") or "awk").resolve().name
-    for argv, name in [
-        (["rustbloom", "dedupe"], "rustbloom dedupe"),
-        (["awk", "!s[$0]++"], f"{awk} '!s[$0]++'"),
-    ]:
-        cost = run(folder, *argv, "urls")
-        yield [f"`{name}`, 10M distinct URLs", *cost, f"{10 * M - lines_printed(folder)} lost"]
-
-
 def column(folder: Path) -> Rows:
     run(folder, "rustbloom", "build", "listed", "--error", "0.001", "-o", "listed.rbf")
     jobs = {"rustbloom filter --column": ["rustbloom", "filter", "listed.rbf", "--column"]}
@@ -112,8 +101,53 @@ def tool() -> Rows:
     yield ["Job", "Seconds", "Peak MB", "Result"]
     with tempfile.TemporaryDirectory() as folder:
         write_inputs(Path(folder))
-        for job in (dedupe, column, common):
+        for job in (column, common):
             yield from job(Path(folder))
+
+
+def tool_peers() -> Rows:
+    """Needs `cargo install huniq poppy-filters`.
+
+    They write each line apart, so output to a file would time the file system more than them.
+    """
+    yield [
+        "10M URLs",
+        "Beside",
+        "Seconds, ours / theirs",
+        "Times faster",
+        "On one thread",
+        "Peak MB",
+        "Lines printed",
+    ]
+    with tempfile.TemporaryDirectory() as name:
+        folder, shuffled = Path(name), np.random.default_rng(1).permutation
+        write_urls(folder / "urls", shuffled(10 * M))
+        write_urls(folder / "asked", 5 * M + shuffled(10 * M))
+        for ours, peer, theirs in [
+            ("dedupe urls", "huniq", "huniq < urls"),
+            ("build urls -o urls.rbf", "poppy create", "poppy create urls.pop urls"),
+            ("filter urls.rbf asked", "poppy check", "poppy check urls.pop asked"),
+        ]:
+            jobs = [f"rustbloom {ours}", theirs, f"rustbloom {ours} --threads 1"]
+            rounds = [
+                [run(folder, "sh", "-c", f"{job} > /dev/null", digits=3) for job in jobs]
+                for _ in range(3)
+            ]
+            printed = []
+            for job in jobs[:2]:
+                run(folder, "sh", "-c", job)
+                printed.append(str(lines_printed(folder)))
+            best = [min(runs, key=lambda it: float(it[0])) for runs in zip(*rounds, strict=True)]
+            every, other, one = (float(seconds) for seconds, _ in best)
+            yield [
+                f"`{ours.split()[0]}`",
+                f"`{peer}`",
+                f"{every:.2f} / {other:.2f}",
+                f"{other / every:.1f}",
+                f"{other / one:.1f}",
+                f"{best[0][1]} / {best[1][1]}",
+                " / ".join(printed),
+            ]
 
 
 def top() -> Rows:
