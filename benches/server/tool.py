@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +15,13 @@ from tables import Rows
 from workloads import M
 
 # A child's peak memory starts at its parent's, so a small process runs the command and reports it.
-MEASURED = (
-    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)"
-)
-
+MEASURED = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+seconds = time.perf_counter() - began
+print(seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
+"""
 
 COMMON_BY_SORTING = "export LC_ALL=C; sort -S 1G first > first.sorted && sort -S 1G second | comm -12 first.sorted -"
 TOP_BY_SORTING = "export LC_ALL=C; sort urls | uniq -c | sort -rn | head"
@@ -57,7 +58,6 @@ def run(folder: Path, *argv: str, times: int = 1, digits: int = 1) -> list[str]:
     seconds = []
     for _ in range(times):
         with (folder / "output").open("wb") as file:
-            began = time.perf_counter()
             done = subprocess.run(
                 ["python3", "-S", "-c", MEASURED, *argv],
                 stdout=file,
@@ -66,8 +66,9 @@ def run(folder: Path, *argv: str, times: int = 1, digits: int = 1) -> list[str]:
                 env=environment,
                 check=True,
             )
-            seconds.append(time.perf_counter() - began)
-    return [f"{min(seconds):.{digits}f}", f"{int(done.stderr.split()[-1]) * 1024 / M:.0f}"]
+        taken, peak_kib = map(float, done.stderr.split()[-2:])
+        seconds.append(taken)
+    return [f"{min(seconds):.{digits}f}", f"{peak_kib * 1024 / M:.0f}"]
 
 
 def lines_printed(folder: Path) -> int:
