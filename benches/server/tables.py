@@ -1,8 +1,9 @@
 """Each function measures one table of `docs/performance.md`, and yields its rows, the head first."""
 
+import functools
 import statistics
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,33 +40,42 @@ def median_round(name: str, count: int, load: Sequence[Word]) -> list[tuple[str,
     rounds = []
     for _ in range(count):
         with contenders(load=load) as servers:
-            rounds.append(list(WORKLOADS[name](servers)))
+            rounds.append(list(WORKLOADS[name].run(servers)))
     return sorted(rounds, key=speed_ratio)[count // 2]
 
 
-def workload_rows(names: Sequence[str], *load: Word, rounds: int = 1) -> Rows:
-    yield ["Workload", "Operation", f"Inside, ours / {PEER_NAME}", "Whole server", "Times faster"]
+@functools.cache
+def standard_round(name: str) -> list[tuple[str, list[Cost]]]:
+    return median_round(name, 3, [])
+
+
+def summary() -> Rows:
+    yield ["Workload", "What it is", "Times faster inside the command", "Whole server"]
     ratios = {}
-    for name in names:
-        results = median_round(name, rounds, load)
-        ratios[name] = speed_ratio(results)
+    for name, (description, _) in WORKLOADS.items():
+        results = standard_round(name)
+        whole = statistics.geometric_mean(peer.whole / ours.whole for _, (ours, peer) in results)
+        ratios[name] = speed_ratio(results), whole
+        yield [f"`{name}`", description, *(f"{it:.1f}" for it in ratios[name])]
+    means = map(statistics.geometric_mean, zip(*(ratios[name] for name in SEVEN), strict=True))
+    yield ["The first seven", "their geometric mean", *(f"**{it:.1f}**" for it in means)]
+
+
+def operation_rows(rounds: Iterable[tuple[str, list[tuple[str, list[Cost]]]]]) -> Rows:
+    yield ["Workload", "Operation", f"Inside, ours / {PEER_NAME}", "Whole server", "Times faster"]
+    for name, results in rounds:
         for operation, (ours, peer) in results:
             costs = [pair(ours.inside, peer.inside), pair(ours.whole, peer.whole)]
             yield [f"`{name}`", operation, *costs, f"{peer.inside / ours.inside:.1f}"]
-        yield [f"`{name}`", "**all**", "", "", f"**{ratios[name]:.1f}**"]
-    if ratios.keys() >= set(SEVEN):
-        mean = statistics.geometric_mean(ratios[name] for name in SEVEN)
-        yield ["The first seven", "**all**", "", "", f"**{mean:.1f}**"]
 
 
 def workloads() -> Rows:
-    return workload_rows(list(WORKLOADS), rounds=3)
+    return operation_rows((name, standard_round(name)) for name in WORKLOADS)
 
 
 def imported() -> Rows:
-    return workload_rows(
-        ["bf-1m", "bf-100m", "bf-grown", "cf-1m", "cf-100m"], "layout", "redisbloom"
-    )
+    filters = ["bf-1m", "bf-100m", "bf-grown", "cf-1m", "cf-100m"]
+    return operation_rows((it, median_round(it, 1, ["layout", "redisbloom"])) for it in filters)
 
 
 def under_eviction() -> Rows:
@@ -369,6 +379,7 @@ def extras() -> Rows:
 TABLES: dict[str, Callable[[], Rows]] = {
     table.__name__.replace("_", "-"): table
     for table in [
+        summary,
         workloads,
         *([imported] if PEER else []),
         batches,

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,9 +13,13 @@ from meter import Cost, measure, measure_frames, members, strangers, zipf
 
 M = 1_000_000
 Operations = Iterator[tuple[str, list[Cost]]]
-Workload = Callable[[Sequence[Server]], Operations]
 
 ADD = {"BF": ["BF.MADD", "k"], "CF": ["CF.INSERT", "k", "ITEMS"]}
+
+
+class Workload(NamedTuple):
+    description: str
+    run: Callable[[Sequence[Server]], Operations]
 
 
 def create(servers: Sequence[Server], command: str) -> None:
@@ -62,16 +67,26 @@ def tdigest(servers: Sequence[Server]) -> Operations:
         yield name, measure_frames(servers, command, frames, items)
 
 
-WORKLOADS: dict[str, Workload] = {
-    "bf-1m": partial(filter_workload, f"BF.RESERVE k 0.01 {M}", M),
-    "bf-100m": partial(filter_workload, f"BF.RESERVE k 0.01 {100 * M}", 20 * M),
-    "bf-grown": partial(filter_workload, "BF.RESERVE k 0.01 100", 10 * M),
-    "cf-1m": partial(filter_workload, f"CF.RESERVE k {M}", M),
-    "cf-100m": partial(filter_workload, f"CF.RESERVE k {100 * M}", 20 * M),
-    "topk-50": partial(topk, "50 2000 7 0.925"),
-    "topk-1000": partial(topk, "1000 8000 7 0.925"),
-    "cms": cms,
-    "tdigest": tdigest,
+WORKLOADS = {
+    "bf-1m": Workload(
+        "Bloom filter for 1M at 0.01, filled", partial(filter_workload, f"BF.RESERVE k 0.01 {M}", M)
+    ),
+    "bf-100m": Workload(
+        "for 100M, with 20M added", partial(filter_workload, f"BF.RESERVE k 0.01 {100 * M}", 20 * M)
+    ),
+    "bf-grown": Workload(
+        "grown from 100 to 10M", partial(filter_workload, "BF.RESERVE k 0.01 100", 10 * M)
+    ),
+    "cf-1m": Workload(
+        "cuckoo filter for 1M, filled", partial(filter_workload, f"CF.RESERVE k {M}", M)
+    ),
+    "cf-100m": Workload(
+        "for 100M, with 20M added", partial(filter_workload, f"CF.RESERVE k {100 * M}", 20 * M)
+    ),
+    "topk-50": Workload("Top-K of 50, 2000 by 7", partial(topk, "50 2000 7 0.925")),
+    "topk-1000": Workload("of 1000, 8000 by 7", partial(topk, "1000 8000 7 0.925")),
+    "cms": Workload("count-min sketch of 8000 by 7", cms),
+    "tdigest": Workload("t-digest at compression 100", tdigest),
 }
 
 
