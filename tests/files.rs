@@ -181,12 +181,14 @@ fn check_refusals(sound: &[u8]) {
 
 #[test]
 fn a_header_gets_no_memory_that_its_data_does_not_back() {
-    // RedisBloom's header of a cuckoo filter with one table of 2^55 buckets.
-    let header = [0, 1_u64 << 55, 0, 1].map(u64::to_le_bytes).concat();
-    let header = [&header[..], &[2, 0, 20, 0, 1, 0]].concat();
-    let chunks = [(1, header), (101, vec![7; 100])].map(Ok);
-    let error: Error = Filter::from_chunks(Family::Cuckoo, chunks).unwrap_err();
-    assert_eq!(error.to_string(), "the data is cut short");
+    // RedisBloom's header of a cuckoo filter with tables of 2^55 buckets. Four pass 2^64 bytes.
+    for (tables, bucket_size) in [(1, 2), (4, 128), (13, 255)] {
+        let header = [0, 1_u64 << 55, 0, tables].map(u64::to_le_bytes).concat();
+        let header = [&header[..], &[bucket_size, 0, 20, 0, 1, 0]].concat();
+        let chunks = [(1, header), (101, vec![7; 100])].map(Ok);
+        let error: Error = Filter::from_chunks(Family::Cuckoo, chunks).unwrap_err();
+        assert_eq!(error.to_string(), "the data is cut short");
+    }
 }
 
 #[test]

@@ -43,14 +43,14 @@ impl Scalable<RedisBloomTables> {
             let in_range = count.is_power_of_two() && (least..=BUCKETS_MAX).contains(&count);
             verify(in_range, "a table's number of buckets is out of range")?;
             let bytes = count * u64::from(bucket_size);
-            held += OVERHEAD_BYTES.1;
+            held = held.saturating_add(OVERHEAD_BYTES.1);
             budget.allow_string(held, bytes)?;
             let slots: Bytes = match &mut input {
                 Input::Rdb { source, .. } => source.array(bytes)?,
                 Input::Header(arrays) => arrays.plain(bytes)?,
             };
             filter.tables.push(Table { slots, bucket_mask: count - 1 });
-            (held, least) = (held + bytes, count);
+            (held, least) = (held.saturating_add(bytes), count);
         }
         filter.tables.shrink_to_fit();
         Ok(Self { tables: filter, items, deletes })
