@@ -84,6 +84,16 @@ LARGE = {
 }
 
 
+def test_deleting_one_string_always_frees_the_same(start):
+    """Tests and benchmarks take this measure for a key's true size."""
+    server, sizes = start("--lazyfree-lazy-user-del", "no"), set()
+    server("SET", "other", "x")
+    for _ in range(100):
+        server("SET", "k", "x" * 1000)
+        sizes.add(server.freed_by_deleting("k"))
+    assert 1000 < min(sizes) <= max(sizes) < min(sizes) + 32
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize(("keys", "items"), [(1, 60_000), (3000, 30)])
 def test_memory_usage_is_what_deleting_frees(start, layout, family, keys, items):

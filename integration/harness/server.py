@@ -167,6 +167,11 @@ class Server:
     def freed_by_deleting(self, key: str) -> int:
         # A reply buffer that had shrunk would grow between the two readings.
         self.ask("DEBUG", "REPLYBUFFER", "RESIZING", 0)
+        # On a busy machine any command may be slow enough for an entry.
+        self("CONFIG", "SET", "slowlog-log-slower-than", -1)
+        # Our commands may outgrow the server's table of commands. Each lookup then moves a bucket,
+        # and the last one frees the old table.
+        self("COMMAND", "INFO", *["?"] * 1024)
         with contextlib.closing(self.connect()) as link:
 
             def freed(name: str) -> int:
