@@ -153,3 +153,10 @@ def tool(*args, stdin=b"", check=True, **options):
     done = subprocess.run([TOOL, *map(str, args)], input=stdin, capture_output=True, **options)
     assert not check or (done.returncode, done.stderr) == (0, b"")
     return done.stdout if check else done
+
+
+def our_commands(server):
+    names = [row[0].decode().upper() for row in server("COMMAND")]
+    return sorted(
+        name for name in names if name.split(".")[0] in ("BF", "CF", "TOPK", "CMS", "TDIGEST")
+    )

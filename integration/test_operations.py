@@ -6,7 +6,17 @@ import pytest
 
 from harness.server import MODULE, ROOT, StartError, wait_for
 from harness.wire import Error
-from support import FAMILIES, FULL, addition, chunks, creation, fields, needs, populate
+from support import (
+    FAMILIES,
+    FULL,
+    addition,
+    chunks,
+    creation,
+    fields,
+    needs,
+    our_commands,
+    populate,
+)
 
 EVENTS = [
     ("BF.ADD b x", "bloom.reserve bloom.add"),
@@ -194,13 +204,6 @@ def test_active_defrag_moves_values_without_harm(laid_out):
     wait_for(has_passed_over_all, "a pass of defrag")
     assert int(laid_out.info("stats")["active_defrag_hits"]) > count / 10
     assert laid_out("DEBUG", "DIGEST") == before
-
-
-def our_commands(server):
-    names = [row[0].decode().upper() for row in server("COMMAND")]
-    return sorted(
-        name for name in names if name.split(".")[0] in ("BF", "CF", "TOPK", "CMS", "TDIGEST")
-    )
 
 
 def test_the_manual_has_every_command(server):

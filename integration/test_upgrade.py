@@ -10,7 +10,18 @@ import pytest
 
 from harness.server import LIBRARY, ROOT, Server
 from harness.workload import Workload
-from support import assert_estimates_agree, bulk, chunks, digests, load_chunks, tool, urls
+from support import (
+    assert_estimates_agree,
+    bulk,
+    chunks,
+    digests,
+    fields,
+    load_chunks,
+    needs,
+    our_commands,
+    tool,
+    urls,
+)
 
 FILTERS = {"rbloom-BF": "BF", "MBbloom--": "BF", "rbloom-CF": "CF", "MBbloomCF": "CF"}
 
@@ -107,3 +118,15 @@ def test_its_keys_move_in_and_back(old, start, tmp_path):
         assert set(digests(new).values()) == set(old("DEBUG", "DIGEST-VALUE", key)), key
         old("RESTORE", key, 0, new("DUMP", "payload"), "REPLACE")
         assert old("DEBUG", "DIGEST-VALUE", key) == [digests(new)[b"payload"]]
+
+
+@needs(7, 0)
+def test_command_docs_say_which_commands_the_release_lacks(server, start):
+    def versions(node):
+        docs = fields(node("COMMAND", "DOCS", *our_commands(node)))
+        return {
+            name: tuple(map(int, fields(it)[b"since"].split(b"."))) for name, it in docs.items()
+        }
+
+    before, now = versions(start(module=released(LIBRARY))), versions(server)
+    assert {name: since for name, since in now.items() if since <= max(before.values())} == before

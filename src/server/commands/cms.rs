@@ -28,9 +28,9 @@ pub(crate) static COMMANDS: &[Registration] = commands![
         .flags("write").doc("O(size)", "Empties a count-min sketch, keeping its sizes and expiry"),
     Command::read("CMS.INFO key", 2, info)
         .acl_fast().dont_cache().doc("O(1)", "Describes a count-min sketch"),
-    Command::write("CMS.ADVANCE key milliseconds:int", 3, sketch::advance::<CountMin>)
+    Command::write("CMS.ADVANCE key milliseconds:int", 3, sketch::advance::<CountMin>).since("0.2.0")
         .flags("write").acl_fast().doc("O(slices)", "Moves the clock of a windowed count-min sketch forward"),
-    Command::read("CMS.STATS key", 2, sketch::stats::<CountMin>)
+    Command::read("CMS.STATS key", 2, sketch::stats::<CountMin>).since("0.2.0")
         .acl_fast().dont_cache().doc("O(slices)", "Gives a count-min sketch's window, total, size and error"),
 ];
 

@@ -48,9 +48,9 @@ pub(crate) static COMMANDS: &[Registration] = commands![
         .doc("O(compression)", "Estimates the mean of the observations between two quantiles"),
     Command::read("TDIGEST.INFO key", 2, info)
         .acl_fast().dont_cache().doc("O(1)", "Describes a t-digest"),
-    Command::write("TDIGEST.ADVANCE key milliseconds:int", 3, sketch::advance::<TDigest>)
+    Command::write("TDIGEST.ADVANCE key milliseconds:int", 3, sketch::advance::<TDigest>).since("0.2.0")
         .flags("write").acl_fast().doc("O(slices)", "Moves the clock of a windowed t-digest forward"),
-    Command::read("TDIGEST.STATS key", 2, sketch::stats::<TDigest>)
+    Command::read("TDIGEST.STATS key", 2, sketch::stats::<TDigest>).since("0.2.0")
         .acl_fast().dont_cache().doc("O(slices)", "Gives a t-digest's window, total, size and error"),
 ];
 

@@ -28,15 +28,15 @@ pub(crate) static COMMANDS: &[Registration] = commands![
         .doc("O(items * depth)", "Estimates each item's count"),
     Command::read("TOPK.LIST key [WITHCOUNT]", -2, list)
         .doc("O(k log k)", "Lists the most frequent items"),
-    Command::write("TOPK.MERGE destination numkeys:int source...", -4, merge)
+    Command::write("TOPK.MERGE destination numkeys:int source...", -4, merge).since("0.2.0")
         .with_sources().doc("O(sources * size)", "Stores the merge of Top-Ks of one size"),
     Command::write("TOPK.RESET key", 2, |call| reset(call, c"topk.reset", TopK::reset))
         .flags("write").doc("O(size)", "Empties a Top-K, keeping its sizes and expiry"),
     Command::read("TOPK.INFO key", 2, info)
         .acl_fast().dont_cache().doc("O(1)", "Describes a Top-K"),
-    Command::write("TOPK.ADVANCE key milliseconds:int", 3, sketch::advance::<TopK>)
+    Command::write("TOPK.ADVANCE key milliseconds:int", 3, sketch::advance::<TopK>).since("0.2.0")
         .flags("write").acl_fast().doc("O(slices)", "Moves the clock of a windowed Top-K forward"),
-    Command::read("TOPK.STATS key", 2, sketch::stats::<TopK>)
+    Command::read("TOPK.STATS key", 2, sketch::stats::<TopK>).since("0.2.0")
         .dont_cache().doc("O(slices), and O(size) without a window", "Gives a Top-K's window, total, size and error"),
 ];
 

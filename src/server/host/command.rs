@@ -19,6 +19,8 @@ pub(crate) struct Command {
     pub(super) syntax: &'static str,
     pub(super) summary: &'static str,
     pub(super) complexity: &'static str,
+    /// The first release that has it.
+    pub(super) since: &'static str,
     /// The number of words with the name. A negative one is a minimum.
     pub(super) arity: c_int,
     pub(super) writes: bool,
@@ -41,6 +43,7 @@ impl Command {
             syntax,
             summary,
             complexity,
+            since: "0.1.0",
             arity,
             writes,
             has_sources,
@@ -85,6 +88,10 @@ impl Command {
 
     pub(crate) const fn doc(self, complexity: &'static str, summary: &'static str) -> Self {
         Self { summary, complexity, ..self }
+    }
+
+    pub(crate) const fn since(self, since: &'static str) -> Self {
+        Self { since, ..self }
     }
 
     pub(super) fn name(&self) -> String {

@@ -166,7 +166,7 @@ pub(super) unsafe fn describe(handle: *mut RedisModuleCommand, command: &Command
         version: &version,
         summary: storage.text(command.summary),
         complexity: storage.text(command.complexity),
-        since: c"0.1.0".as_ptr(),
+        since: storage.text(command.since),
         history: null_mut(),
         tips: if command.cacheable { null() } else { DONT_CACHE.as_ptr() },
         arity: command.arity,

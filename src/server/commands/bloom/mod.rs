@@ -50,7 +50,7 @@ const CARD: Command = Command::read("BF.CARD key", 2, read::card)
 const INFO: Command = Command::read("BF.INFO key [CAPACITY|SIZE|FILTERS|ITEMS|EXPANSION|ERROR]", -2, read::info)
     .flags(FAST).acl_fast().dont_cache().doc("O(layers)", "Describes a Bloom filter");
 #[rustfmt::skip]
-const LOAD: Command = Command::write("BF.LOAD key blob", 3, valkey::load)
+const LOAD: Command = Command::write("BF.LOAD key blob", 3, valkey::load).since("0.2.0")
     .doc("O(size)", "Creates a Bloom filter from an AOF rewrite of valkey-bloom");
 
 #[rustfmt::skip]
