@@ -109,11 +109,11 @@ impl Set for KeySet {
         Summary::of_shards(shards.collect::<Result<_>>()?)
     }
 
-    /// A server has its items already.
     fn into_reader(self: Box<Self>) -> Reader {
         Reader::Server(Mutex::new(self))
     }
 
+    /// A server has its items already.
     fn save(&self) -> Result<()> {
         Ok(())
     }
