@@ -1,6 +1,7 @@
 """Beside a build of the released commit: what it wrote opens, and its replicas can upgrade first."""
 
 import functools
+import random
 import re
 import shutil
 import subprocess
@@ -118,6 +119,27 @@ def test_its_keys_move_in_and_back(old, start, tmp_path):
         assert set(digests(new).values()) == set(old("DEBUG", "DIGEST-VALUE", key)), key
         old("RESTORE", key, 0, new("DUMP", "payload"), "REPLACE")
         assert old("DEBUG", "DIGEST-VALUE", key) == [digests(new)[b"payload"]]
+
+
+def test_a_digest_that_it_saved_with_too_many_centroids_opens(old):
+    """Merging a digest into itself doubles its weights, which the release did not bound."""
+    draws = random.Random(1)
+    old("TDIGEST.CREATE", "k", "COMPRESSION", 1)
+    for step in range(1, 59):
+        old("TDIGEST.ADD", "k", *(step * draws.uniform(-1, 1) for _ in range(2)))
+        old("TDIGEST.MERGE", "k", 1, "k")
+    old("SAVE")
+    before = fields(old("TDIGEST.INFO", "k"))
+    assert before["Merged nodes"] > before["Capacity"]
+    with opened(old) as new:
+        after = fields(new.start()("TDIGEST.INFO", "k"))
+        assert after["Merged nodes"] < after["Capacity"]
+        # Weights are stored as doubles.
+        assert after["Observations"] == pytest.approx(before["Observations"], rel=1e-15)
+        for extreme in ("TDIGEST.MIN", "TDIGEST.MAX"):
+            assert new(extreme, "k") == old(extreme, "k")
+        new("RESTORE", "copy", 0, new("DUMP", "k"))
+        assert digests(new)[b"copy"] == digests(new)[b"k"]
 
 
 @needs(7, 0)

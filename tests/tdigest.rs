@@ -177,3 +177,26 @@ fn reading_does_not_change_later_answers() {
     }
     assert_eq!(read.quantile(0.37), unread.quantile(0.37));
 }
+
+/// Merging a digest with itself doubles its weights, so these come to span 60 powers of two.
+#[test]
+fn a_small_digest_of_very_uneven_weights_can_be_read_back() {
+    let mut random = Rng::with_seed(26);
+    for round in 0..200 {
+        let mut digest = TDigest::new(1 + round % 5).unwrap();
+        if round % 2 == 1 {
+            digest = digest.with_window(Duration::from_secs(60), 1).unwrap();
+            digest.set_time(std::time::UNIX_EPOCH);
+        }
+        for step in 1..=58 {
+            for _ in 0..random.u8(..4) {
+                digest.add(f64::from(step) * (2.0 * random.f64() - 1.0)).unwrap();
+            }
+            digest.merge(&digest.clone()).unwrap();
+            let mut file = Vec::new();
+            digest.write_to(&mut file).unwrap();
+            let read = TDigest::read_from(&file[..]);
+            assert!(read.is_ok(), "round {round}, step {step}: {read:?}");
+        }
+    }
+}

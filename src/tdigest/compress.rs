@@ -116,14 +116,18 @@ pub(super) fn compress(
 ) -> Vec<Centroid> {
     let nodes = interleaved(&refined(merged, total, compression), &sorted(unmerged));
     // A third of the capacity must stay free. Where it would not, the two extra rules give way.
+    // After them the size rule does, which alone lets very uneven weights fill a small digest.
     let centroids_max = capacity_for(compression) / 3 * 2;
-    let mut resolution = compression;
+    let (mut resolution, mut leeway) = (compression, 1.0);
     loop {
-        let centroids = Pass::new(total, compression, resolution).over(&nodes);
-        if centroids.len() as u64 <= centroids_max || resolution == 0 {
+        let centroids = Pass::new(total, compression, resolution, leeway).over(&nodes);
+        if centroids.len() as u64 <= centroids_max {
             return centroids;
         }
-        resolution -= resolution.div_ceil(8);
+        match resolution {
+            0 => leeway *= 2.0,
+            _ => resolution -= resolution.div_ceil(8),
+        }
     }
 }
 
@@ -147,11 +151,11 @@ struct Pass {
 }
 
 impl Pass {
-    /// `resolution` is the `c` of the two extra rules.
-    fn new(total: u64, compression: u64, resolution: u64) -> Self {
+    /// `resolution` is the `c` of the two extra rules. The size rule allows `leeway` times its weight.
+    fn new(total: u64, compression: u64, resolution: u64, leeway: f64) -> Self {
         Self {
             total,
-            cost: compression as f64 * real(total) / (2.0 * PI * ln(real(total))),
+            cost: compression as f64 * real(total) / (2.0 * PI * ln(real(total))) / leeway,
             weight_max: total / (2 * resolution).max(1),
             runs_max: resolution as usize,
             run_nodes_min: capacity_for(compression).div_ceil(2 * compression) as usize,

@@ -154,13 +154,43 @@ impl Plain {
         }
     }
 
-    fn compress_now(&mut self) {
+    /// Also with an empty buffer, since stored centroids may take every node.
+    pub(super) fn compress_now(&mut self) {
         let merged_weight = self.observations();
-        let centroids = self.centroids().into_owned();
+        let (merged, unmerged) = self.nodes.split_at(self.counts.merged_nodes as usize);
+        let centroids = compress::compress(merged, unmerged, merged_weight, self.compression);
         self.nodes.clear();
         self.nodes.extend(centroids);
         let (merged_nodes, compressions) =
             (self.nodes.len() as u64, self.counts.compressions.saturating_add(1));
         self.counts = Counts { merged_nodes, merged_weight, compressions, ..Counts::default() };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::budget::Unlimited;
+
+    /// Stored data may fill every node, with any weights. One node more would not load again.
+    #[test]
+    fn adds_to_a_full_digest_stay_within_its_capacity() {
+        let mut random = fastrand::Rng::with_seed(27);
+        for round in 0..2000 {
+            let mut digest = Plain::new(1 + round % 8, &Unlimited).unwrap();
+            let (len, steepness) = (digest.capacity(), random.u64(..10));
+            let node = |at: u64| Centroid {
+                mean: at as f64,
+                weight: 1 << (steepness * at.min(len - 1 - at)).min(56),
+            };
+            digest.nodes.extend((0..len).map(node));
+            let merged_weight = digest.nodes.iter().map(|it| it.weight).sum();
+            digest.counts = Counts { merged_nodes: len, merged_weight, ..Counts::default() };
+            for added in 1..=2 * len {
+                digest.add(&[(3.0 * random.f64() - 1.0) * len as f64]);
+                assert!(digest.nodes.len() as u64 <= len, "round {round}, add {added}");
+                assert_eq!(digest.observations(), merged_weight + added);
+            }
+        }
     }
 }

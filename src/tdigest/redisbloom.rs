@@ -13,6 +13,10 @@ use crate::base::budget::Budget;
 use crate::base::error::{Result, verify};
 use crate::storage::{Form, Sink, Source};
 
+/// Release 0.1.0 could save a small digest with more centroids than its capacity. The size rule
+/// kept those under this many, at any weights.
+const OVERFULL_NODES_MAX: u64 = 64;
+
 /// Rounded down, so that weights near the limit do not add up to more when they are loaded.
 fn stored_weight(weight: u64) -> f64 {
     let nearest = weight as f64;
@@ -63,7 +67,8 @@ impl Form for Plain {
                 && capacity == capacity_for(compression as u64),
             "the compression is out of range",
         )?;
-        verify(merged.saturating_add(unmerged) <= capacity, "there are too many nodes")?;
+        let nodes_max = capacity.max(OVERFULL_NODES_MAX);
+        verify(merged.saturating_add(unmerged) <= nodes_max, "there are too many nodes")?;
         verify(!min.is_nan() && !max.is_nan(), "an extreme is not a number")?;
         let mut digest = Self::new(compression as u64, budget)?;
         // RedisBloom can store a mean that is not a number. Any finite one will do in its place.
@@ -89,6 +94,9 @@ impl Form for Plain {
         (digest.min, digest.max) = (min, max);
         digest.counts.merged_nodes = digest.nodes.len() as u64;
         (digest.counts.merged_weight, digest.counts.compressions) = (total, compressions);
+        if digest.counts.merged_nodes > capacity {
+            digest.compress_now();
+        }
         Ok(digest)
     }
 
