@@ -1,5 +1,6 @@
 """When large arrays get huge pages, in the server and in the command."""
 
+import ctypes
 import os
 import platform
 import re
@@ -42,6 +43,20 @@ def fill(server, family="BF", first=0):
 
 def wait_until_huge(server):
     wait_for(lambda: memory(server) >= 12 * MIB, "huge pages")
+
+
+def keep_pinning(server, seconds):
+    """Reads the server's largest mapping. The kernel will not move a page while it copies from it."""
+    smaps = Path(f"/proc/{server.process.pid}/smaps").read_text()
+    mappings = re.findall(r"^(\w+)-(\w+) .*?^Rss: +(\d+)", smaps, re.MULTILINE | re.DOTALL)
+    first, end = (int(it, 16) for it in max(mappings, key=lambda it: int(it[2]))[:2])
+    iovec, read = ctypes.c_size_t * 2, ctypes.CDLL(None).process_vm_readv
+    buffer, deadline = ctypes.create_string_buffer(4 * MIB), time.monotonic() + seconds
+    local = iovec(ctypes.addressof(buffer), len(buffer))
+    while time.monotonic() < deadline:
+        for start in range(first, end, len(buffer)):
+            remote = iovec(start, min(len(buffer), end - start))
+            assert read(server.process.pid, local, 1, remote, 1, 0) > 0
 
 
 @pytest.mark.parametrize("setting", ["no", "auto", "yes"])
@@ -106,6 +121,18 @@ def test_no_keeps_small_pages_until_it_is_changed(start):
     server("CONFIG", "SET", "bf.huge-pages", "AUTO")
     assert server("CONFIG", "GET", "bf.huge-pages")[1] == b"auto"
     wait_until_huge(server)
+
+
+@collapses
+@needs(7, 0)
+def test_pages_that_the_kernel_was_busy_with_move_later(start):
+    server = start(load=["huge-pages", "no", "layout", "redisbloom"])
+    server("BF.RESERVE", "k", 0.01, 50_000_000)
+    fill(server)
+    server("CONFIG", "SET", "bf.huge-pages", "auto")
+    keep_pinning(server, 1)
+    whole_pages = server("BF.INFO", "k", "SIZE")[0] // (2 * MIB) - 1
+    wait_for(lambda: memory(server) >= whole_pages * 2 * MIB, "every huge page")
 
 
 @pytest.mark.parametrize("options", [[], ["--window", "1h"]])

@@ -8,15 +8,18 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::sync::OnceLock;
 use std::thread::{self, Thread};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use super::{Advice, ONCE_RESIDENT, PAGE_BYTES, Relaxed, advise, arrays};
+use super::arrays::{self, Attempt};
+use super::{Advice, ONCE_RESIDENT, PAGE_BYTES, Relaxed, advise};
 
 const SMALL_PAGE_BYTES: usize = 4 << 10;
 
 /// After each piece of work the thread rests this many times as long, which bounds both its CPU time
 /// and the share of time in which the server may wait for it.
 const REST_FACTOR: u32 = 9;
+/// Time in which the process was stopped looks like work, and must not cost nine times as much again.
+const REST_MAX: Duration = Duration::from_secs(5);
 
 /// In `/proc/self/pagemap`: the page is present, and mapped only here. That rules out the zero page
 /// which a mere read maps, and pages that a saving child shares.
@@ -49,17 +52,21 @@ fn start() -> Option<Thread> {
 
 fn move_resident_pages(pagemap: &File) {
     for array in arrays::unsettled() {
-        while let Some(page) = array.next_page().filter(|_| ONCE_RESIDENT.load(Relaxed)) {
-            let (began, is_ready) = (Instant::now(), is_resident(pagemap, page));
-            if is_ready {
-                array.pass(page);
-                advise(page..page + 1, Advice::Collapse);
-            }
-            thread::sleep(began.elapsed() * REST_FACTOR);
-            if !is_ready {
-                break;
-            }
-        }
+        array.advance(|page| {
+            let (began, attempt) = (Instant::now(), move_page(pagemap, page));
+            thread::sleep(REST_MAX.min(began.elapsed() * REST_FACTOR));
+            attempt
+        });
+    }
+}
+
+fn move_page(pagemap: &File, page: usize) -> Attempt {
+    if !ONCE_RESIDENT.load(Relaxed) || !is_resident(pagemap, page) {
+        Attempt::NotReady
+    } else if advise(page..page + 1, Advice::Collapse) {
+        Attempt::Moved
+    } else {
+        Attempt::Refused
     }
 }
 

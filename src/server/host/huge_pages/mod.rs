@@ -62,9 +62,9 @@ enum Advice {
     Collapse,
 }
 
-/// A refusal leaves small pages, which work as well.
+/// Returns whether the kernel agreed. A refusal leaves small pages, which work as well.
 #[cfg(target_os = "linux")]
-fn advise(pages: Range<usize>, advice: Advice) {
+fn advise(pages: Range<usize>, advice: Advice) -> bool {
     // The libc crate has this name for glibc only.
     const MADV_COLLAPSE: std::ffi::c_int = 25;
     let advice = match advice {
@@ -74,11 +74,13 @@ fn advise(pages: Range<usize>, advice: Advice) {
     };
     let start = std::ptr::without_provenance_mut(pages.start * PAGE_BYTES);
     // SAFETY: this advice never changes what a range holds, so it may even have been freed.
-    unsafe { libc::madvise(start, pages.len() * PAGE_BYTES, advice) };
+    unsafe { libc::madvise(start, pages.len() * PAGE_BYTES, advice) == 0 }
 }
 
 #[cfg(not(target_os = "linux"))]
-fn advise(_pages: Range<usize>, _advice: Advice) {}
+fn advise(_pages: Range<usize>, _advice: Advice) -> bool {
+    false
+}
 
 impl Module {
     pub(crate) fn watch_forks(&self) {
