@@ -4,6 +4,8 @@ import pytest
 
 from harness.server import Server
 
+pytest.register_assert_rewrite("support", "tool_support")
+
 
 def pytest_addoption(parser):
     parser.addoption(

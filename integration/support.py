@@ -15,6 +15,8 @@ from harness.wire import Error, unframe
 FULL = bool(os.environ.get("FULL"))
 TOOL = ROOT / "target/release/rustbloom"
 ABSENT = 10**9
+# In 2096, so that the server's own clock plays no part. Slices of a second begin there.
+FUTURE_MS = 4_000_000_000_000
 
 full_only = pytest.mark.skipif(not FULL, reason="takes long: make test-full")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")

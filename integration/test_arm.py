@@ -7,7 +7,7 @@ import pytest
 
 from harness.workload import LAYOUTS, Workload
 from support import assert_follows, bulk, digests, tool, urls
-from test_tool_support import lines
+from tool_support import lines
 
 pytestmark = pytest.mark.skipif("ARM_SERVER" not in os.environ, reason="make test-arm")
 

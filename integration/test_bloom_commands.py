@@ -4,9 +4,7 @@ import time
 
 import pytest
 
-from support import assert_follows, bulk, digests, fields, rate, refused, urls
-
-FUTURE_MS = 4_000_000_000_000
+from support import FUTURE_MS, assert_follows, bulk, digests, fields, rate, refused, urls
 
 
 def test_a_key_has_the_layout_that_it_asks_for(laid_out, layout):

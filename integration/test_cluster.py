@@ -14,7 +14,7 @@ from harness.wire import Error
 from support import FAMILIES, addition, answers, creation, fields, moves, refused, tool, urls
 
 KEYS = {family: cluster.TAG + family for family in FAMILIES}
-MERGES = ["BF.MERGE", "CMS.MERGE", "TDIGEST.MERGE"]
+MERGES = {"BF.MERGE": "bloom", "TOPK.MERGE": "topk", "CMS.MERGE": "cms", "TDIGEST.MERGE": "tdigest"}
 
 
 @pytest.fixture
@@ -93,7 +93,7 @@ def test_a_replica_takes_over_with_all_it_acknowledged(nodes, start_node):
 
 
 def test_merges_route_by_all_their_keys(nodes):
-    for command, family in zip(MERGES, ["bloom", "cms", "tdigest"], strict=True):
+    for command, family in MERGES.items():
         key = KEYS[family]
         assert nodes[0](command, key, 1, key) == "OK"
         assert refused(nodes[1].ask(command, key, 1, key), "MOVED")

@@ -56,7 +56,7 @@ def test_altered_payloads_and_chunks(start, layout):
     values = {key: server("DUMP", key)[:-10] for key in families}
     dumps = {"bloom": "BF", "cuckoo": "CF", "window": "BF", "valkey": "BF"}
     dumps = {key: (prefix, chunks(server, prefix, key)) for key, prefix in dumps.items()}
-    draws, loaded = random.Random(4), 0
+    draws = random.Random(4)
 
     def attack():
         key = draws.choice(list(families))
@@ -82,7 +82,7 @@ def test_altered_payloads_and_chunks(start, layout):
             ["DUMP", "k"],
             ["DEL", "k"],
         ]
-        first, *_, exists, _, dump, _ = [None, *server.link.pipeline(commands)][1:]
+        first, *_, exists, _, dump, _ = server.link.pipeline(commands)
         assert exists == (not isinstance(first, Error))
         if exists:
             assert server.link.pipeline([["RESTORE", "k", 0, dump], ["DEL", "k"]]) == ["OK", 1]

@@ -12,7 +12,7 @@ import pytest
 
 from harness.server import wait_for
 from support import bulk, digests, needs, urls
-from test_tool_support import running
+from tool_support import running
 
 SYSTEM = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 MIB = 1 << 20
@@ -37,7 +37,7 @@ def memory(server, field="AnonHugePages"):
 
 
 def fill(server, family="BF", first=0):
-    """Enough to write to every small page of 20 MB."""
+    """Enough to write to every small page of 100 MB."""
     bulk(server, f"{family}.BULKADD", "k", urls(first + 150_000, first))
 
 

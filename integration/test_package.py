@@ -10,7 +10,7 @@ import pytest
 
 from harness.server import LIBRARY, ROOT
 from support import tool, urls
-from test_tool_support import cluster, lines
+from tool_support import cluster, lines
 
 pytestmark = pytest.mark.skipif(not os.environ.get("PACKAGE"), reason="slow: make test-package")
 

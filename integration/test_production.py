@@ -69,8 +69,9 @@ def test_merges_in_a_cluster_with_io_threads(start):
     node("BF.ADD", "{a}bf", "x")
     node("CMS.INITBYDIM", "{a}cms", 10, 2)
     node("TDIGEST.CREATE", "{a}td", "COMPRESSION", 5)
-    merges = [["BF.MERGE", "{a}bf"], ["CMS.MERGE", "{a}cms"], ["TDIGEST.MERGE", "{a}td"]]
-    merges = [[name, key, 1, key] for name, key in merges]
+    node("TOPK.RESERVE", "{a}topk", 2)
+    keys = {"BF": "{a}bf", "TOPK": "{a}topk", "CMS": "{a}cms", "TDIGEST": "{a}td"}
+    merges = [[f"{prefix}.MERGE", key, 1, key] for prefix, key in keys.items()]
     assert set(crowd(node, merges * 20_000, depth=12)) == {"OK"}
     for name, key, *_ in merges:
         assert refused(node.ask(name, key, 2, key, "{b}other"), "CROSSSLOT")
@@ -110,7 +111,7 @@ def test_slots_move_into_a_node_that_is_short_of_memory(start, move, shortage):
     cluster.attach(target_replica, target, nodes)
     workload = Workload(22, ours=True, layouts=LAYOUTS, prefix=cluster.TAG, windows=(10**8, 10**9))
     large = [f"{cluster.TAG}large-{name}" for name in ("bf", "cms", "copy")]
-    small = [f"{cluster.TAG}small-{name}" for name in ("bf", "cms", "td")]
+    small = [f"{cluster.TAG}small-{name}" for name in ("bf", "cms", "td", "topk")]
 
     def run(commands):
         for command in commands:
@@ -125,6 +126,7 @@ def test_slots_move_into_a_node_that_is_short_of_memory(start, move, shortage):
     run(
         [["BF.ADD", small[0], "a"], ["CMS.INITBYDIM", small[1], 9, 2], ["TDIGEST.CREATE", small[2]]]
     )
+    run([["TOPK.RESERVE", small[3], 2], ["TOPK.ADD", small[3], "a"]])
     run(workload.commands(1500))
     assert_follows(source_replica, source)
     if shortage == "maxmemory":
@@ -150,7 +152,7 @@ def test_slots_move_into_a_node_that_is_short_of_memory(start, move, shortage):
         # Propagating one of these in the meantime overflowed the stack of Redis 8.
         merges = [
             [f"{it}.MERGE", key, 1, key]
-            for it, key in zip(("BF", "CMS", "TDIGEST"), small, strict=True)
+            for it, key in zip(("BF", "CMS", "TDIGEST", "TOPK"), small, strict=True)
         ]
         move(source, target, nodes, lambda: run([copy, *merges, *workload.commands(20)]))
         assert lone("EXISTS", large[2]) == 1

@@ -17,7 +17,7 @@ import rustbloom
 import rustbloom.asyncio
 from rustbloom import Error, Filter, NotFound
 from support import fields, tool, urls
-from test_tool_support import (  # noqa: F401
+from tool_support import (  # noqa: F401
     EXACT,
     SAMPLES,
     Proxy,

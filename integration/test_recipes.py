@@ -11,7 +11,7 @@ import pytest
 
 from harness.server import ROOT, program
 from support import TOOL, fields, tool
-from test_tool_support import cluster
+from tool_support import cluster
 
 EXAMPLES = ROOT / "examples"
 RECIPES = ROOT / "docs/recipes"

@@ -9,7 +9,16 @@ import pytest
 from harness.server import ROOT, api_version
 from harness.wire import Error, frame
 from harness.workload import LAYOUTS, Workload
-from support import FULL, assert_agrees, assert_follows, chunks, digests, load_chunks, refused
+from support import (
+    FULL,
+    assert_agrees,
+    assert_follows,
+    chunks,
+    digests,
+    load_chunks,
+    our_commands,
+    refused,
+)
 
 OTHER_SETTINGS = [
     *("simd", "no", "max-key-bytes", 1, "bf-error-rate", 0.2, "bf-initial-size", 3),
@@ -71,9 +80,8 @@ def test_a_random_workload_leaves_equal_values_everywhere(start, layout, preambl
         replica.catch_up(primary)
         assert_agrees(replica, primary)
         assert "CRITICAL" not in replica.log()
-    ours = ("bf.", "cf.", "topk.", "cms.", "tdigest.")
     writes = {it[0].decode().lower() for it in primary("COMMAND") if "write" in it[2]}
-    assert {name for name in writes if name.startswith(ours)} <= succeeded
+    assert writes & set(map(str.lower, our_commands(primary))) <= succeeded
 
     expected = digests(primary)
     primary.load = OTHER_SETTINGS

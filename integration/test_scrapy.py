@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from test_tool_support import cluster
+from tool_support import cluster
 
 PAGES = 40
 ONCE = collections.Counter(f"/{page}" for page in range(PAGES))

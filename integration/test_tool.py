@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import TOOL, bulk, digests, fields, tool, urls
-from test_tool_support import LINES, failure, in_a_scratch_folder, remote, table  # noqa: F401
+from tool_support import LINES, failure, in_a_scratch_folder, remote, table  # noqa: F401
 
 CLEAN = "a\nnaïve 日本\nb c\t\n".encode()
 

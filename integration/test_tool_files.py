@@ -9,7 +9,7 @@ import pytest
 
 from harness.server import wait_for
 from support import TOOL, linux_only, tool
-from test_tool_support import (
+from tool_support import (
     LINES,
     failure,
     in_a_scratch_folder,  # noqa: F401

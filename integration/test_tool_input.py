@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from support import tool
-from test_tool_support import (
+from tool_support import (
     EXACT,
     LINES,
     SAMPLES,

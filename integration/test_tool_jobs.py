@@ -13,7 +13,7 @@ import pytest
 
 from harness.server import wait_for
 from support import TOOL, fields, linux_only, tool, urls
-from test_tool_support import (
+from tool_support import (
     EXACT,
     LINES,
     failure,

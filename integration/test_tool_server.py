@@ -10,7 +10,7 @@ import pytest
 
 from harness.server import StartError, free_port, program, wait_for
 from support import bulk, tool, urls
-from test_tool_support import (
+from tool_support import (
     LINES,
     Proxy,
     at_nth,

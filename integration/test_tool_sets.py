@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from support import tool, urls
-from test_tool_support import (
+from tool_support import (
     EXACT,
     SAMPLES,
     Proxy,

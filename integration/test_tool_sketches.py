@@ -12,7 +12,7 @@ import sys
 import pytest
 
 from support import SKETCHES, TOOL, addition, creation, digests, fields, linux_only, tool, urls
-from test_tool_support import cluster
+from tool_support import cluster
 
 forms = pytest.mark.parametrize("options", [[], ["WINDOW", 10**8]], ids=["plain", "windowed"])
 families = pytest.mark.parametrize("family", SKETCHES)

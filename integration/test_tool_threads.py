@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from support import tool, urls
-from test_tool_support import failure, in_a_scratch_folder, lines, remote, running  # noqa: F401
+from support import linux_only, tool, urls
+from tool_support import failure, in_a_scratch_folder, lines, remote, running  # noqa: F401
 
 # Some thirty batches, with repeats far apart and close together.
 ITEMS = random.Random(20).choices(list(urls(120_000)), k=240_000)
@@ -114,7 +114,7 @@ def test_a_slow_pipe_flows_and_an_error_does_not_wait_for_it(server, threads):
         assert process.wait(60) == 1
 
 
-@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="needs Linux")
+@linux_only
 def test_it_starts_one_thread_for_each_core_or_as_many_as_asked():
     def threads(*options, **how):
         with running("dedupe", *options, **how) as process:

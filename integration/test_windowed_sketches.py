@@ -8,6 +8,7 @@ from harness.payload import sealed
 from harness.server import api_version
 from harness.wire import Error, frame
 from support import (
+    FUTURE_MS,
     SKETCHES,
     addition,
     answers,
@@ -19,9 +20,6 @@ from support import (
 )
 
 pytestmark = pytest.mark.parametrize("family", SKETCHES)
-
-# In 2096, so that the server's own clock plays no part. Slices of a second begin there.
-FUTURE_MS = 4_000_000_000_000
 
 
 def create(server, family, key, options="WINDOW 4"):

@@ -1,7 +1,6 @@
 """What the tests of the `rustbloom` command share."""
 
 import contextlib
-import itertools
 import os
 import re
 import socket
@@ -10,12 +9,12 @@ import threading
 
 import pytest
 
-from harness.server import ROOT, wait_for
+from harness.cluster import form
+from harness.server import ROOT
 from harness.wire import frame
 from support import TOOL, tool, urls
 
 SAMPLES = ROOT / "integration/samples"
-SLOTS = 16384
 # A rate at which the tests meet no false positive.
 EXACT = ["--error", 1e-12]
 
@@ -73,12 +72,7 @@ def names(server=None):
 def cluster(start, count):
     """That many primaries, which share the slots evenly."""
     nodes = [start("--cluster-enabled", "yes", tcp=True) for _ in range(count)]
-    for index, node in enumerate(nodes):
-        node("CLUSTER", "ADDSLOTS", *range(SLOTS * index // count, SLOTS * (index + 1) // count))
-        node("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
-    for node, other in itertools.combinations(nodes, 2):
-        node("CLUSTER", "MEET", "127.0.0.1", other.port)
-    wait_for(lambda: all(b"state:ok" in it("CLUSTER", "INFO") for it in nodes), "the cluster")
+    form(nodes)
     return nodes
 
 
