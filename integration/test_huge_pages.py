@@ -37,7 +37,7 @@ def memory(server, field="AnonHugePages"):
 
 
 def fill(server, family="BF", first=0):
-    """Enough to write to every small page of 100 MB."""
+    """Enough to write to every small page of 20 MB, or of 100 MB of a `redisbloom` Bloom filter."""
     bulk(server, f"{family}.BULKADD", "k", urls(first + 150_000, first))
 
 
