@@ -96,7 +96,7 @@ pub(super) fn store<S: Family>(
         return Err(TIMED_IN_VERBATIM_SCRIPT.into());
     }
     let mut key = call.keys.write()?;
-    if may_repeat && !is_timed && replication.takes_merges() {
+    if may_repeat && !is_timed {
         key.set(Contents::Complete(sketch));
         replication.verbatim();
         if S::MERGE_CLEARS_EXPIRY && replication.reaches_redisbloom() {

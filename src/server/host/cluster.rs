@@ -27,15 +27,6 @@ struct ValkeyMigration {
 /// No client can write to such a slot, so whatever does is the migration.
 static IMPORTING: [AtomicBool; SLOTS] = [const { AtomicBool::new(false) }; SLOTS];
 
-/// Redis runs one migration at a time.
-static EXPORTING: AtomicBool = AtomicBool::new(false);
-
-/// While Redis 8 exports a slot it lists the keys of every command that it propagates, in any slot.
-/// For a `getkeys-api` command that recurses until the stack overflows.
-pub(super) fn can_propagate_key_lists() -> bool {
-    !EXPORTING.load(Relaxed)
-}
-
 /// `None` on a server that cannot tell.
 fn slot_of(key: *const RedisModuleString) -> Option<usize> {
     // SAFETY: the string is alive, and the server only reads it.
@@ -57,11 +48,14 @@ pub(super) fn crosses_slots(ctx: *mut RedisModuleCtx, first: &Arg, others: &[Arg
 }
 
 impl Module {
-    /// From Valkey 8, I/O threads ask a `getkeys-api` command for its keys, and the server's code
-    /// for that is not thread-safe. There the flag is left out, and [`crosses_slots`] stands in.
+    /// Whether commands with counted keys may have the flag `getkeys-api`.
+    ///
+    /// Redis 8 and Valkey 8 call such a command on I/O threads, and Redis 8 also while it propagates
+    /// during a slot export. Both crash the server. So wherever a module can work out slots, the flag
+    /// is left out: key specs serve the ACLs, and [`crosses_slots`] serves the cluster.
     pub(super) fn may_list_keys(&self) -> bool {
-        // SAFETY: only tests the pointer, which Valkey 8 brought.
-        !self.is_valkey() || unsafe { optional_api!(RedisModule_ClusterKeySlot) }.is_none()
+        // SAFETY: only tests the pointer, which Redis 7.4 and Valkey 8 brought.
+        unsafe { optional_api!(RedisModule_ClusterKeySlot) }.is_none()
     }
 
     pub(crate) fn watch_slot_migrations(&self) {
@@ -87,13 +81,6 @@ unsafe extern "C" fn on_redis_migration(
         raw::REDISMODULE_SUBEVENT_CLUSTER_SLOT_MIGRATION_IMPORT_STARTED => true,
         raw::REDISMODULE_SUBEVENT_CLUSTER_SLOT_MIGRATION_IMPORT_FAILED
         | raw::REDISMODULE_SUBEVENT_CLUSTER_SLOT_MIGRATION_IMPORT_COMPLETED => false,
-        raw::REDISMODULE_SUBEVENT_CLUSTER_SLOT_MIGRATION_MIGRATE_STARTED => {
-            return EXPORTING.store(true, Relaxed);
-        }
-        raw::REDISMODULE_SUBEVENT_CLUSTER_SLOT_MIGRATION_MIGRATE_FAILED
-        | raw::REDISMODULE_SUBEVENT_CLUSTER_SLOT_MIGRATION_MIGRATE_COMPLETED => {
-            return EXPORTING.store(false, Relaxed);
-        }
         _ => return,
     };
     // SAFETY: this event's data has that type, and its array as many ranges as it says.

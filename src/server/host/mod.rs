@@ -4,9 +4,8 @@
 //! thread, with pointers that stay valid until the callback returns. It fills in the API's function
 //! pointers once, before anything else here runs.
 //!
-//! Three things may run elsewhere, and so touch only their own value and atomics: freeing, on a
-//! background thread; listing a command's keys, on an I/O thread; and saving, in a forked child. Our
-//! one thread, for huge pages, touches no value.
+//! Two things may run elsewhere, and so touch only their own value and atomics: freeing, on a
+//! background thread, and saving, in a forked child. Our one thread, for huge pages, touches no value.
 #![allow(unsafe_code)]
 
 /// A function that the server has, or `None`.

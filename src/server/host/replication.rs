@@ -4,7 +4,6 @@ use std::ffi::CStr;
 
 use redis_module::raw::{RedisModuleCtx, RedisModuleString};
 
-use super::cluster;
 use super::config::settings;
 use super::key::Key;
 use super::origin::{self, Origin};
@@ -55,11 +54,6 @@ impl Replication<'_> {
             Layout::RedisBloom => self.reaches_redisbloom(),
             Layout::Valkey => matches!(settings().layout, LayoutName::Valkey),
         }
-    }
-
-    /// False while sending a `MERGE` would crash the server.
-    pub(crate) fn takes_merges(self) -> bool {
-        cluster::can_propagate_key_lists()
     }
 
     /// Sends the command as it was typed.

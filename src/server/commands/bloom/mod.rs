@@ -153,7 +153,7 @@ impl Filter for Bloom {
 
 fn merge(call: &mut Call<'_>) -> Outcome {
     let (merged, replication) = (merged(call)?, call.replication);
-    let as_typed = replication.takes_merges() && !replication.needs_translation(merged.layout());
+    let as_typed = !replication.needs_translation(merged.layout());
     let mut key = call.keys.write()?;
     key.set(Contents::Complete(merged));
     if as_typed {
