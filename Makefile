@@ -3,7 +3,7 @@ PORT ?= 6379
 FUZZ_SECONDS ?= 600
 
 # The commit whose stored data and streams every later one must take.
-RELEASED := 18f78cf
+RELEASED := 10de74f
 
 MODULE := target/release/librustbloom.$(if $(filter Darwin,$(shell uname -s)),dylib,so)
 TOOL := target/release/rustbloom

@@ -25,6 +25,7 @@ from support import (
     load_chunks,
     populate,
     refused,
+    tool,
     urls,
 )
 
@@ -164,7 +165,7 @@ def test_a_filter_for_100_million_restarts_in_little_more_than_its_size(start, r
 @pytest.mark.parametrize(
     "route", ["dump.rdb", "commands.aof", "rewritten.aof", "payloads", "chunks"]
 )
-@pytest.mark.parametrize("version", ["v1", "v2", "v2-static", "sketches-v1", "peers"])
+@pytest.mark.parametrize("version", sorted(it.name for it in GOLDEN.iterdir() if it.is_dir()))
 def test_golden_data_opens_whole(version, route):
     """Never rewrite these files: a new format gets a new version and a new folder."""
     golden = json.loads((GOLDEN / version / "values.json").read_text())
@@ -192,6 +193,14 @@ def test_golden_data_opens_whole(version, route):
             if (version, route) == ("v1", "commands.aof") and key in corrected:
                 value = base64.b64decode(corrected[key])
             assert server("DUMP", key)[:-10] == value[:-10], key
+
+
+@pytest.mark.parametrize("path", sorted(GOLDEN.glob("*/files/*.rbf")), ids=lambda it: it.stem)
+def test_golden_files_in_other_layouts_open_whole(start, path):
+    server = start("--rdbcompression", "no")
+    stored = json.loads((path.parents[1] / "values.json").read_text())[path.stem]
+    assert tool("push", path, "k", "--server", f"unix://{server.socket}", check=False).returncode == 0
+    assert server("DUMP", "k")[:-10] == base64.b64decode(stored["payload"])[:-10]
 
 
 def test_every_acknowledged_item_survives_a_kill(start, layout):

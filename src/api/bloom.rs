@@ -6,6 +6,7 @@ use super::{Family, Item};
 use crate::base::budget::Unlimited;
 use crate::base::error::Result;
 use crate::base::stats::Stats;
+use crate::base::window::Timed;
 use crate::bloom::{AddTime, Bloom, BloomLayout, Merge, Spec};
 use crate::storage::file;
 

@@ -5,6 +5,7 @@ use super::{Family, Item};
 use crate::base::budget::Unlimited;
 use crate::base::error::Result;
 use crate::base::stats::Stats;
+use crate::base::window::Timed;
 use crate::cuckoo::{Cuckoo, CuckooLayout, InsertMode, Settings, Spec};
 use crate::storage::file;
 

@@ -7,6 +7,7 @@ pub(crate) mod budget;
 pub(crate) mod error;
 pub(crate) mod heap;
 pub(crate) mod math;
+pub(crate) mod pace;
 pub(crate) mod region;
 pub(crate) mod stats;
 pub(crate) mod window;

@@ -7,6 +7,7 @@
 use std::time::Duration;
 
 use super::error::{Error, Result, require};
+use super::pace::{Now, Pace};
 use super::stats::SketchStats;
 
 pub(crate) const SLICES_MAX: u8 = 60;
@@ -50,17 +51,44 @@ pub(crate) struct SliceClock {
     pub(crate) window: Window,
     /// Of the open slice.
     pub(crate) tick: u64,
+    pub(crate) pace: Pace,
 }
 
 impl SliceClock {
     pub(crate) fn new(window: Window) -> Self {
-        Self { window, tick: 0 }
+        Self { window, tick: 0, pace: Pace::default() }
     }
 
     #[inline]
     pub(crate) fn at(self, now_ms: u64) -> Self {
         let tick = u128::from(now_ms) * u128::from(self.window.slices) / self.window.ms();
         Self { tick: self.tick.max(tick as u64), ..self }
+    }
+
+    /// The clock as it stands now, by its own pace.
+    pub(crate) fn present(self, now: Now) -> Self {
+        self.at(self.pace.time_ms(now))
+    }
+
+    /// Has this clock's open slice expired by the time of `later`, and so every event?
+    pub(crate) fn has_expired_by(self, later: Self) -> bool {
+        later.tick - self.tick > self.window.slices.into()
+    }
+
+    /// The tick at which a merge that has this clock reads `source`.
+    ///
+    /// As a rule that is the merge's own tick, so that equal slices are joined. But one source may
+    /// have been pushed ahead of the server's clock, which must not expire the others' events. So a
+    /// source that goes by the server's clock, or is a whole window behind, is read as it stands.
+    pub(crate) fn tick_for(self, source: Self, now: Now) -> u64 {
+        let own = source.present(now);
+        let goes_by_wall_clock = own.tick == Self::new(self.window).at(now.wall_ms).tick;
+        let is_paced = self.pace != Pace::default();
+        if is_paced && (goes_by_wall_clock || own.has_expired_by(self)) {
+            own.tick
+        } else {
+            self.tick
+        }
     }
 
     /// When the open slice began.
@@ -73,15 +101,15 @@ impl SliceClock {
     /// The clock of a merge, which is the latest of these. `None` if none of them has a window.
     pub(crate) fn of_merge(
         clocks: impl IntoIterator<Item = Option<Self>>,
-        now_ms: u64,
+        now: Now,
     ) -> Result<Option<Self>> {
-        let mut clocks = clocks.into_iter();
-        let first = clocks.next().flatten().map(|clock| clock.at(now_ms));
+        let mut clocks = clocks.into_iter().map(|clock| Some(clock?.present(now)));
+        let first = clocks.next().flatten();
         clocks.try_fold(first, |latest, other| {
             Err(Error::Mismatch(match (latest, other) {
                 (None, None) => return Ok(None),
                 (Some(a), Some(b)) if a.window == b.window => {
-                    return Ok(Some(Self { tick: a.tick.max(b.tick), ..a }));
+                    return Ok(Some(if b.tick > a.tick { b } else { a }));
                 }
                 (Some(a), Some(b)) if a.window.seconds == b.window.seconds => {
                     "the sketches differ in their number of slices"
@@ -93,17 +121,28 @@ impl SliceClock {
     }
 }
 
-/// A family of sketches, each of which may have a window. Its reads take the time, and its writes go
-/// to the slice that [`Self::advance`] opened last.
-pub(crate) trait Sketch {
+/// A family of values that may have a window.
+pub(crate) trait Timed {
     /// `None` without a window.
     fn clock(&self) -> Option<SliceClock>;
 
+    fn pace_mut(&mut self) -> Option<&mut Pace>;
+
+    /// The time that its reads take. Without a window any time will do.
+    #[inline]
+    fn time_ms(&self, now: Now) -> u64 {
+        self.clock().map_or(0, |clock| clock.pace.time_ms(now))
+    }
+
+    /// Empties the value, and takes its clock back to 1970.
+    fn reset(&mut self);
+}
+
+/// A family of sketches, each of which may have a window. Its reads take the time, and its writes go
+/// to the slice that [`Self::advance`] opened last.
+pub(crate) trait Sketch: Timed {
     /// Opens the slice of this time, if that is a later one. It takes no time in proportion to the size.
     fn advance(&mut self, now_ms: u64);
-
-    /// Empties it, and takes its clock back to 1970.
-    fn reset(&mut self);
 
     fn stats(&self, now_ms: u64) -> SketchStats;
 }

@@ -53,9 +53,9 @@ use std::time::Duration;
 
 use crate::base::budget::Budget;
 use crate::base::error::{Result, require};
+use crate::base::pace::Pace;
 use crate::base::stats::Stats;
-#[cfg(feature = "module")]
-use crate::parts::clock::Clock;
+use crate::base::window::{SliceClock, Timed};
 pub(crate) use crate::parts::growth::RATE_MAX;
 use crate::storage::Stored;
 pub(crate) use merge::{Merge, MergeFault};
@@ -95,6 +95,13 @@ impl BloomLayout {
             Self::Valkey { .. } => scalable::COUNT_MAX,
         }
     }
+
+    pub(crate) fn expansion_max(self) -> u32 {
+        match self {
+            Self::Native1 | Self::Native2 | Self::RedisBloom => EXPANSION_MAX,
+            Self::Valkey { .. } => u32::MAX,
+        }
+    }
 }
 
 /// Everything that decides a new filter's bytes.
@@ -124,10 +131,13 @@ impl Spec {
             (1..=self.layout.capacity_max()).contains(&self.capacity),
             "the capacity must be 1 to 2^40",
         )?;
+        require(
+            self.expansion <= self.layout.expansion_max(),
+            "the expansion must be at most 32768",
+        )?;
         if let BloomLayout::Valkey { .. } = self.layout {
             return Ok(*self);
         }
-        require(self.expansion <= EXPANSION_MAX, "the expansion must be at most 32768")?;
         Ok(Self { rate: self.rate.min(RATE_MAX), ..*self })
     }
 }
@@ -284,18 +294,6 @@ impl Bloom {
             window => window.insert_each(items, time, budget, each))
     }
 
-    /// Back to the first layer, empty. A static filter becomes an ordinary one.
-    pub(crate) fn reset(&mut self) {
-        match &mut self.0 {
-            Variant::Native1(filter) => filter.reset(),
-            Variant::Native2(filter) => filter.reset(),
-            Variant::Static(filter) => self.0 = Variant::Native2(filter.emptied()),
-            Variant::RedisBloom(filter) => filter.reset(),
-            Variant::Valkey(filter) => filter.reset(),
-            Variant::Window(window) => window.reset(),
-        }
-    }
-
     /// How many adds were of new items. With a window, how many items have not expired.
     pub(crate) fn items(&self, now_ms: u64) -> u64 {
         on_layers!(&self.0, layers => layers.items, it => it.items, window => window.items(now_ms))
@@ -340,6 +338,30 @@ impl Bloom {
     }
 }
 
+impl Timed for Bloom {
+    #[inline]
+    fn clock(&self) -> Option<SliceClock> {
+        on_layout!(&self.0, _plain => None, window => Some(window.clock.in_slices()))
+    }
+
+    #[inline]
+    fn pace_mut(&mut self) -> Option<&mut Pace> {
+        on_layout!(&mut self.0, _plain => None, window => Some(&mut window.clock.pace))
+    }
+
+    /// Back to the first layer, empty. A static filter becomes an ordinary one.
+    fn reset(&mut self) {
+        match &mut self.0 {
+            Variant::Native1(filter) => filter.reset(),
+            Variant::Native2(filter) => filter.reset(),
+            Variant::Static(filter) => self.0 = Variant::Native2(filter.emptied()),
+            Variant::RedisBloom(filter) => filter.reset(),
+            Variant::Valkey(filter) => filter.reset(),
+            Variant::Window(window) => window.reset(),
+        }
+    }
+}
+
 #[cfg(feature = "module")]
 impl Bloom {
     /// A counter that moves with every insert that changed the filter, and so must be propagated.
@@ -369,11 +391,6 @@ impl Bloom {
             Variant::Valkey(filter) => filter.layer_count() > 1,
             Variant::Window(window) => window.layer_count() > 1,
         }
-    }
-
-    /// Only a filter with a window has one.
-    pub(crate) fn clock(&self) -> Option<Clock> {
-        on_layout!(&self.0, _plain => None, window => Some(window.clock))
     }
 
     pub(crate) fn expansion(&self) -> Option<u32> {

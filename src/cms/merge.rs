@@ -6,7 +6,8 @@ use super::sizes::TOTAL_MAX;
 use super::window::Windowed;
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
-use crate::base::window::{Sketch, SliceClock};
+use crate::base::pace::Now;
+use crate::base::window::{SliceClock, Timed};
 use crate::storage::{Form, on_form};
 
 /// How many counters are summed at a time, so that the sums stay in cache.
@@ -18,7 +19,7 @@ impl CountMin {
     pub(crate) fn merged(
         destination: Option<&Self>,
         sources: &[(&Self, i64)],
-        now_ms: u64,
+        now: Now,
         budget: &dyn Budget,
     ) -> Result<Self> {
         let model = destination.unwrap_or(sources[0].0);
@@ -33,12 +34,15 @@ impl CountMin {
         }
         let clocks =
             sources.iter().map(|(source, _)| source.clock()).chain(model.clock().map(Some));
-        let clock = SliceClock::of_merge(clocks, now_ms)?;
+        let clock = SliceClock::of_merge(clocks, now)?;
         let Some(clock) = clock.filter(|_| model.clock().is_some()) else {
-            return flat_sum(Plain::new(sizes, budget)?, sources, now_ms).map(Self::Plain);
+            return flat_sum(Plain::new(sizes, budget)?, sources, now).map(Self::Plain);
         };
-        let sources: Vec<_> =
-            sources.iter().filter_map(|(it, weight)| Some((it.as_windowed()?, *weight))).collect();
+        let sources: Vec<_> = sources
+            .iter()
+            .filter_map(|(source, weight)| Some((source.as_windowed()?, *weight)))
+            .map(|(source, weight)| (source, clock.tick_for(source.clock, now), weight))
+            .collect();
         sliced_sum(Windowed::new(sizes, clock, budget)?, &sources).map(Self::windowed)
     }
 }
@@ -57,10 +61,10 @@ fn within(sum: i64, max: u64) -> Result<u64> {
     u64::try_from(sum).ok().filter(|&sum| sum <= max).ok_or(Error::Overflow)
 }
 
-fn flat_sum(mut merged: Plain, sources: &[(&CountMin, i64)], now_ms: u64) -> Result<Plain> {
+fn flat_sum(mut merged: Plain, sources: &[(&CountMin, i64)], now: Now) -> Result<Plain> {
     let (cells, mut total) = (merged.grid.cells(), 0);
     for &(source, weight) in sources {
-        add(&mut total, on_form!(source, form => form.total(now_ms)), weight)?;
+        add(&mut total, on_form!(source, form => form.total(source.time_ms(now))), weight)?;
     }
     merged.total = within(total, TOTAL_MAX)?;
     for stride in (0..cells).step_by(STRIDE).map(|first| first..cells.min(first + STRIDE)) {
@@ -72,7 +76,7 @@ fn flat_sum(mut merged: Plain, sources: &[(&CountMin, i64)], now_ms: u64) -> Res
                     terms.try_for_each(|(sum, at)| add(sum, form.counter(at), weight))?
                 }
                 CountMin::Windowed(form) => {
-                    let tick = form.clock.at(now_ms).tick;
+                    let tick = form.clock.present(now).tick;
                     terms.try_for_each(|(sum, at)| add(sum, form.counter(at, tick), weight))?
                 }
             }
@@ -84,18 +88,19 @@ fn flat_sum(mut merged: Plain, sources: &[(&CountMin, i64)], now_ms: u64) -> Res
     Ok(merged)
 }
 
-fn sliced_sum(mut merged: Windowed, sources: &[(&Windowed, i64)]) -> Result<Windowed> {
-    let SliceClock { window, tick } = merged.clock;
+/// Each source comes with the tick at which to read it, and its weight.
+fn sliced_sum(mut merged: Windowed, sources: &[(&Windowed, u64, i64)]) -> Result<Windowed> {
+    let window = merged.clock.window;
     for age in 0..window.ring_len() {
         let mut total = 0;
-        for &(source, weight) in sources {
+        for &(source, tick, weight) in sources {
             add(&mut total, source.totals.of_age(tick, age), weight)?;
         }
-        merged.totals.raise(tick, age, within(total, TOTAL_MAX)?);
+        merged.totals.raise(merged.clock.tick, age, within(total, TOTAL_MAX)?);
     }
     let mut sums = vec![0; window.ring_len()];
     for at in 0..merged.grid.cells() {
-        for &(source, weight) in sources {
+        for &(source, tick, weight) in sources {
             source.parts(at, tick).try_for_each(|(age, part)| add(&mut sums[age], part, weight))?;
         }
         // An empty counter is left alone, so that its page need not become resident.

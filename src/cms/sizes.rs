@@ -49,12 +49,18 @@ impl CellSize {
 
     /// The reply to an add that has left this estimate.
     #[inline(always)]
-    pub(super) fn outcome(self, estimate: u64) -> Result<u64, OutOfRange> {
+    pub(crate) fn outcome(self, estimate: u64) -> Result<u64, OutOfRange> {
         if self == Self::DEFAULT && estimate == self.max() {
             Err(OutOfRange::Overflow)
         } else {
             Ok(estimate)
         }
+    }
+
+    /// Was an increment with this outcome applied? Counters of the default size take one that overflows.
+    #[inline(always)]
+    pub(crate) fn has_taken(self, outcome: Result<u64, OutOfRange>) -> bool {
+        outcome.is_ok() || (self == Self::DEFAULT && outcome == Err(OutOfRange::Overflow))
     }
 }
 

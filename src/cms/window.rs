@@ -14,6 +14,7 @@ use super::sizes::{CellSize, OutOfRange, Sizes};
 use crate::base::budget::Budget;
 use crate::base::error::Result;
 use crate::base::heap::heap_blocks;
+use crate::base::pace::Pace;
 use crate::base::window::SliceClock;
 use crate::cpu::Kernel;
 use crate::cpu::batch::for_each_prefetched;
@@ -212,7 +213,7 @@ impl Form for Windowed {
     fn reset(&mut self) {
         self.counters.clear();
         self.totals.clear();
-        self.clock.tick = 0;
+        self.clock = SliceClock::new(self.clock.window);
     }
 
     fn total(&self, now_ms: u64) -> u64 {
@@ -226,6 +227,10 @@ impl Form for Windowed {
     #[inline]
     fn clock(&self) -> Option<SliceClock> {
         Some(self.clock)
+    }
+
+    fn pace_mut(&mut self) -> Option<&mut Pace> {
+        Some(&mut self.clock.pace)
     }
 
     fn advance(&mut self, now_ms: u64) {

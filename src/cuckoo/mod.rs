@@ -25,7 +25,9 @@ mod scalable;
 
 use crate::base::budget::Budget;
 use crate::base::error::{Result, require, verify};
+use crate::base::pace::Pace;
 use crate::base::stats::Stats;
+use crate::base::window::{SliceClock, Timed};
 pub(crate) use crate::parts::fingerprints::RATE_MIN;
 use crate::parts::growth::RATE_MAX;
 use crate::storage::Stored;
@@ -206,10 +208,6 @@ impl Cuckoo {
         on_layout!(&mut self.0, filter => filter.compact());
     }
 
-    pub(crate) fn reset(&mut self) {
-        on_layout!(&mut self.0, filter => filter.reset());
-    }
-
     pub(crate) fn stats(&self) -> Stats {
         on_layout!(&self.0, filter => Stats {
             layout: self.layout().name(),
@@ -230,8 +228,28 @@ impl Cuckoo {
     }
 }
 
+/// No cuckoo filter has a window.
+impl Timed for Cuckoo {
+    fn clock(&self) -> Option<SliceClock> {
+        None
+    }
+
+    fn pace_mut(&mut self) -> Option<&mut Pace> {
+        None
+    }
+
+    fn reset(&mut self) {
+        on_layout!(&mut self.0, filter => filter.reset());
+    }
+}
+
 #[cfg(feature = "module")]
 impl Cuckoo {
+    /// Would [`Self::compact`] change anything?
+    pub(crate) fn can_compact(&self) -> bool {
+        on_layout!(&self.0, filter => filter.deletes > 0 || filter.tables.can_compact())
+    }
+
     pub(crate) fn remove_each(
         &mut self,
         items: impl Iterator<Item: AsRef<[u8]>>,

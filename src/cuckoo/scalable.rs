@@ -33,6 +33,8 @@ pub(super) trait Tables: Clone {
     fn grow(&mut self, budget: &dyn Budget) -> Result<()>;
     fn remove(&mut self, hash: &Self::Hash) -> bool;
     fn compact(&mut self);
+    /// False if [`Self::compact`] would move no entry and drop no table.
+    fn can_compact(&self) -> bool;
     /// Back to the first table, empty.
     fn reset(&mut self);
 

@@ -31,6 +31,7 @@ const REPLICA: Context = Context {
         cf_expansion: Some(4),
         ..Settings::DEFAULT
     },
+    layout: LayoutName::Native,
     replayed: true,
     in_verbatim_script: false,
 };
@@ -40,7 +41,12 @@ pub fn arguments(input: &[u8]) -> bool {
     let Some((mode, text)) = input.split_first() else { return false };
     let layout = if mode & 1 == 0 { LayoutName::Native } else { LayoutName::RedisBloom };
     let context = Context {
-        settings: Settings { layout, valkey_replies: mode & 8 != 0, ..Settings::DEFAULT },
+        settings: Settings {
+            layout: (mode & 16 == 0).then_some(layout),
+            valkey_replies: mode & 8 != 0,
+            ..Settings::DEFAULT
+        },
+        layout,
         replayed: mode & 2 != 0,
         in_verbatim_script: mode & 4 != 0,
     };

@@ -4,7 +4,8 @@ use std::iter::once;
 
 use super::Small;
 use crate::base::budget::Unlimited;
-use crate::base::window::Sketch;
+use crate::base::pace::Now;
+use crate::base::window::{Sketch, Timed};
 use crate::bloom::{AddTime, Bloom, Merge};
 use crate::cms::CountMin;
 use crate::cuckoo::{Cuckoo, InsertMode};
@@ -81,7 +82,7 @@ impl Exercise for TopK {
             self.contains_each(once(&item[..]), now_ms + 500, |_| {});
         }
         assert!(self.ranking(13_000).is_sorted_by(|a, b| a.1 >= b.1));
-        _ = Self::merged(&[self, self], 13_000, &Small);
+        _ = Self::merged(&[self, self], Now::wall(13_000), &Small);
         self.stats(13_000);
         self.clone().reset();
     }
@@ -99,7 +100,7 @@ impl Exercise for CountMin {
             });
         }
         for destination in [None, Self::new(self.sizes(), None, &Small).ok().as_ref()] {
-            _ = Self::merged(destination, &[(self, 2), (self, -1)], 13_000, &Small);
+            _ = Self::merged(destination, &[(self, 2), (self, -1)], Now::wall(13_000), &Small);
         }
         self.stats(13_000);
     }
@@ -128,7 +129,7 @@ impl Exercise for TDigest {
         }
         let plain = Self::new(1, None, &Small).unwrap();
         for destination in [None, Some(Destination { digest: &plain, is_kept: true })] {
-            _ = Self::merged(destination, &[self, self], 1, 13_000, &Small);
+            _ = Self::merged(destination, &[self, self], 1, Now::wall(13_000), &Small);
         }
         _ = (self.counts(13_000), self.stats(13_000));
     }

@@ -1,6 +1,9 @@
 //! The time of a windowed structure, in ticks since 1970. It never goes back, whatever the wall
 //! clock does.
 
+use crate::base::pace::Pace;
+use crate::base::window::{SliceClock, Window};
+
 /// An item outlives its window by at most one tick. Part of the format of windowed Bloom filters.
 pub(crate) const TICKS_PER_WINDOW: u64 = 4;
 
@@ -11,13 +14,12 @@ pub(crate) struct Clock {
     writes: u32,
     /// The tick of the last write. It is stored.
     tick: u64,
-    /// The latest time of a write since the structure was made or loaded. It is not stored.
-    latest_ms: u64,
+    pub(crate) pace: Pace,
 }
 
 impl Clock {
     pub(crate) fn new(window_seconds: u32, tick: u64) -> Self {
-        Self { window_seconds, writes: 0, tick, latest_ms: 0 }
+        Self { window_seconds, writes: 0, tick, pace: Pace::default() }
     }
 
     pub(crate) fn window_seconds(&self) -> u32 {
@@ -40,9 +42,16 @@ impl Clock {
 
     /// Records a write. `tick` is [`Self::tick_at`] its time.
     #[inline]
-    pub(crate) fn advance(&mut self, tick: u64, now_ms: u64) {
-        (self.tick, self.latest_ms) = (tick, self.latest_ms.max(now_ms));
+    pub(crate) fn advance(&mut self, tick: u64) {
+        self.tick = tick;
         self.writes = self.writes.wrapping_add(1);
+    }
+
+    /// The same clock, as a window of four slices has it.
+    #[inline]
+    pub(crate) fn in_slices(&self) -> SliceClock {
+        let window = Window { seconds: self.window_seconds, slices: TICKS_PER_WINDOW as u8 };
+        SliceClock { window, tick: self.tick, pace: self.pace }
     }
 
     pub(crate) fn reset(&mut self) {
@@ -54,15 +63,5 @@ impl Clock {
 impl Clock {
     pub(crate) fn writes(&self) -> u32 {
         self.writes
-    }
-
-    /// When the last write's tick began, which is the same on every replica.
-    pub(crate) fn tick_start_ms(&self) -> u64 {
-        self.tick.saturating_mul(self.tick_ms())
-    }
-
-    /// The latest time at which it is known to have been written.
-    pub(crate) fn latest_ms(&self) -> u64 {
-        self.latest_ms.max(self.tick_start_ms())
     }
 }

@@ -15,7 +15,7 @@ const BAD_EXPANSION: &str = "ERR bad expansion";
 const NO_EXPANSION: &str = "ERR no expansion";
 
 /// How far a client's clock may be ahead of the server's.
-pub(crate) const CLOCK_SKEW_MAX_MS: u64 = 60_000;
+const CLOCK_SKEW_MAX_MS: u64 = 60_000;
 
 /// What a command says about the time of its adds.
 #[derive(Clone, Copy, Default)]
@@ -26,13 +26,30 @@ pub(crate) struct Timing {
 }
 
 impl Timing {
-    /// Refuses a client's `AT` that would expire a window's items and stop its clock.
-    /// `may_jump` says that the filter has no items to lose, or runs ahead already.
-    pub(crate) fn check(self, now_ms: u64, may_jump: bool) -> Outcome {
+    /// Is `AT` further ahead of the server's clock than two clocks that mean to agree can be?
+    pub(crate) fn is_far_ahead(self, wall_ms: u64) -> bool {
+        self.at_ms.is_some_and(|at_ms| at_ms > wall_ms + CLOCK_SKEW_MAX_MS)
+    }
+
+    /// The time of a client's add to a window whose own time is `window_ms`.
+    pub(crate) fn time_ms(self, wall_ms: u64, window_ms: u64) -> u64 {
+        match self.at_ms {
+            None => window_ms,
+            Some(at_ms) if self.is_far_ahead(wall_ms) => at_ms.max(window_ms),
+            // The add is as old to the window as it is to the server. A client's clock that is a
+            // little fast must not expire the other items early, so the add is then taken to be new.
+            Some(at_ms) => window_ms - wall_ms.saturating_sub(at_ms),
+        }
+    }
+
+    /// Refuses a client's `AT` that would expire a window's items. The window may jump ahead if it
+    /// `is_empty`, or if its time `window_ms` is far ahead already.
+    pub(crate) fn check(self, now_ms: u64, window_ms: u64, is_empty: bool) -> Outcome {
+        let may_jump = is_empty || window_ms > now_ms + CLOCK_SKEW_MAX_MS;
         let ahead_ms = self.at_ms.map_or(0, |at_ms| at_ms.saturating_sub(now_ms));
         let amount = match ahead_ms {
             CENTURY_MS.. => "a century",
-            _ if ahead_ms > CLOCK_SKEW_MAX_MS && !may_jump => "a minute",
+            _ if self.is_far_ahead(now_ms) && !may_jump => "a minute",
             _ => return Ok(()),
         };
         Err(format!(
@@ -113,6 +130,9 @@ pub(super) fn defaults_for(layout: LayoutName, context: &Context) -> Spec {
         }
         _ => settings.bloom_defaults(),
     };
+    // valkey-bloom's settings reach further than the other layouts do.
+    let capacity = capacity.min(layout.capacity_max());
+    let expansion = expansion.min(layout.expansion_max());
     Spec { layout, rate, capacity, expansion, non_scaling: false, seed: 0, window: None }
 }
 

@@ -1,7 +1,7 @@
 //! The arguments of `CMS.*`, after the key.
 
 use super::creation::cannot_honour;
-use super::{Argument, Context, ErrorReply, LayoutName, Outcome, position_of, to_args};
+use super::{Argument, Context, ErrorReply, Outcome, position_of, to_args};
 use crate::cms::{CellSize, Sizes, dimensions_for};
 
 pub(crate) const CELL_SIZE: &str = "CELL_SIZE";
@@ -31,7 +31,7 @@ pub(crate) fn by_probability<W: Argument>(error: &W, probability: &W) -> Outcome
 
 /// May a client use what RedisBloom 8.12 brought? Not where 8.8 may have to follow.
 pub(crate) fn allows_8_12(context: &Context) -> bool {
-    context.replayed || !matches!(context.settings.layout, LayoutName::RedisBloom)
+    context.replayed || !context.insists_on_redisbloom()
 }
 
 /// `CELL_SIZE n`, among the options.

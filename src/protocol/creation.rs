@@ -9,6 +9,8 @@ pub(super) const CENTURY_MS: u64 = 36_525 * 86_400_000;
 #[derive(Clone, Copy)]
 pub(crate) struct Context {
     pub(crate) settings: Settings,
+    /// The layout in force: the setting, or what `auto` has chosen.
+    pub(crate) layout: LayoutName,
     /// The command comes from the primary or the AOF.
     pub(crate) replayed: bool,
     /// The command will be replayed as it was typed, in a script, and must mean the same then.
@@ -19,7 +21,23 @@ impl Context {
     /// The layout of a creation that names none. We always name ours when we propagate, so in a
     /// replay it came from RedisBloom.
     pub(crate) fn default_layout(&self) -> LayoutName {
-        if self.is_repeated() { LayoutName::RedisBloom } else { self.settings.layout }
+        if self.is_repeated() { LayoutName::RedisBloom } else { self.layout }
+    }
+
+    /// Has the user asked that RedisBloom be able to follow every command? Under `auto`, a command
+    /// that RedisBloom cannot follow still works.
+    pub(crate) fn insists_on_redisbloom(&self) -> bool {
+        matches!(self.settings.layout, Some(LayoutName::RedisBloom))
+    }
+
+    /// Parses a creation. If `auto` has chosen another module's layout and that cannot honour the
+    /// options, the new filter is native.
+    pub(crate) fn parse_creation<T>(&self, parse: impl Fn(&Self) -> Outcome<T>) -> Outcome<T> {
+        let may_go_native = self.settings.layout.is_none() && self.layout != LayoutName::Native;
+        parse(self).or_else(|error| match may_go_native {
+            true => parse(&Self { layout: LayoutName::Native, ..*self }),
+            false => Err(error),
+        })
     }
 
     /// Is the command run by more than one server, which may have other settings?

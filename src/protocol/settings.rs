@@ -6,7 +6,7 @@ use std::str::FromStr;
 use crate::bloom::RATE_MAX;
 
 /// A layout as a setting or a command names it. Each family maps it to one of its own.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum LayoutName {
     /// The family's newest native format.
     Native,
@@ -30,7 +30,7 @@ impl LayoutName {
         }
     }
 
-    fn show(self) -> &'static str {
+    pub(crate) fn show(self) -> &'static str {
         match self {
             Self::Native => "native",
             Self::Native1 => "native1",
@@ -53,7 +53,8 @@ pub(crate) enum HugePages {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Settings {
-    pub(crate) layout: LayoutName,
+    /// `None` is `auto`, where the data that the server has loaded decides.
+    pub(crate) layout: Option<LayoutName>,
     /// Whether Bloom commands answer as valkey-bloom's do.
     pub(crate) valkey_replies: bool,
     pub(crate) max_key_bytes: u64,
@@ -112,7 +113,7 @@ impl Share {
 
 impl Settings {
     pub(crate) const DEFAULT: Self = Self {
-        layout: LayoutName::Native,
+        layout: None,
         valkey_replies: false,
         max_key_bytes: 16 << 30,
         simd: true,
@@ -154,6 +155,11 @@ impl Settings {
             }
             LayoutName::RedisBloom => 1,
         })
+    }
+
+    /// Under `auto` this stays the native default, or `CONFIG REWRITE` would write down a change.
+    pub(crate) fn cf_expansion_shown(&self) -> u16 {
+        self.cf_expansion_for(self.layout.unwrap_or(LayoutName::Native))
     }
 
     /// The rule that spans settings.
@@ -221,7 +227,7 @@ impl Setting {
 pub(crate) const CF_EXPANSION: Setting = Setting {
     name: "cf-expansion-factor",
     old_name: None,
-    show: |settings| settings.cf_expansion_for(settings.layout).to_string(),
+    show: |settings| settings.cf_expansion_shown().to_string(),
     parse: |settings, text| {
         let value = (!text.is_empty()).then(|| integer(text, 0..=32_768));
         settings.cf_expansion = value.transpose()?;
@@ -266,11 +272,15 @@ pub(crate) static SETTINGS: &[Setting] = &[
     Setting {
         name: "layout",
         old_name: None,
-        show: |settings| settings.layout.show().into(),
+        show: |settings| settings.layout.map_or("auto", LayoutName::show).into(),
         parse: |settings, text| {
-            let layout = LayoutName::parse(text.as_bytes());
-            settings.layout = layout
-                .ok_or(Fault::Range("native, native1, native2, redisbloom or valkey".into()))?;
+            settings.layout = match LayoutName::parse(text.as_bytes()) {
+                None if !text.eq_ignore_ascii_case("auto") => {
+                    let names = "auto, native, native1, native2, redisbloom or valkey";
+                    return Err(Fault::Range(names.into()));
+                }
+                layout => layout,
+            };
             Ok(())
         },
     },

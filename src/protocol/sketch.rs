@@ -53,7 +53,9 @@ pub(crate) fn options(words: &[impl Argument], context: &Context) -> Outcome<Opt
             Err("ERR SLICES and LAYOUT need WINDOW".into())
         }
         (None, _) => Ok(options),
-        (Some(_), LayoutName::RedisBloom) if names_layout || !context.replayed => {
+        (Some(_), LayoutName::RedisBloom)
+            if names_layout || (!context.replayed && context.insists_on_redisbloom()) =>
+        {
             Err(cannot_honour("redisbloom", "WINDOW"))
         }
         (Some(_), LayoutName::Valkey) if names_layout => Err(cannot_honour("valkey", "WINDOW")),

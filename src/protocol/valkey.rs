@@ -10,7 +10,7 @@ use crate::base::error::Error;
 use crate::bloom::valkey::{Bound, Chain, RATE_FLOOR, Seed};
 use crate::bloom::{BloomLayout, EXPANSION_MAX, RATE_MAX, Spec};
 
-pub(crate) const OVER_LIMIT: Error = Error::Invalid("operation exceeds bloom object memory limit");
+const OVER_LIMIT: Error = Error::Invalid("operation exceeds bloom object memory limit");
 
 const BAD_RATE: [&str; 2] = ["ERR bad error rate", "ERR (0 < error rate range < 1)"];
 const BAD_RATIO: [&str; 2] = ["ERR bad tightening ratio", "ERR (0 < tightening ratio range < 1)"];
@@ -22,15 +22,16 @@ pub(crate) const USUAL_RATIO: f64 = Settings::DEFAULT.bloom_ratio.value;
 /// The options beside `SEED n` that only we have.
 const OUR_OPTIONS: [&str; 3] = ["WINDOW", "EX", "LAYOUT"];
 
-/// What `bloom-memory-usage-limit` allows a filter. Only someone who has asked for valkey-bloom's
-/// ways expects it of other layouts.
-pub(crate) fn memory_limit(settings: &Settings, is_valkey_layout: bool) -> u64 {
+/// Applies `bloom-memory-usage-limit` to a filter of this size. Only someone who has asked for
+/// valkey-bloom's ways expects that limit of other layouts.
+pub(crate) fn check_memory_limit(
+    settings: &Settings,
+    is_valkey_layout: bool,
+    bytes: u64,
+) -> Result<(), Error> {
     let is_set = settings.bloom_memory_limit != Settings::DEFAULT.bloom_memory_limit;
-    if is_valkey_layout || settings.valkey_replies || is_set {
-        settings.bloom_memory_limit
-    } else {
-        u64::MAX
-    }
+    let applies = is_valkey_layout || settings.valkey_replies || is_set;
+    if applies && bytes > settings.bloom_memory_limit { Err(OVER_LIMIT) } else { Ok(()) }
 }
 
 /// Does a client expect valkey-bloom's syntax? A stream has its own.
@@ -70,7 +71,10 @@ struct Request {
 
 impl Request {
     fn new(context: &Context) -> Self {
-        let new = Creation::lasting(defaults_for(LayoutName::Native, context));
+        // The settings count in full, since they may call for valkey-bloom's layout.
+        let (_, capacity, expansion) = context.settings.bloom_defaults();
+        let spec = Spec { capacity, expansion, ..defaults_for(LayoutName::Native, context) };
+        let new = Creation::lasting(spec);
         Self { new, ratio: None, seed: None, native_option: None }
     }
 

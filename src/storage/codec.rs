@@ -18,7 +18,7 @@ pub(crate) trait Sink {
     }
 
     /// The first fields of a windowed sketch.
-    fn clock(&mut self, SliceClock { window, tick }: SliceClock) {
+    fn clock(&mut self, SliceClock { window, tick, .. }: SliceClock) {
         [window.seconds.into(), window.slices.into(), tick]
             .into_iter()
             .for_each(|it| self.unsigned(it));
@@ -50,10 +50,8 @@ pub(crate) trait Source {
     /// `version` is that of the sketch's fields.
     fn clock(&mut self, version: u32) -> Result<SliceClock> {
         verify(version == FORMAT_VERSION.into(), "no release has had this version")?;
-        Ok(SliceClock {
-            window: Window::new(self.unsigned()?, self.unsigned()?)?,
-            tick: self.unsigned()?,
-        })
+        let window = Window::new(self.unsigned()?, self.unsigned()?)?;
+        Ok(SliceClock { tick: self.unsigned()?, ..SliceClock::new(window) })
     }
 }
 

@@ -42,7 +42,7 @@ impl<T: Stored> Contents<T> {
         if let Self::Complete(value) = self
             && let Some(arrays) = value.peer_arrays_mut()
         {
-            return peer_chunk::load(arrays, iterator, chunk).map(|()| true);
+            return peer_chunk::load(arrays, iterator, chunk);
         }
         self.load_native_chunk(iterator, chunk, budget).map_err(ChunkError::Native)
     }

@@ -116,6 +116,11 @@ impl<'a> Dump<'a> {
         &self.header
     }
 
+    pub(crate) fn has_only_zeros(&self) -> bool {
+        pieces(self.arrays.iter().copied(), 0..self.len, CHUNK_BYTES)
+            .all(|piece| crate::base::array::is_zero(&piece))
+    }
+
     /// The chunk that follows `iterator`, where 0 stands for the start.
     pub(crate) fn into_chunk_after(self, iterator: i64) -> Option<Chunk<'a>> {
         let Some(offset) = usize::try_from(iterator).ok()?.checked_sub(1) else {

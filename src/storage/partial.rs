@@ -20,6 +20,8 @@ pub(crate) struct Partial {
     /// That of the whole value, once it is there.
     #[cfg_attr(not(feature = "module"), expect(dead_code))]
     pub(super) layout: Layout,
+    /// For a server: its replicas and its AOF are known to have all that has arrived so far.
+    pub(crate) is_replicated: bool,
     arrays: Vec<Blocks>,
     total: usize,
     loaded: usize,
@@ -40,6 +42,7 @@ impl Partial {
             header: frame,
             stamp,
             layout: without_arrays.layout(),
+            is_replicated: false,
             arrays,
             total: total as usize,
             loaded: 0,

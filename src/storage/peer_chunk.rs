@@ -23,7 +23,12 @@ impl From<ChunkError> for Error {
     }
 }
 
-pub(super) fn load(arrays: Vec<&mut [u8]>, iterator: i64, chunk: &[u8]) -> Result<(), ChunkError> {
+/// Says whether the chunk changed anything.
+pub(super) fn load(
+    arrays: Vec<&mut [u8]>,
+    iterator: i64,
+    chunk: &[u8],
+) -> Result<bool, ChunkError> {
     let mut offset = usize::try_from(iterator)
         .ok()
         .and_then(|iterator| iterator.checked_sub(chunk.len() + 1))
@@ -31,8 +36,11 @@ pub(super) fn load(arrays: Vec<&mut [u8]>, iterator: i64, chunk: &[u8]) -> Resul
     for array in arrays {
         if offset < array.len() {
             let target = array[offset..].get_mut(..chunk.len()).ok_or(ChunkError::OverrunsArray)?;
-            target.copy_from_slice(chunk);
-            return Ok(());
+            let differs = target != chunk;
+            if differs {
+                target.copy_from_slice(chunk);
+            }
+            return Ok(differs);
         }
         offset -= array.len();
     }

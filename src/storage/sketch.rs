@@ -8,8 +8,9 @@ use crate::base::budget::Budget;
 use crate::base::error::Result;
 #[cfg(feature = "module")]
 use crate::base::heap::{Defragmenter, HeapBlocks, Meter};
+use crate::base::pace::Pace;
 use crate::base::stats::SketchStats;
-use crate::base::window::{FORMAT_VERSION, Sketch, SliceClock};
+use crate::base::window::{FORMAT_VERSION, Sketch, SliceClock, Timed};
 
 #[derive(Clone)]
 pub(crate) enum Either<P, W> {
@@ -48,6 +49,10 @@ pub(crate) trait Form: Clone + Send + 'static {
         None
     }
 
+    fn pace_mut(&mut self) -> Option<&mut Pace> {
+        None
+    }
+
     fn advance(&mut self, _now_ms: u64) {}
 }
 
@@ -71,18 +76,24 @@ impl<P: Form, W: Form> Either<P, W> {
     }
 }
 
-impl<P: Form, W: Form> Sketch for Either<P, W> {
+impl<P: Form, W: Form> Timed for Either<P, W> {
     #[inline]
     fn clock(&self) -> Option<SliceClock> {
         on_form!(self, form => form.clock())
     }
 
-    fn advance(&mut self, now_ms: u64) {
-        on_form!(self, form => form.advance(now_ms));
+    fn pace_mut(&mut self) -> Option<&mut Pace> {
+        on_form!(self, form => form.pace_mut())
     }
 
     fn reset(&mut self) {
         on_form!(self, form => form.reset());
+    }
+}
+
+impl<P: Form, W: Form> Sketch for Either<P, W> {
+    fn advance(&mut self, now_ms: u64) {
+        on_form!(self, form => form.advance(now_ms));
     }
 
     fn stats(&self, now_ms: u64) -> SketchStats {

@@ -14,7 +14,8 @@ use std::borrow::Cow;
 
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result, require};
-use crate::base::window::{Sketch, SliceClock, Window};
+use crate::base::pace::Now;
+use crate::base::window::{SliceClock, Timed, Window};
 use crate::storage::Either;
 pub(crate) use curve::Curve;
 use plain::{Plain, WEIGHT_MAX};
@@ -43,15 +44,15 @@ impl TDigest {
         destination: Option<Destination<'_>>,
         sources: &[&Self],
         compression: u64,
-        now_ms: u64,
+        now: Now,
         budget: &dyn Budget,
     ) -> Result<Self> {
         let form = destination.map(|it| it.digest.clock());
         let clocks = sources.iter().map(|it| it.clock()).chain(form.filter(Option::is_some));
-        let clock = SliceClock::of_merge(clocks, now_ms)?.filter(|_| form != Some(None));
+        let clock = SliceClock::of_merge(clocks, now)?.filter(|_| form != Some(None));
         let kept = destination.filter(|it| it.is_kept).map(|it| it.digest);
         let inputs: Vec<_> = kept.into_iter().chain(sources.iter().copied()).collect();
-        let live: Vec<_> = inputs.iter().flat_map(|it| it.live(now_ms)).collect();
+        let live: Vec<_> = inputs.iter().flat_map(|it| it.live(it.time_ms(now))).collect();
         check_weight(live.iter().map(|it| it.observations()))?;
         let Some(clock) = clock else {
             let mut merged = Plain::new(compression, budget)?;
@@ -59,7 +60,7 @@ impl TDigest {
             return Ok(Self::Plain(merged));
         };
         let mut merged = Windowed::new(compression, clock, budget)?;
-        merged.absorb(&inputs.into_iter().filter_map(Self::as_windowed).collect::<Vec<_>>());
+        merged.absorb(&inputs.into_iter().filter_map(Self::as_windowed).collect::<Vec<_>>(), now);
         Ok(Self::windowed(merged))
     }
 

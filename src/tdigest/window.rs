@@ -19,6 +19,7 @@ use crate::base::array::{Bytes, zeroed};
 use crate::base::budget::{Budget, Unlimited};
 use crate::base::error::{Result, verify};
 use crate::base::heap::heap_blocks;
+use crate::base::pace::{Now, Pace};
 use crate::base::window::SliceClock;
 use crate::storage::{Form, Sink, Source};
 
@@ -82,11 +83,14 @@ impl Windowed {
     }
 
     /// Fills a new digest slice by slice, from others of its window whose clocks are no later.
-    pub(super) fn absorb(&mut self, inputs: &[&Self]) {
+    pub(super) fn absorb(&mut self, inputs: &[&Self], now: Now) {
+        let lag_of = |input: &Self| input.lag(self.clock.tick_for(input.clock, now));
+        let lags: Vec<_> = inputs.iter().copied().map(lag_of).collect();
         for (age, slice) in self.slices.iter_mut().enumerate() {
             let parts = inputs
                 .iter()
-                .filter_map(|it| it.slices.get(age.checked_sub(it.lag(self.clock.tick))?));
+                .zip(&lags)
+                .filter_map(|(input, &lag)| input.slices.get(age.checked_sub(lag)?));
             slice.absorb(&parts.collect::<Vec<_>>());
             slice.compress();
         }
@@ -172,7 +176,8 @@ impl Form for Windowed {
 
     fn reset(&mut self) {
         self.slices.iter_mut().for_each(Plain::clear);
-        (self.clock.tick, self.cache) = (0, OnceLock::new());
+        self.clock = SliceClock::new(self.clock.window);
+        self.cache = OnceLock::new();
     }
 
     fn total(&self, now_ms: u64) -> u64 {
@@ -186,6 +191,10 @@ impl Form for Windowed {
     #[inline]
     fn clock(&self) -> Option<SliceClock> {
         Some(self.clock)
+    }
+
+    fn pace_mut(&mut self) -> Option<&mut Pace> {
+        Some(&mut self.clock.pace)
     }
 
     fn advance(&mut self, now_ms: u64) {

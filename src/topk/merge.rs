@@ -14,22 +14,27 @@ use super::plain::Plain;
 use super::window::{Windowed, sum};
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
-use crate::base::window::{Sketch, SliceClock};
+use crate::base::pace::Now;
+use crate::base::window::{SliceClock, Timed};
 use crate::cpu::Portable;
 use crate::storage::Form;
 
 impl TopK {
     /// There is at least one source. All are plain, or all of one window.
-    pub(crate) fn merged(sources: &[&Self], now_ms: u64, budget: &dyn Budget) -> Result<Self> {
+    pub(crate) fn merged(sources: &[&Self], now: Now, budget: &dyn Budget) -> Result<Self> {
         let spec = sources[0].spec();
         sources.iter().try_for_each(|source| check_alike(&spec, &source.spec()))?;
-        match SliceClock::of_merge(sources.iter().map(|it| it.clock()), now_ms)? {
+        match SliceClock::of_merge(sources.iter().map(|it| it.clock()), now)? {
             None => {
                 let sources: Vec<_> = sources.iter().filter_map(|it| it.as_plain()).collect();
                 merge_plain(Plain::new(&spec, budget)?, &sources, budget).map(Self::Plain)
             }
             Some(clock) => {
-                let sources: Vec<_> = sources.iter().filter_map(|it| it.as_windowed()).collect();
+                let sources: Vec<_> = sources
+                    .iter()
+                    .filter_map(|it| it.as_windowed())
+                    .map(|source| (source, clock.tick_for(source.clock, now)))
+                    .collect();
                 merge_windowed(Windowed::new(&spec, clock, budget)?, &sources, budget)
                     .map(Self::windowed)
             }
@@ -86,25 +91,28 @@ fn merge_plain(mut merged: Plain, sources: &[&Plain], budget: &dyn Budget) -> Re
     Ok(merged)
 }
 
+/// Each source comes with the tick at which to read it.
 fn merge_windowed(
     mut merged: Windowed,
-    sources: &[&Windowed],
+    sources: &[(&Windowed, u64)],
     budget: &dyn Budget,
 ) -> Result<Windowed> {
     let (tick, ages, mut owners) = (merged.clock.tick, merged.clock.window.ring_len(), Vec::new());
     for at in 0..merged.keeper.grid.cells() {
         for age in 0..ages {
-            if let Some(cell) =
-                heaviest(sources.iter().map(|it| it.cells.word(at, tick, age)), &mut owners)
-            {
+            if let Some(cell) = heaviest(
+                sources.iter().map(|&(it, own_tick)| it.cells.word(at, own_tick, age)),
+                &mut owners,
+            ) {
                 merged.cells.open_all(at, tick)[age] = cell;
             }
         }
     }
     let mut named = BTreeMap::<&[u8], Vec<u32>>::new();
-    for source in sources {
-        (0..ages).for_each(|age| merged.totals.raise(tick, age, source.totals.of_age(tick, age)));
-        for (name, counts) in source.named_counts(tick) {
+    for &(source, own_tick) in sources {
+        (0..ages)
+            .for_each(|age| merged.totals.raise(tick, age, source.totals.of_age(own_tick, age)));
+        for (name, counts) in source.named_counts(own_tick) {
             let sums = named.entry(name).or_insert_with(|| vec![0; ages]);
             counts.for_each(|(age, count)| sums[age] = sums[age].saturating_add(count));
         }

@@ -7,6 +7,7 @@ use super::topk::TopK;
 use crate::api::family::Family;
 use crate::base::budget::Unlimited;
 use crate::base::error::{Error, Result};
+use crate::base::pace::Now;
 use crate::base::stats::SketchStats;
 use crate::storage::payload;
 use crate::{cms, tdigest, topk};
@@ -100,12 +101,14 @@ impl Sketch {
         }
         Ok(match sources.first().ok_or(Error::Invalid("there is no source"))? {
             Self::TopK(TopK(first)) => {
-                let sketch = topk::TopK::merged(&all!(TopK), first.now_ms(), &Unlimited)?;
+                let sketch =
+                    topk::TopK::merged(&all!(TopK), Now::wall(first.now_ms()), &Unlimited)?;
                 Self::TopK(TopK(Timed { sketch, time: first.time }))
             }
             Self::CountMin(CountMinSketch(first)) => {
                 let sources: Vec<_> = all!(CountMin).into_iter().map(|it| (it, 1)).collect();
-                let sketch = cms::CountMin::merged(None, &sources, first.now_ms(), &Unlimited)?;
+                let sketch =
+                    cms::CountMin::merged(None, &sources, Now::wall(first.now_ms()), &Unlimited)?;
                 Self::CountMin(CountMinSketch(Timed { sketch, time: first.time }))
             }
             Self::TDigest(TDigest(first)) => {
@@ -115,7 +118,7 @@ impl Sketch {
                     None,
                     &sources,
                     compression,
-                    first.now_ms(),
+                    Now::wall(first.now_ms()),
                     &Unlimited,
                 )?;
                 Self::TDigest(TDigest(Timed { sketch, time: first.time }))

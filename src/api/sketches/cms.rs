@@ -5,7 +5,8 @@ use crate::api::family::Family;
 use crate::api::item::Item;
 use crate::base::budget::Unlimited;
 use crate::base::error::{Error, Result};
-use crate::base::window::{Sketch, Window};
+use crate::base::pace::Now;
+use crate::base::window::{Timed as _, Window};
 use crate::cms::{CountMin, OutOfRange, Sizes, dimensions_for};
 
 sketch! {
@@ -69,8 +70,9 @@ impl CountMinSketch {
     /// another's present window.
     pub fn merge(&mut self, other: &Self) -> Result<()> {
         let (own, other, now_ms) = (&self.0.sketch, &other.0.sketch, self.0.wall_ms());
-        let sum =
-            |sources: &[(&CountMin, i64)]| CountMin::merged(Some(own), sources, now_ms, &Unlimited);
+        let sum = |sources: &[(&CountMin, i64)]| {
+            CountMin::merged(Some(own), sources, Now::wall(now_ms), &Unlimited)
+        };
         self.0.sketch = match (own.clock(), other.clock()) {
             (None, Some(_)) => sum(&[(own, 1), (&sum(&[(other, 1)])?, 1)])?,
             _ => sum(&[(own, 1), (other, 1)])?,

@@ -25,7 +25,7 @@ macro_rules! sketch {
 
             /// Empties it.
             pub fn clear(&mut self) {
-                $crate::base::window::Sketch::reset(&mut self.0.sketch);
+                $crate::base::window::Timed::reset(&mut self.0.sketch);
             }
 
             /// Its window, total, size and error.

@@ -2,6 +2,7 @@ use super::Timed;
 use crate::api::family::Family;
 use crate::base::budget::Unlimited;
 use crate::base::error::Result;
+use crate::base::pace::Now;
 use crate::base::window::Window;
 use crate::tdigest::{self, Curve, Destination};
 
@@ -105,7 +106,7 @@ impl TDigest {
             own,
             &[&other.0.sketch],
             self.compression(),
-            self.0.wall_ms(),
+            Now::wall(self.0.wall_ms()),
             &Unlimited,
         )?;
         Ok(())

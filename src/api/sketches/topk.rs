@@ -5,6 +5,7 @@ use crate::api::family::Family;
 use crate::api::item::Item;
 use crate::base::budget::Unlimited;
 use crate::base::error::Result;
+use crate::base::pace::Now;
 use crate::base::window::Window;
 use crate::topk::{self, Spec};
 
@@ -81,8 +82,11 @@ impl TopK {
 
     /// Adds what another has counted, which has the same sizes and window.
     pub fn merge(&mut self, other: &Self) -> Result<()> {
-        self.0.sketch =
-            topk::TopK::merged(&[&self.0.sketch, &other.0.sketch], self.0.now_ms(), &Unlimited)?;
+        self.0.sketch = topk::TopK::merged(
+            &[&self.0.sketch, &other.0.sketch],
+            Now::wall(self.0.now_ms()),
+            &Unlimited,
+        )?;
         Ok(())
     }
 }

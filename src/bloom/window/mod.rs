@@ -205,7 +205,7 @@ impl Window {
             self.drop_dead_tables();
         }
         self.history = next_history(self.history, hash.low ^ now);
-        self.clock.advance(now, time.now_ms);
+        self.clock.advance(now);
         Ok(is_new)
     }
 

@@ -142,6 +142,18 @@ impl NativeTables {
             source.remove_entry(candidates);
         }
     }
+
+    /// How many of the first tables it takes to hold all entries.
+    fn tables_needed(&self) -> usize {
+        let mut unplaced =
+            self.tables.iter().fold(0, |sum: u64, it| sum.saturating_add(it.entries));
+        let fills = |table: &&Table| {
+            let overflows = unplaced > table.capacity;
+            unplaced = unplaced.saturating_sub(table.capacity);
+            overflows
+        };
+        self.tables.iter().take_while(fills).count() + 1
+    }
 }
 
 impl Tables for NativeTables {
@@ -246,16 +258,13 @@ impl Tables for NativeTables {
         removed
     }
 
+    fn can_compact(&self) -> bool {
+        self.tables.len() > self.tables_needed()
+    }
+
     /// Empties the later tables into as few of the first ones as can hold all entries.
     fn compact(&mut self) {
-        let mut unplaced =
-            self.tables.iter().fold(0, |sum: u64, it| sum.saturating_add(it.entries));
-        let fills = |table: &&Table| {
-            let overflows = unplaced > table.capacity;
-            unplaced = unplaced.saturating_sub(table.capacity);
-            overflows
-        };
-        let kept = self.tables.iter().take_while(fills).count() + 1;
+        let kept = self.tables_needed();
         while self.tables.len() > kept {
             let from = self.tables.len() - 1;
             for (bucket, fingerprint) in self.tables[from].stash.clone() {

@@ -249,6 +249,19 @@ impl Tables for RedisBloomTables {
             .any(|table| table.replace(probe, size, probe.fingerprint, FREE))
     }
 
+    fn can_compact(&self) -> bool {
+        let size = self.size();
+        let has_movable_entry = |index: usize| {
+            let slots = self.tables[index].slots.iter().enumerate();
+            slots.filter(|&(_, &held)| held != FREE).any(|(slot, &fingerprint)| {
+                let probe = Probe { bucket: (slot / size) as u64, fingerprint };
+                self.tables[..index].iter().any(|older| older.find(probe, size, FREE).is_some())
+            })
+        };
+        matches!(&self.tables[..], [_, .., last] if is_zero(&last.slots))
+            || (1..self.tables.len()).any(has_movable_entry)
+    }
+
     fn compact(&mut self) {
         self.move_to_older(true);
     }

@@ -3,14 +3,18 @@
 use std::ffi::CStr;
 
 use super::fields::{Field, send_fields};
-use super::sketch::{self, Family, Merged, open_slice, read_time};
+use super::sketch::{self, Family, Merged, open_slice};
 use super::{FIRST_SOURCE, pairs, reset};
 use crate::base::error::Error;
-use crate::base::window::Sketch;
+use crate::base::window::{Sketch, Timed};
 use crate::cms::{CellSize, CountMin, OutOfRange, Sizes};
 use crate::protocol::sketch::{options, split};
 use crate::protocol::{Outcome, cms as syntax, redisbloom_error};
-use crate::server::host::{Arg, Call, Command, Registration, Registry, Value, commands, now_ms};
+use crate::server::host::{
+    Arg, Call, Command, NO_WORDS, Registration, Registry, Replication, Reply, Value, commands, now,
+    read_time,
+};
+use crate::storage::{Layout, Stored};
 
 #[rustfmt::skip]
 pub(crate) static COMMANDS: &[Registration] = commands![
@@ -24,7 +28,7 @@ pub(crate) static COMMANDS: &[Registration] = commands![
         .doc("O(items * depth)", "Estimates each item's count, never too low"),
     Command::write("CMS.MERGE destination numkeys:int source... [WEIGHTS weight:int...]", -4, merge)
         .with_sources().doc("O(sources * size)", "Sets a sketch to the weighted sum of others"),
-    Command::write("CMS.RESET key", 2, |call| reset(call, c"cms.reset", CountMin::reset))
+    Command::write("CMS.RESET key", 2, reset::<CountMin>)
         .flags("write").doc("O(size)", "Empties a count-min sketch, keeping its sizes and expiry"),
     Command::read("CMS.INFO key", 2, info)
         .acl_fast().dont_cache().doc("O(1)", "Describes a count-min sketch"),
@@ -40,10 +44,20 @@ impl Value for CountMin {
     const FAMILY: &'static str = "cms";
     const MISSING: &'static str = "CMS: key does not exist";
     const LOAD_CHUNK: Option<&'static CStr> = None;
+    const RESET: (&'static CStr, &'static CStr) = (c"CMS.RESET", c"cms.reset");
+
+    fn is_reset(&self) -> bool {
+        self.is_blank() || sketch::is_unused_window(self)
+    }
 
     fn registry() -> &'static Registry {
         static REGISTRY: Registry = Registry::new();
         &REGISTRY
+    }
+
+    /// RedisBloom reads only the default size of cell.
+    fn reader(&self) -> Layout {
+        if self.sizes().cell == CellSize::DEFAULT { self.layout() } else { Layout::Native }
     }
 
     fn as_one_command(&self) -> Option<(&'static CStr, Vec<Vec<u8>>)> {
@@ -71,27 +85,66 @@ fn init(call: &mut Call<'_>, parse: fn(&Arg, &Arg) -> Outcome<(u64, u64)>) -> Ou
     let (cell, options) = (syntax::cell_size(rest, &context)?, options(rest, &context)?);
     let sketch = CountMin::new(Sizes { width, depth, cell }, options.window, call.budget)
         .map_err(|error| redisbloom_error(error, NO_MEMORY))?;
-    sketch::create(key, sketch, options, call.replication);
+    sketch::create(key, sketch, options, call.replication)?;
     call.reply.ok()
 }
 
 fn incrby(call: &mut Call<'_>) -> Outcome {
-    let (pairs, reply) = (pairs(call.args)?, call.reply);
+    let Call { args, reply, replication, .. } = *call;
+    let pairs = pairs(args)?;
     let mut key = call.keys.write::<CountMin>()?;
     let sketch = key.value_mut()?;
-    let increments = syntax::increments(pairs, || {
-        sketch.clock().is_none() && syntax::allows_8_12(&call.replication.context())
-    })?;
-    open_slice(sketch, call.replication)?;
+    let is_windowed = sketch.clock().is_some();
+    let cell = sketch.sizes().cell;
+    let increments =
+        syntax::increments(pairs, || !is_windowed && syntax::allows_8_12(&replication.context()))?;
+
+    // Even an increment of 0 would move a window's words along.
+    if is_windowed && increments.iter().all(|&(_, by)| by == 0) && !replication.is_replay() {
+        reply.array(increments.len());
+        let items = increments.iter().map(|&(item, _)| item);
+        sketch.estimate_each(items, read_time(sketch), |count| {
+            send_estimate(reply, cell.outcome(count))
+        });
+        return Ok(());
+    }
+
+    let mut has_changed = open_slice(sketch, replication)?;
+    let mut amounts = increments.iter().map(|&(_, by)| by);
     reply.array(increments.len());
-    sketch.add_each(increments.into_iter(), |estimate| match estimate {
+    sketch.add_each(increments.iter().copied(), |estimate| {
+        let is_zero = amounts.next() == Some(0);
+        has_changed |= cell.has_taken(estimate) && (is_windowed || !is_zero);
+        send_estimate(reply, estimate);
+    });
+    if has_changed {
+        replicate_increments(pairs, &increments, replication);
+        key.commit(c"cms.incrby");
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn send_estimate(reply: Reply<'_>, estimate: Result<u64, OutOfRange>) {
+    match estimate {
         Ok(estimate) => reply.count(estimate),
         Err(OutOfRange::Overflow) => reply.refuse_as_expected(&"CMS: INCRBY overflow".into()),
         Err(OutOfRange::Underflow) => reply.refuse_as_expected(&"CMS: INCRBY underflow".into()),
-    });
-    call.replication.verbatim();
-    key.commit(c"cms.incrby");
-    Ok(())
+    }
+}
+
+/// RedisBloom 8.8 refuses a whole command that has a negative increment. If each pair comes on its
+/// own, such a replica misses only the subtractions, and its estimates are still never too low.
+fn replicate_increments(
+    pairs: &[[Arg; 2]],
+    increments: &[(&[u8], i64)],
+    replication: Replication<'_>,
+) {
+    if increments.iter().any(|&(_, by)| by < 0) && replication.reaches_redisbloom() {
+        pairs.iter().for_each(|pair| replication.send_with_items(c"CMS.INCRBY", NO_WORDS, pair));
+    } else {
+        replication.verbatim();
+    }
 }
 
 fn query(call: &mut Call<'_>) -> Outcome {
@@ -130,10 +183,12 @@ fn merged(call: &Call<'_>) -> Outcome<Merged<CountMin>> {
     }
     let sources: Vec<_> =
         keys.iter().filter_map(|(key, weight)| Some((key.value().ok()?, *weight))).collect();
-    let sketch = CountMin::merged(destination.get()?, &sources, now_ms() as u64, call.budget)
-        .map_err(|error| match error {
-            Error::Overflow => "CMS: MERGE overflow".into(),
-            _ => redisbloom_error(error, NO_MEMORY),
+    let sketch =
+        CountMin::merged(destination.get()?, &sources, now(), call.budget).map_err(|error| {
+            match error {
+                Error::Overflow => "CMS: MERGE overflow".into(),
+                _ => redisbloom_error(error, NO_MEMORY),
+            }
         })?;
     Ok(Merged { sketch, is_timed: windowed.is_some() })
 }

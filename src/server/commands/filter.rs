@@ -7,7 +7,9 @@ use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
 use crate::base::stats::Stats;
 use crate::protocol::{Context, Creation, ErrorReply, IfMissing, Outcome, redisbloom_error};
-use crate::server::host::{Arg, Call, Key, Replication, Reply, Value, count_refusal, now_ms};
+use crate::server::host::{
+    Arg, Call, Key, Replication, Reply, Value, ValueBudget, count_refusal, now_ms,
+};
 use crate::storage::{ChunkError, Contents, Dump, HEADER_ITERATOR, Layout, is_native_header};
 
 pub(super) const EXISTS: &str = "ERR item exists";
@@ -60,16 +62,16 @@ fn create<F: Filter>(
             _ => redisbloom_error(error, "ERR Insufficient memory to create filter"),
         })?;
     if filter.travels_with_items() {
-        key.create(filter, F::RESERVED);
+        key.create(filter, F::RESERVED)?;
         expires_in_ms.iter().for_each(|in_ms| key.expire_at_ms(now_ms() + in_ms));
         return Ok(());
     }
+    key.create(filter, F::RESERVED)?;
     if let Some(words) = F::replication_args(spec) {
         replication.send(F::RESERVE, words);
-    } else if let Some((command, dump)) = F::LOAD_CHUNK.zip(filter.dump()) {
+    } else if let Some((command, dump)) = F::LOAD_CHUNK.zip(key.value()?.dump()) {
         replication.send(command, [HEADER_ITERATOR.to_string().as_bytes(), dump.header()]);
     }
-    key.create(filter, F::RESERVED);
     super::expire_new(key, *expires_in_ms, replication);
     Ok(())
 }
@@ -134,16 +136,16 @@ fn bad_native_data(error: Error) -> ErrorReply {
 }
 
 pub(super) fn load_chunk<F: Filter>(call: &mut Call<'_>, iterator: i64) -> Outcome {
-    let chunk = call.args[3].as_ref();
+    let Call { args, reply, budget, replication, .. } = *call;
+    let chunk = args[3].as_ref();
     let mut key = call.keys.write::<F>()?;
-    let layout_before = key.contents_mut().map(|contents| contents.layout());
-    let changed = match (key.contents_mut(), iterator) {
+    let was_replicated = match (key.contents_mut(), iterator) {
         (None, HEADER_ITERATOR) => {
-            key.set(Contents::from_header(chunk, call.budget).map_err(|error| match error {
+            key.set(Contents::from_header(chunk, budget).map_err(|error| match error {
                 Error::OverLimit { .. } => error.into(),
                 _ if is_native_header(chunk) => bad_native_data(error),
                 _ => F::load_error(LoadFault::BadHeader(chunk)).into(),
-            })?);
+            })?)?;
             true
         }
         (None, _) => return Err(F::MISSING.into()),
@@ -151,29 +153,61 @@ pub(super) fn load_chunk<F: Filter>(call: &mut Call<'_>, iterator: i64) -> Outco
             return Err(F::load_error(LoadFault::HeaderForExistingKey).into());
         }
         (Some(contents), _) => {
-            contents.load_chunk(iterator, chunk, call.budget).map_err(|error| match error {
-                ChunkError::Native(error @ Error::OverLimit { .. }) => error.into(),
-                ChunkError::Native(error) => bad_native_data(error),
-                _ => F::load_error(LoadFault::BadData(error)).into(),
-            })?
+            let was_whole = matches!(contents, Contents::Complete(_));
+            let was_replicated = matches!(contents, Contents::Partial(it) if it.is_replicated);
+            let budget = ValueBudget::new::<F>(budget, contents.final_layout());
+            let changed =
+                contents.load_chunk(iterator, chunk, &budget).map_err(|error| match error {
+                    ChunkError::Native(error @ (Error::OverLimit { .. } | Error::Invalid(_))) => {
+                        error.into()
+                    }
+                    ChunkError::Native(error) => bad_native_data(error),
+                    _ => F::load_error(LoadFault::BadData(error)).into(),
+                })?;
+            if !changed {
+                return reply.ok();
+            }
+            if !was_whole && matches!(contents, Contents::Complete(_)) {
+                key.finish_loading();
+            }
+            was_replicated
         }
     };
-    if let Some(contents) = key.contents_mut().filter(|_| changed) {
-        let (layout, final_layout) = (contents.layout(), contents.final_layout());
-        if layout_before.is_some_and(|before| before != layout) {
-            // Native chunks have made a peer's value, which has another data type.
-            let whole = contents.take();
-            key.set(whole);
+    replicate_chunk(&mut key, was_replicated, replication);
+    key.commit(F::CHUNK_LOADED);
+    reply.ok()
+}
+
+/// valkey-bloom has no chunks. So while it may be a replica, a filter in its layout is replicated only
+/// once it is whole. That can change in mid-load, and `was_replicated` says whether the chunks so far were.
+fn replicate_chunk<F: Filter>(
+    key: &mut Key<'_, F>,
+    was_replicated: bool,
+    replication: Replication<'_>,
+) {
+    let Some(contents) = key.contents_mut().filter(|it| it.final_layout() == Layout::Valkey) else {
+        return replication.verbatim();
+    };
+    let takes_chunks = !replication.needs_translation(Layout::Valkey);
+    if let Contents::Partial(partial) = contents {
+        partial.is_replicated = takes_chunks;
+        if !takes_chunks {
+            return;
         }
-        // A peer that has no chunks gets the value once it is whole.
-        match final_layout == Layout::Valkey && call.replication.needs_translation(final_layout) {
-            false => call.replication.verbatim(),
-            true if layout == final_layout => call.replication.send_value(&key),
-            true => {}
-        }
-        key.commit(F::CHUNK_LOADED);
     }
-    call.reply.ok()
+    if takes_chunks && was_replicated {
+        replication.verbatim()
+    } else {
+        replication.send_value(key)
+    }
+}
+
+/// Is a filter with these statistics as `RESET` would leave it? A merge or a load may have set bits
+/// that are not counted, so the arrays are read too.
+pub(super) fn is_reset(filter: &impl Filter, stats: &Stats) -> bool {
+    (stats.items, stats.layers, stats.is_static) == (0, 1, false)
+        && filter.clock().is_none_or(|clock| clock.tick == 0)
+        && filter.dump().is_some_and(|dump| dump.has_only_zeros())
 }
 
 /// `time_ms` is for a filter with a window.

@@ -10,9 +10,8 @@ mod sketch;
 pub(super) mod tdigest;
 pub(super) mod topk;
 
-use std::ffi::CStr;
-
-use super::host::{Arg, Call, Key, Replication, Value, now_ms};
+use super::host::{Arg, Call, Key, NO_WORDS, Replication, Value, now_ms};
+use crate::base::pace::Now;
 use crate::protocol::{ErrorReply, Outcome};
 
 const FAST: &str = "readonly fast";
@@ -36,14 +35,33 @@ fn expire_new<T: Value>(key: &mut Key<'_, T>, in_ms: Option<i64>, replication: R
     }
 }
 
-/// `RESET`, which RedisBloom lacks for all but t-digests.
-fn reset<T: Value>(call: &mut Call<'_>, event: &CStr, empty: fn(&mut T)) -> Outcome {
-    let mut key = call.keys.write()?;
-    empty(key.value_mut()?);
-    match call.replication.needs_translation(key.value()?.layout()) {
-        true => call.replication.send_value(&key),
-        false => call.replication.verbatim(),
+/// The `RESET` of any family.
+fn reset<T: Value>(call: &mut Call<'_>) -> Outcome {
+    let Call { reply, replication, .. } = *call;
+    let mut key = call.keys.write::<T>()?;
+    let value = key.value_mut()?;
+    // A replay always resets, because a native filter's stored bytes count every reset.
+    if value.is_reset() && !replication.is_replay() {
+        return reply.ok();
     }
-    key.commit(event);
-    call.reply.ok()
+    value.reset();
+    match !T::REDISBLOOM_HAS_RESET && replication.needs_translation(value.layout()) {
+        true => replication.send_value(&key),
+        false => replication.verbatim(),
+    }
+    key.commit(T::RESET.1);
+    reply.ok()
+}
+
+/// Comes before a client's add. A window that runs ahead of the server's clock returns to that
+/// clock once all its events have expired, since nothing is lost by emptying it then.
+#[inline]
+fn drop_lead<T: Value>(value: &mut T, now: Now, replication: Replication<'_>) {
+    // A smaller lead comes from the rounding and the adjustments of a sound clock.
+    const LEAD_MIN_MS: u64 = 1000;
+    let Some(clock) = value.clock() else { return };
+    if value.time_ms(now) > now.wall_ms + LEAD_MIN_MS && clock.has_expired_by(clock.present(now)) {
+        value.reset();
+        replication.send(T::RESET.0, NO_WORDS);
+    }
 }

@@ -6,7 +6,7 @@ use super::fields::{Field, send_fields};
 use crate::base::window::Sketch;
 use crate::protocol::sketch::{self as syntax, Options};
 use crate::protocol::{Outcome, TIMED_IN_VERBATIM_SCRIPT};
-use crate::server::host::{Call, Key, Replication, Value, now_ms};
+use crate::server::host::{Call, Key, Replication, Value, keep_pace, now, now_ms, read_time};
 use crate::storage::Contents;
 
 /// What differs between the families.
@@ -31,10 +31,12 @@ pub(super) fn create<S: Family>(
     sketch: S,
     options: Options,
     replication: Replication<'_>,
-) {
-    replication.send(S::CREATE, [sketch.size_args(), syntax::window_args(options.window)].concat());
-    key.create(sketch, S::CREATED);
+) -> Outcome {
+    let words = [sketch.size_args(), syntax::window_args(options.window)].concat();
+    key.create(sketch, S::CREATED)?;
+    replication.send(S::CREATE, words);
     super::expire_new(&mut key, options.expires_in_ms, replication);
+    Ok(())
 }
 
 /// The command that makes an empty sketch like this plain one. It is much shorter than a payload.
@@ -42,40 +44,54 @@ pub(super) fn creation<S: Family>(sketch: &S) -> (&'static CStr, Vec<Vec<u8>>) {
     (S::CREATE, sketch.size_args().into_iter().map(Vec::from).collect())
 }
 
-/// Only a sketch with a window reads the clock.
+/// Comes right before an add, once nothing else can refuse it, and says whether the sketch changed.
+/// The add commands have no room for a time. So a new slice is replicated ahead of them, and a replay
+/// never looks at its own clock.
 #[inline]
-pub(super) fn read_time(sketch: &impl Sketch) -> u64 {
-    sketch.clock().map_or(0, |_| now_ms() as u64)
-}
-
-/// Comes right before an add, once nothing else can refuse it. The add commands have no room for a
-/// time, so a new slice travels ahead of them, and a replay never looks at its own clock.
-#[inline]
-pub(super) fn open_slice<S: Family>(sketch: &mut S, replication: Replication<'_>) -> Outcome {
-    let Some(clock) = sketch.clock().filter(|_| !replication.is_replay()) else { return Ok(()) };
+pub(super) fn open_slice<S: Family>(sketch: &mut S, replication: Replication<'_>) -> Outcome<bool> {
+    if sketch.clock().is_none() || replication.is_replay() {
+        return Ok(false);
+    }
     if replication.is_in_verbatim_script() {
         return Err(TIMED_IN_VERBATIM_SCRIPT.into());
     }
-    let now_ms = now_ms() as u64;
-    if clock.at(now_ms) != clock {
-        sketch.advance(now_ms);
-        replication.send(S::ADVANCE, [now_ms.to_string()]);
+    let now = now();
+    super::drop_lead(sketch, now, replication);
+    let time_ms = sketch.time_ms(now);
+    let has_opened = advance_to(sketch, time_ms);
+    if has_opened {
+        replication.send(S::ADVANCE, [time_ms.to_string()]);
     }
-    Ok(())
+    Ok(has_opened)
+}
+
+/// Says whether that opened a slice.
+#[inline]
+fn advance_to(sketch: &mut impl Sketch, time_ms: u64) -> bool {
+    let opens = sketch.clock().is_some_and(|clock| clock.at(time_ms) != clock);
+    if opens {
+        sketch.advance(time_ms);
+        keep_pace(sketch, time_ms);
+    }
+    opens
 }
 
 pub(super) fn advance<S: Family>(call: &mut Call<'_>) -> Outcome {
     let mut key = call.keys.write::<S>()?;
     let sketch = key.value_mut()?;
-    let clock = sketch.clock().ok_or("ERR the key has no window")?;
+    sketch.clock().ok_or("ERR the key has no window")?;
     let at_ms =
         syntax::time(&call.args[2], (!call.replication.is_replay()).then(|| now_ms() as u64))?;
-    if clock.at(at_ms) != clock {
-        sketch.advance(at_ms);
+    if advance_to(sketch, at_ms) {
         call.replication.verbatim();
         key.commit(S::ADVANCED);
     }
     call.reply.ok()
+}
+
+/// Every write to a window moves its clock from 1970, and `RESET` takes it back.
+pub(super) fn is_unused_window(sketch: &impl Sketch) -> bool {
+    sketch.clock().is_some_and(|clock| clock.tick == 0) && sketch.stats(0).total == 0
 }
 
 /// The result of a merge.
@@ -97,14 +113,14 @@ pub(super) fn store<S: Family>(
     }
     let mut key = call.keys.write()?;
     if may_repeat && !is_timed {
-        key.set(Contents::Complete(sketch));
+        key.set(Contents::Complete(sketch))?;
         replication.verbatim();
         if S::MERGE_CLEARS_EXPIRY && replication.reaches_redisbloom() {
             replication.send_expiry(&key);
         }
     } else {
         sketch.before_save();
-        key.set(Contents::Complete(sketch));
+        key.set(Contents::Complete(sketch))?;
         replication.send_value(&key);
     }
     key.commit(S::MERGED);

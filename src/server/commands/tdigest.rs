@@ -2,16 +2,16 @@
 
 use std::ffi::CStr;
 
-use super::FIRST_SOURCE;
 use super::fields::{Field, send_fields};
-use super::sketch::{self, Family, Merged, open_slice, read_time};
+use super::sketch::{self, Family, Merged, open_slice};
+use super::{FIRST_SOURCE, reset};
 use crate::base::error::Error;
-use crate::base::window::Sketch;
+use crate::base::window::Timed;
 use crate::protocol::sketch::{options, split};
 use crate::protocol::tdigest::{self as syntax, refusal};
 use crate::protocol::{Outcome, redisbloom_error, to_args};
 use crate::server::host::{
-    Arg, Call, Command, Registration, Registry, Reply, Value, commands, now_ms,
+    Arg, Call, Command, Registration, Registry, Reply, Value, commands, now, read_time,
 };
 use crate::storage::Stored;
 use crate::tdigest::{Curve, Destination, TDigest};
@@ -24,7 +24,7 @@ pub(crate) static COMMANDS: &[Registration] = commands![
         .acl_fast().doc("O(1)", "Creates a t-digest"),
     Command::write("TDIGEST.ADD key value:num...", -3, add)
         .doc("O(values * log compression) amortised", "Adds observations"),
-    Command::write("TDIGEST.RESET key", 2, reset)
+    Command::write("TDIGEST.RESET key", 2, reset::<TDigest>)
         .acl_fast().doc("O(1)", "Empties a t-digest"),
     Command::write("TDIGEST.MERGE destination numkeys:int source... [COMPRESSION compression:int] [OVERRIDE]", -4, merge)
         .with_sources().doc("O(sources * compression * log compression)", "Merges t-digests"),
@@ -60,6 +60,15 @@ impl Value for TDigest {
     const FAMILY: &'static str = "tdigest";
     const MISSING: &'static str = "ERR T-Digest: key does not exist";
     const LOAD_CHUNK: Option<&'static CStr> = None;
+    const RESET: (&'static CStr, &'static CStr) = (c"TDIGEST.RESET", c"tdigest.reset");
+    const REDISBLOOM_HAS_RESET: bool = true;
+
+    fn is_reset(&self) -> bool {
+        let counts = self.counts(0);
+        let is_blank =
+            counts.merged_nodes == 0 && counts.unmerged_nodes == 0 && counts.compressions == 0;
+        is_blank && (self.clock().is_none() || sketch::is_unused_window(self))
+    }
 
     fn registry() -> &'static Registry {
         static REGISTRY: Registry = Registry::new();
@@ -95,7 +104,7 @@ fn create(call: &mut Call<'_>) -> Outcome {
         (syntax::create(sizes)?, options(rest, &call.replication.context())?);
     let digest = TDigest::new(compression, options.window, call.budget)
         .map_err(|error| redisbloom_error(error, "ERR T-Digest: allocation failed"))?;
-    sketch::create(key, digest, options, call.replication);
+    sketch::create(key, digest, options, call.replication)?;
     call.reply.ok()
 }
 
@@ -109,14 +118,6 @@ fn add(call: &mut Call<'_>) -> Outcome {
     digest.add(&values);
     call.replication.verbatim();
     key.commit(c"tdigest.add");
-    call.reply.ok()
-}
-
-fn reset(call: &mut Call<'_>) -> Outcome {
-    let mut key = call.keys.write::<TDigest>()?;
-    key.value_mut()?.reset();
-    call.replication.verbatim();
-    key.commit(c"tdigest.reset");
     call.reply.ok()
 }
 
@@ -134,11 +135,12 @@ fn merged(call: &Call<'_>) -> Outcome<Merged<TDigest>> {
     let kept = destination.filter(|it| it.is_kept).map(|it| it.digest.compression());
     let largest = sources.iter().fold(1, |largest, source| source.compression().max(largest));
     let compression = request.compression.or(kept).unwrap_or(largest);
-    let sketch = TDigest::merged(destination, &sources, compression, now_ms() as u64, call.budget)
-        .map_err(|error| match error {
+    let sketch = TDigest::merged(destination, &sources, compression, now(), call.budget).map_err(
+        |error| match error {
             Error::Overflow => OVERFLOW.into(),
             _ => redisbloom_error(error, "ERR T-Digest: allocation of destination digest failed"),
-        })?;
+        },
+    )?;
     Ok(Merged { sketch, is_timed: sources[0].clock().is_some() })
 }
 

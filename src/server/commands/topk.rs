@@ -3,13 +3,13 @@
 use std::ffi::CStr;
 
 use super::fields::{Field, send_fields};
-use super::sketch::{self, Family, Merged, open_slice, read_time};
+use super::sketch::{self, Family, Merged, open_slice};
 use super::{FIRST_SOURCE, pairs, reset};
-use crate::base::window::Sketch;
+use crate::base::window::Timed;
 use crate::protocol::sketch::{options, split};
 use crate::protocol::{Argument, ErrorReply, Outcome, redisbloom_error, topk as syntax};
 use crate::server::host::{
-    Arg, Call, Command, Key, Registration, Registry, Reply, Value, commands, now_ms,
+    Arg, Call, Command, Key, Registration, Registry, Reply, Value, commands, now, read_time,
 };
 use crate::storage::Stored;
 use crate::topk::TopK;
@@ -30,7 +30,7 @@ pub(crate) static COMMANDS: &[Registration] = commands![
         .doc("O(k log k)", "Lists the most frequent items"),
     Command::write("TOPK.MERGE destination numkeys:int source...", -4, merge).since("0.2.0")
         .with_sources().doc("O(sources * size)", "Stores the merge of Top-Ks of one size"),
-    Command::write("TOPK.RESET key", 2, |call| reset(call, c"topk.reset", TopK::reset))
+    Command::write("TOPK.RESET key", 2, reset::<TopK>)
         .flags("write").doc("O(size)", "Empties a Top-K, keeping its sizes and expiry"),
     Command::read("TOPK.INFO key", 2, info)
         .acl_fast().dont_cache().doc("O(1)", "Describes a Top-K"),
@@ -44,6 +44,11 @@ impl Value for TopK {
     const FAMILY: &'static str = "topk";
     const MISSING: &'static str = "TopK: key does not exist";
     const LOAD_CHUNK: Option<&'static CStr> = None;
+    const RESET: (&'static CStr, &'static CStr) = (c"TOPK.RESET", c"topk.reset");
+
+    fn is_reset(&self) -> bool {
+        self.is_blank() || sketch::is_unused_window(self)
+    }
 
     fn registry() -> &'static Registry {
         static REGISTRY: Registry = Registry::new();
@@ -76,7 +81,7 @@ fn reserve(call: &mut Call<'_>) -> Outcome {
         .map_err(|it| {
             redisbloom_error(it, "ERR Insufficient memory to create topk data structure")
         })?;
-    sketch::create(key, topk, options, call.replication);
+    sketch::create(key, topk, options, call.replication)?;
     call.reply.ok()
 }
 
@@ -140,7 +145,7 @@ fn merged(call: &Call<'_>) -> Outcome<Merged<TopK>> {
     call.keys.read::<TopK>(1)?;
     let keys = call.keys.sources(FIRST_SOURCE..FIRST_SOURCE + count)?;
     let sources = keys.iter().map(Key::value).collect::<Outcome<Vec<_>>>()?;
-    let sketch = TopK::merged(&sources, now_ms() as u64, call.budget)?;
+    let sketch = TopK::merged(&sources, now(), call.budget)?;
     Ok(Merged { is_timed: sketch.clock().is_some(), sketch })
 }
 

@@ -27,7 +27,7 @@ impl<'a> Call<'a> {
     ) -> Self {
         Self {
             args,
-            keys: Keys { ctx, args, committed: &progress.committed },
+            keys: Keys { ctx, args, limits: budget, committed: &progress.committed },
             reply: Reply { ctx, progress },
             budget,
             replication: Replication { ctx, key: &args[1] },

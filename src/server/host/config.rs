@@ -44,7 +44,7 @@ impl Module {
     /// be its registered default, or `CONFIG REWRITE` would write it down. So it comes last.
     fn add_cf_expansion(&self) -> Result<(), String> {
         let loaded = settings();
-        let shown = Some(loaded.cf_expansion_for(loaded.layout));
+        let shown = Some(loaded.cf_expansion_shown());
         put_in_force(Settings { cf_expansion: shown, ..loaded });
         self.register(&CF_EXPANSION, &loaded)?;
         // The server reads the present value only to compare it with one from its config.

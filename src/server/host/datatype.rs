@@ -11,6 +11,7 @@ use redis_module::raw::{
     RedisModuleTypeMethods,
 };
 
+use super::admission::{Admitted, ValueBudget};
 use super::alloc::is_the_servers;
 use super::c_string;
 use super::dispatch::Registration;
@@ -105,11 +106,12 @@ unsafe extern "C" fn rdb_load<T: Value, const LAYOUT: u8>(
     let load = || {
         let format = T::FORMATS.iter().find(|format| format.layout as u8 == LAYOUT);
         let format = format.expect("this loader was registered for one of the formats");
-        Contents::load(format, version as u32, &mut Rdb(io), &Limits::new(Origin::Callback(key)))
+        let limits = Limits::new(Origin::Callback(key));
+        Admitted::new(Contents::load(format, version as u32, &mut Rdb(io), &limits)?, &limits)
     };
     let panicked = Err(Error::Corrupt("the loader failed"));
     match catch_unwind(AssertUnwindSafe(load)).unwrap_or(panicked) {
-        Ok(contents) => Entry::into_raw(contents).cast(),
+        Ok(admitted) => Entry::into_raw(admitted).cast(),
         Err(error) => {
             // `RESTORE` only says "Bad data format", so the cause goes to the log.
             let text = c_string(&format!("Cannot load a {} value: {error}", T::FAMILY));
@@ -189,10 +191,14 @@ unsafe extern "C" fn copy<T: Value>(
     // SAFETY: the server passes a value of this type.
     let contents = unsafe { contents::<T>(entry) };
     // `clone` aborts if it gets no memory, so first check that the allocator has this much.
-    let budget = Limits::new(Origin::Callback(to));
+    let limits = Limits::new(Origin::Callback(to));
+    let budget = ValueBudget::new::<T>(&limits, contents.final_layout());
     let room = budget.allow(0, contents.bytes()).and_then(|()| zeroed::<u8>(contents.bytes()));
-    match std::hint::black_box(room).map(drop) {
-        Ok(()) => Entry::into_raw(contents.clone()).cast(),
+    match std::hint::black_box(room)
+        .map(drop)
+        .and_then(|()| Admitted::new(contents.clone(), &limits))
+    {
+        Ok(admitted) => Entry::into_raw(admitted).cast(),
         Err(_) => null_mut(),
     }
 }

@@ -1,7 +1,7 @@
 //! Registering commands, and the way from the server into a handler.
 
 use std::collections::HashSet;
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 
 use redis_module::raw::{RedisModuleCtx, RedisModuleString};
 
@@ -16,6 +16,10 @@ use super::{OK, c_string, cluster, command_docs, info};
 use crate::protocol::{Argument, ErrorReply, Outcome, contain_panic};
 
 const CROSS_SLOT: &str = "CROSSSLOT Keys in request don't hash to the same slot";
+
+const NO_ACL_CATEGORIES: &CStr = c"rustbloom's commands are in no ACL category, because this server is \
+older than Redis 7.2. A user with -@write can still run BF.ADD, BF.RESET and every other write: deny \
+them by name.";
 
 type Entry = unsafe extern "C" fn(*mut RedisModuleCtx, *mut *mut RedisModuleString, c_int) -> c_int;
 
@@ -51,6 +55,13 @@ macro_rules! commands {
 pub(crate) use commands;
 
 impl Module {
+    pub(crate) fn warn_of_acls(&self) {
+        // SAFETY: only tests the pointer, which Redis 7.2 brought.
+        if unsafe { optional_api!(RedisModule_SetCommandACLCategories) }.is_none() {
+            self.warn(NO_ACL_CATEGORIES);
+        }
+    }
+
     /// Registers a family's commands under its ACL category. Of rows with one name, the first counts.
     pub(super) fn add_commands(
         &self,

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use redis_module::raw::RedisModuleInfoCtx;
 
 use super::module::Module;
-use super::{OK, c_string, memory, registry};
+use super::{OK, c_string, layout, log, memory, registry};
 
 /// A section's name, and the name and count of each field.
 pub(crate) type Section = (&'static CStr, Vec<(&'static str, u64)>);
@@ -34,15 +34,7 @@ pub(super) fn report_refused_replay(what: &str, key: Option<&[u8]>, cause: &str)
     let text = c_string(&format!(
         "rustbloom refused {what} on the key \"{key}\" from a primary or a file: {cause}"
     ));
-    // SAFETY: the server allows a null context, and `%s` takes a C string.
-    unsafe {
-        api!(RedisModule_Log)(
-            std::ptr::null_mut(),
-            c"warning".as_ptr(),
-            c"%s".as_ptr(),
-            text.as_ptr(),
-        )
-    };
+    log(c"warning", &text);
 }
 
 impl Module {
@@ -64,6 +56,7 @@ unsafe extern "C" fn write_sections(ctx: *mut RedisModuleInfoCtx, _for_crash_rep
     };
     if is_wanted(c"rustbloom") {
         add("rustbloom_version", &env!("CARGO_PKG_VERSION"));
+        add("layout", &layout::in_force().show());
         add("vector_path", &crate::cpu::kernel_name());
         for data_type in registry::all_types() {
             let (prefix, (keys, bytes)) = (data_type.info_prefix(), data_type.totals());

@@ -8,11 +8,13 @@ use std::ptr::null_mut;
 
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleKey};
 
-use super::now_ms;
+use super::admission::Admitted;
+use super::clock::now_ms;
+use super::limits::Limits;
 use super::registry::{Entry, Tally, Value};
 use super::string::Arg;
 use crate::protocol::{ErrorReply, Outcome, WRONG_TYPE};
-use crate::storage::Contents;
+use crate::storage::{Contents, Layout};
 
 const READ: c_int = raw::REDISMODULE_READ as _;
 const WRITE: c_int = raw::REDISMODULE_WRITE as _;
@@ -23,6 +25,7 @@ const EVENT_CLASSES: c_int = raw::REDISMODULE_NOTIFY_GENERIC | raw::REDISMODULE_
 pub(crate) struct Keys<'a> {
     pub(super) ctx: *mut RedisModuleCtx,
     pub(super) args: &'a [Arg],
+    pub(super) limits: &'a Limits,
     pub(super) committed: &'a Cell<bool>,
 }
 
@@ -73,6 +76,7 @@ impl Keys<'_> {
             Key {
                 ctx,
                 name,
+                limits: self.limits,
                 handle,
                 entry,
                 created: None,
@@ -90,6 +94,7 @@ pub(crate) struct Writable;
 pub(crate) struct Key<'a, T: Value, Access = Writable> {
     ctx: *mut RedisModuleCtx,
     name: &'a Arg,
+    limits: &'a Limits,
     handle: *mut RedisModuleKey,
     entry: *mut Entry<T>,
     /// The event of a creation that is yet to be announced.
@@ -186,22 +191,53 @@ impl<T: Value> Key<'_, T> {
     }
 
     /// Stores a new value. `event` goes out when the key is closed, even after an error.
-    pub(crate) fn create(&mut self, value: T, event: &'static CStr) {
-        self.set(Contents::Complete(value));
+    pub(crate) fn create(&mut self, value: T, event: &'static CStr) -> Outcome {
+        self.set(Contents::Complete(value))?;
         self.created = Some(event);
+        Ok(())
     }
 
-    /// Creates the key, or replaces its value and keeps its expiry.
-    pub(crate) fn set(&mut self, contents: Contents<T>) {
+    /// Creates the key, or replaces its value. An error leaves the key as it was.
+    pub(crate) fn set(&mut self, contents: Contents<T>) -> Outcome {
+        let is_same_type = self.contents().is_some_and(|old| old.layout() == contents.layout());
+        let admitted = Admitted::new(contents, self.limits)?;
+        match self.contents_mut().filter(|_| is_same_type) {
+            Some(old) => *old = admitted.into_contents(),
+            None => self.set_entry(admitted),
+        }
+        Ok(())
+    }
+
+    /// Follows a chunk that has made a half-loaded value whole.
+    pub(crate) fn finish_loading(&mut self) {
+        let Some(contents) = self.contents_mut() else { return };
+        let admitted = Admitted::again(contents.take());
+        // Native chunks may have made a value of another module, which has another data type.
+        match admitted.layout() {
+            Layout::Native => *contents = admitted.into_contents(),
+            _ => self.set_entry(admitted),
+        }
+    }
+
+    /// The server gives a key another data type only by deleting it and making it anew. Its expiry
+    /// and its count for LFU eviction are carried over.
+    fn set_entry(&mut self, admitted: Admitted<T>) {
         let expiry = self.expires_at_ms();
-        self.entry = Entry::into_raw(contents);
-        self.counted = self.tally();
-        // SAFETY: the entry was just made, and the key is open for writing. The server frees the
-        // old value and owns the new.
+        let mut frequency = -1;
+        // SAFETY: the key is open for writing, and has a value when it is asked for its frequency,
+        // which stays -1 under other policies. The server frees the old value and owns the new.
         unsafe {
+            if self.exists() {
+                api!(RedisModule_GetLFU)(self.handle, &mut frequency);
+            }
+            self.entry = Entry::into_raw(admitted);
             let data_type = (*self.entry).data_type().handle();
             api!(RedisModule_ModuleTypeSetValue)(self.handle, data_type, self.entry.cast());
+            if frequency >= 0 {
+                api!(RedisModule_SetLFU)(self.handle, frequency);
+            }
         }
+        self.counted = self.tally();
         if let Some(at_ms) = expiry {
             self.expire_at_ms(at_ms);
         }

@@ -53,7 +53,10 @@ impl Limits {
         if flags & MAXMEMORY == 0 {
             return Ok(());
         }
-        // Only fresh figures from `INFO` may refuse, and a command reads them at most once.
+        if let Some(memory) = Memory::settled() {
+            return self.check_maxmemory(&memory, flags, held, more);
+        }
+        // Otherwise only fresh figures from `INFO` may refuse, and a command reads them at most once.
         if more <= RECENT_INFO_UP_TO_BYTES || self.has_read_info.get() {
             let verdict = self.check_maxmemory(&Memory::recent(), flags, held, more);
             if verdict.is_ok() || self.has_read_info.get() {

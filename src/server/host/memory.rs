@@ -1,16 +1,19 @@
 //! What the server says of its memory, and how much of it eviction could free.
 
-use std::ffi::{CStr, c_void};
-use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent, RedisModuleServerInfoData};
-
-use super::{Module, c_string, huge_pages};
+use super::c_string;
+use super::server_info::ServerInfo;
 
 /// `INFO` has a field for each database, and the module API cannot list fields.
 const DATABASES_READ: usize = 256;
+
+/// After this many readings in one turn of the server's timer, the last one is trusted even to refuse.
+const READS_PER_TURN: u32 = 4;
+
+/// A share of `maxmemory`. If the memory in use moves by more, the limit itself may have been changed.
+const RATIO_DRIFT_MAX: f32 = 1.0 / 256.0;
 
 /// The values of all our types, and what the allocator charges for them.
 pub(super) static OUR_KEYS: AtomicU64 = AtomicU64::new(0);
@@ -31,6 +34,11 @@ fn recent() -> MutexGuard<'static, Option<Memory>> {
     RECENT.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+fn used_ratio() -> f32 {
+    // SAFETY: takes no arguments.
+    unsafe { api!(RedisModule_GetUsedMemoryRatio)() }
+}
+
 /// The figures that only `INFO` has. Reading them takes 30 µs, ten times a short command.
 #[derive(Clone, Copy)]
 pub(super) struct Memory {
@@ -40,6 +48,10 @@ pub(super) struct Memory {
     pub(super) startup: u64,
     /// Known under a `volatile-*` policy, where only keys that expire can be evicted.
     keyspace: Option<Keyspace>,
+    /// The share of the limit that was in use.
+    ratio: f32,
+    /// How many readings there have been in this turn of the timer, with this one.
+    reads_in_turn: u32,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -55,14 +67,26 @@ impl Memory {
         cached.unwrap_or_else(Self::read)
     }
 
+    /// The recent figures, if they are as good as fresh ones: they have been read again and again, as
+    /// under a stream of refused adds, and memory has hardly moved since.
+    pub(super) fn settled() -> Option<Self> {
+        let cached = *recent();
+        cached.filter(|it| {
+            it.reads_in_turn >= READS_PER_TURN && (it.ratio - used_ratio()).abs() <= RATIO_DRIFT_MAX
+        })
+    }
+
     pub(super) fn read() -> Self {
         READS.fetch_add(1, Relaxed);
-        let info = Info::section(c"memory");
+        let earlier_reads = recent().map_or(0, |memory| memory.reads_in_turn);
+        let info = ServerInfo::section(c"memory");
         let is_volatile = info.text(c"maxmemory_policy").starts_with("volatile");
         let memory = Self {
             limit: info.text(c"maxmemory").parse().unwrap_or(0),
             startup: info.text(c"used_memory_startup").parse().unwrap_or(0),
             keyspace: is_volatile.then(Keyspace::read),
+            ratio: used_ratio(),
+            reads_in_turn: earlier_reads + 1,
         };
         *recent() = Some(memory);
         memory
@@ -70,9 +94,7 @@ impl Memory {
 
     /// The bytes that count against the limit right now. This is cheap.
     pub(super) fn used(&self) -> u64 {
-        // SAFETY: takes no arguments.
-        let ratio = unsafe { api!(RedisModule_GetUsedMemoryRatio)() };
-        (f64::from(ratio) * self.limit as f64) as u64
+        (f64::from(used_ratio()) * self.limit as f64) as u64
     }
 
     /// Under an eviction policy: is there any key that it may evict?
@@ -100,7 +122,7 @@ impl Memory {
 impl Keyspace {
     /// Sums fields such as `db0:keys=5,expires=1,avg_ttl=0`.
     fn read() -> Self {
-        let (info, mut total) = (Info::section(c"keyspace"), Self::default());
+        let (info, mut total) = (ServerInfo::section(c"keyspace"), Self::default());
         for database in 0..DATABASES_READ {
             let field = info.text(&c_string(&format!("db{database}")));
             let count = |name| field.split(',').find_map(|it| it.strip_prefix(name)?.parse().ok());
@@ -111,40 +133,8 @@ impl Keyspace {
     }
 }
 
-struct Info(*mut RedisModuleServerInfoData);
-
-impl Info {
-    fn section(name: &CStr) -> Self {
-        // SAFETY: the server allows a null context.
-        Self(unsafe { api!(RedisModule_GetServerInfo)(null_mut(), name.as_ptr()) })
-    }
-
-    /// Empty if there is no such field.
-    fn text(&self, field: &CStr) -> &str {
-        // SAFETY: the answer is null, or a C string that lives as long as the section.
-        unsafe {
-            let text = api!(RedisModule_ServerInfoGetFieldC)(self.0, field.as_ptr());
-            if text.is_null() { "" } else { CStr::from_ptr(text).to_str().unwrap_or("") }
-        }
-    }
-}
-
-impl Drop for Info {
-    fn drop(&mut self) {
-        // SAFETY: the section is freed once, with the context that it was made with.
-        unsafe { api!(RedisModule_FreeServerInfo)(null_mut(), self.0) };
-    }
-}
-
-impl Module {
-    pub(crate) fn watch_memory(&self) {
-        self.subscribe(raw::REDISMODULE_EVENT_CRON_LOOP, on_timer);
-    }
-}
-
 /// The timer never runs inside a transaction, so the server has had its chance to evict.
-extern "C" fn on_timer(_: *mut RedisModuleCtx, _: RedisModuleEvent, _: u64, _: *mut c_void) {
+pub(super) fn tick() {
     *recent() = None;
     OVERSHOOT.store(0, Relaxed);
-    huge_pages::tick();
 }

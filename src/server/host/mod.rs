@@ -23,8 +23,10 @@ macro_rules! api {
     };
 }
 
+mod admission;
 mod alloc;
 mod call;
+mod clock;
 mod cluster;
 mod command;
 mod command_docs;
@@ -35,6 +37,7 @@ mod huge_pages;
 mod info;
 mod io;
 mod key;
+mod layout;
 mod limits;
 mod memory;
 mod module;
@@ -43,9 +46,14 @@ mod registry;
 mod replication;
 mod reply;
 mod rewrite;
+mod second_load;
+mod server_info;
 mod string;
+mod timer;
 
+pub(super) use admission::ValueBudget;
 pub(super) use call::Call;
+pub(super) use clock::{keep_pace, now, now_ms, read_time};
 pub(super) use command::Command;
 pub(super) use config::settings;
 pub(super) use dispatch::{Registration, Row, commands};
@@ -67,6 +75,13 @@ const ERR: c_int = raw::REDISMODULE_ERR as _;
 /// Our own text for the server. It never holds a zero byte.
 fn c_string(text: &str) -> CString {
     CString::new(text).unwrap_or_default()
+}
+
+fn log(level: &CStr, text: &CStr) {
+    // SAFETY: the server allows a null context, and `%s` takes a C string.
+    unsafe {
+        api!(RedisModule_Log)(std::ptr::null_mut(), level.as_ptr(), c"%s".as_ptr(), text.as_ptr())
+    };
 }
 
 /// For a function that the crate's header lacks.
@@ -93,10 +108,4 @@ pub(super) fn random_bytes<const N: usize>() -> [u8; N] {
     // SAFETY: the server writes that many bytes.
     unsafe { api!(RedisModule_GetRandomBytes)(bytes.as_mut_ptr(), N) };
     bytes
-}
-
-/// The server's clock, in milliseconds since 1970.
-pub(super) fn now_ms() -> i64 {
-    // SAFETY: takes no arguments.
-    unsafe { api!(RedisModule_Milliseconds)() }
 }

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_int, c_void};
 
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent, RedisModuleString};
 
-use super::{Arg, ERR, OK, c_string, function_named};
+use super::{Arg, ERR, OK, c_string, function_named, second_load};
 
 /// RedisBloom's name and version, which clients look for.
 const NAME: &CStr = c"bf";
@@ -14,7 +14,7 @@ const VERSION: c_int = 80_800;
 const VALKEY_ATOMIC_SLOT_MIGRATION: u32 = 1 << 5;
 
 const NAME_TAKEN: &CStr = c"rustbloom cannot load: the module name 'bf' is taken, by RedisBloom \
-(which Redis 8 bundles), valkey-bloom or rustbloom itself. Remove that module's loadmodule line, or \
+(which Redis 8 bundles), valkey-bloom, or rustbloom itself from another file or with other arguments. Remove that module's loadmodule line, or \
 in the official Redis image replace redisbloom.so with librustbloom.so, and restart.";
 
 type EventCallback = unsafe extern "C" fn(*mut RedisModuleCtx, RedisModuleEvent, u64, *mut c_void);
@@ -54,12 +54,20 @@ impl Module {
         // before our first allocation, as the allocator needs.
         let loaded = unsafe {
             let api_version = raw::REDISMODULE_APIVER_1 as c_int;
-            if raw::Export_RedisModule_Init(ctx, NAME.as_ptr(), VERSION, api_version) != OK {
+            let init = |name: &CStr| {
+                raw::Export_RedisModule_Init(ctx, name.as_ptr(), VERSION, api_version)
+            };
+            let load_arguments = Arg::slice(argv, argc);
+            if init(NAME) != OK {
+                if let Some(name) = second_load::placeholder_name(load_arguments) {
+                    return init(&name);
+                }
                 module.warn(NAME_TAKEN);
                 return ERR;
             }
+            second_load::begin_startup(load_arguments);
             module.prepare();
-            load(&module, Arg::slice(argv, argc))
+            load(&module, load_arguments)
         };
         let Err(message) = loaded else { return OK };
         module.warn(&c_string(&format!("rustbloom cannot load: {message}")));
@@ -88,7 +96,7 @@ impl Module {
         unsafe { api!(RedisModule_SubscribeToServerEvent)(self.ctx, event, Some(callback)) };
     }
 
-    fn warn(&self, text: &CStr) {
+    pub(super) fn warn(&self, text: &CStr) {
         // SAFETY: the context is the load's, and `%s` takes a C string.
         unsafe {
             api!(RedisModule_Log)(self.ctx, c"warning".as_ptr(), c"%s".as_ptr(), text.as_ptr())

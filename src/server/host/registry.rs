@@ -6,24 +6,45 @@ use std::sync::{OnceLock, PoisonError, RwLock};
 
 use redis_module::raw::RedisModuleType;
 
+use super::admission::Admitted;
 use super::memory::{OUR_BYTES, OUR_KEYS};
 use crate::base::array::charged;
+use crate::base::error::Result;
 use crate::base::heap::HeapBlocks;
+use crate::base::window::Timed;
 use crate::storage::{Contents, Layout, Stored};
 
 pub(crate) type Tally = [u64; 3];
 
 /// A family of values, as the server needs to know it.
-pub(crate) trait Value: Stored + HeapBlocks {
+pub(crate) trait Value: Stored + HeapBlocks + Timed {
     /// The name of the ACL category, and the start of `INFO` fields.
     const FAMILY: &'static str;
     /// The error for a key that does not exist.
     const MISSING: &'static str;
     /// The command that loads a chunk, if there is one.
     const LOAD_CHUNK: Option<&'static CStr>;
+    /// The command that empties a value, and its keyspace event.
+    const RESET: (&'static CStr, &'static CStr);
+    const REDISBLOOM_HAS_RESET: bool = false;
+    /// Only filters are loaded in chunks.
+    const IS_FILTER: bool = Self::LOAD_CHUNK.is_some();
 
     /// The family's own static registry.
     fn registry() -> &'static Registry;
+
+    /// Is it as `RESET` would leave it?
+    fn is_reset(&self) -> bool;
+
+    /// The layout of the module that can read it. `Native` if only rustbloom can.
+    fn reader(&self) -> Layout {
+        self.layout()
+    }
+
+    /// A limit of the family's own on the bytes of one value. It holds for clients only.
+    fn check_size(_layout: Layout, _bytes: u64) -> Result<()> {
+        Ok(())
+    }
 
     /// The command, and the words after the key, that a rewrite takes in place of chunks or a payload.
     fn as_one_command(&self) -> Option<(&'static CStr, Vec<Vec<u8>>)> {
@@ -79,8 +100,7 @@ impl DataType {
 /// A family's data types, and counts over all its values.
 pub(crate) struct Registry {
     types: OnceLock<Vec<DataType>>,
-    /// Kept only on request, since every write pays for it.
-    tally: OnceLock<[AtomicU64; 3]>,
+    tally: [AtomicU64; 3],
     /// The blocks that defragmentation has left in place, and those that it has moved.
     pub(super) defragmented: [AtomicU64; 2],
 }
@@ -99,25 +119,22 @@ impl Registry {
     pub(crate) const fn new() -> Self {
         Self {
             types: OnceLock::new(),
-            tally: OnceLock::new(),
+            tally: [const { AtomicU64::new(0) }; 3],
             defragmented: [const { AtomicU64::new(0) }; 2],
         }
     }
 
-    /// Must come before the first value.
-    pub(crate) fn keep_tally(&self) {
-        self.tally.get_or_init(Default::default);
-    }
-
-    pub(crate) fn tally(&self) -> Option<Tally> {
-        self.tally.get().map(|sums| sums.each_ref().map(|sum| sum.load(Relaxed)))
+    pub(crate) fn tally(&self) -> Tally {
+        self.tally.each_ref().map(|sum| sum.load(Relaxed))
     }
 
     /// One value's tally has changed.
     #[inline]
     pub(super) fn retally(&self, old: Tally, new: Tally) {
-        for (index, sum) in self.tally.get().into_iter().flatten().enumerate() {
-            sum.fetch_add(new[index].wrapping_sub(old[index]), Relaxed);
+        for (index, sum) in self.tally.iter().enumerate() {
+            if new[index] != old[index] {
+                sum.fetch_add(new[index].wrapping_sub(old[index]), Relaxed);
+            }
         }
     }
 
@@ -158,8 +175,8 @@ pub(super) struct Entry<T: Value> {
 }
 
 impl<T: Value> Entry<T> {
-    pub(super) fn into_raw(contents: Contents<T>) -> *mut Self {
-        let mut entry = Box::new(Self { contents, counted: 0 });
+    pub(super) fn into_raw(admitted: Admitted<T>) -> *mut Self {
+        let mut entry = Box::new(Self { contents: admitted.into_contents(), counted: 0 });
         entry.data_type().keys.fetch_add(1, Relaxed);
         OUR_KEYS.fetch_add(1, Relaxed);
         entry.recount();
@@ -175,7 +192,7 @@ impl<T: Value> Entry<T> {
     #[inline]
     pub(super) fn tally(&self) -> Tally {
         match &self.contents {
-            Contents::Complete(value) if T::registry().tally.get().is_some() => value.tally(),
+            Contents::Complete(value) => value.tally(),
             _ => Tally::default(),
         }
     }

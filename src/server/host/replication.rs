@@ -6,6 +6,7 @@ use redis_module::raw::{RedisModuleCtx, RedisModuleString};
 
 use super::config::settings;
 use super::key::Key;
+use super::layout;
 use super::origin::{self, Origin};
 use super::registry::Value;
 use super::rewrite::rewrite;
@@ -29,7 +30,7 @@ impl Replication<'_> {
     /// What decides the meaning of a creation.
     pub(crate) fn context(self) -> Context {
         let (replayed, in_verbatim_script) = (self.is_replay(), self.is_in_verbatim_script());
-        Context { settings: settings(), replayed, in_verbatim_script }
+        Context { settings: settings(), layout: layout::in_force(), replayed, in_verbatim_script }
     }
 
     /// This call comes from the primary, the AOF or a slot migration.
@@ -44,7 +45,7 @@ impl Replication<'_> {
 
     /// A replica may be RedisBloom.
     pub(crate) fn reaches_redisbloom(self) -> bool {
-        matches!(settings().layout, LayoutName::RedisBloom)
+        layout::in_force() == LayoutName::RedisBloom
     }
 
     /// Must a command that this layout's own module lacks, on a value in it, travel as others?
@@ -52,7 +53,7 @@ impl Replication<'_> {
         match layout {
             Layout::Native => false,
             Layout::RedisBloom => self.reaches_redisbloom(),
-            Layout::Valkey => matches!(settings().layout, LayoutName::Valkey),
+            Layout::Valkey => layout::in_force() == LayoutName::Valkey,
         }
     }
 

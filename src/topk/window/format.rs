@@ -13,6 +13,7 @@ use super::{OVERHEAD_BYTES, Windowed};
 use crate::base::array::{Bytes, zeroed};
 use crate::base::budget::Budget;
 use crate::base::error::{Result, verify};
+use crate::base::pace::Pace;
 use crate::base::window::SliceClock;
 use crate::hash::murmur::hash32;
 use crate::storage::{Form, Sink, Source};
@@ -77,7 +78,8 @@ impl Form for Windowed {
         self.totals.clear();
         self.counts.clear();
         self.candidates.clear();
-        (self.clock.tick, self.keeper.generator.0, self.steps_left) = (0, 0, 0);
+        self.clock = SliceClock::new(self.clock.window);
+        (self.keeper.generator.0, self.steps_left) = (0, 0);
     }
 
     fn total(&self, now_ms: u64) -> u64 {
@@ -91,6 +93,10 @@ impl Form for Windowed {
     #[inline]
     fn clock(&self) -> Option<SliceClock> {
         Some(self.clock)
+    }
+
+    fn pace_mut(&mut self) -> Option<&mut Pace> {
+        Some(&mut self.clock.pace)
     }
 
     fn advance(&mut self, now_ms: u64) {

@@ -1,9 +1,9 @@
 //! The commands that create a Bloom filter, or add items to it.
 
-use super::limit::BloomLimit;
 use super::replies::Replies;
 use crate::base::budget::Budget;
 use crate::base::error::Error;
+use crate::base::window::Timed;
 use crate::bloom::valkey::DEGRADES;
 use crate::bloom::{AddTime, Bloom, BloomLayout, Spec};
 use crate::protocol::bloom::{self as syntax, Timing};
@@ -11,14 +11,18 @@ use crate::protocol::bulk::Blob;
 use crate::protocol::valkey::{self, ValkeyInsert};
 use crate::protocol::{IfMissing, Insert, Outcome};
 use crate::server::commands::bulk::{self, Answers};
+use crate::server::commands::drop_lead;
 use crate::server::commands::filter::{self, accepted, open_or_create};
-use crate::server::host::{Arg, Call, Key, NO_WORDS, Replication, Reply, now_ms};
+use crate::server::host::{
+    Arg, Call, Key, NO_WORDS, Replication, Reply, ValueBudget, keep_pace, now,
+};
 use crate::storage::{Layout, Stored};
 
 pub(super) fn reserve(call: &mut Call<'_>) -> Outcome {
     let Call { args, replication, .. } = *call;
-    let context = replication.context();
-    let new = valkey::reserve(args, &context).unwrap_or_else(|| syntax::reserve(args, &context))?;
+    let new = replication.context().parse_creation(|context| {
+        valkey::reserve(args, context).unwrap_or_else(|| syntax::reserve(args, context))
+    })?;
     replicate_valkey_creation(&filter::reserve::<Bloom>(call, new)?, replication, []);
     Ok(())
 }
@@ -27,12 +31,13 @@ pub(super) fn add(call: &mut Call<'_>, replies: Replies) -> Outcome {
     let Call { args, reply, budget, replication, .. } = *call;
     let mut key = open_or_create::<Bloom>(call, IfMissing::UseDefaults)?;
     let bloom = key.value_mut()?;
-    let (time, writes) = (add_time(bloom, Timing::default()), bloom.write_count());
+    let (time, writes) = (add_time(bloom, Timing::default(), replication), bloom.write_count());
     match bloom.insert(args[2].as_ref(), time, &limit_of(bloom, budget)) {
         Ok(is_new) => replies.flag(reply, is_new),
         Err(error) => _ = refuse_item(reply, replies, error),
     }
     if bloom.write_count() != writes {
+        keep_pace(bloom, time.now_ms);
         replicate(&key, replication, time, true, &args[2..]);
         replies.commit_add(key);
     }
@@ -48,20 +53,22 @@ pub(super) fn insert(call: &mut Call<'_>, replies: Replies) -> Outcome {
     let has_valkey_key =
         || call.keys.look_up::<Bloom>().value().is_ok_and(|it| it.layout() == Layout::Valkey);
     let (request, timing, is_portable) =
-        match valkey::insert(call.args, &context, has_valkey_key).transpose()? {
-            Some(ValkeyInsert { insert, timing, is_portable }) => {
-                (insert, timing, is_portable && has_valkey_key())
+        context.parse_creation(|context| {
+            match valkey::insert(call.args, context, has_valkey_key).transpose()? {
+                Some(ValkeyInsert { insert, timing, is_portable }) => {
+                    Ok((insert, timing, is_portable && has_valkey_key()))
+                }
+                None => syntax::insert(call.args, context)
+                    .map(|(insert, timing)| (insert, timing, false)),
             }
-            None => syntax::insert(call.args, &context)
-                .map(|(insert, timing)| (insert, timing, false))?,
-        };
+        })?;
     check_timing(call, &request.if_missing, timing)?;
     let Call { args, reply, budget, replication, .. } = *call;
     if context.replayed
         && let Some(bloom) = loaded_blob(&request, args, budget)
         && let Some(mut key) = call.keys.vacant()
     {
-        key.create(bloom, c"bloom.reserve");
+        key.create(bloom, c"bloom.reserve")?;
         replication.send(c"BF.LOAD", &args[request.items_from..]);
         return reply.ok();
     }
@@ -91,7 +98,7 @@ fn add_items(
     let Call { args, reply, budget, replication, .. } = *call;
     let mut key = open_or_create::<Bloom>(call, if_missing)?;
     let (bloom, items) = (key.value_mut()?, &args[items_from..]);
-    let (time, writes) = (add_time(bloom, timing), bloom.write_count());
+    let (time, writes) = (add_time(bloom, timing, replication), bloom.write_count());
 
     let may_end_early = replies.stops_at_any_error() || bloom.may_fill(items.len());
     if may_end_early {
@@ -118,6 +125,7 @@ fn add_items(
     }
 
     if bloom.write_count() != writes {
+        keep_pace(bloom, time.now_ms);
         replicate(
             &key,
             replication,
@@ -135,7 +143,8 @@ fn add_items(
 pub(super) fn bulk_add(call: &mut Call<'_>) -> Outcome {
     let Call { args, reply, budget, replication, .. } = *call;
     let (blob, options) = Blob::parse(&args[2..])?;
-    let (if_missing, timing) = syntax::bulk_options(options, &replication.context())?;
+    let (if_missing, timing) =
+        replication.context().parse_creation(|context| syntax::bulk_options(options, context))?;
     check_timing(call, &if_missing, timing)?;
     if blob.is_empty() {
         return bulk::add_nothing::<Bloom, _>(call, blob, &if_missing);
@@ -144,7 +153,7 @@ pub(super) fn bulk_add(call: &mut Call<'_>) -> Outcome {
     replicate_valkey_creation(&key, replication, []);
     let bloom = key.value_mut()?;
     let (time, writes, mut answers) =
-        (add_time(bloom, timing), bloom.write_count(), Answers::new(blob));
+        (add_time(bloom, timing, replication), bloom.write_count(), Answers::new(blob));
     let outcome = bloom.insert_each(blob.items(), time, &limit_of(bloom, budget), |it| {
         it.map(|is_new| answers.push(is_new))
     });
@@ -152,6 +161,7 @@ pub(super) fn bulk_add(call: &mut Call<'_>) -> Outcome {
     answers.send(reply, outcome.map_err(|error| Replies::RedisBloom.insert_error(error)));
 
     if bloom.write_count() != writes {
+        keep_pace(bloom, time.now_ms);
         if bloom.window().is_some() {
             bulk::replicate_prefix(
                 replication,
@@ -176,13 +186,22 @@ pub(super) fn bulk_add(call: &mut Call<'_>) -> Outcome {
     Ok(())
 }
 
-/// Only a filter with a window reads the clock.
+/// The time of this call's adds. Only a filter with a window reads the clock.
 #[inline]
-fn add_time(bloom: &Bloom, timing: Timing) -> AddTime {
-    bloom.window().map_or(AddTime::TIMELESS, |_| AddTime {
-        now_ms: timing.at_ms.unwrap_or_else(|| now_ms() as u64),
-        refresh: !timing.no_refresh,
-    })
+fn add_time(bloom: &mut Bloom, timing: Timing, replication: Replication<'_>) -> AddTime {
+    if bloom.window().is_none() {
+        return AddTime::TIMELESS;
+    }
+    let now = now();
+    let now_ms = if replication.is_replay() {
+        timing.at_ms.unwrap_or(bloom.time_ms(now))
+    } else {
+        if !timing.is_far_ahead(now.wall_ms) {
+            drop_lead(bloom, now, replication);
+        }
+        timing.time_ms(now.wall_ms, bloom.time_ms(now))
+    };
+    AddTime { now_ms, refresh: !timing.no_refresh }
 }
 
 /// Refuses an `AT` that would harm the window that the key has or is about to get.
@@ -190,20 +209,23 @@ fn check_timing(call: &Call<'_>, if_missing: &IfMissing<Spec>, timing: Timing) -
     if timing.at_ms.is_none() || call.replication.is_replay() {
         return Ok(());
     }
-    let (key, now_ms) = (call.keys.read::<Bloom>(1)?, now_ms() as u64);
+    let key = call.keys.read::<Bloom>(1)?;
+    let now = now();
     match (key.get()?, if_missing) {
-        (Some(bloom), _) => bloom.clock().map_or(Ok(()), |clock| {
-            let runs_ahead = clock.latest_ms() > now_ms + syntax::CLOCK_SKEW_MAX_MS;
-            timing.check(now_ms, runs_ahead || bloom.items(now_ms) == 0)
-        }),
-        (None, IfMissing::Create(new)) if new.spec.window.is_some() => timing.check(now_ms, true),
-        (None, _) => Ok(()),
+        (Some(bloom), _) if bloom.window().is_some() => {
+            let window_ms = bloom.time_ms(now);
+            timing.check(now.wall_ms, window_ms, bloom.items(window_ms) == 0)
+        }
+        (None, IfMissing::Create(new)) if new.spec.window.is_some() => {
+            timing.check(now.wall_ms, now.wall_ms, true)
+        }
+        _ => Ok(()),
     }
 }
 
 #[inline]
-fn limit_of<'a>(bloom: &Bloom, budget: &'a dyn Budget) -> BloomLimit<'a> {
-    BloomLimit { budget, is_valkey_layout: bloom.layout() == Layout::Valkey }
+fn limit_of<'a>(bloom: &Bloom, budget: &'a dyn Budget) -> ValueBudget<'a> {
+    ValueBudget::new::<Bloom>(budget, bloom.layout())
 }
 
 /// Answers for an item that did not go in. An error ends the batch.

@@ -1,7 +1,6 @@
 //! `BF.*`
 
 mod add;
-mod limit;
 mod read;
 mod replies;
 pub(crate) mod valkey;
@@ -17,11 +16,10 @@ use crate::protocol::{
     self, Argument, Context, NOT_FOUND, Outcome, TIMED_IN_VERBATIM_SCRIPT, bloom as syntax,
 };
 use crate::server::host::{
-    Call, Command, Key, Registration, Registry, Replication, Tally, Value, commands, random_bytes,
-    settings,
+    Call, Command, Key, Registration, Registry, Replication, Tally, Value, ValueBudget, commands,
+    random_bytes, settings,
 };
 use crate::storage::{ChunkError, Contents, Layout, Stored};
-use limit::BloomLimit;
 use replies::Replies::RedisBloom;
 
 // The commands that valkey-bloom has too.
@@ -62,7 +60,7 @@ pub(crate) static COMMANDS: &[Registration] = commands![
         .doc("O(items * layers)", "Looks up the items in one string, and answers with a byte for each"),
     Command::write("BF.MERGE destination numkeys:int source... [INTERSECT]", -4, merge)
         .with_sources().doc("O(sources * size)", "Stores the union or intersection of filters of one shape"),
-    Command::write("BF.RESET key", 2, |call| reset(call, c"bloom.reset", Bloom::reset))
+    Command::write("BF.RESET key", 2, reset::<Bloom>)
         .flags("write").doc("O(size)", "Empties a Bloom filter, keeping its parameters and expiry"),
     Command::read("BF.STATS key", 2, read::stats)
         .flags(FAST).acl_fast().dont_cache().doc("O(layers)", "Gives a Bloom filter's promised and estimated error rate"),
@@ -78,6 +76,15 @@ impl Value for Bloom {
     const FAMILY: &'static str = "bloom";
     const MISSING: &'static str = NOT_FOUND;
     const LOAD_CHUNK: Option<&'static CStr> = Some(c"BF.LOADCHUNK");
+    const RESET: (&'static CStr, &'static CStr) = (c"BF.RESET", c"bloom.reset");
+
+    fn is_reset(&self) -> bool {
+        !self.has_grown() && filter::is_reset(self, &self.stats(0))
+    }
+
+    fn check_size(layout: Layout, bytes: u64) -> Result<()> {
+        protocol::valkey::check_memory_limit(&settings(), layout == Layout::Valkey, bytes)
+    }
 
     fn is_past_reserve(&self) -> bool {
         self.has_grown()
@@ -115,13 +122,13 @@ impl Filter for Bloom {
 
     fn create(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
         let BloomLayout::Valkey { ratio, seed } = spec.layout else {
-            return Self::new(spec, &BloomLimit { budget, is_valkey_layout: false });
+            return Self::new(spec, &ValueBudget::new::<Self>(budget, Layout::Native));
         };
         if budget.limits_apply() {
             protocol::valkey::check_rate(spec)?;
         }
         let layout = BloomLayout::Valkey { ratio, seed: seed.or_else(|| Some(random_bytes())) };
-        Self::new(&Spec { layout, ..*spec }, &BloomLimit { budget, is_valkey_layout: true })
+        Self::new(&Spec { layout, ..*spec }, &ValueBudget::new::<Self>(budget, Layout::Valkey))
     }
 
     fn travels_with_items(&self) -> bool {
@@ -155,7 +162,7 @@ fn merge(call: &mut Call<'_>) -> Outcome {
     let (merged, replication) = (merged(call)?, call.replication);
     let as_typed = !replication.needs_translation(merged.layout());
     let mut key = call.keys.write()?;
-    key.set(Contents::Complete(merged));
+    key.set(Contents::Complete(merged))?;
     if as_typed {
         replication.verbatim()
     } else {

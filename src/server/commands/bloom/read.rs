@@ -1,19 +1,14 @@
 //! The commands that ask a Bloom filter, or describe it.
 
 use super::replies::Replies;
+use crate::base::window::Timed;
 use crate::bloom::{Bloom, LayerInfo};
 use crate::protocol::{Argument, ErrorReply, Outcome};
 use crate::server::commands::bulk::{self, Answers};
 use crate::server::commands::fields::{Field, send_fields};
 use crate::server::commands::filter::{send_chunk, stats_fields};
-use crate::server::host::{Call, now_ms};
+use crate::server::host::{Call, read_time};
 use crate::storage::Stored;
-
-/// Only a filter with a window reads the clock.
-#[inline]
-pub(super) fn read_time(bloom: &Bloom) -> u64 {
-    bloom.window().map_or(0, |_| now_ms() as u64)
-}
 
 pub(super) fn exists(call: &mut Call<'_>, replies: Replies) -> Outcome {
     let (key, item) = (replies.look_up(call)?, call.args[2].as_ref());
@@ -48,7 +43,7 @@ pub(super) fn bulk_exists(call: &mut Call<'_>) -> Outcome {
 pub(super) fn stats(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<Bloom>(1)?;
     let bloom = key.value()?;
-    let time_ms = bloom.clock().map(|clock| clock.tick_start_ms());
+    let time_ms = bloom.clock().map(|clock| clock.start_ms());
     send_fields(call.reply, &stats_fields(&bloom.stats(read_time(bloom)), time_ms))
 }
 

@@ -1,6 +1,6 @@
-//! What valkey-bloom has of its own: `BF.LOAD`, and under `replies valkey` its rows, `BF.INFO` and `INFO`.
+//! What valkey-bloom has of its own: `BF.LOAD`, its fields of `INFO`, and under `replies valkey` its rows
+//! and `BF.INFO`.
 
-use super::limit::BloomLimit;
 use super::replies::Replies::Valkey;
 use super::{ADD, CARD, EXISTS, INFO, INSERT, LOAD, MADD, MEXISTS, RESERVE, add, read};
 use crate::bloom::Bloom;
@@ -8,8 +8,10 @@ use crate::bloom::valkey::Chain;
 use crate::protocol::valkey::{USUAL_RATIO, load_error};
 use crate::protocol::{Argument, ErrorReply, Outcome};
 use crate::server::commands::fields::Field;
-use crate::server::host::{Call, Registration, Section, Value, commands, settings};
-use crate::storage::Stored;
+use crate::server::host::{
+    Call, Registration, Section, Value, ValueBudget, commands, read_time, settings,
+};
+use crate::storage::{Layout, Stored};
 
 static COMMANDS: &[Registration] = commands![
     RESERVE.for_valkey(-4, add::reserve),
@@ -25,16 +27,12 @@ static COMMANDS: &[Registration] = commands![
 
 /// The rows that take the place of the usual ones.
 pub(crate) fn choose_replies() -> &'static [Registration] {
-    if !settings().valkey_replies {
-        return &[];
-    }
-    Bloom::registry().keep_tally();
-    COMMANDS
+    if settings().valkey_replies { COMMANDS } else { &[] }
 }
 
 pub(crate) fn info_sections() -> Vec<Section> {
     let registry = Bloom::registry();
-    let Some([layers, items, capacity]) = registry.tally() else { return Vec::new() };
+    let [layers, items, capacity] = registry.tally();
     let ((keys, bytes), [misses, hits]) = (registry.totals(), registry.defragmented());
     let core = vec![
         ("bloom_total_memory_bytes", bytes),
@@ -52,11 +50,11 @@ pub(super) fn load(call: &mut Call<'_>) -> Outcome {
     if key.exists() {
         return Err("BUSYKEY Target key name already exists.".into());
     }
-    let budget = BloomLimit { budget: call.budget, is_valkey_layout: true };
+    let budget = ValueBudget::new::<Bloom>(call.budget, Layout::Valkey);
     key.create(
         Bloom::from_valkey_blob(call.args[2].as_ref(), &budget).map_err(load_error)?,
         c"bloom.reserve",
-    );
+    )?;
     call.replication.verbatim();
     call.reply.ok()
 }
@@ -78,9 +76,7 @@ fn info(call: &mut Call<'_>) -> Outcome {
         ("CAPACITY", c"Capacity", &|| Field::Count(bloom.capacity())),
         ("SIZE", c"Size", &|| Field::Count(bloom.bytes())),
         ("FILTERS", c"Number of filters", &|| Field::Count(bloom.layer_count())),
-        ("ITEMS", c"Number of items inserted", &|| {
-            Field::Count(bloom.items(read::read_time(bloom)))
-        }),
+        ("ITEMS", c"Number of items inserted", &|| Field::Count(bloom.items(read_time(bloom)))),
         ("ERROR", c"Error rate", &|| Field::Number(rate)),
         ("EXPANSION", c"Expansion rate", &|| {
             expansion.map_or(Field::Null, |by| Field::Count(by.into()))

@@ -44,7 +44,7 @@ pub(crate) static COMMANDS: &[Registration] = commands![
         .doc("O(items * tables)", "Adds the items in one string, and answers with a byte for each"),
     Command::read("CF.BULKEXISTS key (LINES|WIDTH width:int) blob [NOCREATE]", -4, read::bulk_exists)
         .doc("O(items * tables)", "Looks up the items in one string, and answers with a byte for each"),
-    Command::write("CF.RESET key", 2, |call| reset(call, c"cuckoo.reset", Cuckoo::reset))
+    Command::write("CF.RESET key", 2, reset::<Cuckoo>)
         .flags("write").doc("O(size)", "Empties a cuckoo filter, keeping its parameters and expiry"),
     Command::read("CF.STATS key", 2, read::stats)
         .flags(FAST).acl_fast().dont_cache().doc("O(tables)", "Gives a cuckoo filter's promised and estimated error rate"),
@@ -71,6 +71,11 @@ impl Value for Cuckoo {
     const FAMILY: &'static str = "cuckoo";
     const MISSING: &'static str = NOT_FOUND;
     const LOAD_CHUNK: Option<&'static CStr> = Some(c"CF.LOADCHUNK");
+    const RESET: (&'static CStr, &'static CStr) = (c"CF.RESET", c"cuckoo.reset");
+
+    fn is_reset(&self) -> bool {
+        self.deletes() == 0 && filter::is_reset(self, &self.stats())
+    }
 
     fn is_past_reserve(&self) -> bool {
         self.table_count() > 1
@@ -121,8 +126,9 @@ impl Filter for Cuckoo {
 }
 
 fn reserve(call: &mut Call<'_>) -> Outcome {
-    filter::reserve::<Cuckoo>(call, syntax::reserve(call.args, &call.replication.context())?)
-        .map(drop)
+    let new =
+        call.replication.context().parse_creation(|context| syntax::reserve(call.args, context))?;
+    filter::reserve::<Cuckoo>(call, new).map(drop)
 }
 
 fn loadchunk(call: &mut Call<'_>) -> Outcome {

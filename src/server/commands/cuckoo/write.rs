@@ -39,7 +39,7 @@ pub(super) fn add(call: &mut Call<'_>, mode: InsertMode) -> Outcome {
 
 pub(super) fn insert(call: &mut Call<'_>, mode: InsertMode) -> Outcome {
     let Call { args, reply, budget, replication, .. } = *call;
-    let request = syntax::insert(args, &replication.context())?;
+    let request = replication.context().parse_creation(|context| syntax::insert(args, context))?;
     let mut key = open_or_create::<Cuckoo>(call, request.if_missing)?;
     let (cuckoo, items) = (key.value_mut()?, &args[request.items_from..]);
 
@@ -85,7 +85,7 @@ pub(super) fn insert(call: &mut Call<'_>, mode: InsertMode) -> Outcome {
 pub(super) fn bulk_add(call: &mut Call<'_>) -> Outcome {
     let Call { args, reply, budget, replication, .. } = *call;
     let ((blob, options), context) = (Blob::parse(&args[2..])?, replication.context());
-    let if_missing = syntax::bulk_options(options, &context)?;
+    let if_missing = context.parse_creation(|context| syntax::bulk_options(options, context))?;
     if blob.is_empty() {
         return bulk::add_nothing::<Cuckoo, _>(call, blob, &if_missing);
     }
@@ -160,8 +160,12 @@ pub(super) fn mdel(call: &mut Call<'_>) -> Outcome {
 pub(super) fn compact(call: &mut Call<'_>) -> Outcome {
     let Call { reply, replication, .. } = *call;
     let mut key = open_existing(call, "Cuckoo filter was not found")?;
-    key.value_mut()?.compact();
-    replication.verbatim();
-    key.commit(c"cuckoo.compact");
+    let cuckoo = key.value_mut()?;
+    // A replay always compacts, because a native filter's stored bytes count every compaction.
+    if cuckoo.can_compact() || replication.is_replay() {
+        cuckoo.compact();
+        replication.verbatim();
+        key.commit(c"cuckoo.compact");
+    }
     reply.ok()
 }

@@ -19,7 +19,10 @@ static ARRAYS: [Array; ARRAYS_MAX] = [const { Array::new(0, 0) }; _];
 static USED: AtomicUsize = AtomicUsize::new(0);
 
 pub(super) enum Attempt {
-    NotReady,
+    /// The page cannot be resident before the process has had this many page faults in all.
+    NotReady {
+        before_faults: usize,
+    },
     Refused,
     Moved,
 }
@@ -30,6 +33,8 @@ pub(super) struct Array {
     next: AtomicUsize,
     end: AtomicUsize,
     refusals: AtomicUsize,
+    /// No attempt is made before the process has had this many page faults.
+    due_at_faults: AtomicUsize,
 }
 
 impl Array {
@@ -39,6 +44,7 @@ impl Array {
             next: AtomicUsize::new(first),
             end: AtomicUsize::new(end),
             refusals: AtomicUsize::new(0),
+            due_at_faults: AtomicUsize::new(0),
         }
     }
 
@@ -47,11 +53,17 @@ impl Array {
         Some(self.next.load(SeqCst)).filter(|&page| page < self.end.load(SeqCst))
     }
 
+    pub(super) fn is_due(&self, faults: usize) -> bool {
+        self.due_at_faults.load(SeqCst) <= faults
+    }
+
     /// Moves pages in order, up to one that has to wait for a later tick.
     pub(super) fn advance(&self, mut move_page: impl FnMut(usize) -> Attempt) {
         while let Some(page) = self.next_page() {
             match move_page(page) {
-                Attempt::NotReady => return,
+                Attempt::NotReady { before_faults } => {
+                    return self.due_at_faults.store(before_faults, SeqCst);
+                }
                 Attempt::Refused if self.refusals.fetch_add(1, SeqCst) < RETRIES_MAX => return,
                 Attempt::Refused => {}
                 Attempt::Moved => self.refusals.store(0, SeqCst),
@@ -62,6 +74,7 @@ impl Array {
 
     fn restart_at(&self, page: usize) {
         self.refusals.store(0, SeqCst);
+        self.due_at_faults.store(0, SeqCst);
         self.next.store(page, SeqCst);
     }
 }
@@ -134,7 +147,8 @@ mod tests {
 
     #[test]
     fn a_page_that_is_not_resident_is_never_given_up() {
-        let at_last = |nth| if nth > 500 { Attempt::Moved } else { Attempt::NotReady };
+        let at_last =
+            |nth| if nth > 500 { Attempt::Moved } else { Attempt::NotReady { before_faults: 0 } };
         assert_eq!(settle(&Array::new(5, 7), at_last), [vec![5; 501], vec![6]].concat());
     }
 }

@@ -11,7 +11,7 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use super::arrays::{self, Attempt};
-use super::{Advice, ONCE_RESIDENT, PAGE_BYTES, Relaxed, advise};
+use super::{Advice, ONCE_RESIDENT, PAGE_BYTES, Relaxed, advise, page_faults};
 
 const SMALL_PAGE_BYTES: usize = 4 << 10;
 
@@ -51,7 +51,8 @@ fn start() -> Option<Thread> {
 }
 
 fn move_resident_pages(pagemap: &File) {
-    for array in arrays::unsettled() {
+    let faults = page_faults();
+    for array in arrays::unsettled().filter(|array| array.is_due(faults)) {
         array.advance(|page| {
             let (began, attempt) = (Instant::now(), move_page(pagemap, page));
             thread::sleep(REST_MAX.min(began.elapsed() * REST_FACTOR));
@@ -61,18 +62,23 @@ fn move_resident_pages(pagemap: &File) {
 }
 
 fn move_page(pagemap: &File, page: usize) -> Attempt {
-    if !ONCE_RESIDENT.load(Relaxed) || !is_resident(pagemap, page) {
-        Attempt::NotReady
-    } else if advise(page..page + 1, Advice::Collapse) {
-        Attempt::Moved
-    } else {
-        Attempt::Refused
+    if !ONCE_RESIDENT.load(Relaxed) {
+        return Attempt::NotReady { before_faults: 0 };
+    }
+    // Each missing page takes a fault to become resident. So an idle server is not looked at again.
+    let faults = page_faults();
+    match missing_small_pages(pagemap, page) {
+        0 if advise(page..page + 1, Advice::Collapse) => Attempt::Moved,
+        0 => Attempt::Refused,
+        missing => Attempt::NotReady { before_faults: faults + missing },
     }
 }
 
-fn is_resident(pagemap: &File, page: usize) -> bool {
+fn missing_small_pages(pagemap: &File, page: usize) -> usize {
     let mut entries = [0_u64; PAGE_BYTES / SMALL_PAGE_BYTES];
     let offset = (page * size_of_val(&entries)) as u64;
-    pagemap.read_exact_at(bytemuck::cast_slice_mut(&mut entries), offset).is_ok()
-        && entries.iter().all(|entry| entry & OWN_PAGE == OWN_PAGE)
+    match pagemap.read_exact_at(bytemuck::cast_slice_mut(&mut entries), offset) {
+        Ok(()) => entries.iter().filter(|&entry| entry & OWN_PAGE != OWN_PAGE).count(),
+        Err(_) => entries.len(),
+    }
 }

@@ -98,6 +98,20 @@ extern "C" fn on_fork(_: *mut RedisModuleCtx, _: RedisModuleEvent, event: u64, _
 /// For the server's timer.
 pub(super) fn tick() {
     if ONCE_RESIDENT.load(Relaxed) && arrays::unsettled().next().is_some() {
-        collapse::wake();
+        let faults = page_faults();
+        if arrays::unsettled().any(|array| array.is_due(faults)) {
+            collapse::wake();
+        }
     }
+}
+
+/// How many the process has had.
+fn page_faults() -> usize {
+    // SAFETY: the struct is all integers, and the system only writes to it.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
+        usage
+    };
+    (usage.ru_minflt + usage.ru_majflt) as usize
 }

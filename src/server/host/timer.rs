@@ -1,0 +1,19 @@
+//! The work that follows the server's timer, which runs ten times a second by default.
+
+use std::ffi::c_void;
+
+use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent};
+
+use super::{Module, huge_pages, memory, second_load};
+
+impl Module {
+    pub(crate) fn follow_timer(&self) {
+        self.subscribe(raw::REDISMODULE_EVENT_CRON_LOOP, on_timer);
+    }
+}
+
+extern "C" fn on_timer(ctx: *mut RedisModuleCtx, _: RedisModuleEvent, _: u64, _: *mut c_void) {
+    memory::tick();
+    huge_pages::tick();
+    second_load::end_startup(ctx);
+}
