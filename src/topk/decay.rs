@@ -16,6 +16,10 @@ const THRESHOLDS_MAX: usize = 512;
 /// Below this chance it is quicker to draw how many trials fail than to make them.
 const SKIP_BELOW: f64 = 1.0 / 16.0;
 
+/// One unit takes over a cell with a chance of at most 1 in this many. So one comparison rules a
+/// takeover out for most adds.
+const TAKEOVER_ODDS_MIN: u32 = 32;
+
 /// SplitMix64 (Steele, Lea and Flood, 2014). Any state is as good as another, which matters because
 /// data from RedisBloom has an address where we store it.
 #[derive(Clone, Copy)]
@@ -40,6 +44,20 @@ impl Generator {
             *draw = (mixed ^ (mixed >> 15)).wrapping_mul(0x846c_a68b) >> (32 - DRAW_BITS);
         }
         draws
+    }
+
+    /// True with the chance `units / odds`. It does not advance the state, so a takeover that does
+    /// not happen changes no later draw. The square of a Weyl sequence is even enough for this, also
+    /// for an item that comes at a fixed period.
+    #[inline(always)]
+    fn wins(self, units: u32, odds: u32) -> bool {
+        (self.0.wrapping_mul(self.0) >> 32) * u64::from(odds) < u64::from(units) << 32
+    }
+
+    /// False if [`Decay::yields`] is false for every count.
+    #[inline(always)]
+    pub(super) fn allows_takeover(self, units: u32) -> bool {
+        self.wins(units, TAKEOVER_ODDS_MIN)
     }
 
     /// Above 0, and at most 1.
@@ -112,6 +130,15 @@ impl Decay {
     #[cold]
     fn far_threshold(&self, count: u32) -> u32 {
         threshold(power(self.base, count.into()))
+    }
+
+    /// Does a cell with this count go to an item that has just added `units` and owns no cell? The
+    /// chance is `units / count`, but only where decay is even less likely: from 34 on at 0.9.
+    pub(super) fn yields(&self, count: u32, units: u32, generator: Generator) -> bool {
+        let odds = count.max(TAKEOVER_ODDS_MIN);
+        self.is_random()
+            && generator.wins(units, odds)
+            && u64::from(self.threshold_at(count)) * u64::from(odds) < 1 << DRAW_BITS
     }
 
     /// The outcome of `units` trials on a count above 0, distributed as if made one by one.

@@ -181,15 +181,56 @@ impl Keeper {
         located: &Located<'_>,
         count: u32,
     ) {
-        let mut cheapest = (u32::MAX, 0);
+        let (held, at) = self.cheapest_cell(kernel, cells, located);
+        if held < count {
+            cells.all()[at] = pack(located.fingerprint, count);
+        }
+    }
+
+    /// Is [`Self::take_over`] worth a call, after an add of `units` that gave this estimate?
+    #[inline(always)]
+    pub(super) fn may_take_over(&self, estimate: u32, units: u32) -> bool {
+        // The draw comes first, because the CPU can predict that it fails.
+        self.generator.allows_takeover(units) && estimate == 0
+    }
+
+    /// The way in for an item whose cells all hold too much to decay. By chance it takes the lowest,
+    /// and starts there from `count`, which it is known to have. Returns its estimate.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn take_over(
+        &self,
+        kernel: impl Kernel,
+        cells: &mut impl Cells,
+        located: Located<'_>,
+        units: u32,
+        count: impl FnOnce() -> u32,
+    ) -> u32 {
+        let (held, at) = self.cheapest_cell(kernel, cells, &located);
+        if !self.decay.yields(held, units, self.generator) {
+            return 0;
+        }
+        let count = count();
+        cells.all()[at] = pack(located.fingerprint, count);
+        count
+    }
+
+    /// The lowest count that another item has in one of this item's cells, and that cell's index.
+    /// A cell that the item owns counts as 0.
+    #[inline(always)]
+    fn cheapest_cell(
+        &self,
+        kernel: impl Kernel,
+        cells: &mut impl Cells,
+        located: &Located<'_>,
+    ) -> (u32, usize) {
+        let mut cheapest = (u32::MAX, usize::MAX);
         self.grid.each_cell(kernel, located.item, located.columns, |at| {
             let at = cells.open(at);
             let (owner, held) = unpack(cells.all()[at]);
             cheapest = cheapest.min((if owner == located.fingerprint { 0 } else { held }, at));
         });
-        if cheapest.0 < count {
-            cells.all()[cheapest.1] = pack(located.fingerprint, count);
-        }
+        cheapest
     }
 
     #[inline(always)]

@@ -3,7 +3,10 @@
 //!
 //! An item has one cell in each row of a grid. It counts up in cells that it owns, and decays the
 //! counts of other owners with a chance that falls as they rise. So frequent items keep their
-//! cells, and rare ones lose them. A list has the names of the `k` items with the highest counts.
+//! cells, and rare ones lose them. A count of a few hundred hardly ever decays, so an item that owns
+//! no cell also has a small chance to take over its lowest one.
+//!
+//! A list has the names of the `k` items with the highest counts.
 
 mod decay;
 mod heap;

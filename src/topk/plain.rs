@@ -79,6 +79,7 @@ impl Plain {
         located: &Located<'_>,
     ) -> Option<Bytes> {
         let estimate = self.keeper.add_one(kernel, &mut self.cells, located);
+        let estimate = self.after_takeover(kernel, located, estimate, 1);
         if estimate < self.heap.least_count() {
             return None;
         }
@@ -99,6 +100,7 @@ impl Plain {
             return None;
         }
         let estimate = self.keeper.add(kernel, &mut self.cells, located, units);
+        let estimate = self.after_takeover(kernel, located, estimate, units);
         // Where no chance is involved, results stay RedisBloom's to the byte.
         let count = match self.keeper.decay.is_random() {
             true => estimate
@@ -112,6 +114,23 @@ impl Plain {
             self.keeper.claim_cell(kernel, &mut self.cells, located, count);
         }
         self.heap.offer(located.item, located.fingerprint, count)
+    }
+
+    /// Gives an item that owns no cell its chance of one, and returns the estimate after that.
+    #[inline(always)]
+    fn after_takeover(
+        &mut self,
+        kernel: impl Kernel,
+        located: &Located<'_>,
+        estimate: u32,
+        units: u32,
+    ) -> u32 {
+        if !self.keeper.may_take_over(estimate, units) {
+            return estimate;
+        }
+        let (heap, &Located { item, fingerprint, .. }) = (&self.heap, located);
+        let count = move || heap.count_of(item, fingerprint).saturating_add(units);
+        self.keeper.take_over(kernel, &mut self.cells, *located, units, count)
     }
 
     /// Does it hold the item's name?

@@ -143,9 +143,14 @@ impl Windowed {
             Some(member) => {
                 (member, self.counts.raise(member, tick, units).min(u32::MAX.into()) as u32)
             }
-            None => self
-                .consider(kernel, located, estimate.max(units))
-                .map(|it| (it, self.count_of(it, tick)))?,
+            None => {
+                if self.keeper.may_take_over(estimate, units) {
+                    let cells = &mut Open(&mut self.cells, tick);
+                    self.keeper.take_over(kernel, cells, *located, units, move || units);
+                }
+                let member = self.consider(kernel, located, estimate.max(units))?;
+                (member, self.count_of(member, tick))
+            }
         };
         let expelled = self.candidates.rank(member, count)?;
         (self.count_of(expelled, tick) > 0).then(|| &*self.candidates.members()[expelled].name)
