@@ -12,7 +12,7 @@ use crate::base::budget::Budget;
 use crate::base::error::Result;
 #[cfg(feature = "module")]
 use crate::base::heap::{Defragmenter, HeapBlocks, Meter};
-use crate::storage::{Dump, Format, Layout, RecordRun, Sink, Stored};
+use crate::storage::{Dump, Format, Layout, RecordRun, Sink, Stamp, Stored};
 
 impl Stored for Bloom {
     const FORMATS: &'static [Format<Self>] = &[
@@ -101,6 +101,27 @@ impl Stored for Bloom {
                 Some(filter.layers.iter_mut().map(|it| it.bits.plain_mut()).collect())
             }
         }
+    }
+
+    /// A static filter's adds go to its table, which counts its own entries as they arrive. A
+    /// window's dump is refused after any add.
+    fn uncounted_adds(&self, later: Stamp) -> u64 {
+        on_layers!(&self.0, layers => layers.adds_until(later.items), _ => 0, _ => 0)
+    }
+
+    fn count_adds(&mut self, later: Stamp) {
+        match &mut self.0 {
+            Variant::Native1(layers) | Variant::Native2(Native2 { layers, .. }) => {
+                layers.count_adds(later);
+            }
+            Variant::Valkey(layers) => layers.count_adds_until(later.items),
+            Variant::Static(_) | Variant::Window(_) | Variant::RedisBloom(_) => {}
+        }
+    }
+
+    fn count_adds_by_bits(&mut self) -> bool {
+        let Variant::RedisBloom(filter) = &mut self.0 else { return false };
+        filter.count_adds_by_bits()
     }
 
     fn awaited_position(&self) -> Option<u64> {

@@ -145,8 +145,24 @@ impl<S: Scheme> Scalable<S> {
 
     #[cfg(feature = "module")]
     pub(super) fn may_fill(&self, items: u64) -> bool {
-        let room = self.layers.last().map_or(0, |it| it.capacity.saturating_sub(it.count));
-        self.expansion.is_none() && items > room
+        self.expansion.is_none() && items > self.room()
+    }
+
+    /// How many more items the newest layer takes.
+    fn room(&self) -> u64 {
+        self.layers.last().map_or(0, |it| it.capacity.saturating_sub(it.count))
+    }
+
+    /// How many adds the newest layer took while the item count rose to `later_items`.
+    pub(super) fn adds_until(&self, later_items: u64) -> u64 {
+        self.room().min(later_items.min(COUNT_MAX).saturating_sub(self.items))
+    }
+
+    /// Counts those adds, whose bits came with a dump.
+    pub(super) fn count_adds_until(&mut self, later_items: u64) {
+        let adds = self.adds_until(later_items);
+        self.items += adds;
+        self.newest().count += adds;
     }
 
     pub(super) fn arrays(&self) -> Vec<&dyn Array> {

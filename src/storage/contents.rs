@@ -5,7 +5,7 @@ use super::dump::{Dump, Framing};
 use super::format::{Stored, from_peer_header};
 use super::frame::{self, ChunkData, is_native_header};
 use super::partial::Partial;
-use super::peer_chunk::{self, ChunkError};
+use super::peer_chunk::{self, ChunkError, Copied};
 #[cfg(feature = "module")]
 use super::{Format, Layout, POSITIONS, RecordRun, Sink, Source, format::Reader};
 use crate::base::budget::Budget;
@@ -23,6 +23,29 @@ pub(crate) enum Contents<T> {
     AwaitingRecords(Box<T>),
 }
 
+/// What a chunk changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Loaded {
+    Nothing,
+    Data,
+    /// The last of the arrays, and the count of the items that the source took during its dump.
+    ///
+    /// A replay never raises a count unasked. Its primary may be a release or a module that does
+    /// not, and a replica that was full sooner than its primary would lose items. So the primary
+    /// replicates the new count: see `Dump::count_chunk`.
+    DataAndCount,
+}
+
+impl Loaded {
+    fn new(has_data: bool, has_count: bool) -> Self {
+        match (has_data, has_count) {
+            (false, _) => Self::Nothing,
+            (true, false) => Self::Data,
+            (true, true) => Self::DataAndCount,
+        }
+    }
+}
+
 impl<T: Stored> Contents<T> {
     pub(crate) fn from_header(header: &[u8], budget: &dyn Budget) -> Result<Self> {
         if is_native_header(header) {
@@ -32,17 +55,19 @@ impl<T: Stored> Contents<T> {
         }
     }
 
-    /// Takes a data chunk, and says whether that changed anything.
+    /// Takes a data chunk. A client that lost its connection may send any chunk again.
     pub(crate) fn load_chunk(
         &mut self,
         iterator: i64,
         chunk: &[u8],
         budget: &dyn Budget,
-    ) -> Result<bool, ChunkError> {
+    ) -> Result<Loaded, ChunkError> {
         if let Self::Complete(value) = self
             && let Some(arrays) = value.peer_arrays_mut()
         {
-            return peer_chunk::load(arrays, iterator, chunk);
+            let Copied { has_changed, is_last } = peer_chunk::load(arrays, iterator, chunk)?;
+            let has_count = is_last && budget.limits_apply() && value.count_adds_by_bits();
+            return Ok(Loaded::new(has_changed || has_count, has_count));
         }
         self.load_native_chunk(iterator, chunk, budget).map_err(ChunkError::Native)
     }
@@ -60,34 +85,30 @@ impl<T: Stored> Contents<T> {
         iterator: i64,
         frame: &[u8],
         budget: &dyn Budget,
-    ) -> Result<bool> {
+    ) -> Result<Loaded> {
         let chunk = frame::Chunk::open(iterator, frame)?;
+        let later = chunk.stamp;
         match self {
             Self::Partial(partial) => {
-                let (changed, value) = partial.add(chunk)?;
-                if let Some(value) = value {
-                    *self = Self::assembled(value);
+                let (changed, value) = partial.add::<T>(chunk)?;
+                let Some(mut value) = value else { return Ok(Loaded::new(changed, false)) };
+                let has_count = budget.limits_apply() && value.uncounted_adds(later) > 0;
+                if has_count {
+                    value.count_adds(later);
                 }
-                Ok(changed)
+                *self = Self::assembled(value);
+                Ok(Loaded::new(changed, has_count))
             }
             Self::AwaitingRecords(value) => {
-                native_extent(&**value)?.0.admits(chunk.stamp)?;
-                let ChunkData::Records(run) = chunk.data else { return Ok(false) };
+                native_extent(&**value)?.0.admits(later)?;
+                let ChunkData::Records(run) = chunk.data else { return Ok(Loaded::Nothing) };
                 let position = value.awaited_position();
                 value.load_records(&run, budget)?;
                 let changed = value.awaited_position() != position;
                 self.settle();
-                Ok(changed)
+                Ok(Loaded::new(changed, false))
             }
-            // A source that grew during its dump goes on to send what only holds items from after
-            // the dump's start. That is checked and left out.
-            Self::Complete(value) => {
-                let (stamp, len) = native_extent(value)?;
-                if let ChunkData::Arrays { offset, .. } = chunk.data {
-                    verify(offset >= len as u64, "the filter is already complete")?;
-                }
-                stamp.admits(chunk.stamp).map(|()| false)
-            }
+            Self::Complete(value) => load_after_last(value, &chunk),
         }
     }
 
@@ -103,6 +124,25 @@ impl<T: Stored> Contents<T> {
             other => other,
         };
     }
+}
+
+/// A complete value takes a chunk that came before, and one that only has items from after the
+/// dump's start, which a source that grew goes on to send. Both are checked and left out.
+fn load_after_last(value: &mut impl Stored, chunk: &frame::Chunk<'_>) -> Result<Loaded> {
+    const COMPLETE: &str = "the filter is already complete";
+    let (stamp, len) = native_extent(value)?;
+    verify(stamp.is_same_filter(chunk.stamp), COMPLETE)?;
+    let ChunkData::Arrays { offset, bytes } = chunk.data else { return Ok(Loaded::Nothing) };
+    if value.uncounted_adds(chunk.stamp) == 0 {
+        return Ok(Loaded::Nothing);
+    }
+    // A chunk that came before has had its adds counted.
+    verify(offset >= len as u64, COMPLETE)?;
+    let is_count_chunk = bytes.is_empty();
+    if is_count_chunk {
+        value.count_adds(chunk.stamp);
+    }
+    Ok(Loaded::new(is_count_chunk, false))
 }
 
 /// A native value's stamp, and the bytes of its arrays.
@@ -151,6 +191,11 @@ impl<T: Stored> Contents<T> {
             }
         }
         Ok(Self::assembled(value))
+    }
+
+    /// Is this the header that started the load, sent again?
+    pub(crate) fn is_loading_from(&self, header: &[u8]) -> bool {
+        matches!(self, Self::Partial(partial) if partial.dump().header() == header)
     }
 
     /// How far a half-loaded value has got, in words.

@@ -135,6 +135,14 @@ impl<'a> Dump<'a> {
         }
     }
 
+    /// A chunk without data. Its stamp raises the item count of a copy that has all the arrays.
+    /// `None` in a peer's layout, which has no such chunk.
+    pub(crate) fn count_chunk(&self) -> Option<Chunk<'a>> {
+        let Framing::Native(stamp) = self.framing else { return None };
+        let chunk = frame::chunk(stamp, self.len..self.len, std::iter::empty());
+        Some((self.len as i64 + 1, chunk.into()))
+    }
+
     /// The chunks that a loader needs. A peer's starts from zeroed arrays, and notices no gap.
     pub(crate) fn into_needed_chunks(self) -> impl Iterator<Item = Chunk<'a>> {
         let framing = self.framing;

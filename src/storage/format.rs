@@ -5,7 +5,7 @@ use std::ffi::CStr;
 use super::arrays::ArraySource;
 use super::codec::{Sink, Source};
 use super::dump::Dump;
-use super::frame::{Header, Tag};
+use super::frame::{Header, Stamp, Tag};
 use super::records::RecordRun;
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
@@ -139,6 +139,20 @@ pub(crate) trait Stored: Clone + Send + 'static {
     /// The arrays that a peer's chunks are written into. `None` unless it takes such chunks.
     fn peer_arrays_mut(&mut self) -> Option<Vec<&mut [u8]>> {
         None
+    }
+
+    /// Of the adds that a dump's source took between its header and a chunk stamped `later`, how
+    /// many went into arrays that this copy has. The copy has their bits, and not yet their count.
+    fn uncounted_adds(&self, _later: Stamp) -> u64 {
+        0
+    }
+
+    /// Counts the [`Self::uncounted_adds`], so that the copy grows when its arrays are full.
+    fn count_adds(&mut self, _later: Stamp) {}
+
+    /// The same after the last of a peer's chunks, which have no stamp. Says whether a count rose.
+    fn count_adds_by_bits(&mut self) -> bool {
+        false
     }
 
     /// For a value that a header has announced records for: the position that they have reached.

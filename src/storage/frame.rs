@@ -58,11 +58,16 @@ pub(crate) fn next_history(history: u32, detail: u64) -> u32 {
 impl Stamp {
     /// Does a filter stamped `later` still hold, in the same places, all that this one held?
     pub(super) fn admits(self, later: Self) -> Result<()> {
-        let same_start = self.items == 0 || self.first_item == later.first_item;
         verify(
-            self.history == later.history && same_start && self.items <= later.items,
+            self.is_same_filter(later) && self.items <= later.items,
             "the filter changed while it was being dumped; dump it again",
         )
+    }
+
+    /// Do only adds lie between the two stamps, whichever is the earlier?
+    pub(super) fn is_same_filter(self, other: Self) -> bool {
+        let same_start = self.items.min(other.items) == 0 || self.first_item == other.first_item;
+        self.history == other.history && same_start
     }
 
     fn write(self, frame: &mut Vec<u8>) {

@@ -29,5 +29,8 @@ pub(crate) use sketch::{Either, Form, on_form};
 pub(crate) use whole::from_chunks;
 #[cfg(feature = "module")]
 pub(crate) use {
-    contents::Contents, dump::HEADER_ITERATOR, frame::is_native_header, peer_chunk::ChunkError,
+    contents::{Contents, Loaded},
+    dump::HEADER_ITERATOR,
+    frame::is_native_header,
+    peer_chunk::ChunkError,
 };

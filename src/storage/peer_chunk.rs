@@ -23,12 +23,18 @@ impl From<ChunkError> for Error {
     }
 }
 
-/// Says whether the chunk changed anything.
+pub(super) struct Copied {
+    pub(super) has_changed: bool,
+    /// The chunk ends the last array.
+    pub(super) is_last: bool,
+}
+
 pub(super) fn load(
     arrays: Vec<&mut [u8]>,
     iterator: i64,
     chunk: &[u8],
-) -> Result<bool, ChunkError> {
+) -> Result<Copied, ChunkError> {
+    let total: usize = arrays.iter().map(|array| array.len()).sum();
     let mut offset = usize::try_from(iterator)
         .ok()
         .and_then(|iterator| iterator.checked_sub(chunk.len() + 1))
@@ -36,11 +42,11 @@ pub(super) fn load(
     for array in arrays {
         if offset < array.len() {
             let target = array[offset..].get_mut(..chunk.len()).ok_or(ChunkError::OverrunsArray)?;
-            let differs = target != chunk;
-            if differs {
+            let has_changed = target != chunk;
+            if has_changed {
                 target.copy_from_slice(chunk);
             }
-            return Ok(differs);
+            return Ok(Copied { has_changed, is_last: iterator as usize == total + 1 });
         }
         offset -= array.len();
     }

@@ -33,6 +33,12 @@ impl Scalable<Blocked> {
         Stamp { history, first_item, items: self.items }
     }
 
+    /// Counts the adds up to this stamp of a dump's source.
+    pub(in crate::bloom) fn count_adds(&mut self, later: Stamp) {
+        self.scheme.first_item = later.first_item;
+        self.count_adds_until(later.items);
+    }
+
     pub(in crate::bloom) fn body(&self) -> Body {
         let Blocked { seed, rate, .. } = self.scheme;
         let layers = self.layers.iter().map(|it| (it.capacity, it.count, it.shape)).collect();

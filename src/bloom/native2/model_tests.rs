@@ -12,7 +12,7 @@ use crate::base::error::{Error, Result};
 use crate::bloom::{AddTime, Bloom, BloomLayout, Spec};
 use crate::cpu::{Portable, with_kernel};
 use crate::hash::ItemHash;
-use crate::storage::{Contents, Packed, RecordRun, Records, Stored};
+use crate::storage::{Contents, Loaded, Packed, RecordRun, Records, Stored};
 
 fn new(rate: f64, capacity: u64) -> Bloom {
     let layout = BloomLayout::Native2;
@@ -217,8 +217,8 @@ fn a_half_loaded_filter_is_saved_and_goes_on_loading() {
     while let Some((next, chunk)) = chunk_after(&source, iterator) {
         assert!(!matches!(copy, Contents::Complete(_)));
         assert!(copy.load_chunk(next + 1, &chunk, &Unlimited).is_err());
-        assert!(copy.load_chunk(next, &chunk, &Unlimited).unwrap());
-        assert!(!copy.load_chunk(next, &chunk, &Unlimited).unwrap());
+        assert_eq!(copy.load_chunk(next, &chunk, &Unlimited).unwrap(), Loaded::Data);
+        assert_eq!(copy.load_chunk(next, &chunk, &Unlimited).unwrap(), Loaded::Nothing);
         (copy, iterator, turns) = (reloaded(&copy), next, turns + 1);
         (turns << 20..(turns << 20) + 30_000)
             .for_each(|it| _ = add(&mut source, it, &Unlimited).unwrap());

@@ -1,9 +1,10 @@
 //! RedisBloom's two encodings of a Bloom filter: RDB fields, and the header of a dump.
 
 use super::{DoubleHashed, Shape, bits_in_use, hashes_for};
-use crate::base::array::Bytes;
+use crate::base::array::{Bytes, count_ones};
 use crate::base::budget::Budget;
 use crate::base::error::{Result, verify};
+use crate::base::math::power;
 use crate::bloom::scalable::{COUNT_MAX, Layer, Scalable, Scheme};
 use crate::hash::range::Modulus;
 use crate::parts::growth::LAYERS_MAX;
@@ -13,6 +14,10 @@ const HEADER_LAYER_BYTES: u64 = 53;
 const FLAGS_MAX: u64 = 15;
 /// What the smallest double asks for.
 const HASHES_MAX: u64 = 1075;
+
+/// The end of an array from which a layer's count is estimated. A dump reads it last, so no other
+/// part is fuller. Its size bounds the time, and gives the count to within 1%.
+const SAMPLE_BYTES: usize = 1 << 20;
 
 /// A layer as it was read, before any check.
 struct Fields {
@@ -122,6 +127,31 @@ impl Scalable<DoubleHashed> {
             header.push(shape.log2);
         }
         Dump::peer(header, self.arrays())
+    }
+
+    /// Raises the newest layer's count to what its bits show, if chance cannot explain them. Says
+    /// whether it did.
+    pub(in crate::bloom) fn count_adds_by_bits(&mut self) -> bool {
+        let Some(Layer { shape, count, bits, .. }) = self.layers.last() else { return false };
+        let in_use = bits_in_use(shape.bits, shape.log2);
+        let array = &bits.plain()[..in_use.div_ceil(8) as usize];
+        let sample = &array[array.len().saturating_sub(SAMPLE_BYTES)..];
+        // An add is counted unless all its k bits were set. So the count that sets a share f of m
+        // bits is m / k times the integral of (1 - f^k) / (1 - f), which is this sum.
+        let count_for = |ones: f64| {
+            let fill = ones.max(0.0) / (8 * sample.len()) as f64;
+            let sum: f64 = (1..=shape.hashes).map(|i| power(fill, i.into()) / f64::from(i)).sum();
+            (sum * in_use as f64 / f64::from(shape.hashes)) as u64
+        };
+        let ones = count_ones(sample) as f64;
+        // Six standard deviations, so that the copy of an idle filter keeps its exact count.
+        if count_for(ones - 6.0 * ones.sqrt()) <= *count {
+            return false;
+        }
+        let later_items = self.items.saturating_add(count_for(ones) - count);
+        let is_raised = self.adds_until(later_items) > 0;
+        self.count_adds_until(later_items);
+        is_raised
     }
 
     pub(in crate::bloom) fn from_header(
