@@ -10,7 +10,9 @@ use crate::protocol::{Context, Creation, ErrorReply, IfMissing, Outcome, redisbl
 use crate::server::host::{
     Arg, Call, Key, Replication, Reply, Value, ValueBudget, count_refusal, now_ms,
 };
-use crate::storage::{ChunkError, Contents, Dump, HEADER_ITERATOR, Layout, is_native_header};
+use crate::storage::{
+    ChunkError, Contents, Dump, HEADER_ITERATOR, Layout, Loaded, is_native_header,
+};
 
 pub(super) const EXISTS: &str = "ERR item exists";
 
@@ -139,16 +141,17 @@ pub(super) fn load_chunk<F: Filter>(call: &mut Call<'_>, iterator: i64) -> Outco
     let Call { args, reply, budget, replication, .. } = *call;
     let chunk = args[3].as_ref();
     let mut key = call.keys.write::<F>()?;
-    let was_replicated = match (key.contents_mut(), iterator) {
+    let (loaded, was_replicated) = match (key.contents_mut(), iterator) {
         (None, HEADER_ITERATOR) => {
             key.set(Contents::from_header(chunk, budget).map_err(|error| match error {
                 Error::OverLimit { .. } => error.into(),
                 _ if is_native_header(chunk) => bad_native_data(error),
                 _ => F::load_error(LoadFault::BadHeader(chunk)).into(),
             })?)?;
-            true
+            (Loaded::Data, true)
         }
         (None, _) => return Err(F::MISSING.into()),
+        (Some(contents), HEADER_ITERATOR) if contents.is_loading_from(chunk) => return reply.ok(),
         (Some(_), HEADER_ITERATOR) => {
             return Err(F::load_error(LoadFault::HeaderForExistingKey).into());
         }
@@ -156,7 +159,7 @@ pub(super) fn load_chunk<F: Filter>(call: &mut Call<'_>, iterator: i64) -> Outco
             let was_whole = matches!(contents, Contents::Complete(_));
             let was_replicated = matches!(contents, Contents::Partial(it) if it.is_replicated);
             let budget = ValueBudget::new::<F>(budget, contents.final_layout());
-            let changed =
+            let loaded =
                 contents.load_chunk(iterator, chunk, &budget).map_err(|error| match error {
                     ChunkError::Native(error @ (Error::OverLimit { .. } | Error::Invalid(_))) => {
                         error.into()
@@ -164,16 +167,19 @@ pub(super) fn load_chunk<F: Filter>(call: &mut Call<'_>, iterator: i64) -> Outco
                     ChunkError::Native(error) => bad_native_data(error),
                     _ => F::load_error(LoadFault::BadData(error)).into(),
                 })?;
-            if !changed {
+            if loaded == Loaded::Nothing {
                 return reply.ok();
             }
             if !was_whole && matches!(contents, Contents::Complete(_)) {
                 key.finish_loading();
             }
-            was_replicated
+            (loaded, was_replicated)
         }
     };
     replicate_chunk(&mut key, was_replicated, replication);
+    if loaded == Loaded::DataAndCount {
+        replicate_count(&mut key, replication);
+    }
     key.commit(F::CHUNK_LOADED);
     reply.ok()
 }
@@ -199,6 +205,19 @@ fn replicate_chunk<F: Filter>(
         replication.verbatim()
     } else {
         replication.send_value(key)
+    }
+}
+
+/// Replicates the item count that a dump's last chunk has raised.
+fn replicate_count<F: Filter>(key: &mut Key<'_, F>, replication: Replication<'_>) {
+    let Some(contents) = key.contents_mut() else { return };
+    match F::LOAD_CHUNK.zip(contents.dump().and_then(|dump| dump.count_chunk())) {
+        // A `valkey` filter has just been sent whole.
+        Some(_) if replication.needs_translation(contents.layout()) => {}
+        Some((command, (iterator, chunk))) => {
+            replication.send(command, [iterator.to_string().as_bytes(), &chunk]);
+        }
+        None => replication.send_value(key),
     }
 }
 
