@@ -13,7 +13,7 @@ MAY_IMPORT = {
     "hash": set(),
     "cpu": {"base", "hash"},
     "storage": {"base", "hash"},
-    "parts": {"base", "hash", "cpu"},
+    "parts": {"base", "hash", "cpu", "storage"},
     **dict.fromkeys(FAMILIES, {"base", "hash", "cpu", "storage", "parts"}),
     "protocol": FAMILIES | {"storage", "base", "cpu"},
     "server": FAMILIES | {"protocol", "storage", "base", "cpu"},

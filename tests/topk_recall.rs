@@ -2,7 +2,6 @@
 
 mod common;
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use common::{time, zipf_ranks};
@@ -52,20 +51,20 @@ fn empty(k: u32, is_windowed: bool) -> TopK {
 
 /// The share of the true top `k` that is listed. A window gets the events over `span_ms`.
 fn recall(events: &[usize], seed: u64, k: u32, span_ms: Option<u64>) -> f64 {
-    let (mut top, mut counts) = (empty(k, span_ms.is_some()), HashMap::<u64, u32>::new());
-    for (step, &event) in (0..).zip(events) {
-        // Each seed has its own names, and so its own cells.
-        let item = seed << 32 | event as u64;
-        top.set_time(time(span_ms.unwrap_or(0) * step / events.len() as u64));
-        top.add(item, 1);
-        *counts.entry(item).or_default() += 1;
+    let (mut top, mut counts) = (empty(k, span_ms.is_some()), vec![0_u32; 12 * ITEMS]);
+    for (step, batch) in (0..).zip(events.chunks(events.len().div_ceil(100))) {
+        top.set_time(time(span_ms.unwrap_or(0) * step / 100));
+        for &event in batch {
+            // Each seed has its own names, and so its own cells.
+            top.add((seed << 32 | event as u64).to_le_bytes(), 1);
+            counts[event] += 1;
+        }
     }
-    let mut falling: Vec<u32> = counts.values().copied().collect();
-    falling.sort_unstable_by(|a, b| b.cmp(a));
+    let least = *counts.clone().select_nth_unstable_by(k as usize - 1, |a, b| b.cmp(a)).1;
     let right = top.list().into_iter().filter(|&(name, estimate)| {
-        let count = counts[&str::from_utf8(name).unwrap().parse().unwrap()];
+        let count = counts[u32::from_le_bytes(*name.first_chunk().unwrap()) as usize];
         assert!(estimate <= count, "a count of {count} is given as {estimate}");
-        count >= falling[k as usize - 1]
+        count >= least
     });
     right.count() as f64 / f64::from(k)
 }

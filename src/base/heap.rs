@@ -86,6 +86,16 @@ mod walk {
         }
     }
 
+    impl<T: HeapBlocks> HeapBlocks for Option<Box<T>> {
+        fn measure(&self, meter: &mut impl Meter) {
+            self.iter().for_each(|boxed| measure_block(std::slice::from_ref(&**boxed), 1, meter));
+        }
+
+        fn defragment(&mut self, mover: &mut impl Defragmenter) {
+            self.iter_mut().for_each(|boxed| boxed.defragment(mover));
+        }
+    }
+
     impl<T: HeapBlocks> HeapBlocks for [T; 2] {
         fn measure(&self, meter: &mut impl Meter) {
             self.iter().for_each(|element| element.measure(meter));

@@ -6,13 +6,13 @@ use super::redisbloom::DoubleHashed;
 use super::ribbon::{self, Static};
 use super::scalable::Scalable;
 use super::valkey::{self, SipHashed};
-use super::window::{self, Version, Window};
+use super::window::{self, Window};
 use super::{Bloom, Variant};
 use crate::base::budget::Budget;
 use crate::base::error::Result;
 #[cfg(feature = "module")]
 use crate::base::heap::{Defragmenter, HeapBlocks, Meter};
-use crate::storage::{Dump, Format, Layout, RecordRun, Sink, Stamp, Stored};
+use crate::storage::{ArraySource, Dump, Format, Header, Layout, RecordRun, Sink, Stamp, Stored};
 
 impl Stored for Bloom {
     const FORMATS: &'static [Format<Self>] = &[
@@ -21,18 +21,10 @@ impl Stored for Bloom {
                 .map(Variant::Native1)
                 .map(Self)
         }),
-        Format::native(c"rbloom-BF", window::TAG_1, |header, arrays| {
-            Window::from_header(header, Version::Native1, arrays).map(Variant::Window).map(Self)
-        }),
-        Format::native(c"rbloom-BF", native2::TAG, |header, arrays| {
-            Native2::from_header(header, arrays).map(Variant::Native2).map(Self)
-        }),
-        Format::native(c"rbloom-BF", window::TAG_2, |header, arrays| {
-            Window::from_header(header, Version::Native2, arrays).map(Variant::Window).map(Self)
-        }),
-        Format::native(c"rbloom-BF", ribbon::TAG, |header, arrays| {
-            Static::from_header(header, arrays).map(Box::new).map(Variant::Static).map(Self)
-        }),
+        Format::native(c"rbloom-BF", window::TAG_1, Self::of_window),
+        Format::native(c"rbloom-BF", native2::TAG, Self::of_native2),
+        Format::native(c"rbloom-BF", window::TAG_2, Self::of_window),
+        Format::native(c"rbloom-BF", ribbon::TAG, Self::of_static),
         Format::peer(
             Layout::RedisBloom,
             (c"MBbloom--", 4),
@@ -59,6 +51,9 @@ impl Stored for Bloom {
         Format::native(c"rbloom-BF", valkey::TAG, |header, arrays| {
             Scalable::<SipHashed>::from_header(header, arrays).map(Self::of_valkey)
         }),
+        Format::native(c"rbloom-BF", native2::CROWDED_TAG, Self::of_native2),
+        Format::native(c"rbloom-BF", ribbon::CROWDED_TAG, Self::of_static),
+        Format::native(c"rbloom-BF", window::CROWDED_TAG, Self::of_window),
     ];
 
     fn layout(&self) -> Layout {
@@ -152,6 +147,18 @@ impl Stored for Bloom {
 }
 
 impl Bloom {
+    fn of_native2(header: &Header<'_>, arrays: &mut dyn ArraySource) -> Result<Self> {
+        Native2::from_header(header, arrays).map(Variant::Native2).map(Self)
+    }
+
+    fn of_static(header: &Header<'_>, arrays: &mut dyn ArraySource) -> Result<Self> {
+        Static::from_header(header, arrays).map(Box::new).map(Variant::Static).map(Self)
+    }
+
+    fn of_window(header: &Header<'_>, arrays: &mut dyn ArraySource) -> Result<Self> {
+        Window::from_header(header, arrays).map(Variant::Window).map(Self)
+    }
+
     fn of_valkey(filter: Scalable<SipHashed>) -> Self {
         Self(Variant::Valkey(filter.into()))
     }
@@ -160,8 +167,8 @@ impl Bloom {
     pub(super) fn format_version(&self) -> Option<u8> {
         match &self.0 {
             Variant::Native1(_) => Some(native::TAG.version),
-            Variant::Native2(_) => Some(native2::TAG.version),
-            Variant::Static(_) => Some(ribbon::TAG.version),
+            Variant::Native2(filter) => Some(filter.overflow.tag(native2::TAG).version),
+            Variant::Static(filter) => Some(filter.overflow.tag(ribbon::TAG).version),
             Variant::Window(window) => Some(window.tag().version),
             Variant::RedisBloom(_) | Variant::Valkey(_) => None,
         }

@@ -4,15 +4,14 @@ use super::native::{self, NativeTables};
 use super::redisbloom::RedisBloomTables;
 use super::scalable::{Scalable, Tables};
 use super::{Cuckoo, Variant};
+use crate::base::error::Result;
 #[cfg(feature = "module")]
 use crate::base::heap::{Defragmenter, HeapBlocks, Meter};
-use crate::storage::{Dump, Format, Layout, Sink, Stored};
+use crate::storage::{ArraySource, Dump, Format, Header, Layout, Sink, Stored};
 
 impl Stored for Cuckoo {
     const FORMATS: &'static [Format<Self>] = &[
-        Format::native(c"rbloom-CF", native::TAG, |header, arrays| {
-            Scalable::<NativeTables>::from_header(header, arrays).map(Variant::Native1).map(Self)
-        }),
+        Format::native(c"rbloom-CF", native::TAG, Self::of_native),
         Format::peer(
             Layout::RedisBloom,
             (c"MBbloomCF", 4),
@@ -25,6 +24,7 @@ impl Stored for Cuckoo {
                     .map(Self)
             }),
         ),
+        Format::native(c"rbloom-CF", native::CROWDED_TAG, Self::of_native),
     ];
 
     fn layout(&self) -> Layout {
@@ -57,6 +57,12 @@ impl Stored for Cuckoo {
             Variant::Native1(_) => None,
             Variant::RedisBloom(filter) => Some(filter.tables.slots_mut()),
         }
+    }
+}
+
+impl Cuckoo {
+    fn of_native(header: &Header<'_>, arrays: &mut dyn ArraySource) -> Result<Self> {
+        Scalable::<NativeTables>::from_header(header, arrays).map(Variant::Native1).map(Self)
     }
 }
 

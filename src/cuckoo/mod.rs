@@ -220,8 +220,8 @@ impl Cuckoo {
             window: None,
             is_static: false,
             reserved_capacity: filter.tables.reserved_capacity(),
-            format_version: match self.0 {
-                Variant::Native1(_) => Some(native::TAG.version),
+            format_version: match &self.0 {
+                Variant::Native1(native) => Some(native.tag().version),
                 Variant::RedisBloom(_) => None,
             },
         })

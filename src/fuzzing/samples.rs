@@ -1,11 +1,15 @@
 //! Sound inputs for each target to start from.
 
+use std::sync::LazyLock;
+
+use xxhash_rust::xxh3::xxh3_128;
+
 use super::Small;
 use super::exercise::Exercise;
 use crate::base::window::Window;
-use crate::bloom::Bloom;
+use crate::bloom::{AddTime, Bloom};
 use crate::cms::{CellSize, CountMin, Sizes};
-use crate::cuckoo::Cuckoo;
+use crate::cuckoo::{Cuckoo, InsertMode};
 use crate::protocol::settings::Settings;
 use crate::protocol::{self, Context};
 use crate::storage::{Sink, Stored, payload};
@@ -68,6 +72,38 @@ fn static_filter(items: u32, non_scaling: bool) -> Bloom {
     used(builder.build().unwrap().0)
 }
 
+/// Items that crowd one spot of a table: both halves of their hashes start with five zero bits.
+fn chosen_items() -> impl Iterator<Item = [u8; 4]> {
+    static ITEMS: LazyLock<Vec<[u8; 4]>> = LazyLock::new(|| {
+        let is_chosen = |item: &[u8; 4]| xxh3_128(item) & (31 << 123 | 31 << 59) == 0;
+        (0..u32::MAX).map(u32::to_le_bytes).filter(is_chosen).take(300).collect()
+    });
+    ITEMS.iter().copied()
+}
+
+fn reserved_bloom(options: &str) -> Bloom {
+    let new = protocol::bloom::reserve(&words(&format!("RESERVE k {options}")), &CLIENT);
+    Bloom::new(&new.unwrap().spec, &Small).unwrap()
+}
+
+fn crowded_bloom(mut bloom: Bloom) -> Bloom {
+    bloom.insert_each(chosen_items(), AddTime::TIMELESS, &Small, |it| it.map(drop)).unwrap();
+    assert_eq!(bloom.stats(0).format_version, Some(3));
+    bloom
+}
+
+fn reserved_cuckoo(options: &str) -> Cuckoo {
+    let new = protocol::cuckoo::reserve(&words(&format!("RESERVE k {options}")), &CLIENT);
+    Cuckoo::new(&new.unwrap().spec, &Small).unwrap()
+}
+
+fn crowded_cuckoo() -> Cuckoo {
+    let mut cuckoo = reserved_cuckoo("320 BUCKETSIZE 1 ERROR 0.001");
+    cuckoo.insert_each(chosen_items(), InsertMode::Always, &Small, |it, _| it.map(drop)).unwrap();
+    assert_eq!(cuckoo.stats().format_version, Some(2));
+    cuckoo
+}
+
 fn blooms() -> Vec<Bloom> {
     let options = [
         "10",
@@ -80,20 +116,21 @@ fn blooms() -> Vec<Bloom> {
         "5 LAYOUT valkey",
         "50 NONSCALING LAYOUT valkey",
     ];
-    let reserved = options.map(|options| {
-        let new = protocol::bloom::reserve(&words(&format!("RESERVE k 0.01 {options}")), &CLIENT);
-        used(Bloom::new(&new.unwrap().spec, &Small).unwrap())
-    });
-    reserved.into_iter().chain([static_filter(0, false), static_filter(6000, true)]).collect()
+    let reserved = options.map(|options| used(reserved_bloom(&format!("0.01 {options}"))));
+    let statics = [static_filter(0, false), static_filter(6000, true)];
+    let crowded = [
+        reserved_bloom("0.001 1"),
+        reserved_bloom("0.01 200 WINDOW 9 NONSCALING"),
+        StaticOptions::new(0.001).builder().unwrap().build().unwrap().0,
+    ];
+    reserved.into_iter().chain(statics).chain(crowded.map(crowded_bloom)).collect()
 }
 
-fn cuckoos() -> [Cuckoo; 3] {
-    ["4", "9 BUCKETSIZE 1 MAXITERATIONS 1 ERROR 1e-9", "4 EXPANSION 2 LAYOUT redisbloom"].map(
-        |options| {
-            let new = protocol::cuckoo::reserve(&words(&format!("RESERVE k {options}")), &CLIENT);
-            used(Cuckoo::new(&new.unwrap().spec, &Small).unwrap())
-        },
-    )
+fn cuckoos() -> Vec<Cuckoo> {
+    let options =
+        ["4", "9 BUCKETSIZE 1 MAXITERATIONS 1 ERROR 1e-9", "4 EXPANSION 2 LAYOUT redisbloom"];
+    let reserved = options.map(|options| used(reserved_cuckoo(options)));
+    reserved.into_iter().chain([crowded_cuckoo()]).collect()
 }
 
 /// Without a window, and with one.

@@ -74,6 +74,9 @@ pub(crate) trait ArraySource {
     fn plain(&mut self, len: u64) -> Result<Bytes>;
     fn blocks(&mut self, len: u64) -> Result<Blocks>;
 
+    /// Notes by how much the value will be larger than an array that it is made from.
+    fn note_growth(&mut self, _bytes: u64) {}
+
     /// The next array, if it has its stored content. A loader that refuses the content must do so
     /// before it takes any array.
     fn peek(&self) -> Option<&Blocks> {
@@ -102,32 +105,39 @@ type Allocate = fn(u64) -> Result<Blocks>;
 
 /// Notes the arrays that a header asks for, and allocates none of them.
 #[derive(Default)]
-pub(super) struct DryRun(Vec<(u64, Allocate)>);
+pub(super) struct DryRun {
+    arrays: Vec<(u64, Allocate)>,
+    pub(super) growth_bytes: u64,
+}
 
 impl DryRun {
     pub(super) fn total_bytes(&self) -> u64 {
-        self.0.iter().fold(0, |sum, &(len, _)| sum.saturating_add(len))
+        self.arrays.iter().fold(0, |sum, &(len, _)| sum.saturating_add(len))
     }
 
     pub(super) fn allocate(self) -> Result<Vec<Blocks>> {
-        self.0.into_iter().map(|(len, allocate)| allocate(len)).collect()
+        self.arrays.into_iter().map(|(len, allocate)| allocate(len)).collect()
     }
 }
 
 impl ArraySource for DryRun {
     fn region(&mut self, len: u64) -> Result<Region> {
-        self.0.push((len, |len| Region::zeroed(len).map(Blocks::from)));
+        self.arrays.push((len, |len| Region::zeroed(len).map(Blocks::from)));
         Ok(Region::default())
     }
 
     fn plain(&mut self, len: u64) -> Result<Bytes> {
-        self.0.push((len, |len| zeroed(len).map(Blocks::from)));
+        self.arrays.push((len, |len| zeroed(len).map(Blocks::from)));
         Ok(Bytes::default())
     }
 
     fn blocks(&mut self, len: u64) -> Result<Blocks> {
-        self.0.push((len, Blocks::zeroed));
+        self.arrays.push((len, Blocks::zeroed));
         Ok(Blocks::default())
+    }
+
+    fn note_growth(&mut self, bytes: u64) {
+        self.growth_bytes = self.growth_bytes.saturating_add(bytes);
     }
 }
 

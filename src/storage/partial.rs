@@ -36,7 +36,7 @@ impl Partial {
         let (header, mut dry_run) = (Header::open(&frame)?, DryRun::default());
         let without_arrays: T = from_native_header(&header, &mut dry_run)?;
         let (stamp, total) = (header.stamp, dry_run.total_bytes());
-        budget.allow(without_arrays.bytes(), total)?;
+        budget.allow(without_arrays.bytes(), total.saturating_add(dry_run.growth_bytes))?;
         let arrays = dry_run.allocate()?;
         Ok(Self {
             header: frame,

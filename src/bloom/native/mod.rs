@@ -26,7 +26,7 @@ use crate::hash::ItemHash;
 use crate::hash::range::reduce;
 use crate::parts::growth;
 use crate::storage::{Array, next_history};
-pub(super) use format::{Body, TAG};
+pub(super) use format::TAG;
 pub(super) use sizing::{Shape, distinct_items};
 
 /// The first layer's share of the target rate. Part of the format. Most filters that may grow never

@@ -28,8 +28,8 @@ use crate::cpu::batch::for_each_prefetched;
 use crate::cpu::{Kernel, with_kernel};
 use crate::hash::ItemHash;
 use crate::parts::growth::joint_rate;
-pub(super) use format::TAG;
-pub(super) use overflow::{Overflow, TableBody};
+pub(super) use format::{CROWDED_TAG, TAG};
+pub(super) use overflow::{CROWDED_VERSION, Overflow};
 pub(super) use sizing::Shape;
 
 #[derive(Clone)]

@@ -115,18 +115,17 @@ fn entries_draw_on_more_than_the_first_half_of_the_hash() {
 }
 
 #[test]
-fn items_chosen_to_collide_are_refused_and_lose_no_others() {
+fn items_chosen_to_collide_are_held_through_splits() {
     let (mut random, mut table) = (Rng::with_seed(25), Table::empty(Shape::fit(1e-9).unwrap()));
-    let (mut held, mut refused) = (Vec::new(), 0);
+    let mut held = Vec::new();
     for index in 0..6000 {
         let mut hash = random_hash(&mut random);
         hash.high >>= if index % 2 == 0 { 13 } else { 0 };
-        match put(&mut table, hash) {
-            Ok(_) => held.push(hash),
-            Err(error) => refused += u32::from(error == Error::CannotGrow),
-        }
+        assert_eq!([put(&mut table, hash), put(&mut table, hash)], [Ok(true), Ok(false)]);
+        held.push(hash);
     }
-    assert!(refused > 2000 && held.len() > 2500 && held.len() + refused as usize == 6000);
+    assert!(table.pages.crowded.as_ref().unwrap().len() > 2000);
+    (0..500_000).for_each(|_| _ = put(&mut table, random_hash(&mut random)).unwrap());
     assert!(held.iter().all(|&hash| table.holds(Portable, hash)));
 }
 

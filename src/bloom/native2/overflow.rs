@@ -12,7 +12,12 @@ use crate::base::heap::{Defragmenter, HeapBlocks, Meter};
 use crate::bloom::scalable::COUNT_MAX;
 use crate::cpu::Portable;
 use crate::hash::ItemHash;
-use crate::storage::{RecordRun, Records};
+use crate::parts::exact::ExactLog;
+use crate::storage::{Array, ArraySource, Dump, Header, RecordRun, Records, Stamp, Tag};
+
+/// A filter has this version of its kind once it has crowded items, and version 2 until then. Its
+/// header then ends with their number, and their hashes are its last array.
+pub(in crate::bloom) const CROWDED_VERSION: u8 = 3;
 
 #[derive(Clone, Default)]
 pub(in crate::bloom) struct Overflow(Option<Box<State>>);
@@ -24,9 +29,14 @@ enum State {
     Arriving(Arrival),
 }
 
-/// What a header says of the table.
+/// What a header says of the table and of its crowded items.
+pub(in crate::bloom) struct OverflowBody {
+    table: Option<TableBody>,
+    crowded: u64,
+}
+
 #[derive(Encode, Decode)]
-pub(in crate::bloom) struct TableBody {
+struct TableBody {
     shape: Shape,
     items: u64,
     pages: u64,
@@ -85,7 +95,7 @@ impl Overflow {
     }
 
     pub(in crate::bloom) fn estimated_rate(&self) -> Option<f64> {
-        self.table().map(|table| table.shape.rate_at(table.items))
+        self.table().map(Table::estimated_rate)
     }
 
     /// The number and capacity of the layers that `native1` would have for as many items, after a
@@ -104,8 +114,37 @@ impl Overflow {
         (layers, capacity)
     }
 
-    /// Its part of the header, and its records.
-    pub(in crate::bloom) fn dump(&self) -> (Option<TableBody>, Option<&dyn Records>) {
+    fn crowded(&self) -> Option<&ExactLog> {
+        let (State::Table(Table { pages, .. }) | State::Arriving(Arrival { pages, .. })) =
+            self.0.as_deref()?;
+        pages.crowded.as_deref()
+    }
+
+    /// The tag of a filter that has `plain` without crowded items.
+    pub(in crate::bloom) fn tag(&self, plain: Tag) -> Tag {
+        self.crowded().map_or(plain, |_| Tag { version: CROWDED_VERSION, ..plain })
+    }
+
+    /// The dump of a filter whose other parts have this body and these arrays.
+    pub(in crate::bloom) fn dump<'a>(
+        &'a self,
+        plain: Tag,
+        stamp: Stamp,
+        body: impl Encode,
+        mut arrays: Vec<&'a dyn Array>,
+    ) -> Dump<'a> {
+        let (table, records) = self.body_and_records();
+        let dump = match self.crowded() {
+            None => Dump::native(plain, stamp, &(body, table), arrays),
+            Some(crowded) => {
+                arrays.push(crowded);
+                Dump::native(self.tag(plain), stamp, &(body, table, crowded.len()), arrays)
+            }
+        };
+        dump.with(records)
+    }
+
+    fn body_and_records(&self) -> (Option<TableBody>, Option<&dyn Records>) {
         let dump = self.0.as_deref().map(|state| -> (_, &dyn Records) {
             match state {
                 State::Table(it) => {
@@ -120,15 +159,37 @@ impl Overflow {
         dump.unzip()
     }
 
-    /// `is_allowed` says whether the rest of the filter can have a table.
-    pub(in crate::bloom) fn from_body(body: Option<TableBody>, is_allowed: bool) -> Result<Self> {
-        let Some(TableBody { shape, items, pages }) = body else { return Ok(Self(None)) };
+    /// Reads what [`Self::dump`] wrote: the body of the filter's other parts, and then this part's.
+    pub(in crate::bloom) fn bodies<B: Decode<()>>(
+        header: &Header<'_>,
+    ) -> Result<(B, OverflowBody)> {
+        if header.tag.version < CROWDED_VERSION {
+            return header.body().map(|(body, table)| (body, OverflowBody { table, crowded: 0 }));
+        }
+        let (body, table, crowded): (B, Option<TableBody>, u64) = header.body()?;
+        let items = table.as_ref().map_or(0, |table| table.items);
+        verify((1..=items).contains(&crowded), "the number of crowded items is out of range")?;
+        Ok((body, OverflowBody { table, crowded }))
+    }
+
+    /// `is_allowed` says whether the rest of the filter can have a table. The rest has taken its
+    /// arrays.
+    pub(in crate::bloom) fn from_body(
+        OverflowBody { table, crowded }: OverflowBody,
+        is_allowed: bool,
+        arrays: &mut dyn ArraySource,
+    ) -> Result<Self> {
+        let Some(TableBody { shape, items, pages }) = table else { return Ok(Self(None)) };
         let sound = is_allowed
             && shape.is_in_range()
             && items <= 2 * ITEMS_MAX
             && (1..=1 << DOUBLINGS_MAX).contains(&pages);
         verify(sound, "the table's shape is out of range")?;
-        Ok(Self(Some(State::Arriving(Arrival::new(shape, items, pages)).into())))
+        let mut arrival = Arrival::new(shape, items, pages);
+        if crowded > 0 {
+            arrival.pages.crowded = Some(ExactLog::load(crowded, arrays)?.into());
+        }
+        Ok(Self(Some(State::Arriving(arrival).into())))
     }
 
     pub(in crate::bloom) fn awaited_position(&self) -> Option<u64> {
@@ -162,7 +223,7 @@ impl Overflow {
             hash_width: 128,
             capacity,
             count: table.items,
-            rate: table.shape.rate_at(table.items),
+            rate: table.estimated_rate(),
         })
     }
 }
@@ -182,6 +243,9 @@ impl HeapBlocks for Overflow {
         if let Some(State::Table(Table { pages, .. }) | State::Arriving(Arrival { pages, .. })) =
             self.0.as_deref_mut()
         {
+            if mover.resumes_at() == 0 {
+                pages.crowded.defragment(mover);
+            }
             pages.directory.defragment(mover);
         }
     }

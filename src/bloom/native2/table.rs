@@ -3,6 +3,9 @@
 //! ```text
 //! an item's 128-bit hash, from the top:  page (its depth) | bucket (8 bits) | remainder
 //! ```
+//!
+//! An item whose group of buckets is full keeps its whole hash in an exact table. It stays there when
+//! a split makes room, since a dump that is under way would miss an item that moved.
 
 use super::directory::{Depths, Directory};
 use super::page::{Packing, Page};
@@ -11,23 +14,27 @@ use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
 use crate::cpu::{Kernel, with_kernel};
 use crate::hash::ItemHash;
+use crate::parts::exact::ExactLog;
 
 /// What the table counts for in the reported size, beside its pages and directory.
 const OVERHEAD_BYTES: u64 = 128;
 
-/// Pages, and their running totals.
+/// Pages, their running totals, and the items that they had no room for.
 #[derive(Clone, Default)]
 pub(super) struct Pages {
     pub(super) directory: Directory,
     pub(super) entries: u64,
     /// Of the pages themselves.
     pub(super) bytes: u64,
+    /// The hashes that found their group full.
+    pub(super) crowded: Option<Box<ExactLog>>,
 }
 
 impl Pages {
     /// The size of a table of these pages.
     pub(super) fn table_bytes(&self) -> u64 {
-        OVERHEAD_BYTES + Directory::bytes_for(self.directory.len() as u64) + self.bytes
+        let crowded = self.crowded.as_ref().map_or(0, |crowded| crowded.bytes());
+        OVERHEAD_BYTES + Directory::bytes_for(self.directory.len() as u64) + self.bytes + crowded
     }
 
     pub(super) fn count(&mut self, page: &Page) {
@@ -42,7 +49,7 @@ pub(in crate::bloom) struct Table {
     pub(super) packing: Packing,
     pub(super) depths: Depths,
     pub(super) pages: Pages,
-    /// The items added. Entries can be more, since a split doubles the void ones.
+    /// The items added, crowded ones included. Entries can be more, since a split doubles the void ones.
     pub(super) items: u64,
     /// The next page splits when there are this many entries.
     split_at: u64,
@@ -62,6 +69,12 @@ impl Table {
         let (packing, split_at) =
             (Packing::new(shape.width), count * u64::from(shape.page_entries));
         Self { shape, packing, depths: Depths::of(count), pages, items, split_at }
+    }
+
+    /// A crowded item matches no other, and so adds nothing.
+    pub(super) fn estimated_rate(&self) -> f64 {
+        let crowded = self.pages.crowded.as_ref().map_or(0, |crowded| crowded.len());
+        self.shape.rate_at(self.items - crowded)
     }
 
     /// The index of an item's page, its bucket, and its entry.
@@ -99,7 +112,12 @@ impl Table {
     pub(in crate::bloom) fn holds(&self, kernel: impl Kernel, hash: ItemHash) -> bool {
         let (index, bucket, entry) = self.locate(hash);
         let page = &self.pages.directory[index];
-        page.holds(page.run(kernel, bucket), entry, self.packing)
+        page.holds(page.run(kernel, bucket), entry, self.packing) | self.holds_crowded(hash)
+    }
+
+    #[inline(always)]
+    fn holds_crowded(&self, hash: ItemHash) -> bool {
+        self.pages.crowded.as_ref().is_some_and(|crowded| crowded.contains((hash.high, hash.low)))
     }
 
     /// Returns whether the item is new. `other_bytes` gives the size of the rest of the filter.
@@ -114,11 +132,11 @@ impl Table {
         let (index, bucket, entry) = self.locate(hash);
         let page = &self.pages.directory[index];
         let run = page.run(kernel, bucket);
-        if page.holds(run, entry, self.packing) {
+        if page.holds(run, entry, self.packing) || self.holds_crowded(hash) {
             return Ok(false);
         }
         if page.is_crowded_at(bucket) {
-            return Err(Error::CannotGrow);
+            return self.add_crowded(hash, other_bytes(), budget).map(|()| true);
         }
         let (growth, splits) = (page.growth(self.packing), self.pages.entries + 1 >= self.split_at);
         if growth > 0 || splits {
@@ -132,6 +150,17 @@ impl Table {
             self.split();
         }
         Ok(true)
+    }
+
+    #[cold]
+    fn add_crowded(&mut self, hash: ItemHash, others: u64, budget: &dyn Budget) -> Result<()> {
+        if self.items >= 2 * ITEMS_MAX {
+            return Err(Error::CannotGrow);
+        }
+        budget.allow(others + self.pages.table_bytes(), ExactLog::BYTES_EACH)?;
+        self.pages.crowded.get_or_insert_default().insert((hash.high, hash.low));
+        self.items += 1;
+        Ok(())
     }
 
     /// Asks for an add and its split together, since a replica will do both or neither.

@@ -1,18 +1,19 @@
-//! The header of a static filter. Its arrays are the ribbon's directory and solution, and its records
-//! the table's pages.
+//! The header of a static filter. Its arrays are the ribbon's directory and solution and then any
+//! crowded items, and its records the table's pages.
 
 use bincode::{Decode, Encode};
 
 use super::layer::{Ribbon, Segment, Shape};
 use super::{RATE_MIN, Static, StaticSpec};
 use crate::base::error::{Result, verify};
-use crate::bloom::native2::{Overflow, TableBody};
+use crate::bloom::native2::{CROWDED_VERSION, Overflow};
 use crate::bloom::scalable::COUNT_MAX;
 use crate::parts::growth::RATE_MAX;
 use crate::storage::{ArraySource, Dump, Header, Stamp, Tag};
 
 /// The version is that of its table, `native2`.
 pub(in crate::bloom) const TAG: Tag = Tag { kind: 4, version: 2 };
+pub(in crate::bloom) const CROWDED_TAG: Tag = Tag { version: CROWDED_VERSION, ..TAG };
 
 #[derive(Encode, Decode)]
 struct Body {
@@ -23,17 +24,16 @@ struct Body {
     shape: Shape,
     /// Of the solution.
     words: u64,
-    table: Option<TableBody>,
 }
 
 impl Static {
     pub(in crate::bloom) fn dump(&self) -> Dump<'_> {
         let (StaticSpec { seed, rate, non_scaling }, built_items) = (self.spec, self.built_items);
         let Ribbon { shape, ref directory, ref solution } = self.ribbon;
-        let ((table, records), words) = (self.overflow.dump(), solution.len() as u64 / 8);
-        let body = Body { seed, rate, non_scaling, built_items, shape, words, table };
+        let words = solution.len() as u64 / 8;
+        let body = Body { seed, rate, non_scaling, built_items, shape, words };
         let stamp = Stamp { history: self.history, first_item: 0, items: self.items };
-        Dump::native(TAG, stamp, &body, vec![directory, solution]).with(records)
+        self.overflow.dump(TAG, stamp, body, vec![directory, solution])
     }
 
     /// The one way in for stored data.
@@ -41,7 +41,8 @@ impl Static {
         header: &Header<'_>,
         arrays: &mut dyn ArraySource,
     ) -> Result<Self> {
-        let Body { seed, rate, non_scaling, built_items, shape, words, table } = header.body()?;
+        let (body, overflow) = Overflow::bodies(header)?;
+        let Body { seed, rate, non_scaling, built_items, shape, words } = body;
         let Stamp { history, first_item, items } = header.stamp;
         verify((RATE_MIN..=RATE_MAX).contains(&rate), "the error rate is out of range")?;
         verify(
@@ -54,7 +55,6 @@ impl Static {
                 && (shape.padding_words()..Segment::WORDS_MAX).contains(&words),
             "the ribbon's shape is out of range",
         )?;
-        let overflow = Overflow::from_body(table, !non_scaling)?;
         if let Some(directory) = arrays.peek() {
             Ribbon::check_directory(shape, directory.plain(), words)?;
         }
@@ -63,6 +63,7 @@ impl Static {
             directory: arrays.plain(8 * shape.segments)?,
             solution: arrays.blocks(8 * words)?,
         };
+        let overflow = Overflow::from_body(overflow, !non_scaling, arrays)?;
         let spec = StaticSpec { seed, rate, non_scaling };
         Ok(Self { spec, ribbon, built_items, items, history, overflow })
     }

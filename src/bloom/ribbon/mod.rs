@@ -27,7 +27,7 @@ use crate::cpu::{Kernel, with_kernel};
 use crate::hash::ItemHash;
 use crate::parts::growth::joint_rate;
 pub(crate) use build::{StaticBuilder, StaticSpec};
-pub(super) use format::TAG;
+pub(super) use format::{CROWDED_TAG, TAG};
 use layer::{Probe, Ribbon};
 
 /// A result has 32 bits.

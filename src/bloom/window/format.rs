@@ -1,7 +1,10 @@
 //! The header of a windowed filter. Its arrays are each table's slots and then its groups' ticks.
+//!
+//! A filter has version 3 only while it has crowded entries. They follow all other arrays.
 
 use bincode::{Decode, Encode};
 
+use super::crowded::{Crowded, CrowdedBody};
 use super::table::{self, LIVE_TICKS, Table};
 use super::{Version, Window};
 use crate::base::error::{Result, verify};
@@ -14,6 +17,7 @@ use crate::storage::{Array, ArraySource, Dump, Header, Stamp, Tag};
 
 pub(in crate::bloom) const TAG_1: Tag = Tag { kind: 3, version: 1 };
 pub(in crate::bloom) const TAG_2: Tag = Tag { kind: 3, version: 2 };
+pub(in crate::bloom) const CROWDED_TAG: Tag = Tag { kind: 3, version: 3 };
 
 #[derive(Encode, Decode)]
 struct Body {
@@ -26,9 +30,18 @@ struct Body {
     tables: Vec<(u64, u8, [u64; LIVE_TICKS])>,
 }
 
+/// What follows the body in version 3.
+#[derive(Encode, Decode)]
+struct Crowding {
+    /// Does it drop tables as version 2 does, or as version 1?
+    is_native2: bool,
+    tables: Vec<CrowdedBody>,
+}
+
 impl Window {
     pub(in crate::bloom) fn tag(&self) -> Tag {
         match self.version {
+            _ if self.tables.iter().any(|table| table.crowded.is_some()) => CROWDED_TAG,
             Version::Native1 => TAG_1,
             Version::Native2 => TAG_2,
         }
@@ -41,16 +54,33 @@ impl Window {
             self.tables.iter().map(|it| (it.capacity, it.hashing.width(), it.by_age)).collect();
         let body = Body { seed, rate, expansion: expansion.into(), seconds, tick, tables };
         let arrays = self.tables.iter().flat_map(|it| [&it.slots.bytes as &dyn Array, &it.swept]);
-        Dump::native(self.tag(), Stamp { history, ..Stamp::default() }, &body, arrays.collect())
+        let stamp = Stamp { history, ..Stamp::default() };
+        if self.tag() != CROWDED_TAG {
+            return Dump::native(self.tag(), stamp, &body, arrays.collect());
+        }
+        let crowded = self.tables.iter().map(|table| table.crowded.as_deref());
+        let crowding = Crowding {
+            is_native2: self.version == Version::Native2,
+            tables: crowded.clone().map(|it| it.map(Crowded::body).unwrap_or_default()).collect(),
+        };
+        let arrays = arrays.chain(crowded.flatten().flat_map(Crowded::arrays));
+        Dump::native(CROWDED_TAG, stamp, &(body, crowding), arrays.collect())
     }
 
     /// The one way in for stored data.
     pub(in crate::bloom) fn from_header(
         header: &Header<'_>,
-        version: Version,
         arrays: &mut dyn ArraySource,
     ) -> Result<Self> {
-        let Body { seed, rate, expansion, seconds, tick, tables: stored } = header.body()?;
+        let (body, crowding) = match header.tag {
+            CROWDED_TAG => header.body()?,
+            tag => (header.body()?, Crowding { is_native2: tag == TAG_2, tables: Vec::new() }),
+        };
+        let Body { seed, rate, expansion, seconds, tick, tables: stored } = body;
+        verify(
+            header.tag != CROWDED_TAG || crowding.tables.len() == stored.len(),
+            "the crowded entries do not match the tables",
+        )?;
         let tables_max = if expansion == 0 { 1 } else { LAYERS_MAX };
         verify((RATE_MIN..=RATE_MAX).contains(&rate), "the error rate is out of range")?;
         verify(
@@ -69,6 +99,11 @@ impl Window {
             table.by_age = by_age;
             tables.push(table);
         }
+        for (table, body) in tables.iter_mut().zip(crowding.tables) {
+            let crowded = Crowded::load(body, tick, arrays)?;
+            table.crowded = (!crowded.is_empty()).then(|| crowded.into());
+        }
+        let version = if crowding.is_native2 { Version::Native2 } else { Version::Native1 };
         let (clock, history) = (Clock::new(seconds, tick), header.stamp.history);
         Ok(Self { tables, clock, rate, seed, expansion: expansion as u16, history, version })
     }

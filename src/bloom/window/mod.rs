@@ -7,6 +7,7 @@
 //! When a table is full, a larger one is appended. Items go to the oldest table that has room, so
 //! the tables that a burst added empty themselves, and are then dropped.
 
+mod crowded;
 mod format;
 mod table;
 
@@ -19,10 +20,11 @@ use crate::base::heap::heap_blocks;
 use crate::cpu::batch::for_each_prefetched;
 use crate::hash::ItemHash;
 use crate::parts::clock::Clock;
+use crate::parts::exact::ExactTable;
 use crate::parts::fingerprints::RATE_MIN;
 use crate::parts::growth::{self, LAYERS_MAX};
 use crate::storage::{Zeroed, next_history};
-pub(super) use format::{TAG_1, TAG_2};
+pub(super) use format::{CROWDED_TAG, TAG_1, TAG_2};
 use table::Table;
 
 /// The bytes that the reported size counts for the filter and for each table, beside the arrays.
@@ -43,7 +45,7 @@ pub(super) struct Window {
 }
 
 /// The versions differ only in which emptied tables they drop.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Version {
     Native1,
     Native2,
@@ -188,11 +190,17 @@ impl Window {
                 self.tables[index].refresh(place, now);
                 break (index, Some(age));
             }
+            if let Some(index) = self.crowded_table(elapsed) {
+                budget.allow(self.bytes(), ExactTable::BYTES_EACH)?;
+                let table = &mut self.tables[index];
+                table.write_crowded(table.candidates(hash).key(), now);
+                break (index, None);
+            }
             *growth_error = growth_error.or_else(|| self.grow(budget).err());
             growth_error.map_or(Ok(()), Err)?;
         };
         if elapsed > 0 {
-            self.tables.iter_mut().for_each(|table| table.age_by(elapsed));
+            self.tables.iter_mut().for_each(|table| table.age_by(elapsed, now));
         }
         let by_age = &mut self.tables[index].by_age;
         match former_age {
@@ -232,6 +240,17 @@ impl Window {
             }
         }
         None
+    }
+
+    /// The table that takes an entry for which no slot can be freed, if the filter is not to grow.
+    ///
+    /// Chance does that only to a table that is nearly full. Below half, the items were chosen to
+    /// collide, and a few more of them would double the filter again and again. A filter that must
+    /// not grow takes all that it was sized for.
+    #[cold]
+    fn crowded_table(&self, elapsed: u64) -> Option<usize> {
+        let parts = if self.expansion().is_some() { 2 } else { 1 };
+        self.tables.iter().position(|table| table.live(elapsed) < table.entries_max() / parts)
     }
 
     fn drop_dead_tables(&mut self) {

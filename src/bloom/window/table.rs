@@ -9,12 +9,14 @@
 //! first write to it in each tick does. A tag is read relative to its group's last sweep, so it
 //! never wraps, however long the filter is idle. Every constant here is part of format version 1.
 
+use super::crowded::Crowded;
 use crate::base::array::{Bytes, clear};
 use crate::base::error::{Error, Result};
 use crate::base::heap::heap_blocks;
 use crate::cpu::prefetch;
 use crate::hash::ItemHash;
 use crate::parts::clock::TICKS_PER_WINDOW;
+use crate::parts::exact::Key;
 use crate::parts::fingerprints::{
     Buckets, Candidates, PartialKey, SlotIndex, Slots, WIDTH_MAX, make_room,
 };
@@ -42,6 +44,8 @@ pub(super) struct Table {
     pub(super) slots: Slots,
     /// For each group, the tick of its last sweep.
     pub(super) swept: Bytes,
+    /// The entries that found no slot. Never empty.
+    pub(super) crowded: Option<Box<Crowded>>,
     /// Distinct items for each window.
     pub(super) capacity: u64,
     /// How many entries are 0, 1, ... ticks old, as of the filter's last write.
@@ -49,7 +53,14 @@ pub(super) struct Table {
     entries_max: u64,
 }
 
-heap_blocks!(Table { slots, swept });
+heap_blocks!(Table { slots, swept, crowded });
+
+/// Where an entry is.
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    Slot(SlotIndex),
+    Crowded(Key),
+}
 
 /// A steady `capacity` items a window keeps a window and a quarter of them alive. Four standard
 /// deviations more allow for random arrivals.
@@ -85,16 +96,19 @@ impl Table {
         let [slot_bytes, tick_bytes] = array_bytes(&hashing);
         let slots = Slots::new(arrays.region(slot_bytes)?, BUCKET_SIZE, width + TAG_BITS);
         let (swept, entries_max) = (arrays.plain(tick_bytes)?, entries_for(capacity));
-        Ok(Self { hashing, slots, swept, capacity, by_age: [0; LIVE_TICKS], entries_max })
+        let by_age = [0; LIVE_TICKS];
+        Ok(Self { hashing, slots, swept, crowded: None, capacity, by_age, entries_max })
     }
 
     pub(super) fn bytes(&self) -> u64 {
-        (self.slots.bytes.len() + self.swept.len()) as u64
+        let crowded = self.crowded.as_ref().map_or(0, |crowded| crowded.bytes());
+        (self.slots.bytes.len() + self.swept.len()) as u64 + crowded
     }
 
     pub(super) fn clear(&mut self) {
         clear(&mut self.slots.bytes);
         clear(&mut self.swept);
+        self.crowded = None;
         self.by_age = [0; LIVE_TICKS];
     }
 
@@ -108,10 +122,13 @@ impl Table {
         self.by_age[..(LIVE_TICKS as u64).saturating_sub(elapsed) as usize].iter().sum()
     }
 
-    pub(super) fn age_by(&mut self, elapsed: u64) {
+    /// Moves on by `elapsed` ticks, to `now`.
+    pub(super) fn age_by(&mut self, elapsed: u64, now: u64) {
         let elapsed = elapsed.min(LIVE_TICKS as u64) as usize;
         self.by_age.rotate_right(elapsed);
         self.by_age[..elapsed].fill(0);
+        self.crowded.iter_mut().for_each(|crowded| crowded.drop_expired(now));
+        self.crowded.take_if(|crowded| crowded.is_empty());
     }
 
     #[inline(always)]
@@ -127,20 +144,34 @@ impl Table {
         }
     }
 
-    /// The slot and age of the item's entry, unless it is absent or expired.
+    /// The place and age of the item's entry, unless it is absent or expired.
     #[inline(always)]
-    pub(super) fn find(&self, candidates: &Candidates, now: u64) -> Option<(SlotIndex, usize)> {
+    pub(super) fn find(&self, candidates: &Candidates, now: u64) -> Option<(Place, usize)> {
+        if let Some(crowded) = &self.crowded
+            && let Some(age) = crowded.age_of(candidates.key(), now)
+        {
+            return Some((Place::Crowded(candidates.key()), age));
+        }
         let place = self.slots.find_in_either(
             candidates.buckets,
             candidates.fingerprint << TAG_BITS,
             TAG_MASK,
         )?;
-        Some((place, self.age(place, now)?))
+        Some((Place::Slot(place), self.age(place, now)?))
     }
 
-    pub(super) fn refresh(&mut self, place: SlotIndex, now: u64) {
-        self.sweep(place.bucket, now);
-        self.slots.set(place, self.slots.get(place) & !TAG_MASK | now & TAG_MASK);
+    pub(super) fn refresh(&mut self, place: Place, now: u64) {
+        match place {
+            Place::Slot(slot) => {
+                self.sweep(slot.bucket, now);
+                self.slots.set(slot, self.slots.get(slot) & !TAG_MASK | now & TAG_MASK);
+            }
+            Place::Crowded(key) => self.write_crowded(key, now),
+        }
+    }
+
+    pub(super) fn write_crowded(&mut self, key: Key, now: u64) {
+        self.crowded.get_or_insert_default().write(key, now);
     }
 
     /// Stores an item that has no live entry. If no slot can be freed, nothing changes.

@@ -1,19 +1,24 @@
 //! The header of a native cuckoo filter. Its arrays are each table's slots and then its repeats.
+//!
+//! A filter has version 2 only while it has crowded entries. Its header then ends with their number
+//! for each table, and they follow all other arrays.
 
 use bincode::{Decode, Encode};
 
 use super::NativeTables;
 use super::repeats::RECORD_BYTES;
 use super::sizing::{WIDTH_MIN, is_addressable};
-use super::table::STASH_MAX;
+use super::table::{STASH_MAX, Table};
 use crate::base::error::{Result, verify};
 use crate::cuckoo::Settings;
 use crate::cuckoo::scalable::{Scalable, Tables};
+use crate::parts::exact::{ExactTable, Key};
 use crate::parts::fingerprints::{PartialKey, RATE_MIN, Slots, WIDTH_MAX};
 use crate::parts::growth::{LAYERS_MAX, RATE_MAX};
-use crate::storage::{ArraySource, Dump, Header, Stamp, Tag};
+use crate::storage::{Array, ArraySource, Dump, Header, Stamp, Tag};
 
 pub(in crate::cuckoo) const TAG: Tag = Tag { kind: 2, version: 1 };
+pub(in crate::cuckoo) const CROWDED_TAG: Tag = Tag { version: 2, ..TAG };
 
 #[derive(Encode, Decode)]
 struct Body {
@@ -38,7 +43,26 @@ struct TableBody {
     stash: Vec<(u64, u64)>,
 }
 
+fn is_entry(hashing: &PartialKey, &(bucket, fingerprint): &Key) -> bool {
+    bucket < hashing.buckets()
+        && hashing.is_fingerprint(fingerprint)
+        && bucket < hashing.alternate(bucket, fingerprint)
+}
+
+fn load_crowded(table: &mut Table, len: u64, arrays: &mut dyn ArraySource) -> Result<()> {
+    if len > 0 {
+        verify(table.stash.len() == STASH_MAX, "crowded entries lack a full stash")?;
+        let crowded = ExactTable::load(len, arrays, |key| is_entry(&table.hashing, key))?;
+        table.crowded = (!crowded.is_empty()).then(|| crowded.into());
+    }
+    Ok(())
+}
+
 impl Scalable<NativeTables> {
+    pub(in crate::cuckoo) fn tag(&self) -> Tag {
+        if self.tables.tables.iter().any(|it| it.crowded.is_some()) { CROWDED_TAG } else { TAG }
+    }
+
     pub(in crate::cuckoo) fn dump(&self) -> Dump<'_> {
         let NativeTables { ref tables, settings, rate, seed, history } = self.tables;
         let Settings { bucket_size, moves_max, expansion } = settings;
@@ -64,7 +88,14 @@ impl Scalable<NativeTables> {
             tables,
         };
         let stamp = Stamp { history, first_item: 0, items: self.items };
-        Dump::native(TAG, stamp, &body, self.tables.arrays())
+        let mut arrays = self.tables.arrays();
+        if self.tag() == TAG {
+            return Dump::native(TAG, stamp, &body, arrays);
+        }
+        let crowded = self.tables.tables.iter().map(|table| table.crowded.as_deref());
+        let lens: Vec<u64> = crowded.clone().map(|it| it.map_or(0, ExactTable::len)).collect();
+        arrays.extend(crowded.flatten().map(|it| it as &dyn Array));
+        Dump::native(CROWDED_TAG, stamp, &(body, lens), arrays)
     }
 
     /// The one way in for stored data.
@@ -72,7 +103,14 @@ impl Scalable<NativeTables> {
         header: &Header<'_>,
         arrays: &mut dyn ArraySource,
     ) -> Result<Self> {
-        let body: Body = header.body()?;
+        let (body, crowded): (Body, Vec<u64>) = match header.tag {
+            TAG => (header.body()?, Vec::new()),
+            _ => header.body()?,
+        };
+        verify(
+            header.tag == TAG || crowded.len() == body.tables.len(),
+            "the crowded entries do not match the tables",
+        )?;
         let Body { seed, rate, bucket_size, moves_max, expansion, deletes, .. } = body;
         let settings = Settings { bucket_size, moves_max, expansion }.validated()?;
         let tables_max = if expansion == 0 { 1 } else { LAYERS_MAX };
@@ -113,14 +151,9 @@ impl Scalable<NativeTables> {
             )?;
             hashing.extra_width = extra_width;
             let capacity = body.capacity << hashing.doublings;
-            let is_entry = |&(bucket, fingerprint): &(u64, u64)| {
-                bucket < hashing.buckets()
-                    && hashing.is_fingerprint(fingerprint)
-                    && bucket < hashing.alternate(bucket, fingerprint)
-            };
             verify(entries <= capacity, "a table has too many entries")?;
             verify(
-                stash.len() <= STASH_MAX && stash.iter().all(is_entry),
+                stash.len() <= STASH_MAX && stash.iter().all(|key| is_entry(&hashing, key)),
                 "a stash is out of range",
             )?;
             let slots =
@@ -130,6 +163,9 @@ impl Scalable<NativeTables> {
             table.repeats.load(&arrays.plain(repeated.saturating_mul(RECORD_BYTES))?);
             filter.tables.push(table);
             hashing.doublings += expansion.max(1).ilog2() as u8;
+        }
+        for (table, len) in filter.tables.iter_mut().zip(crowded) {
+            load_crowded(table, len, arrays)?;
         }
         Ok(Self { tables: filter, items: header.stamp.items, deletes })
     }

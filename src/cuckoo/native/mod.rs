@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! table: packed slots (`Slots`) | a stash of up to 32 entries | counts of repeats (`Repeats`)
+//!        | the entries that items chosen to collide have crowded out (`ExactTable`)
 //! ```
 //!
 //! A table takes no more entries than its capacity, so its rate is known. When all are full, a
@@ -20,16 +21,21 @@ use crate::base::error::{Error, Result};
 use crate::base::heap::heap_blocks;
 use crate::base::region::Region;
 use crate::hash::ItemHash;
+use crate::parts::exact::ExactTable;
 use crate::parts::fingerprints::{BaseHash, Candidates, PartialKey, SlotIndex, Slots};
 use crate::parts::growth::{LAYERS_MAX, joint_rate};
 use crate::storage::{Array, next_history};
-pub(super) use format::TAG;
+pub(super) use format::{CROWDED_TAG, TAG};
 use repeats::{RECORD_BYTES, Repeats};
 use table::Table;
 
 /// The bytes that the reported size counts for the filter and for each table, beside the arrays.
 /// They are constants, not `size_of`, so that all servers report the same.
 const OVERHEAD_BYTES: (u64, u64) = (80, 144);
+
+/// With fewer moves than this, the default, chance fills a stash too. The filter then grows, as
+/// whoever set so low a limit expects. Part of the format.
+const CROWDING_FROM_MOVES: u16 = 20;
 
 #[derive(Clone)]
 pub(super) struct NativeTables {
@@ -76,6 +82,7 @@ impl NativeTables {
             hashing,
             slots,
             stash: Vec::new(),
+            crowded: None,
             repeats: Repeats::new(&hashing, self.settings.bucket_size),
             entries: 0,
             capacity,
@@ -103,6 +110,22 @@ impl NativeTables {
             }
         }
         false
+    }
+
+    /// For an entry that found no room. If a table is below its capacity, chosen items have filled
+    /// its stash, and they must not use up the filter's tables. Says whether there was such a table.
+    #[cold]
+    fn insert_crowded(&mut self, hash: &BaseHash, budget: &dyn Budget) -> Result<bool> {
+        let with_room = self.tables.iter().rposition(|table| table.entries < table.capacity);
+        let Some(index) = with_room.filter(|_| self.settings.moves_max >= CROWDING_FROM_MOVES)
+        else {
+            return Ok(false);
+        };
+        budget.allow(self.bytes(), ExactTable::BYTES_EACH)?;
+        let table = &mut self.tables[index];
+        table.crowded.get_or_insert_default().insert(table.hashing.candidates(hash).key());
+        table.entries += 1;
+        Ok(true)
     }
 
     #[inline(always)]
@@ -231,7 +254,7 @@ impl Tables for NativeTables {
         } else {
             self.insert_entry(hash)
         };
-        if !is_stored {
+        if !is_stored && !self.insert_crowded(hash, budget)? {
             return Ok(false);
         }
         self.history = next_history(self.history, hash.hash.low);
@@ -267,7 +290,7 @@ impl Tables for NativeTables {
         let kept = self.tables_needed();
         while self.tables.len() > kept {
             let from = self.tables.len() - 1;
-            for (bucket, fingerprint) in self.tables[from].stash.clone() {
+            for (bucket, fingerprint) in self.tables[from].entries_outside_slots() {
                 self.move_to_older(
                     from,
                     &self.tables[from].candidates_of(bucket, fingerprint),
@@ -300,7 +323,7 @@ impl Tables for NativeTables {
         let first = &mut self.tables[0];
         clear(&mut first.slots.bytes);
         first.repeats.clear();
-        (first.stash, first.entries) = Default::default();
+        (first.stash, first.crowded, first.entries) = Default::default();
         self.history = next_history(self.history, 1);
     }
 

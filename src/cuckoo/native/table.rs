@@ -3,6 +3,7 @@
 
 use super::repeats::Repeats;
 use crate::base::heap::heap_blocks;
+use crate::parts::exact::{ExactTable, Key};
 use crate::parts::fingerprints::{Buckets, Candidates, PartialKey, SlotIndex, Slots, make_room};
 
 /// Chance now and then overfills a few buckets, above all in small tables. Entries that find no
@@ -16,27 +17,37 @@ pub(super) struct Table {
     pub(super) slots: Slots,
     /// The lower bucket of the pair, and the fingerprint.
     pub(super) stash: Vec<(u64, u64)>,
+    /// The entries that the stash had no room for. Only with a full stash, and never empty.
+    pub(super) crowded: Option<Box<ExactTable>>,
     pub(super) repeats: Repeats,
-    /// In the slots and the stash. Holding no more than `capacity` is what keeps the error rate.
+    /// Crowded ones included. Holding no more than `capacity` is what keeps the error rate.
     pub(super) entries: u64,
     pub(super) capacity: u64,
 }
 
-heap_blocks!(Table { slots, stash, repeats });
-
-fn stashed(candidates: &Candidates) -> (u64, u64) {
-    (candidates.buckets[0].min(candidates.buckets[1]), candidates.fingerprint)
-}
+heap_blocks!(Table { slots, stash, crowded, repeats });
 
 impl Table {
     pub(super) fn bytes(&self) -> u64 {
-        self.slots.bytes.len() as u64 + self.repeats.bytes() + size_of_val(&self.stash[..]) as u64
+        let crowded = self.crowded.as_ref().map_or(0, |crowded| crowded.bytes());
+        let stash = size_of_val(&self.stash[..]) as u64;
+        self.slots.bytes.len() as u64 + self.repeats.bytes() + stash + crowded
     }
 
     #[inline(always)]
     pub(super) fn holds(&self, candidates: &Candidates) -> bool {
         self.slots.either_holds(candidates.buckets, candidates.fingerprint)
-            | (!self.stash.is_empty() && self.stash.contains(&stashed(candidates)))
+            | (!self.stash.is_empty() && self.holds_outside_slots(candidates.key()))
+    }
+
+    #[inline(always)]
+    fn holds_outside_slots(&self, key: Key) -> bool {
+        self.stash.contains(&key) || self.crowded.as_ref().is_some_and(|it| it.contains(key))
+    }
+
+    /// The stash, and then the crowded entries.
+    pub(super) fn entries_outside_slots(&self) -> Vec<Key> {
+        self.stash.iter().copied().chain(self.crowded.iter().flat_map(|it| it.keys())).collect()
     }
 
     pub(super) fn copies(&self, candidates: &Candidates) -> u64 {
@@ -52,7 +63,7 @@ impl Table {
         let free = self.slots.find_in_either(candidates.buckets, 0, 0);
         match if free.is_some() { free } else { make_room(self, candidates.buckets, moves_max) } {
             Some(place) => self.slots.set(place, candidates.fingerprint),
-            None if self.stash.len() < STASH_MAX => self.stash.push(stashed(candidates)),
+            None if self.stash.len() < STASH_MAX => self.stash.push(candidates.key()),
             None => return false,
         }
         self.entries += 1;
@@ -74,10 +85,22 @@ impl Table {
     pub(super) fn remove_entry(&mut self, candidates: &Candidates) {
         match self.slots.find_in_either(candidates.buckets, candidates.fingerprint, 0) {
             Some(place) => self.slots.set(place, 0),
-            None => self.stash.retain(|&entry| entry != stashed(candidates)),
+            None => self.remove_outside_slots(candidates.key()),
         }
         // Altered data may count fewer entries than it has.
         self.entries = self.entries.saturating_sub(1);
+    }
+
+    fn remove_outside_slots(&mut self, key: Key) {
+        self.stash.retain(|&entry| entry != key);
+        let Some(crowded) = &mut self.crowded else { return };
+        crowded.remove(key);
+        let lowest: Vec<Key> = crowded.keys().take(STASH_MAX - self.stash.len()).collect();
+        for key in lowest {
+            crowded.remove(key);
+            self.stash.push(key);
+        }
+        self.crowded.take_if(|crowded| crowded.is_empty());
     }
 
     pub(super) fn candidates_of(&self, bucket: u64, fingerprint: u64) -> Candidates {

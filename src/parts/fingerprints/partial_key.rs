@@ -18,6 +18,14 @@ pub(crate) struct Candidates {
     pub(crate) fingerprint: u64,
 }
 
+impl Candidates {
+    /// What stands for the entry outside the slots: the lower bucket, and the fingerprint.
+    #[inline(always)]
+    pub(crate) fn key(&self) -> (u64, u64) {
+        (self.buckets[0].min(self.buckets[1]), self.fingerprint)
+    }
+}
+
 /// An item's hash, and its candidates in the base table, from which those in later tables follow.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct BaseHash {

@@ -115,7 +115,9 @@ impl Sizing {
             self.seed.map(|_| "--seed".into()),
             self.layout
                 .filter(|it| {
-                    set.family == Family::Bloom && Some(it.version().1) != set.format_version
+                    // Version 3 is `native2` with an exact table.
+                    let version = set.format_version.map(|version| version.min(2));
+                    set.family == Family::Bloom && Some(it.version().1) != version
                 })
                 .map(|_| "--layout".into()),
         ]
