@@ -5,29 +5,30 @@ FUZZ_SECONDS ?= 600
 # The commit whose stored data and streams every later one must take.
 RELEASED := 10de74f
 
-MODULE := target/release/librustbloom.$(if $(filter Darwin,$(shell uname -s)),dylib,so)
+LIBRARY := librustbloom.$(if $(filter Darwin,$(shell uname -s)),dylib,so)
+MODULE := target/release/$(LIBRARY)
 TOOL := target/release/rustbloom
 PYTHON = $(or $(shell scripts/provide python),$(error no Python))
-# Every other build has its own folder, where it cannot overwrite the optimised module.
-CORE := --locked --no-default-features --target-dir target/core
-TESTED := --locked --no-default-features --features module
+# The upgrade tests compile old releases, so only test-full runs them.
+QUICK_PYTEST = $(PYTHON) -m pytest -n 2 --ignore integration/test_upgrade.py $(PYTEST)
 SCRIPTS := .ci/run $(filter-out %.py %__pycache__,$(wildcard scripts/*))
 
 export PEER
 
-.PHONY: build module tool run cli cluster test lint lint-scripts test-rust test-integration test-package test-full \
-	test-arm check-targets fuzz bench bench-core bench-server install package wheel clean
+.PHONY: build module tool run cli cluster test test-build lint lint-extras lint-scripts test-rust test-integration \
+	test-optimised test-package test-full test-arm check-targets fuzz bench bench-core bench-server install package wheel clean
 
 build: module tool
 
 # Built alone, because cargo skips link-time optimisation for a library of two crate types.
 module:
-	scripts/cargo rustc --locked --release --lib --crate-type cdylib --no-default-features --features module
+	scripts/cargo rustc --locked --release -p rustbloom --lib --crate-type cdylib --no-default-features --features module
 
+# Without the module, so that it needs no libclang, and in a folder where it cannot overwrite the module.
 tool:
-	cargo build $(CORE) --release --features cli --bin rustbloom
+	cargo build --locked --release --bin rustbloom --no-default-features --features cli --target-dir target/tool
 	mkdir -p $(dir $(TOOL))
-	install target/core/release/rustbloom $(TOOL)
+	install target/tool/release/rustbloom $(TOOL)
 
 run: module
 	mkdir -p .data/run
@@ -43,33 +44,41 @@ cluster: module
 test: lint test-rust test-integration
 
 lint:
-	cargo fmt --check
+	cargo fmt --all --check
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
 	scripts/cargo clippy --locked --all-targets -- -D warnings
-	cargo clippy --locked --no-default-features --features cli -- -D warnings
-	cargo clippy $(CORE) -- -D warnings
-	RUSTFLAGS="--cfg fuzzing" scripts/cargo clippy --locked --manifest-path fuzz/Cargo.toml --examples -- -D warnings
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m mypy
+
+# The benchmarks and the fuzz targets have dependencies that nothing else compiles.
+lint-extras:
+	cargo clippy --locked -p rustbloom-bench --all-targets -- -D warnings
+	RUSTFLAGS="--cfg fuzzing" scripts/cargo clippy --locked --manifest-path fuzz/Cargo.toml --examples -- -D warnings
 
 lint-scripts:
 	shellcheck=$$(scripts/provide program shellcheck) && "$$shellcheck" $(SCRIPTS) && \
 		actionlint=$$(scripts/provide program actionlint) && "$$actionlint" -shellcheck "$$shellcheck"
 
-test-rust:
-	scripts/cargo test $(TESTED)
+# The Rust tests and the integration tests share one build, with the dev profile of Cargo.toml.
+test-build:
+	scripts/cargo build --locked
 
-test-integration: build
-	scripts/provide release $(RELEASED)
-	$(PYTHON) -m pytest -n 2 $(PYTEST)
+test-rust:
+	scripts/cargo test --locked
+
+test-integration: test-build
+	MODULE=target/debug/$(LIBRARY) TOOL=target/debug/rustbloom $(QUICK_PYTEST)
+
+test-optimised: build
+	$(QUICK_PYTEST)
 
 test-package: build
 	PACKAGE=$(if $(SHORT),short,full) $(PYTHON) -m pytest integration/test_package.py integration/test_containers.py
 
-# The same tests at the sizes and round counts that the docs quote.
+# The same tests at the sizes and round counts that the docs quote, and the upgrade tests.
 test-full: build
-	scripts/cargo test $(TESTED) -- --include-ignored
+	scripts/cargo test --locked -- --include-ignored
 	FULL=1 $(PYTHON) -m pytest $(PYTEST)
 
 test-arm: build
@@ -84,7 +93,7 @@ fuzz:
 bench: bench-core bench-server
 
 bench-core:
-	cargo bench --locked --no-default-features --target-dir target/bench --bench core
+	cargo bench --locked -p rustbloom-bench
 
 bench-server: build
 	PYTHONPATH=integration $(PYTHON) benches/server/run.py $(BENCH)

@@ -4,6 +4,7 @@ import itertools
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -13,7 +14,7 @@ from harness.wire import Error, unframe
 
 # `make test-full` runs the tests at the sizes that the docs quote.
 FULL = bool(os.environ.get("FULL"))
-TOOL = ROOT / "target/release/rustbloom"
+TOOL = Path(os.environ.get("TOOL") or ROOT / "target/release/rustbloom").resolve()
 ABSENT = 10**9
 # In 2096, so that the server's own clock plays no part. Slices of a second begin there.
 FUTURE_MS = 4_000_000_000_000

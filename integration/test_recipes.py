@@ -137,8 +137,8 @@ def test_common_lines_page(tmp_path):
 
 
 def test_skip_files():
-    # With these features the Rust tests have built it already.
-    argv = ["scripts/cargo", "run", "-q", "--no-default-features", "--features", "module"]
+    # With the default features the Rust tests have built it already.
+    argv = ["scripts/cargo", "run", "-q", "--locked"]
     assert subprocess.check_output([*argv, "--example", "skip_files"], cwd=ROOT, text=True) == (
         "user1234: 1522756 after opening 1 of 20 files\nnobody: missing after opening 0 of 20 files\n"
     )

@@ -2,11 +2,13 @@
 
 import graphlib
 import re
+import subprocess
 from collections import defaultdict
 
 from harness.server import ROOT
 
-SRC = ROOT / "src"
+# The root package imports the core's folders under their own names, so the two form one tree.
+SOURCES = [ROOT / "src", ROOT / "crates/core/src"]
 FAMILIES = {"bloom", "cuckoo", "topk", "cms", "tdigest"}
 MAY_IMPORT = {
     "base": set(),
@@ -28,11 +30,10 @@ def code_of(path):
 
 
 MODULES = {
-    path.relative_to(SRC).with_suffix("").parts[: -1 if path.stem == "mod" else None]: code_of(path)
-    for path in SRC.rglob("*.rs")
-    if path.parent != SRC
-    and "bin" not in path.relative_to(SRC).parts
-    and not path.stem.endswith("tests")
+    path.relative_to(src).with_suffix("").parts[: -1 if path.stem == "mod" else None]: code_of(path)
+    for src in SOURCES
+    for path in src.rglob("*.rs")
+    if path.parent != src and not path.stem.endswith("tests")
 }
 
 
@@ -102,3 +103,25 @@ def test_structures_name_no_command():
 def test_unsafe_code_is_fenced():
     unsafe = {module[:2] for module, code in MODULES.items() if re.search(r"\bunsafe", code)}
     assert unsafe == {("server", "host"), ("cpu", "avx2"), ("cpu", "neon")}
+
+
+def test_only_the_root_package_has_features():
+    for manifest in ROOT.glob("crates/*/Cargo.toml"):
+        assert "[features]" not in manifest.read_text(), manifest
+
+
+def test_the_module_changes_nothing_in_the_tool():
+    """Plain `cargo build` has both features, and must give the same tool as `make`."""
+    # Naming the root library would link it, and so its global allocator.
+    assert not re.search(r"\brustbloom\b", code_of(ROOT / "src/main.rs"))
+
+    def features_by_crate(*options):
+        tree = ["cargo", "tree", "--locked", "--edges", "normal,no-proc-macro", "--prefix", "none"]
+        text = subprocess.check_output([*tree, "-f", "{p}|{f}", *options], cwd=ROOT, text=True)
+        rows = (line.removesuffix(" (*)").split("|") for line in text.splitlines() if line)
+        return {crate: set(features.split(",")) - {""} for crate, features in rows}
+
+    alone, together = features_by_crate("-p", "rustbloom-cli"), features_by_crate()
+    gained = {(crate.split()[0], it) for crate in alone for it in together[crate] - alone[crate]}
+    # This one only derives traits such as `Debug`, which the tool cannot use: it builds without them.
+    assert gained == {("libc", "extra_traits")}

@@ -41,30 +41,6 @@ def test_a_key_that_goes_away_midway_is_an_error(server, family, change, args):
     assert server("TYPE", "k") in ("none", "string")
 
 
-@pytest.mark.parametrize("subcommand", ["add", "filter"])
-def test_a_module_from_before_nocreate(server, subcommand):
-    deletions = []
-
-    def as_release_0_1(words):
-        if words[-1] == b"NOCREATE":
-            # Which gives the same error: the wrong number of arguments.
-            del words[1:]
-        elif words[0].startswith(b"BF.BULK"):
-            # The key goes just after the command has run.
-            server(*words)
-            words[0] = b"BF.BULKEXISTS"
-            for key in deletions:
-                server("DEL", key)
-
-    tool("add", "k", *remote(server), stdin=b"a\n")
-    with Proxy(server, as_release_0_1) as proxy:
-        tool("add", "k", *proxy.remote, stdin=b"b\n")
-        assert tool("filter", "k", *proxy.remote, stdin=b"a\nb\nc\n") == b"a\nb\n"
-        deletions.append("k")
-        assert "does not exist" in failure(subcommand, "k", *proxy.remote, stdin=LINES)
-    assert names(server) == []
-
-
 def two_layers(server, key, first):
     """A filter whose dump has two chunks of data."""
     server("BF.RESERVE", key, 1e-6, 1000)

@@ -11,7 +11,8 @@ def cargo(*args: str) -> str:
 
 
 def main(target: str) -> None:
-    tree = cargo("tree", "--edges", "normal,no-proc-macro", "--prefix", "none", "--target", target)
+    options = ["--edges", "normal,no-proc-macro", "--prefix", "none", "--target", target]
+    tree = cargo("tree", "--package", "rustbloom", *options)
     linked = {tuple(line.split()[:2]) for line in tree.splitlines()}
     metadata = json.loads(cargo("metadata", "--format-version", "1", "--filter-platform", target))
     for crate in metadata["packages"]:

@@ -29,31 +29,17 @@
 //! Depend on it with `default-features = false`. The default features are the module, which needs
 //! libclang and sets a global allocator, and the command.
 
-mod api;
-mod base;
-mod bloom;
-mod cms;
-mod cpu;
-mod cuckoo;
 #[cfg(all(feature = "module", any(test, fuzzing)))]
 #[doc(hidden)]
 pub mod fuzzing;
-mod hash;
-mod parts;
 #[cfg(feature = "module")]
 mod protocol;
 #[cfg(feature = "module")]
 mod server;
-mod storage;
-mod tdigest;
-mod topk;
 
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub use api::Hasher;
-pub use api::{
-    BloomFilter, BloomOptions, CountMinSketch, CuckooFilter, CuckooOptions, Family, Filter, Item,
-    Layout, Sketch, StaticBuilder, StaticOptions, TDigest, TopK,
+pub use rustbloom_core::{
+    BloomFilter, BloomOptions, CountMinSketch, CuckooFilter, CuckooOptions, Error, Family, Filter,
+    Item, Layout, Sketch, SketchStats, StaticBuilder, StaticOptions, Stats, TDigest, TopK,
 };
-pub use base::error::Error;
-pub use base::stats::{SketchStats, Stats};
+#[cfg(feature = "module")]
+use rustbloom_core::{base, bloom, cms, cpu, cuckoo, storage, tdigest, topk};

@@ -26,7 +26,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          # The upgrade tests build the released commit.
+          # `cargo install --git`, which the package tests run, cannot read a shallow clone.
           fetch-depth: 0
       - uses: actions/setup-python@v5
         with:

@@ -1,5 +1,7 @@
 //! The ways in for stored data. Each says whether the input was accepted.
 
+use rustbloom_core::exhaustive::FilterMut;
+
 use super::Small;
 use super::exercise::{Exercise, put_to_use};
 use super::fields::{reseal, with_sound_header};
@@ -71,13 +73,13 @@ pub fn blob(input: &[u8]) -> bool {
 pub fn file(input: &[u8]) -> bool {
     let mut bytes = input.to_vec();
     reseal(&mut bytes);
-    let Ok(filter) = crate::Filter::read_from(&bytes[..]) else { return false };
+    let Ok(mut filter) = crate::Filter::read_from(&bytes[..]) else { return false };
     let mut written = Vec::new();
     filter.write_to(&mut written).unwrap();
     crate::Filter::read_from(&written[..]).unwrap();
-    match filter {
-        crate::Filter::Bloom(mut bloom) => bloom.0.exercise(),
-        crate::Filter::Cuckoo(mut cuckoo) => cuckoo.0.exercise(),
+    match FilterMut::of(&mut filter) {
+        FilterMut::Bloom(bloom) => bloom.0.exercise(),
+        FilterMut::Cuckoo(cuckoo) => cuckoo.0.exercise(),
     }
     true
 }

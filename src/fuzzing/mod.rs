@@ -22,11 +22,7 @@ struct Small;
 impl Budget for Small {
     fn allow(&self, held: u64, more: u64) -> Result<()> {
         let (wanted, limit) = (held.saturating_add(more), 1 << 18);
-        if wanted <= limit {
-            Ok(())
-        } else {
-            Err(Error::OverLimit { wanted, limit, name: "the limit" })
-        }
+        if wanted <= limit { Ok(()) } else { Err(Error::over_limit(wanted, limit, "the limit")) }
     }
 }
 

@@ -10,7 +10,7 @@ use crate::base::window::Window;
 use crate::bloom::{AddTime, Bloom};
 use crate::cms::{CellSize, CountMin, Sizes};
 use crate::cuckoo::{Cuckoo, InsertMode};
-use crate::protocol::settings::Settings;
+use crate::protocol::settings::{LayoutName, Settings};
 use crate::protocol::{self, Context};
 use crate::storage::{Sink, Stored, payload};
 use crate::tdigest::TDigest;
@@ -54,8 +54,12 @@ const COMPRESSED_PAYLOAD: &[u8] =
     b"\x07\x81\x08\xc4\xa4\xf9\x36\x0f\x10\x00\x02\x40\x64\x02\x01\x02\x00\
     \x05\xc3\x08\x41\x90\x00\x00\xe0\xff\x00\xe0\x7e\x00\x00\x09\x00checksum";
 
-const CLIENT: Context =
-    Context { settings: Settings::DEFAULT, replayed: false, in_verbatim_script: false };
+const CLIENT: Context = Context {
+    settings: Settings::DEFAULT,
+    layout: LayoutName::Native,
+    replayed: false,
+    in_verbatim_script: false,
+};
 
 fn used<T: Exercise>(mut value: T) -> T {
     value.exercise();

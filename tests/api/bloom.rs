@@ -1,8 +1,6 @@
 //! A Bloom filter's guarantees: no false negative, its error rate, and merges.
 
-mod common;
-
-use common::{ABSENT, KINDS, Kind, assert_rate, found, in_batches, url};
+use crate::common::{ABSENT, KINDS, Kind, assert_rate, found, in_batches, url};
 use rustbloom::{BloomFilter, BloomOptions, Error, Layout};
 
 fn filled(options: BloomOptions, numbers: std::ops::Range<u64>, kind: Kind) -> BloomFilter {

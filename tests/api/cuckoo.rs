@@ -1,8 +1,6 @@
 //! What a cuckoo filter guarantees as it grows, churns and shrinks.
 
-mod common;
-
-use common::{ABSENT, KINDS, assert_rate, found, in_batches};
+use crate::common::{ABSENT, KINDS, assert_rate, found, in_batches};
 use rustbloom::{CuckooFilter, Error};
 
 #[test]

@@ -3,12 +3,10 @@
 //! If a golden test fails, the change broke stored data or replicas. Never rewrite these files: a
 //! new format gets a new version and a new folder.
 
-mod common;
-
 use std::io::ErrorKind;
 use std::time::{Duration, SystemTime};
 
-use common::url;
+use crate::common::url;
 use rustbloom::{
     BloomFilter, BloomOptions, CuckooFilter, Error, Family, Filter, Layout, StaticOptions,
 };
@@ -119,7 +117,7 @@ fn sizes_are_the_golden_ones() {
                 &format!("{capacity} {rate:e} {:?}\n", sizes.map(|it| it.bytes().unwrap_or(0)));
         }
     }
-    assert_eq!(table, include_str!("golden/v1/sizes.txt"));
+    assert_eq!(table, include_str!("../golden/v1/sizes.txt"));
 }
 
 #[test]
@@ -135,7 +133,7 @@ fn table_sizes_are_the_golden_ones() {
                 &format!("{capacity} {rate:e} {:?}\n", [grown.items, grown.layers, grown.bytes]);
         }
     }
-    assert_eq!(table, include_str!("golden/v2/sizes.txt"));
+    assert_eq!(table, include_str!("../golden/v2/sizes.txt"));
 }
 
 #[test]
@@ -150,7 +148,7 @@ fn cuckoo_sizes_are_the_golden_ones() {
             table += &format!("{capacity} {rate:e} {:?}\n", [reserved, grown.layers, grown.bytes]);
         }
     }
-    assert_eq!(table, include_str!("golden/v1/cuckoo-sizes.txt"));
+    assert_eq!(table, include_str!("../golden/v1/cuckoo-sizes.txt"));
 }
 
 #[test]

@@ -1,11 +1,9 @@
 //! Sketch files, and the golden files that pin their formats. Never rewrite those.
 
-mod common;
-
 use std::io::ErrorKind;
 use std::time::Duration;
 
-use common::{time, url};
+use crate::common::{time, url};
 use rustbloom::{BloomFilter, CountMinSketch, Family, Filter, Sketch, TDigest, TopK};
 
 /// Three sketches that have seen ten seconds of events.

@@ -1,6 +1,6 @@
 //! Top-K and count-min against exact counts.
 
-mod common;
+use crate::common;
 
 use std::collections::HashMap;
 use std::time::Duration;

@@ -1,8 +1,6 @@
 //! Static filters: their size, their rate, and that only the set of items decides their bytes.
 
-mod common;
-
-use common::{ABSENT, KINDS, Kind, assert_rate, found, in_batches, url};
+use crate::common::{ABSENT, KINDS, Kind, assert_rate, found, in_batches, url};
 use rustbloom::{BloomFilter, Error, Family, Filter, StaticOptions};
 use xxhash_rust::xxh3::xxh3_64;
 

@@ -1,6 +1,6 @@
 //! T-digests against exact quantiles, on data that is shaped as real data is.
 
-mod common;
+use crate::common;
 
 use std::time::Duration;
 

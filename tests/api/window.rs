@@ -1,11 +1,9 @@
 //! Windowed filters against an exact model, by a clock that the test sets.
 
-mod common;
-
 use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
-use common::{ABSENT, assert_rate};
+use crate::common::{ABSENT, assert_rate};
 use rustbloom::{BloomFilter, BloomOptions};
 
 const WINDOW_MS: u64 = 60_000;

@@ -1,11 +1,9 @@
 //! Windowed Top-K and count-min against the events of their live slices. `tdigest.rs` has the third.
 
-mod common;
-
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use common::{time, zipf_ranks};
+use crate::common::{time, zipf_ranks};
 use rustbloom::{CountMinSketch, Error, Sketch, TDigest, TopK};
 
 /// Four slices of a second.

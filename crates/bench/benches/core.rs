@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use criterion::{BatchSize, Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
-use rustbloom::{BloomFilter, BloomOptions, CuckooFilter, Family, StaticOptions, TopK};
+use rustbloom_core::{BloomFilter, BloomOptions, CuckooFilter, Family, StaticOptions, TopK};
 use xorf::{BinaryFuse8, Filter};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -93,8 +93,11 @@ fn imported(chain: &Chain, counts: &[(u64, u64)], seed: [u8; 32]) -> BloomFilter
     let header = sealed([&b"rustbloom\xff\xff\xff\x01\x05"[..], &stamp, &body].concat());
     let chunks =
         [(1, header), (data.len() as i64 + 1, sealed([&stamp, &[0; 8][..], &data].concat()))];
-    match rustbloom::Filter::from_chunks(Family::Bloom, chunks.map(Ok::<_, rustbloom::Error>)) {
-        Ok(rustbloom::Filter::Bloom(filter)) => filter,
+    match rustbloom_core::Filter::from_chunks(
+        Family::Bloom,
+        chunks.map(Ok::<_, rustbloom_core::Error>),
+    ) {
+        Ok(rustbloom_core::Filter::Bloom(filter)) => filter,
         other => panic!("{other:?}"),
     }
 }

@@ -1,4 +1,4 @@
-//! Counts, sizes, rates and durations as people type them.
+//! Parses counts, sizes, rates and durations as people type them, such as `100M`, `1GiB` and `7d`.
 
 use std::time::Duration;
 
@@ -28,7 +28,7 @@ pub fn bytes(text: &str) -> Result<u64, &'static str> {
 }
 
 pub fn rate(text: &str) -> Result<f64, &'static str> {
-    // By its exponent, so that 0.1% is exactly 0.001.
+    // Append an exponent instead of dividing by 100, so that 0.1% parses to exactly 0.001.
     let plain = text.strip_suffix('%').map_or(text.into(), |percent| format!("{percent}e-2"));
     let rate = plain.parse().ok().filter(|&rate| rate > 0.0 && rate <= 0.25);
     rate.ok_or("expected a rate above 0 and at most 0.25, such as 0.001, 1e-6 or 0.1%")
@@ -38,23 +38,74 @@ pub fn duration(text: &str) -> Result<Duration, &'static str> {
     let seconds =
         [("", 1.0), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86_400.0), ("w", 604_800.0)];
     let milliseconds = scaled(text, &seconds.map(|(name, unit)| (name, 1000.0 * unit)));
-    // A capital M may be meant as months.
+    // Refuse a capital M, because the user may mean months.
     milliseconds
         .filter(|&it| !text.ends_with('M') && it / 1000 < u32::MAX.into())
         .map(Duration::from_millis)
         .ok_or("expected a time, such as 90s, 15m, 12h, 7d or 2w")
 }
 
-/// A window is whole seconds.
+/// Parses a duration and rounds it up to whole seconds, which is the unit of a window.
 pub fn window(text: &str) -> Result<Duration, &'static str> {
     duration(text).map(|it| Duration::from_secs(it.as_millis().div_ceil(1000) as u64))
 }
 
-/// A rate in the shorter of its two spellings, which a server reads back exactly.
-pub fn show_rate(rate: f64) -> String {
-    if rate < 1e-6 { format!("{rate:e}") } else { rate.to_string() }
-}
-
 pub fn show_bytes(bytes: u64) -> String {
     format!("{} ({bytes} bytes)", indicatif::DecimalBytes(bytes))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_and_sizes_take_units() {
+        for (text, expected) in [
+            ("5000", 5000),
+            ("1_000", 1000),
+            ("2.5k", 2500),
+            ("100M", 100_000_000),
+            ("2.5 B", 2_500_000_000),
+            ("1e3", 1000),
+        ] {
+            assert_eq!(count(text), Ok(expected), "{text}");
+        }
+        for (text, expected) in
+            [("7b", 7), ("200MB", 200_000_000), ("1GiB", 1 << 30), ("0.5kib", 512)]
+        {
+            assert_eq!(bytes(text), Ok(expected), "{text}");
+        }
+    }
+
+    #[test]
+    fn amounts_that_are_not_positive_numbers_are_refused() {
+        for text in ["", "0", "0.4", "-1", "k", "1x", "1,000", "nan", "inf", "1e30", "é", "1é"] {
+            assert!(count(text).is_err() && bytes(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_percentage_is_exactly_the_rate_that_it_spells() {
+        for (text, expected) in [("0.1%", 0.001), ("0.07%", 0.0007), ("25%", 0.25), ("1e-6", 1e-6)]
+        {
+            assert_eq!(rate(text), Ok(expected), "{text}");
+        }
+        for text in ["", "%", "0", "-0.1", "0.26", "26%", "nan"] {
+            assert!(rate(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn durations_take_units_and_windows_round_up() {
+        for (text, seconds) in
+            [("90", 90), ("15m", 900), ("1.5h", 5400), ("7D", 604_800), ("2w", 1_209_600)]
+        {
+            assert_eq!(duration(text), Ok(Duration::from_secs(seconds)), "{text}");
+        }
+        assert_eq!(duration("1.2s"), Ok(Duration::from_millis(1200)));
+        assert_eq!(window("1.2s"), Ok(Duration::from_secs(2)));
+        for text in ["0s", "3M", "5ms", "1y", "4294967295s"] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+    }
 }

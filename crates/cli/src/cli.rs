@@ -82,7 +82,18 @@ pub enum Command {
 
 impl Command {
     pub fn error_status(&self) -> ExitCode {
-        // As with `grep`, 1 is the answer "no".
+        // As with `grep`, `check` exits with 1 for "no match", so its errors need another status.
         ExitCode::from(if matches!(self, Self::Check(_)) { 2 } else { 1 })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_definitions_pass_the_checks_of_clap() {
+        Cli::command().debug_assert();
     }
 }

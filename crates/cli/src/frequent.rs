@@ -1,9 +1,10 @@
 //! The most frequent items of a stream, in fixed memory (Manku and Motwani, "Approximate Frequency
 //! Counts over Data Streams", 2002).
 //!
-//! Items are counted exactly in a table. When it is full, the half with the lowest counts is dropped.
-//! An item that comes in later may have been among those, so the highest count ever dropped bounds how
-//! much it lacks. Unlike a Top-K sketch this gives exact counts for most files, and says when it does not.
+//! Items are counted exactly in a hash table. When the table is full, the half with the lowest
+//! counts is dropped. An item that enters later may have been dropped before, so its count can be
+//! too low, but by no more than the highest count ever dropped. Unlike a Top-K sketch, this gives
+//! exact counts for most files, and knows when a count is not exact.
 
 use std::cmp::Reverse;
 
@@ -13,23 +14,24 @@ pub const ENTRIES_MAX: usize = 1 << 17;
 const SLOTS: usize = 4 * ENTRIES_MAX;
 const NAME_BYTES_MAX: usize = 8 << 20;
 
-/// A slot has an entry's index plus 1 in its low bits, and above them some bits of the entry's hash.
+/// The low bits of a slot hold an entry's index plus 1, or 0 if the slot is free. The bits above
+/// them are taken from the entry's hash.
 const INDEX_MASK: u32 = 2 * ENTRIES_MAX as u32 - 1;
 
 #[derive(Clone, Copy)]
 struct Entry {
     hash: u64,
     count: u64,
-    /// How often it may have come before it was entered.
+    /// The most times that the item can have occurred before it entered the table.
     missed: u64,
-    /// Of its name, which begins where the one before ends.
+    /// The end of the item's bytes in `names`. They start where the previous entry's bytes end.
     end: usize,
 }
 
 pub struct Counted<'a> {
     pub item: &'a [u8],
     pub count: u64,
-    /// By how much the count may be too low.
+    /// The most by which `count` can be too low.
     pub missed: u64,
 }
 
@@ -41,12 +43,13 @@ pub struct Frequent {
     entries: Vec<Entry>,
     names: Vec<u8>,
     name_bytes_max: usize,
-    /// No item outside the table has come more often.
+    /// An upper bound on the count of any item that is not in the table.
     pub floor: u64,
 }
 
 impl Frequent {
-    /// It always keeps the `k` highest, which is at most half the table.
+    /// The `k` items with the highest counts are never dropped. `k` must be at most half of
+    /// `ENTRIES_MAX`.
     pub fn new(k: usize) -> Self {
         Self {
             k,
@@ -60,7 +63,7 @@ impl Frequent {
     }
 
     pub fn add_all(&mut self, items: &[&[u8]]) {
-        // All hashes first, so that the CPU can overlap the table's cache misses.
+        // Compute all hashes first, so that the CPU can overlap the cache misses of the lookups.
         let hashes: Vec<u64> =
             items.iter().map(|item| xxh3_64_with_seed(item, self.seed)).collect();
         for (item, hash) in items.iter().zip(hashes) {
@@ -71,7 +74,8 @@ impl Frequent {
         }
     }
 
-    /// The entry's index, or else the free slot for it. A 64-bit hash stands for the item.
+    /// Returns the index of the entry with this hash, or else the free slot to put it in. Items are
+    /// compared by their 64-bit hashes only.
     #[inline]
     fn find(&self, hash: u64) -> Result<usize, usize> {
         let mut slot = (hash >> 32) as usize % SLOTS;
@@ -106,11 +110,12 @@ impl Frequent {
                 bounds.select_nth_unstable_by_key(kept, |&bound| Reverse(bound));
             self.keep_above(cut, higher.iter().filter(|&&bound| bound == cut).count());
         }
-        // Only `k` very long items can need more.
+        // The limit rises only if the `k` items that must be kept are very long.
         self.name_bytes_max = NAME_BYTES_MAX.max(self.names.len() + NAME_BYTES_MAX / 8);
     }
 
-    /// Keeps the entries that may have come more often than `cut`, and the first `ties` of those at it.
+    /// Keeps the entries whose highest possible count is above `cut`, and the first `ties` entries
+    /// where it equals `cut`.
     fn keep_above(&mut self, cut: u64, mut ties: usize) {
         let (mut start, mut end) = (0, 0);
         self.entries.retain_mut(|entry| {
@@ -133,7 +138,8 @@ impl Frequent {
         }
     }
 
-    /// The first `k` by falling count, and equal counts by their bytes.
+    /// The `k` most frequent items, highest count first. Items with equal counts are ordered by
+    /// their bytes.
     pub fn top(&self) -> Vec<Counted<'_>> {
         let mut start = 0;
         let counted = |&Entry { count, missed, end, .. }| Counted {

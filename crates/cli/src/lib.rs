@@ -6,27 +6,32 @@ mod commands;
 mod exact;
 mod frequent;
 mod input;
-mod interrupt;
 mod normalization;
 mod output;
-mod targets;
+mod server_options;
+mod sizing;
+mod target;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::Parser;
+use rustbloom_core::base::region;
+use rustbloom_sets::{console, interrupt};
 
 const USAGE_STATUS: u8 = 2;
 
-fn main() -> ExitCode {
+/// Runs the subcommand on the command line, and returns the exit status.
+pub fn main() -> ExitCode {
     let command = match cli::Cli::try_parse() {
         Ok(cli) => cli.command,
         Err(usage) if usage.use_stderr() => {
-            output::report(&usage.to_string());
+            console::report(&usage.to_string());
             return ExitCode::from(USAGE_STATUS);
         }
         Err(help) => help.exit(),
     };
+    region::use_huge_pages();
     let error_status = command.error_status();
     let outcome = commands::run(command);
     interrupt::checkpoint();
@@ -34,13 +39,14 @@ fn main() -> ExitCode {
         Ok(status) => status,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            output::report(&format!("rustbloom: {error:#}\n"));
+            console::report(&format!("rustbloom: {error:#}\n"));
             error_status
         }
     }
 }
 
-/// Whoever reads our output has seen enough, as `head` does.
+/// True if the program that reads our output has closed the pipe, as `head` does. That is not a
+/// failure.
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.is::<output::OutputError>()
         && error

@@ -1,12 +1,10 @@
-//! Results on standard output; errors, warnings and progress on standard error.
+//! Writes results to standard output.
 
-use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
 use anyhow::{Context, Result};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-/// Marks an error as one of writing to standard output.
+/// Marks an error as a failed write to standard output, so that `main` can recognize a closed pipe.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot write to standard output")]
 pub struct OutputError;
@@ -14,45 +12,4 @@ pub struct OutputError;
 pub fn print(bytes: &[u8]) -> Result<()> {
     let mut output = io::stdout().lock();
     output.write_all(bytes).and_then(|()| output.flush()).context(OutputError)
-}
-
-/// Writes to standard error, without the password of any URL that was typed in the wrong place.
-pub fn report(message: &str) {
-    let hide =
-        |line: &str| match line.split_once("://").map(|(head, url)| (head, url.rsplit_once('@'))) {
-            Some((head, Some((_, host)))) => format!("{head}://***@{host}"),
-            _ => line.to_owned(),
-        };
-    let message: String = message.split_inclusive('\n').map(hide).collect();
-    _ = io::stderr().write_all(message.as_bytes());
-}
-
-pub fn warn(message: impl Display) {
-    tell(format_args!("warning: {message}"));
-}
-
-/// A remark for a person, which scripts and logs are spared.
-pub fn remark(message: impl Display) {
-    if io::stderr().is_terminal() {
-        tell(message);
-    }
-}
-
-fn tell(message: impl Display) {
-    // On a terminal a progress bar may be on the line.
-    let erase_line = if io::stderr().is_terminal() { "\r\x1b[K" } else { "" };
-    report(&format!("{erase_line}rustbloom: {message}\n"));
-}
-
-/// Draws on standard error, and only if that is a terminal.
-pub fn progress(activity: &'static str, total_bytes: Option<u64>) -> ProgressBar {
-    let (bar, template) = match total_bytes {
-        Some(total) => (
-            ProgressBar::new(total),
-            "{msg} {wide_bar} {decimal_bytes}/{decimal_total_bytes} {eta}",
-        ),
-        None => (ProgressBar::no_length(), "{msg} {decimal_bytes} {decimal_bytes_per_sec}"),
-    };
-    let style = ProgressStyle::with_template(template).expect("the template is valid");
-    bar.with_style(style).with_message(activity).with_finish(ProgressFinish::AndClear)
 }

@@ -1,4 +1,4 @@
-//! Where the server is, and how to reach it.
+//! The options that say which server to connect to, and how.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -7,6 +7,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use redis::{Client, ClientTlsConfig, ConnectionInfo, TlsCertificates};
+use rustbloom_sets::Endpoint;
 
 use crate::amounts;
 
@@ -24,7 +25,7 @@ pub struct ServerOptions {
     pub timeout: Duration,
     /// The client's TLS certificate, in PEM
     #[arg(long, value_name = "FILE", requires = "private_key")]
-    pub cert: Option<PathBuf>,
+    cert: Option<PathBuf>,
     /// The private key of --cert, in PEM
     #[arg(long = "key", value_name = "FILE", requires = "cert")]
     private_key: Option<PathBuf>,
@@ -38,7 +39,12 @@ impl ServerOptions {
         self.cert.is_some() || self.cacert.is_some()
     }
 
-    pub(super) fn connection_info(&self) -> Result<ConnectionInfo> {
+    pub fn endpoint(&self) -> Result<Endpoint> {
+        let info = self.connection_info()?;
+        Ok(Endpoint { info, timeout: self.timeout, has_client_certificate: self.cert.is_some() })
+    }
+
+    fn connection_info(&self) -> Result<ConnectionInfo> {
         let variable = env::var(URL_VARIABLE).ok().filter(|url| !url.is_empty());
         let (origin, url) = match (self.server.as_deref(), variable.as_deref()) {
             (Some("env"), url) => {

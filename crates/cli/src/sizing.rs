@@ -1,17 +1,19 @@
-//! The parameters of filters that are yet to be made.
+//! The options that size a new filter.
 
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::{Args, ValueEnum};
-use rustbloom::{BloomFilter, BloomOptions, CuckooOptions, Family, Filter, Layout, StaticOptions};
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use rustbloom_core::exhaustive::FilterFamily;
+use rustbloom_sets::{LayoutName, Parameters, Summary, show_rate};
 
-use super::Summary;
-use crate::amounts::{self, show_rate};
+use crate::amounts;
 use crate::input::Input;
 
 pub const ERROR_RATE_DEFAULT: f64 = 0.01;
-/// Where a filter starts when its input cannot be counted. It grows from there.
+/// The initial capacity when the input is a pipe, and so cannot be counted. The filter grows if it
+/// needs more.
 pub const PIPE_CAPACITY: u64 = 1_000_000;
 
 #[derive(Args, Clone, Copy)]
@@ -32,37 +34,19 @@ pub struct Sizing {
     /// A secret seed keeps an adversary from choosing items that collide
     #[arg(long, value_name = "N", value_parser = seed_parser())]
     pub seed: Option<u64>,
-    /// native1 makes a Bloom filter that release 0.1.0 can read [default: native, or a server's own setting]
-    #[arg(long, value_name = "NAME", ignore_case = true)]
+    /// A Bloom filter's layout: native1 grows by layers, native2 into a table, and native is the newest [default: native, or a server's own setting]
+    #[arg(long, value_name = "NAME", ignore_case = true, value_parser = layout_parser())]
     pub layout: Option<LayoutName>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub enum LayoutName {
-    Native,
-    Native1,
-    Native2,
+pub fn layout_parser() -> impl TypedValueParser<Value = LayoutName> {
+    PossibleValuesParser::new(LayoutName::ALL.map(LayoutName::word)).map(|word| {
+        let layout = LayoutName::ALL.into_iter().find(|it| it.word().eq_ignore_ascii_case(&word));
+        layout.expect("clap accepts only these words")
+    })
 }
 
-impl LayoutName {
-    /// As `LAYOUT` takes it.
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Native => "native",
-            Self::Native1 => "native1",
-            Self::Native2 => "native2",
-        }
-    }
-
-    fn version(self) -> (Layout, u8) {
-        match self {
-            Self::Native1 => (Layout::Native1, 1),
-            Self::Native | Self::Native2 => (Layout::Native2, 2),
-        }
-    }
-}
-
-/// What a server takes too.
+/// Accepts the seeds that a server accepts.
 pub fn seed_parser() -> clap::builder::RangedU64ValueParser {
     clap::value_parser!(u64).range(..=i64::MAX as u64)
 }
@@ -73,12 +57,12 @@ impl Sizing {
         self.capacity.map_or_else(|| Ok(input.count()?.unwrap_or(PIPE_CAPACITY)), Ok)
     }
 
-    /// For one Bloom filter that holds the whole set.
+    /// The parameters of a single Bloom filter that holds the whole set.
     pub fn parameters(&self, error_rate_default: f64, capacity: u64) -> Parameters {
         let Self { nonscaling, window, seed, layout, .. } = *self;
         let error_rate = self.error.unwrap_or(error_rate_default);
         Parameters {
-            family: Family::Bloom,
+            family: FilterFamily::Bloom,
             error_rate,
             capacity: capacity.max(1),
             nonscaling,
@@ -97,7 +81,8 @@ impl Sizing {
             || self.layout.is_some()
     }
 
-    /// The options that an existing set does not meet, or that its stats cannot show it to meet.
+    /// Lists the given options that an existing set does not satisfy. `--nonscaling` and `--seed`
+    /// are always listed, because a summary does not show them.
     pub fn unmet_by(&self, set: &Summary) -> Vec<String> {
         let is_other_rate = |rate: f64| (rate / set.error_rate - 1.0).abs() > 1e-9;
         let window = set.window.map_or("none".into(), |window| format!("{} s", window.as_secs()));
@@ -117,70 +102,12 @@ impl Sizing {
                 .filter(|it| {
                     // Version 3 is `native2` with an exact table.
                     let version = set.format_version.map(|version| version.min(2));
-                    set.family == Family::Bloom && Some(it.version().1) != version
+                    set.family == FilterFamily::Bloom && Some(it.version().1) != version
                 })
                 .map(|_| "--layout".into()),
         ]
         .into_iter()
         .flatten()
         .collect()
-    }
-}
-
-/// Everything that decides one new filter.
-#[derive(Clone, Copy)]
-pub struct Parameters {
-    pub family: Family,
-    pub error_rate: f64,
-    pub capacity: u64,
-    pub nonscaling: bool,
-    pub window: Option<Duration>,
-    pub seed: Option<u64>,
-    pub layout: Option<LayoutName>,
-}
-
-impl Parameters {
-    /// For one shard's share of the items, and four standard deviations of it.
-    pub fn for_shard(self, shards: Option<u32>) -> Self {
-        let Some(count) = shards.filter(|&count| count > 1) else { return self };
-        let share = self.capacity.div_ceil(count.into());
-        Self { capacity: share + 4 * share.isqrt() + 4, ..self }
-    }
-
-    pub fn expansion(&self) -> u32 {
-        if self.nonscaling { 0 } else { 2 }
-    }
-
-    fn bloom_options(&self) -> BloomOptions {
-        let options = BloomOptions::new(self.capacity, self.error_rate);
-        let options = options.expansion(self.expansion()).seed(self.seed.unwrap_or(0));
-        let options = self.layout.map_or(options, |it| options.layout(it.version().0));
-        self.window.map_or(options, |window| options.window(window))
-    }
-
-    fn cuckoo_options(&self) -> CuckooOptions {
-        CuckooOptions::new(self.capacity, self.error_rate).seed(self.seed.unwrap_or(0))
-    }
-
-    pub fn static_options(&self) -> StaticOptions {
-        StaticOptions::new(self.error_rate).nonscaling(self.nonscaling).seed(self.seed.unwrap_or(0))
-    }
-
-    pub fn bytes(&self) -> Result<u64> {
-        Ok(match self.family {
-            Family::Cuckoo => self.cuckoo_options().bytes()?,
-            _ => self.bloom_options().bytes()?,
-        })
-    }
-
-    pub fn build_bloom(&self) -> Result<BloomFilter> {
-        Ok(self.bloom_options().build()?)
-    }
-
-    pub fn build(&self) -> Result<Filter> {
-        Ok(match self.family {
-            Family::Cuckoo => Filter::Cuckoo(self.cuckoo_options().build()?),
-            _ => Filter::Bloom(self.build_bloom()?),
-        })
     }
 }

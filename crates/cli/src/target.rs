@@ -1,56 +1,18 @@
-//! One set of items, kept in one filter or several, in files or on a server.
-
-mod description;
-mod file_set;
-pub mod files;
-mod key_set;
-mod keys;
-pub mod parameters;
-mod replace;
-mod server;
-mod sketches;
-pub mod store;
-mod summary;
+//! Opens or creates the set that the command line names, in files or on a server.
 
 use std::path::Path;
-use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use rustbloom_sets::console::warn;
+use rustbloom_sets::{
+    FileSet, Files, KeySet, Keys, Normalization, Parameters, SHARDS_MAX, Set, Shape, SketchStore,
+    SketchSummary, store,
+};
 
-use crate::normalization::Normalization;
-use crate::output::warn;
-pub use description::{Part, SHARDS_MAX, Shape};
-pub use file_set::FileSet;
-pub use files::Files;
-use key_set::KeySet;
-pub use keys::Keys;
-pub use parameters::{Parameters, Sizing};
-pub use replace::replace;
-use server::ServerOptions;
-pub use sketches::{SketchStore, SketchSummary};
-pub use summary::Summary;
-
-/// Its items come in their normal form. Answers are in their order.
-pub trait Set: Send {
-    fn shape(&self) -> Shape;
-    fn contains(&mut self, items: &[&[u8]]) -> Result<Vec<bool>>;
-    fn add(&mut self, items: &[&[u8]]) -> Result<()>;
-    fn is_cuckoo(&self) -> bool;
-    /// For a cuckoo set only. Says which items were there.
-    fn remove(&mut self, items: &[&[u8]]) -> Result<Vec<bool>>;
-    fn summary(&self) -> Result<Summary>;
-    fn save(&self) -> Result<()>;
-    fn into_reader(self: Box<Self>) -> Reader;
-}
-
-/// A set that several threads ask.
-pub enum Reader {
-    Files(FileSet),
-    /// One connection serves them all.
-    Server(Mutex<Box<dyn Set>>),
-}
+use crate::server_options::ServerOptions;
+use crate::sizing::Sizing;
 
 #[derive(Args, Clone, Copy)]
 pub struct Shards {
@@ -59,7 +21,7 @@ pub struct Shards {
     pub shards: Option<u32>,
 }
 
-/// Whether a name is a file's or a key's, and how to get there.
+/// The options that say where a set is stored: in files or on a server, and in how many shards.
 #[derive(Args)]
 pub struct Location {
     #[command(flatten)]
@@ -68,7 +30,7 @@ pub struct Location {
     pub server: ServerOptions,
 }
 
-/// A set that the command line names, and the normalization that it asks for.
+/// A set named on the command line, with the normalization that the command line asks for.
 pub struct Target<'a> {
     pub name: &'a Path,
     pub location: &'a Location,
@@ -90,7 +52,7 @@ impl Target<'_> {
         self.open(self.place(|name, timeout| Ok(Files::for_reading(name, timeout)))?)
     }
 
-    /// The sketch that it names, or else the set.
+    /// Opens the target as a sketch if it holds one, and otherwise as a set.
     pub fn open_for_describing(&self) -> Result<Described> {
         let place = self.place(|name, timeout| Ok(Files::for_reading(name, timeout)))?;
         let sketch = match &place {
@@ -104,7 +66,8 @@ impl Target<'_> {
         self.open(self.place(Files::for_writing)?)
     }
 
-    /// `parameters` is asked only if the set is missing. Else `sizing` is held against the set.
+    /// Opens the set, or creates it if it is missing. `parameters` is called only to create the
+    /// set. If the set exists, a warning names the `sizing` options that it does not satisfy.
     pub fn open_or_create(
         &self,
         sizing: &Sizing,
@@ -123,10 +86,7 @@ impl Target<'_> {
             }
             Place::Files(files) => Ok(Box::new(FileSet::empty(files, shape, parameters()?)?)),
             Place::Keys(keys) => {
-                let parameters = parameters()?.for_shard(shape.shards);
-                replace::create(&keys, shape, |part| {
-                    keys.server.reserve(&keys.key(part), &parameters)
-                })?;
+                KeySet::create(&keys, shape, parameters()?)?;
                 self.open(Place::Keys(keys))
             }
         }
@@ -138,7 +98,8 @@ impl Target<'_> {
             ensure!(!options.has_tls_files(), "--cert and --cacert need --server");
             return files(self.name, options.timeout).map(Place::Files);
         }
-        Keys::connect(self.name.to_str().context("the key is not UTF-8")?, options).map(Place::Keys)
+        let key = self.name.to_str().context("the key is not UTF-8")?;
+        Keys::connect(key, options.endpoint()?).map(Place::Keys)
     }
 
     fn open(&self, place: Place) -> Result<Box<dyn Set>> {
@@ -156,7 +117,7 @@ impl Target<'_> {
     }
 
     fn warn_of_unmet(&self, sizing: &Sizing, set: &dyn Set) {
-        // A user who may add need not be allowed the stats.
+        // An ACL may allow adds but not `STATS`, so a failure here is ignored.
         let summary = sizing.is_given().then(|| set.summary().ok()).flatten();
         if let Some(unmet) = summary.map(|it| sizing.unmet_by(&it)).filter(|it| !it.is_empty()) {
             warn(format!(
@@ -166,25 +127,4 @@ impl Target<'_> {
             ));
         }
     }
-}
-
-/// Hands each shard its items, and puts any answers back in the items' order.
-pub fn by_shard(
-    shards: usize,
-    items: &[&[u8]],
-    mut ask: impl FnMut(usize, &[&[u8]]) -> Result<Vec<bool>>,
-) -> Result<Vec<bool>> {
-    if shards == 1 {
-        return ask(0, items);
-    }
-    let mut indexes = vec![Vec::new(); shards];
-    for (index, item) in items.iter().enumerate() {
-        indexes[crc32fast::hash(item) as usize % shards].push(index);
-    }
-    let mut in_order = vec![false; items.len()];
-    for (shard, indexes) in indexes.iter().enumerate().filter(|(_, it)| !it.is_empty()) {
-        let own: Vec<_> = indexes.iter().map(|&index| items[index]).collect();
-        indexes.iter().zip(ask(shard, &own)?).for_each(|(&index, answer)| in_order[index] = answer);
-    }
-    Ok(in_order)
 }

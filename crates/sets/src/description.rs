@@ -1,4 +1,5 @@
-//! What a set says about itself. This is a permanent format, which `docs/sets.md` defines.
+//! A set's description: the JSON object that records how the set is sharded and how its items are
+//! normalized. This is a permanent format, defined in `docs/sets.md`.
 //!
 //! ```text
 //! {"rustbloom_set":1,"shards":12,"lowercase":true,"trim":false,"generation":1}
@@ -11,13 +12,13 @@ use crate::normalization::Normalization;
 
 const VERSION: u64 = 1;
 pub const SHARDS_MAX: u32 = 16_384;
-/// No description is longer.
+/// The format's limit on the length of a description.
 pub const BYTES_MAX: usize = 1024;
 
-/// All that decides where an item is looked for, and as what.
+/// The settings that decide where an item is stored: its normalization and the number of shards.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Shape {
-    /// `None` for one filter under the set's own name.
+    /// `None` if the set is a single filter, stored under the set's own name.
     pub shards: Option<u32>,
     pub normalization: Normalization,
 }
@@ -25,9 +26,10 @@ pub struct Shape {
 /// One of the files or keys of a set.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Part {
-    /// The set's own name: its only filter, or the description of its shards.
+    /// The file or key with the set's own name. It holds the set's only filter, or the description
+    /// of a sharded set.
     Own,
-    /// The description of a single filter.
+    /// The file or key beside an unsharded filter that holds its description.
     Sidecar,
     Shard(u32),
 }
@@ -46,20 +48,22 @@ impl Shape {
     }
 }
 
-/// What a replacement that is under way changes.
+/// The kind of replacement that is in progress.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Replacing {
-    /// Each item stays in its shard, so lookups can go on.
+    /// Only the filters' contents change. Each item keeps its shard, so lookups can continue.
     Items,
-    /// Lookups must wait. The count of shards is then the higher of the old and the new.
+    /// The shape changes, so lookups must wait. Meanwhile the description's shard count is the
+    /// higher of the old count and the new count.
     Shape,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Description {
     pub shape: Shape,
-    /// Changes with each replacement, so that a reader notices one that has come and gone.
+    /// Changes with each replacement, so that a reader can detect a replacement that started and
+    /// finished between two reads of the description.
     pub generation: u32,
     pub replacing: Option<Replacing>,
 }
@@ -87,7 +91,8 @@ impl Description {
         bytes
     }
 
-    /// `None` if the bytes are not meant as a description.
+    /// Returns `None` for bytes that are some other kind of data, and an error for a description
+    /// that is corrupt or from a newer release.
     pub fn parse(bytes: &[u8]) -> Result<Option<Self>> {
         #[derive(Deserialize)]
         struct Version {
@@ -107,5 +112,46 @@ impl Description {
         ensure!(version > 0 && shards.is_none_or(|it| (1..=SHARDS_MAX).contains(&it)), DAMAGED);
         let shape = Shape { shards, normalization: Normalization { lowercase, trim } };
         Ok(Some(Self { shape, generation, replacing }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SAMPLE: &str =
+        r#"{"rustbloom_set":1,"shards":12,"lowercase":true,"trim":false,"generation":7}"#;
+
+    #[test]
+    fn a_description_is_written_back_as_it_was_read() {
+        let marked = SAMPLE.replace('}', r#","replacing":"shape"}"#);
+        for text in [SAMPLE, &marked, &SAMPLE.replace("12", "null")] {
+            for saved in [text, &format!("\u{feff} {text}\r\n")] {
+                let description = Description::parse(saved.as_bytes()).unwrap().unwrap();
+                assert_eq!(description.to_bytes(), format!("{text}\n").as_bytes());
+            }
+        }
+    }
+
+    #[test]
+    fn other_data_is_no_description() {
+        for text in ["", "rustbloom_set", r#"{"shards":12}"#, r#"["rustbloom_set"]"#] {
+            assert!(Description::parse(text.as_bytes()).unwrap().is_none(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_corrupt_or_newer_description_is_an_error() {
+        for (old, new, cause) in [
+            (":1,", ":2,\"new\":1,", "newer release"),
+            (":1,", ":0,", "damaged"),
+            (":1,", ":1,\"new\":1,", "damaged"),
+            ("12", "0", "damaged"),
+            ("12", "16385", "damaged"),
+            ("}", "", "damaged"),
+        ] {
+            let error = Description::parse(SAMPLE.replace(old, new).as_bytes()).err().unwrap();
+            assert!(error.to_string().contains(cause), "{new}: {error}");
+        }
     }
 }

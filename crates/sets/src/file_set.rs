@@ -1,13 +1,17 @@
-//! A set in files, held in memory while it is used.
+//! A set that is stored in files. All its filters are held in memory while it is open.
 
 use anyhow::{Context, Result};
-use rustbloom::{BloomFilter, Filter};
+use rustbloom_core::exhaustive::{FilterFamily, FilterMut, FilterRef};
+use rustbloom_core::{BloomFilter, Filter};
 
-use super::description::Shape;
-use super::files::Files;
-use super::store::{self, Found, Store};
-use super::{Parameters, Reader, Set, Summary, by_shard, replace};
+use crate::description::Shape;
+use crate::files::Files;
 use crate::interrupt::uninterrupted;
+use crate::parameters::Parameters;
+use crate::replace::replace;
+use crate::set::{Reader, Set, by_shard};
+use crate::store::{self, Found, Store};
+use crate::summary::Summary;
 
 pub struct FileSet {
     files: Files,
@@ -17,7 +21,7 @@ pub struct FileSet {
 }
 
 impl FileSet {
-    /// Nothing is written until it is saved.
+    /// Creates a set in memory. No file is written until the set is saved.
     pub fn new(files: Files, shape: Shape, filters: Vec<Filter>) -> Self {
         Self { files, shape, filters, is_new: true }
     }
@@ -35,18 +39,20 @@ impl FileSet {
         Ok(Self { files, shape: found.shape, filters, is_new: false })
     }
 
-    pub fn look_up(&self, items: &[&[u8]]) -> Result<Vec<bool>> {
+    fn look_up(&self, items: &[&[u8]]) -> Result<Vec<bool>> {
         by_shard(self.filters.len(), items, |shard, items| {
             let mut answers = Vec::with_capacity(items.len());
-            match &self.filters[shard] {
-                Filter::Bloom(bloom) => bloom.contains_all(items, |found| answers.push(found)),
-                Filter::Cuckoo(cuckoo) => cuckoo.contains_all(items, |found| answers.push(found)),
-                _ => unreachable!("the library has two families"),
+            match FilterRef::of(&self.filters[shard]) {
+                FilterRef::Bloom(bloom) => bloom.contains_all(items, |found| answers.push(found)),
+                FilterRef::Cuckoo(cuckoo) => {
+                    cuckoo.contains_all(items, |found| answers.push(found))
+                }
             }
             Ok(answers)
         })
     }
 
+    /// The set's filter, if the set is a single Bloom filter without shards.
     pub fn only_bloom(&mut self) -> Option<&mut BloomFilter> {
         match (&mut self.filters[..], self.shape.shards) {
             ([Filter::Bloom(bloom)], None) => Some(bloom),
@@ -54,10 +60,10 @@ impl FileSet {
         }
     }
 
-    /// Writes it in the place of whatever set is there.
+    /// Writes this set to `files`, replacing any set that is stored there.
     pub fn replace(&self, files: &Files) -> Result<()> {
         let mut filters = self.filters.iter();
-        replace::replace(files, self.shape, |part| {
+        replace(files, self.shape, |part| {
             files.draft(part, filters.next().expect("one for each part"))
         })
     }
@@ -74,10 +80,9 @@ impl Set for FileSet {
 
     fn add(&mut self, items: &[&[u8]]) -> Result<()> {
         let added = by_shard(self.filters.len(), items, |shard, items| {
-            let added = match &mut self.filters[shard] {
-                Filter::Bloom(bloom) => bloom.insert_all(items, |_| {}),
-                Filter::Cuckoo(cuckoo) => cuckoo.insert_all(items),
-                _ => unreachable!("the library has two families"),
+            let added = match FilterMut::of(&mut self.filters[shard]) {
+                FilterMut::Bloom(bloom) => bloom.insert_all(items, |_| {}),
+                FilterMut::Cuckoo(cuckoo) => cuckoo.insert_all(items),
             };
             let context =
                 || format!("cannot add to {}", self.files.place(self.shape.filters()[shard]));
@@ -86,14 +91,21 @@ impl Set for FileSet {
         added.map(drop)
     }
 
-    fn is_cuckoo(&self) -> bool {
-        self.filters.iter().all(|filter| matches!(filter, Filter::Cuckoo(_)))
+    fn can_remove(&self) -> bool {
+        self.filters.iter().all(|filter| match FilterFamily::of(filter) {
+            FilterFamily::Bloom => false,
+            FilterFamily::Cuckoo => true,
+        })
     }
 
     fn remove(&mut self, items: &[&[u8]]) -> Result<Vec<bool>> {
-        by_shard(self.filters.len(), items, |shard, items| match &mut self.filters[shard] {
-            Filter::Cuckoo(cuckoo) => Ok(items.iter().map(|item| cuckoo.remove(item)).collect()),
-            _ => unreachable!("only a cuckoo filter is asked to remove"),
+        by_shard(self.filters.len(), items, |shard, items| {
+            match FilterMut::of(&mut self.filters[shard]) {
+                FilterMut::Cuckoo(cuckoo) => {
+                    Ok(items.iter().map(|item| cuckoo.remove(item)).collect())
+                }
+                FilterMut::Bloom(_) => unreachable!("the caller has checked `can_remove`"),
+            }
         })
     }
 
@@ -102,7 +114,7 @@ impl Set for FileSet {
     }
 
     fn into_reader(self: Box<Self>) -> Reader {
-        Reader::Files(*self)
+        Reader::Files(Box::new(move |items| self.look_up(items)))
     }
 
     fn save(&self) -> Result<()> {

@@ -1,4 +1,5 @@
-//! A set's files: each appears whole or not at all, and writers wait for each other.
+//! Stores a set in files. Each file is written under a temporary name and then renamed, so it
+//! appears whole or not at all. A lock file makes the writers of one set take turns.
 
 use std::fs::{self, File, Metadata, TryLockError};
 use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Write};
@@ -8,19 +9,17 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use rustbloom::Filter;
+use rustbloom_core::Filter;
+use rustbloom_core::storage::file;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::description::{self, Description, Part};
-use super::store::{Entry, Store};
-use crate::input::FILTER_FILE_MAGIC;
+use crate::console::{remark, warn};
+use crate::description::{self, Description, Part};
 use crate::interrupt::{Cleanup, uninterrupted};
-use crate::output::{remark, warn};
+use crate::store::{Entry, Store};
 
 /// Linux's limit on a chain of symbolic links.
 const LINKS_MAX: usize = 40;
-/// For a command that has no --timeout.
-pub const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Files {
     /// The set's own name, with symbolic links followed.
@@ -40,7 +39,7 @@ impl Files {
         Self { own: follow_links(name), timeout, _lock: None }
     }
 
-    /// Waits until no other writer has the set.
+    /// Takes the set's lock, waiting for as long as another writer holds it.
     pub fn for_writing(name: &Path, timeout: Duration) -> Result<Self> {
         let own = follow_links(name);
         let lock = lock_beside(&own).with_context(|| cannot_write(&own))?;
@@ -57,7 +56,7 @@ impl Files {
         name.into()
     }
 
-    pub(super) fn draft_with(
+    pub(crate) fn draft_with(
         &self,
         part: Part,
         write: impl FnOnce(&File) -> io::Result<()>,
@@ -70,7 +69,8 @@ impl Files {
             let (file, cleanup) = uninterrupted(|| {
                 File::create_new(&temporary).map(|file| (file, removal(temporary.clone())))
             })?;
-            // A new part of a set must be readable by those who can read the rest.
+            // Copy the owner and mode of an existing part, so that whoever can read the rest of the
+            // set can read the new file too.
             let models = [part, Part::Own, Part::Shard(0)].map(|it| self.path(it).metadata().ok());
             if let Some(model) = models.iter().flatten().find(|it| it.is_file()) {
                 copy_access(model, &file, &path)?;
@@ -101,7 +101,7 @@ impl Store for Files {
         let context = || format!("cannot read {}", path.display());
         match path.metadata() {
             Ok(about) if about.is_dir() => return Ok(Entry::Foreign),
-            // A pipe can be read only once.
+            // Reading a pipe would consume it, so assume that it holds a filter.
             Ok(about) if !about.is_file() => return Ok(Entry::Filter),
             _ => {}
         }
@@ -111,7 +111,7 @@ impl Store for Files {
             Err(error) if is_absence(&error) => return Ok(Entry::Missing),
             read => read.with_context(context)?,
         };
-        if start.starts_with(FILTER_FILE_MAGIC) {
+        if start.starts_with(&file::MAGIC) {
             return Ok(Entry::Filter);
         }
         Ok(Description::parse(&start)
@@ -124,7 +124,7 @@ impl Store for Files {
         filter.with_context(|| format!("cannot read {}", self.place(part)))
     }
 
-    /// A writer holds its lock from the start.
+    /// Does nothing, because `for_writing` has already taken the lock.
     fn lock(&self) -> Result<Option<Cleanup>> {
         Ok(None)
     }
@@ -133,7 +133,7 @@ impl Store for Files {
         Ok(match self.entry(part)? {
             Entry::Missing | Entry::Description(_) => true,
             Entry::Filter => part == Part::Own,
-            // As from `mktemp`.
+            // An empty file, such as `mktemp` creates, may be overwritten.
             Entry::Foreign => {
                 self.path(part).metadata().is_ok_and(|it| it.is_file() && it.len() == 0)
             }
@@ -153,7 +153,7 @@ impl Store for Files {
         self.draft_with(part, |file| filter.write_to(BufWriter::new(file)))
     }
 
-    /// Nothing evicts a file.
+    /// Does nothing, because a draft file cannot be evicted as a draft key can.
     fn confirm(&self, _: &DraftFile) -> Result<()> {
         Ok(())
     }
@@ -180,11 +180,11 @@ fn removal(path: PathBuf) -> Cleanup {
     Cleanup::new(move || _ = fs::remove_file(path))
 }
 
-/// The end of a chain of symbolic links, which need not exist yet.
+/// Follows a chain of symbolic links to its final path, which need not exist yet.
 fn follow_links(name: &Path) -> PathBuf {
     let follow = |path: &PathBuf| Some(path.parent()?.join(path.read_link().ok()?));
     let end = std::iter::successors(Some(name.to_owned()), follow).take(LINKS_MAX).last();
-    // The links under /dev/fd lead to pipes that have no name.
+    // A link under /dev/fd can point to a pipe that has no path. Keep such a link as it is.
     end.filter(|end| end.exists() == name.exists()).unwrap_or_else(|| name.into())
 }
 
@@ -192,15 +192,18 @@ fn copy_access(model: &Metadata, file: &File, path: &Path) -> io::Result<()> {
     let (owner, group) = (Some(model.uid()), Some(model.gid()));
     let new = file.metadata()?;
     if (Some(new.uid()), Some(new.gid())) != (owner, group) && fchown(file, owner, group).is_err() {
-        // Only root may give a file away, but a member of the group can keep that.
+        // Only root may change a file's owner, but any member of the group can set the group.
         let lost = if fchown(file, None, group).is_ok() { "owner" } else { "owner and group" };
         warn(format!("{} cannot keep its {lost}", path.display()));
     }
     file.set_permissions(model.permissions())
 }
 
-/// Locks a hidden file, since the set's own files are replaced and may not exist yet. The holder
-/// deletes it, so whoever gets the lock next must check that it is still the one in the folder.
+/// Locks a hidden file beside the set. The set's own files cannot carry the lock, because they get
+/// replaced and may not exist yet.
+///
+/// The holder deletes the lock file when it is done. So the next process to get the lock checks
+/// that the file it has locked is still the one in the folder, and otherwise starts again.
 fn lock_beside(own: &Path) -> Result<Cleanup> {
     let name = own.file_name().context("it is not a file's name")?;
     let path = own.with_file_name(format!(".rustbloom-{:016x}.lock", xxh3_64(name.as_bytes())));
@@ -208,7 +211,8 @@ fn lock_beside(own: &Path) -> Result<Cleanup> {
         let opened = match File::create_new(&path) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {
                 ensure!(!path.is_symlink(), "its lock {} is a symbolic link", path.display());
-                // Over NFS a lock needs write access, which another user's file may not give.
+                // Over NFS a lock needs write access. Another user's lock file may be read-only to
+                // us, which is enough on a local disk.
                 match File::options().write(true).open(&path).or_else(|_| File::open(&path)) {
                     Err(error) if error.kind() == ErrorKind::NotFound => continue,
                     opened => opened,

@@ -1,7 +1,8 @@
 //! Cleans up after Ctrl-C, `kill` and a hang-up.
 //!
-//! The main thread may be blocked on a pipe, so a thread of its own takes the signal. It waits for
-//! any [`uninterrupted`] step, runs the pending [`Cleanup`]s, and lets the signal end the process.
+//! The main thread may be blocked on a pipe, so a dedicated thread handles the signal. That thread
+//! waits for any [`uninterrupted`] step to finish, runs the pending [`Cleanup`]s, and then lets the
+//! signal end the process.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -14,11 +15,13 @@ use signal_hook::iterator::Signals;
 
 type Action = Box<dyn FnOnce() + Send>;
 
-/// In the order of their creation.
+/// The cleanups that have not run yet, in the order of their creation.
 static PENDING: Mutex<BTreeMap<u64, Action>> = Mutex::new(BTreeMap::new());
-/// Set by the signal handler itself, so that the main thread cannot outrun it.
+/// Set by the signal handler itself. The signal thread may wake up late, and the main thread must
+/// not start another step meanwhile.
 static IS_INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
-/// Held during an uninterrupted step, and by the signal's thread until the end.
+/// Held during each uninterrupted step. After a signal, the signal thread holds it until the
+/// process ends.
 static STEP: Mutex<()> = Mutex::new(());
 
 thread_local! {
@@ -29,14 +32,16 @@ pub fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Never returns once a signal has come, except within an uninterrupted step.
+/// Blocks forever if a signal has arrived, so that the signal thread can end the process. Inside an
+/// uninterrupted step it always returns.
 pub fn checkpoint() {
     while IS_INTERRUPTED.load(Ordering::SeqCst) && !HOLDS_STEP.get() {
         thread::park();
     }
 }
 
-/// Runs the whole of `step`, or none of it if a signal has come. Steps may nest.
+/// Runs `step` to its end even if a signal arrives meanwhile. If a signal has already arrived,
+/// `step` never starts. Steps may nest.
 pub fn uninterrupted<T>(step: impl FnOnce() -> T) -> T {
     static WATCHING: Once = Once::new();
     if HOLDS_STEP.get() {
@@ -44,7 +49,7 @@ pub fn uninterrupted<T>(step: impl FnOnce() -> T) -> T {
     }
     WATCHING.call_once(|| {
         if let Err(error) = watch_signals() {
-            crate::output::warn(format!("an interruption will not be cleaned up: {error}"));
+            crate::console::warn(format!("an interruption will not be cleaned up: {error}"));
         }
     });
     checkpoint();
@@ -56,7 +61,8 @@ pub fn uninterrupted<T>(step: impl FnOnce() -> T) -> T {
 }
 
 fn watch_signals() -> io::Result<()> {
-    // Only Linux tells. Elsewhere, outliving a hang-up under `nohup` matters more than cleaning up.
+    // Only Linux reports which signals are ignored. Elsewhere assume that SIGHUP is ignored:
+    // surviving a hang-up under `nohup` matters more than cleaning up after one.
     let ignored = ignored_signals().unwrap_or(1 << (SIGHUP - 1));
     let watched = [SIGHUP, SIGINT, SIGTERM].into_iter().filter(|it| ignored >> (it - 1) & 1 == 0);
     let mut signals = Signals::new(watched.clone())?;
@@ -74,14 +80,15 @@ fn watch_signals() -> io::Result<()> {
     Ok(())
 }
 
-/// A mask of the signals that `nohup` or a shell told us to ignore. A handler would undo that.
+/// A mask of the signals that `nohup` or a shell has set to be ignored. They must get no handler,
+/// because installing one would stop them from being ignored.
 fn ignored_signals() -> Option<u64> {
     let status = fs::read_to_string("/proc/self/status").ok()?;
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?;
     u64::from_str_radix(mask.trim(), 16).ok()
 }
 
-/// An action that runs once: when this is dropped, or on a signal.
+/// An action that runs once: when this value is dropped, or when a signal ends the process.
 #[must_use]
 pub struct Cleanup(u64);
 

@@ -1,24 +1,28 @@
-//! A set on a server, where it may be replaced at any time.
+//! A set that is stored on a server. Another client may replace it at any time, so its description
+//! is checked again after each batch.
 
 use std::sync::Mutex;
 
 use anyhow::{Result, ensure};
-use rustbloom::Family;
+use rustbloom_core::exhaustive::FilterFamily;
 
-use super::description::{Part, Shape};
-use super::keys::Keys;
-use super::store::{self, Found, Store};
-use super::{Reader, Set, Summary, by_shard};
+use crate::description::{Part, Shape};
+use crate::keys::Keys;
+use crate::parameters::Parameters;
+use crate::replace;
+use crate::set::{Reader, Set, by_shard};
+use crate::store::{self, Found, Store};
+use crate::summary::Summary;
 
 pub struct KeySet {
     keys: Keys,
-    /// The count on the command line.
+    /// The value of `--shards`, if it was given.
     shards: Option<u32>,
     found: Found,
-    filters: Vec<(String, Family)>,
+    filters: Vec<(String, FilterFamily)>,
 }
 
-fn open_filters(keys: &Keys, shards: Option<u32>) -> Result<(Found, Vec<(String, Family)>)> {
+fn open_filters(keys: &Keys, shards: Option<u32>) -> Result<(Found, Vec<(String, FilterFamily)>)> {
     store::open(keys, shards, |found| {
         let names = found.shape.filters().into_iter().map(|part| keys.key(part));
         names.map(|key| keys.server.family(&key).map(|family| (key, family))).collect()
@@ -31,11 +35,19 @@ impl KeySet {
         Ok(Self { keys, shards, found, filters })
     }
 
-    /// Whether the set was replaced before `outcome` came about. If so, it is opened again.
+    /// Creates the keys and the description of an empty Bloom set, unless another client just has.
+    pub fn create(keys: &Keys, shape: Shape, parameters: Parameters) -> Result<()> {
+        let parameters = parameters.for_shard(shape.shards);
+        replace::create(keys, shape, |part| keys.server.reserve(&keys.key(part), &parameters))
+    }
+
+    /// Checks whether the set was replaced since it was opened, in which case `outcome` may be
+    /// stale. If so, opens the new set and returns true.
     fn reopen_if_replaced<T>(&mut self, outcome: &Result<T>) -> Result<bool> {
         let description = match outcome {
             Ok(_) => self.keys.description_at(self.found.shape.description_part())?,
-            // A single filter may have given way to shards. If the server is gone, the first error says so.
+            // The command may have failed because shards replaced a single filter, so look for a
+            // description in both places. If that fails too, the caller reports the original error.
             Err(_) => self.keys.description().unwrap_or(self.found.description),
         };
         if description == self.found.description {
@@ -51,11 +63,12 @@ impl KeySet {
         Ok(true)
     }
 
-    /// A write is not repeated, since some of it may have reached the new set.
+    /// Runs `write` on each shard's items. Unlike a lookup, a write is not repeated after a
+    /// replacement, because part of it may already have reached the new set.
     fn write(
         &mut self,
         items: &[&[u8]],
-        write: impl Fn(&Keys, &(String, Family), &[&[u8]]) -> Result<Vec<bool>>,
+        write: impl Fn(&Keys, &(String, FilterFamily), &[&[u8]]) -> Result<Vec<bool>>,
     ) -> Result<Vec<bool>> {
         let shape = self.found.shape;
         let outcome = by_shard(self.filters.len(), items, |shard, items| {
@@ -95,8 +108,11 @@ impl Set for KeySet {
         added.map(drop)
     }
 
-    fn is_cuckoo(&self) -> bool {
-        self.filters.iter().all(|&(_, family)| family == Family::Cuckoo)
+    fn can_remove(&self) -> bool {
+        self.filters.iter().all(|(_, family)| match family {
+            FilterFamily::Bloom => false,
+            FilterFamily::Cuckoo => true,
+        })
     }
 
     fn remove(&mut self, items: &[&[u8]]) -> Result<Vec<bool>> {
@@ -113,7 +129,7 @@ impl Set for KeySet {
         Reader::Server(Mutex::new(self))
     }
 
-    /// A server has its items already.
+    /// Does nothing, because each write has already been sent to the server.
     fn save(&self) -> Result<()> {
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! A set's keys on a server.
+//! Stores a set in the keys of a server.
 
 use std::sync::Once;
 use std::thread;
@@ -6,33 +6,35 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use redis::cmd;
-use rustbloom::Filter;
+use rustbloom_core::Filter;
+use rustbloom_core::exhaustive::AnyFamily;
 
-use super::description::{self, Description, Part};
-use super::server::{DraftKey, Server, ServerOptions, draft_name, is_refusal};
-use super::store::{Entry, POLL_PAUSE, Store};
+use crate::console::warn;
+use crate::description::{self, Description, Part};
 use crate::interrupt::{Cleanup, uninterrupted};
-use crate::output::warn;
+use crate::server::{DraftKey, Endpoint, Server, draft_name, is_refusal};
+use crate::store::{Entry, POLL_PAUSE, Store};
 
-/// The lock is held only while keys are renamed. This frees it if its holder is killed outright.
+/// The lock's expiry, which frees it if its holder is killed before it can clean up. The lock is
+/// normally held only while keys are renamed.
 const LOCK_SECONDS: u64 = 600;
 
 pub struct Keys {
-    pub server: Server,
+    pub(crate) server: Server,
     own: String,
 }
 
 impl Keys {
-    pub fn connect(name: &str, options: &ServerOptions) -> Result<Self> {
-        Ok(Self { server: Server::connect(options)?, own: name.into() })
+    pub fn connect(name: &str, endpoint: Endpoint) -> Result<Self> {
+        Ok(Self { server: Server::connect(endpoint)?, own: name.into() })
     }
 
-    /// Another set's, over the same connections.
+    /// The keys of another set on the same server, sharing these connections.
     pub fn named(&self, name: &str) -> Self {
         Self { server: self.server.clone(), own: name.into() }
     }
 
-    pub fn key(&self, part: Part) -> String {
+    pub(crate) fn key(&self, part: Part) -> String {
         match part {
             Part::Own => self.own.clone(),
             Part::Sidecar => format!("{}:description", self.own),
@@ -40,10 +42,11 @@ impl Keys {
         }
     }
 
+    /// Like `entry`, but fails if an ACL forbids the key.
     fn permitted_entry(&self, key: &str) -> Result<Entry> {
         loop {
             match self.server.key_type(key)? {
-                (_, Some(_)) => return Ok(Entry::Filter),
+                (_, Some(AnyFamily::Filter(_))) => return Ok(Entry::Filter),
                 (name, _) if name == "none" => return Ok(Entry::Missing),
                 (name, _) if name != "string" => return Ok(Entry::Foreign),
                 _ => {}
@@ -52,7 +55,7 @@ impl Keys {
                 .server
                 .query::<Vec<u8>>(key, cmd("GETRANGE").arg(key).arg(0).arg(description::BYTES_MAX));
             let start = match start {
-                // It has just been replaced, or deleted.
+                // The key was replaced or deleted after `TYPE`, so ask again.
                 Err(error) if is_refusal(&error, "WRONGTYPE") => continue,
                 Ok(start) if start.is_empty() && self.server.key_type(key)?.0 != "string" => {
                     continue;
@@ -81,7 +84,7 @@ impl Store for Keys {
     fn entry(&self, part: Part) -> Result<Entry> {
         static WARNING: Once = Once::new();
         match self.permitted_entry(&self.key(part)) {
-            // An ACL may admit a user to the filters and to nothing else.
+            // An ACL may give a user access to the filters but not to the description.
             Err(error) if is_refusal(&error, "NOPERM") => {
                 if !matches!(part, Part::Shard(_)) {
                     WARNING.call_once(|| {
@@ -132,7 +135,8 @@ impl Store for Keys {
             Entry::Filter => part == Part::Own,
             Entry::Foreign => false,
         };
-        // On a missing key these change nothing, and show whether an ACL allows them.
+        // Check that the ACL allows the commands that a description needs. On a missing key they
+        // change nothing.
         let unused = draft_name(&self.own);
         for probe in [
             cmd("SET").arg(&unused).arg("").arg("XX"),

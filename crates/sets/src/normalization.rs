@@ -1,15 +1,9 @@
-//! Trimming and lowercasing. Sets record them, so both rules are part of the description's format.
+//! Trims and lowercases items. A set's description records which of the two apply, so these rules
+//! are part of the stored format and must not change.
 
-use clap::Args;
-
-#[derive(Args, Clone, Copy, Default, PartialEq, Eq)]
-#[command(next_help_heading = "Items")]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Normalization {
-    /// Remove white space around each item. A new set remembers this
-    #[arg(long)]
     pub trim: bool,
-    /// Put each item in lower case. A new set remembers this
-    #[arg(long)]
     pub lowercase: bool,
 }
 
@@ -22,7 +16,8 @@ impl Normalization {
         Self { trim: self.trim || other.trim, lowercase: self.lowercase || other.lowercase }
     }
 
-    /// Appends the item's normal form: by Unicode's rules if it is UTF-8, and else by ASCII's.
+    /// Appends the normalized item to `to`. Valid UTF-8 follows Unicode's rules for white space and
+    /// case, and other bytes follow ASCII's.
     #[inline]
     pub fn append(self, item: &[u8], to: &mut Vec<u8>) {
         if self.is_none() { to.extend_from_slice(item) } else { self.append_changed(item, to) }
@@ -48,6 +43,25 @@ impl Normalization {
         to.extend_from_slice(item);
         if self.lowercase {
             to[start..].make_ascii_lowercase();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn utf8_follows_unicode_and_other_bytes_follow_ascii() {
+        let cases: [(&[u8], &[u8]); 3] = [
+            (b"\x0b A B\r", b"a b"),
+            ("\u{a0}ÉΣ\u{2003}".as_bytes(), "éς".as_bytes()),
+            (b" \xc9A\xa0\t", b"\xc9a\xa0"),
+        ];
+        for (item, expected) in cases {
+            let mut items = b"KEPT".to_vec();
+            Normalization { trim: true, lowercase: true }.append(item, &mut items);
+            assert_eq!(items, [b"KEPT", expected].concat());
         }
     }
 }

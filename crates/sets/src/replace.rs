@@ -1,16 +1,17 @@
 //! Replaces a set so that no reader misses an item that is in both versions.
 //!
-//! Readers compare the description before and after their lookups. So a writer marks it first, then
-//! moves the filters in, and last writes it anew.
+//! A reader compares the set's description before and after its lookups, and repeats them if the
+//! description has changed. So a writer first marks the description as `replacing`, then renames
+//! the new filters into place, and finally writes the new description.
 
 use anyhow::{Result, ensure};
 
-use super::description::{Description, Part, Replacing, Shape};
-use super::store::{Entry, Store};
+use crate::console::warn;
+use crate::description::{Description, Part, Replacing, Shape};
 use crate::interrupt::uninterrupted;
-use crate::output::warn;
+use crate::store::{Entry, Store};
 
-/// `draft` makes each filter of the new set.
+/// Replaces the set in `store`. `draft` writes one filter of the new set under a temporary name.
 pub fn replace<S: Store>(
     store: &S,
     shape: Shape,
@@ -19,7 +20,8 @@ pub fn replace<S: Store>(
     let old = Old::survey(store, shape)?;
     let is_described = old.plan_description(store, shape)?;
     let parts = shape.filters();
-    // Where each item keeps its shard, the shards can go in one at a time.
+    // If the shape stays the same, each item keeps its shard. The shards can then be replaced one
+    // at a time, which needs room for only one draft.
     let group_len = if S::IS_SHORT_OF_ROOM && old.has_shape(shape) { 1 } else { parts.len() };
     let mut mark = None;
     for (index, group) in parts.chunks(group_len).enumerate() {
@@ -50,7 +52,7 @@ pub fn replace<S: Store>(
     Ok(())
 }
 
-/// Makes a set where there is none. `create` makes each filter in its place.
+/// Creates a set if `store` has none. `create` creates one filter directly under its final name.
 pub fn create(store: &impl Store, shape: Shape, create: impl Fn(Part) -> Result<()>) -> Result<()> {
     let old = Old::survey(store, shape)?;
     if !old.plan_description(store, shape)? {
@@ -60,7 +62,7 @@ pub fn create(store: &impl Store, shape: Shape, create: impl Fn(Part) -> Result<
     uninterrupted(|| {
         let old = Old::survey(store, shape)?;
         if old.exists || old.shape.shards.is_some() {
-            // Another loader was quicker.
+            // Another client has created the set in the meantime.
             return Ok(());
         }
         let (part, mark) = old.begin(store, shape, true)?.expect("a new description is marked");
@@ -71,14 +73,14 @@ pub fn create(store: &impl Store, shape: Shape, create: impl Fn(Part) -> Result<
     })
 }
 
-/// A description that says that a replacement is under way, and where it lies.
+/// A description that is marked as `replacing`, and the part that holds it.
 type Mark = (Part, Description);
 
 /// The set that is being replaced.
 struct Old {
     description: Option<Description>,
     shape: Shape,
-    /// Whether it has a description, or a filter under its own name.
+    /// True if the set has a description, or a filter under its own name.
     exists: bool,
 }
 
@@ -87,21 +89,24 @@ impl Old {
         let description = store.description()?;
         let exists = description.is_some() || store.entry(Part::Own)? == Entry::Filter;
         let mut shape = description.map(|it| it.shape).unwrap_or_default();
-        // Without a description, only --shards says that numbered names are shards and no backups.
+        // Numbered names that no description mentions could be the user's backups. Treat them as
+        // old shards only if the new set has shards too.
         if shape.shards.is_none() && new.shards.is_some() {
             shape.shards = Some(store.count_shards()?).filter(|&count| count > 0);
         }
         Ok(Self { description, shape, exists })
     }
 
-    /// Whether readers can go on through the replacement.
+    /// True if the old set already has this shape, so that lookups can continue during the
+    /// replacement.
     fn has_shape(&self, shape: Shape) -> bool {
         let is_readable =
             |it: Description| it.shape == shape && it.replacing != Some(Replacing::Shape);
         self.shape == shape && self.description.is_none_or(is_readable)
     }
 
-    /// Whether the replacement will write or delete a description.
+    /// Returns true if the replacement will write or delete a description. Warns or fails if the
+    /// new set needs a description that cannot be written.
     fn plan_description(&self, store: &impl Store, shape: Shape) -> Result<bool> {
         if !shape.needs_description() {
             if !self.exists && store.entry(Part::Shard(0))? == Entry::Filter {
@@ -124,17 +129,19 @@ impl Old {
         Ok(false)
     }
 
-    /// Marks the description, and deletes what the new set has no use for.
+    /// Starts the replacement: marks the description, and deletes the parts that the new set does
+    /// not use.
     fn begin(&self, store: &impl Store, shape: Shape, is_described: bool) -> Result<Option<Mark>> {
         let widest = Shape { shards: self.shape.shards.max(shape.shards), ..shape };
-        // A set that has been without a description may have had any generation before that.
+        // A set without a description may have had one earlier, with any generation. A random
+        // number is unlikely to repeat a generation that a reader still remembers.
         let first = if self.exists { fastrand::u32(..) } else { 1 };
         let generation = self.description.map_or(first, |it| it.generation.wrapping_add(1));
         let replacing =
             Some(if self.has_shape(shape) { Replacing::Items } else { Replacing::Shape });
         let mark =
             (widest.description_part(), Description { shape: widest, generation, replacing });
-        // One filter that keeps its shape is replaced in one step anyway.
+        // A single filter that keeps its shape is replaced by one atomic rename, and needs no mark.
         let is_marked = is_described && (shape.shards.is_some() || !self.has_shape(shape));
         if is_marked {
             store.describe(mark.0, mark.1)?;
@@ -144,7 +151,8 @@ impl Old {
                 store.delete(Part::Shard(shard))?;
             }
         }
-        // A single filter will overwrite a mark under the set's own name, so this cannot wait.
+        // If the new set is a single filter, installing it overwrites the mark under the set's own
+        // name. So its sidecar description must be right before then.
         if is_marked && mark.0 == Part::Own {
             settle(store, Part::Sidecar, shape, generation)?;
         }
@@ -152,7 +160,8 @@ impl Old {
     }
 }
 
-/// Leaves in `part` the description that belongs there, if any.
+/// Writes the set's final description to `part` if it belongs there. Otherwise deletes any
+/// description that `part` still holds.
 fn settle(store: &impl Store, part: Part, shape: Shape, generation: u32) -> Result<()> {
     if shape.needs_description() && part == shape.description_part() {
         store.describe(part, Description { shape, generation, replacing: None })

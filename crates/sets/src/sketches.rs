@@ -1,4 +1,5 @@
-//! Top-Ks, count-min sketches and t-digests in files and on servers. Each is one file or one key.
+//! Reads and writes Top-Ks, count-min sketches and t-digests. A sketch has no shards: it is always
+//! one file or one key.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -6,20 +7,21 @@ use std::io::{BufReader, BufWriter};
 
 use anyhow::{Context, Result, bail, ensure};
 use redis::{Value, cmd, from_redis_value_ref};
-use rustbloom::{Family, Sketch};
+use rustbloom_core::exhaustive::{AnyFamily, SketchFamily, SketchRef};
+use rustbloom_core::{Family, Sketch};
 
-use super::description::{Part, Shape};
-use super::files::Files;
-use super::keys::Keys;
-use super::replace::replace;
-use super::server::{command, is_refusal};
-use super::store::Store;
+use crate::description::{Part, Shape};
+use crate::files::Files;
+use crate::keys::Keys;
+use crate::replace::replace;
+use crate::server::{command, is_refusal};
+use crate::store::Store;
 
-/// How a sketch stands, in the terms of its `STATS`.
+/// A sketch's parameters and state, as its `INFO` and `STATS` commands report them.
 pub struct SketchSummary {
-    pub family: Family,
+    pub family: SketchFamily,
     pub layout: String,
-    /// By their names in `INFO`, in lower case.
+    /// The sketch's dimensions, each under its lowercased field name in `INFO`.
     pub sizes: Vec<(&'static str, f64)>,
     /// In seconds.
     pub window: Option<u64>,
@@ -30,33 +32,37 @@ pub struct SketchSummary {
     pub format_version: Option<u8>,
 }
 
-/// A name that may hold a sketch.
+/// A file or key that may hold a sketch.
 pub trait SketchStore: Store {
-    /// `None` if it holds anything else, or nothing.
-    fn sketch_family(&self) -> Result<Option<Family>>;
+    /// Returns `None` if the file or key is missing, or holds something other than a sketch.
+    fn sketch_family(&self) -> Result<Option<SketchFamily>>;
     fn read_sketch(&self) -> Result<Sketch>;
-    /// In one step.
+    /// Replaces the file or key atomically.
     fn write_sketch(&self, sketch: &Sketch) -> Result<()>;
-    fn sketch_summary(&self, family: Family) -> Result<SketchSummary>;
+    fn sketch_summary(&self, family: SketchFamily) -> Result<SketchSummary>;
 }
 
-fn is_sketch(family: &Family) -> bool {
-    !matches!(family, Family::Bloom | Family::Cuckoo)
-}
-
-fn size_names(family: Family) -> &'static [&'static str] {
+fn as_sketch(family: AnyFamily) -> Option<SketchFamily> {
     match family {
-        Family::TopK => &["k", "width", "depth", "decay"],
-        Family::CountMin => &["width", "depth"],
-        _ => &["compression"],
+        AnyFamily::Sketch(family) => Some(family),
+        AnyFamily::Filter(_) => None,
+    }
+}
+
+fn size_names(family: SketchFamily) -> &'static [&'static str] {
+    match family {
+        SketchFamily::TopK => &["k", "width", "depth", "decay"],
+        SketchFamily::CountMin => &["width", "depth"],
+        SketchFamily::TDigest => &["compression"],
     }
 }
 
 impl SketchStore for Files {
-    /// A pipe can be read only once, and is taken for a filter.
-    fn sketch_family(&self) -> Result<Option<Family>> {
+    /// Reading a pipe would consume it, so a pipe is assumed to hold a filter.
+    fn sketch_family(&self) -> Result<Option<SketchFamily>> {
         let path = Some(self.path(Part::Own)).filter(|path| path.is_file());
-        Ok(path.and_then(|path| File::open(path).and_then(Family::of_file).ok()).filter(is_sketch))
+        let family = path.and_then(|path| File::open(path).and_then(Family::of_file).ok());
+        Ok(family.and_then(|family| as_sketch(family.into())))
     }
 
     fn read_sketch(&self) -> Result<Sketch> {
@@ -71,16 +77,15 @@ impl SketchStore for Files {
         })
     }
 
-    fn sketch_summary(&self, family: Family) -> Result<SketchSummary> {
+    fn sketch_summary(&self, family: SketchFamily) -> Result<SketchSummary> {
         let sketch = self.read_sketch()?;
-        let sizes = match &sketch {
-            Sketch::TopK(topk) => {
+        let sizes = match SketchRef::of(&sketch) {
+            SketchRef::TopK(topk) => {
                 let (k, width, depth, decay) = topk.sizes();
                 vec![k.into(), width.into(), depth.into(), decay]
             }
-            Sketch::CountMin(cms) => vec![cms.sizes().0 as f64, cms.sizes().1 as f64],
-            Sketch::TDigest(digest) => vec![digest.compression() as f64],
-            _ => unreachable!("the library has three families of sketches"),
+            SketchRef::CountMin(cms) => vec![cms.sizes().0 as f64, cms.sizes().1 as f64],
+            SketchRef::TDigest(digest) => vec![digest.compression() as f64],
         };
         let stats = sketch.stats();
         Ok(SketchSummary {
@@ -98,23 +103,17 @@ impl SketchStore for Files {
 }
 
 impl Keys {
-    /// The name that `TYPE` gives, and the family if it is a sketch's.
-    fn sketch_type(&self) -> Result<(String, Option<Family>)> {
-        let (name, _) = self.server.key_type(&self.key(Part::Own))?;
-        let family = match name.as_str() {
-            "rbloom-TK" | "TopK-TYPE" => Some(Family::TopK),
-            "rbloom-CM" | "CMSk-TYPE" => Some(Family::CountMin),
-            "rbloom-TD" | "TDIS-TYPE" => Some(Family::TDigest),
-            _ => None,
-        };
-        Ok((name, family))
+    /// The reply to `TYPE`, and the family if the key holds a sketch.
+    fn sketch_type(&self) -> Result<(String, Option<SketchFamily>)> {
+        let (name, family) = self.server.key_type(&self.key(Part::Own))?;
+        Ok((name, family.and_then(as_sketch)))
     }
 }
 
 impl SketchStore for Keys {
-    fn sketch_family(&self) -> Result<Option<Family>> {
+    fn sketch_family(&self) -> Result<Option<SketchFamily>> {
         match self.sketch_type() {
-            // An ACL may admit a user to a set's shards and to nothing else.
+            // An ACL may give a user access to a set's shards but not to the set's own name.
             Err(error) if is_refusal(&error, "NOPERM") => Ok(None),
             found => found.map(|(_, family)| family),
         }
@@ -122,7 +121,7 @@ impl SketchStore for Keys {
 
     fn read_sketch(&self) -> Result<Sketch> {
         let (key, place) = (self.key(Part::Own), self.place(Part::Own));
-        // Only then is it worth fetching the whole value.
+        // Check the type first, to avoid fetching a large value of another type.
         let payload: Option<Vec<u8>> = match self.sketch_type()? {
             (name, None) if name != "none" => bail!("{place} holds a {name}, not a sketch"),
             _ => self.server.query(&key, cmd("DUMP").arg(&key))?,
@@ -147,7 +146,7 @@ impl SketchStore for Keys {
         })
     }
 
-    fn sketch_summary(&self, family: Family) -> Result<SketchSummary> {
+    fn sketch_summary(&self, family: SketchFamily) -> Result<SketchSummary> {
         let (key, mut fields) = (self.key(Part::Own), HashMap::new());
         for name in ["INFO", "STATS"] {
             let reply: HashMap<String, Value> =

@@ -1,35 +1,36 @@
-//! What files and servers have in common, and how a set's shape is read from either.
+//! The [`Store`] trait, which files and server keys both implement, and the functions that find a
+//! set's shape in any store.
 
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use rustbloom::Filter;
+use rustbloom_core::Filter;
 
-use super::description::{Description, Part, Replacing, SHARDS_MAX, Shape};
+use crate::description::{Description, Part, Replacing, SHARDS_MAX, Shape};
 use crate::interrupt::Cleanup;
 
 pub const POLL_PAUSE: Duration = Duration::from_millis(10);
 
-/// What lies under a name.
+/// What a file or key holds.
 #[derive(PartialEq)]
 pub enum Entry {
     Missing,
     Filter,
     Description(Description),
-    /// Somebody else's, or hidden by an ACL.
+    /// Data that is no part of a set, or a key that an ACL hides.
     Foreign,
 }
 
-/// The files or the keys under one set's name.
+/// The files or the keys that belong to one set.
 pub trait Store {
     /// A filter under a temporary name. It is deleted unless it is installed.
     type Draft;
 
-    /// Whether to hold as few drafts at once as possible.
+    /// True if drafts use scarce memory, so that as few as possible should exist at once.
     const IS_SHORT_OF_ROOM: bool;
 
-    /// The part's name in a message.
+    /// The name of a part, for use in messages.
     fn place(&self, part: Part) -> String;
     /// How long to wait for another writer.
     fn timeout(&self) -> Duration;
@@ -38,15 +39,16 @@ pub trait Store {
 
     /// Keeps other writers from changing the set's shape, until the result is dropped.
     fn lock(&self) -> Result<Option<Cleanup>>;
+    /// True if a description can be written to `part` without overwriting foreign data.
     fn may_describe(&self, part: Part) -> Result<bool>;
     fn describe(&self, part: Part, description: Description) -> Result<()>;
     fn delete(&self, part: Part) -> Result<()>;
     fn draft(&self, part: Part, filter: &Filter) -> Result<Self::Draft>;
-    /// The last check of a draft, before anything is changed.
+    /// Checks that a draft still exists. This is the last step before the set is changed.
     fn confirm(&self, draft: &Self::Draft) -> Result<()>;
     fn install(&self, draft: Self::Draft) -> Result<()>;
 
-    /// Fails if a filter would overwrite something that is no part of a set.
+    /// Fails if writing a filter to `part` would overwrite data that is no part of a set.
     fn check_replaceable(&self, _part: Part) -> Result<()> {
         Ok(())
     }
@@ -65,7 +67,7 @@ pub trait Store {
         }
     }
 
-    /// How many shards lie in a row from number 0, described or not.
+    /// Counts the consecutive shards that exist, starting at number 0 and ignoring any description.
     fn count_shards(&self) -> Result<u32> {
         let mut count = 0;
         while count < SHARDS_MAX && self.entry(Part::Shard(count))? == Entry::Filter {
@@ -75,17 +77,17 @@ pub trait Store {
     }
 }
 
-/// A set as it was found.
+/// What [`open`] found out about a set.
 #[derive(Clone, Copy)]
 pub struct Found {
-    /// For a set that does not exist, what was asked for.
+    /// If the set does not exist, the shape that the caller asked for.
     pub shape: Shape,
     pub description: Option<Description>,
     pub exists: bool,
 }
 
-/// Finds the set's shape and runs `open`, again if the set was replaced meanwhile. `shards` is the
-/// count on the command line.
+/// Finds the set's shape and calls `open` with it. Starts again if the set is replaced meanwhile.
+/// `shards` is the value of `--shards`.
 pub fn open<T>(
     store: &impl Store,
     shards: Option<u32>,
@@ -106,7 +108,8 @@ pub fn open<T>(
     }
 }
 
-/// The same for a copy, which must not have shards of two versions.
+/// Finds the set's shape, first waiting until no replacement of any kind is in progress. A copy
+/// needs this, because it must not mix shards from two versions of the set.
 pub fn open_settled(store: &impl Store, shards: Option<u32>) -> Result<Found> {
     let began = Instant::now();
     loop {
@@ -118,7 +121,7 @@ pub fn open_settled(store: &impl Store, shards: Option<u32>) -> Result<Found> {
     }
 }
 
-/// One filter of a set that [`open_settled`] has found.
+/// Reads one filter of a set that [`open_settled`] found. Fails if the set has been replaced since.
 pub fn read_settled(store: &impl Store, found: Found, part: Part) -> Result<Filter> {
     let filter = store.read(part)?;
     ensure!(
@@ -172,7 +175,7 @@ fn find_undescribed(store: &impl Store, shards: Option<u32>) -> Result<Found> {
         );
         return found(own != Entry::Missing);
     };
-    // Its items would be looked for in the wrong shards.
+    // With too low a shard count, items would be looked up in the wrong shards.
     ensure!(
         store.entry(Part::Shard(count))? == Entry::Missing,
         "{place} has more than {count} shards"

@@ -140,5 +140,5 @@ impl Budget for Limits {
 }
 
 fn within(wanted: u64, limit: u64, name: &'static str) -> Result<()> {
-    if wanted <= limit { Ok(()) } else { Err(Error::OverLimit { wanted, limit, name }) }
+    if wanted <= limit { Ok(()) } else { Err(Error::over_limit(wanted, limit, name)) }
 }

@@ -1,5 +1,4 @@
 //! Items, streams, and measured error rates.
-#![allow(dead_code)]
 
 use std::ops::Range;
 use std::time::{Duration, SystemTime};

@@ -4,8 +4,7 @@ use anyhow::Result;
 
 use super::{SetAndLines, summarize};
 use crate::input::{Input, Warnings};
-use crate::targets::Sizing;
-use crate::targets::parameters::ERROR_RATE_DEFAULT;
+use crate::sizing::{ERROR_RATE_DEFAULT, Sizing};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -5,19 +5,24 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::mpsc::sync_channel;
 use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use rustbloom::{BloomFilter, Family, Filter, Hasher};
+use rustbloom_core::exhaustive::FilterFamily;
+use rustbloom_core::{BloomFilter, Filter, Hasher};
+use rustbloom_sets::{FileSet, Files, Parameters, Set, Shape, by_shard};
 
 use super::{Minimum, summarize};
 use crate::exact::{Verdicts, chosen};
 use crate::input::{Input, Selection, Warnings};
-use crate::targets::files::TIMEOUT;
-use crate::targets::parameters::ERROR_RATE_DEFAULT;
-use crate::targets::{FileSet, Files, Parameters, Set, Shape, Shards, Sizing, by_shard};
+use crate::sizing::{ERROR_RATE_DEFAULT, Sizing};
+use crate::target::Shards;
 
-/// Enough to even out the pace of the threads that hash and the one that adds.
+/// The length of the queue between the threads that hash and the thread that adds. It is enough to
+/// absorb differences in their pace.
 const BATCHES_QUEUED: usize = 8;
+/// `build` has no `--timeout`, so it uses that option's default.
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,7 +49,8 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let mut input = Input::new(&args.files, &args.selection)?;
-    let shape = Shape { shards: args.shards.shards, normalization: args.selection.normalization };
+    let shape =
+        Shape { shards: args.shards.shards, normalization: args.selection.normalization.get() };
     let files = Files::for_reading(&args.output, TIMEOUT);
     shape.filters().into_iter().try_for_each(|part| input.refuse_as_output(&files.path(part)))?;
     let fill = match (args.cuckoo, args.is_static) {
@@ -59,7 +65,7 @@ pub fn run(args: &Args) -> Result<()> {
     Ok(())
 }
 
-/// The set, and the number of items that were read.
+/// Returns the filled set, and the number of items that were read.
 fn fill_bloom(
     input: &mut Input,
     sizing: &Sizing,
@@ -71,7 +77,8 @@ fn fill_bloom(
     }
     let parameters = sizing.parameters(ERROR_RATE_DEFAULT, sizing.capacity_for(input)?);
     let mut set = FileSet::empty(files, shape, parameters)?;
-    // A filter that may fill must stop the reading at once, or later lines could give warnings.
+    // A non-scaling filter can fill up, and reading must then stop at once. With a queue, the
+    // readers would run ahead and could warn about later lines.
     if input.threads > 1
         && !sizing.nonscaling
         && let Some(bloom) = set.only_bloom()
@@ -84,8 +91,8 @@ fn fill_bloom(
     Ok((set, items))
 }
 
-/// One thread keeps the filter, and the others read and hash. If they took turns at it, its cache
-/// lines would travel from core to core. Returns the number of items.
+/// Adds on one dedicated thread while the other threads read and hash. If all threads took turns
+/// adding, the filter's cache lines would keep moving between cores. Returns the number of items.
 fn add_on_own_thread(input: &mut Input, bloom: &mut BloomFilter, hasher: Hasher) -> Result<u64> {
     input.threads -= 1;
     thread::scope(|scope| {
@@ -100,7 +107,8 @@ fn add_on_own_thread(input: &mut Input, bloom: &mut BloomFilter, hasher: Hasher)
             turn.in_order(&sender, |sender| sender.send(hashes).ok().context("an add has failed"))
         });
         drop(sender);
-        // Its error is of an earlier line than the reader's.
+        // Report the adder's error first, because it concerns an earlier line than any error of the
+        // readers.
         adder
             .join()
             .unwrap_or_else(|panic| resume_unwind(panic))
@@ -128,8 +136,9 @@ fn fill_static(
     Ok((FileSet::new(files, shape, filters.collect::<Result<_>>()?), items))
 }
 
-/// Repeats are found exactly. The filter cannot tell one from a false positive, and after skipping
-/// such an item its removal would take away another.
+/// Finds repeats exactly, with a join on disk. The filter itself cannot tell a repeat from a false
+/// positive. If a false positive were skipped as a repeat, removing it later would remove another
+/// item.
 fn fill_cuckoo(
     input: &mut Input,
     sizing: &Sizing,
@@ -141,7 +150,7 @@ fn fill_cuckoo(
     let capacity = sizing.capacity.unwrap_or(distinct.yes_count);
     let parameters = sizing.parameters(ERROR_RATE_DEFAULT, capacity);
     let mut set =
-        FileSet::empty(files, shape, Parameters { family: Family::Cuckoo, ..parameters })?;
+        FileSet::empty(files, shape, Parameters { family: FilterFamily::Cuckoo, ..parameters })?;
     distinct.replay(input, "adding", |batch, is_first| set.add(&chosen(batch.items, is_first)))?;
     Ok((set, distinct.yes_count))
 }

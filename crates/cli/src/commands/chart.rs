@@ -3,7 +3,8 @@
 const BAR_CELLS: f64 = 30.0;
 const EIGHTHS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
 
-/// A count, its share of the total and its bar, in columns of one width. `most` has the longest bar.
+/// Formats a count, its percentage of `total` and its bar, in aligned columns. `most` is the count
+/// that gets the longest bar.
 pub fn row(count: u64, most: u64, total: u64) -> String {
     let eighths = (8.0 * BAR_CELLS * count as f64 / most.max(1) as f64).ceil() as usize;
     let (bar, share) = (
@@ -17,7 +18,8 @@ pub fn row(count: u64, most: u64, total: u64) -> String {
     )
 }
 
-/// An item as text that cannot steer the terminal.
+/// Escapes control characters and invalid UTF-8, so that printing an item cannot send commands to
+/// the terminal.
 pub fn harmless(item: &[u8]) -> String {
     let mut text = String::new();
     for chunk in item.utf8_chunks() {

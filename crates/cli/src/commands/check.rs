@@ -9,8 +9,8 @@ use anyhow::Result;
 
 use super::printer::Printer;
 use crate::input::Batch;
-use crate::normalization::Normalization;
-use crate::targets::{Location, Target};
+use crate::normalization::NormalizationOptions;
+use crate::target::{Location, Target};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,19 +20,20 @@ pub struct Args {
     #[arg(required = true)]
     items: Vec<OsString>,
     #[command(flatten)]
-    normalization: Normalization,
+    normalization: NormalizationOptions,
     #[command(flatten)]
     location: Location,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let Args { filter: name, location, normalization, .. } = args;
-    let mut set = Target { name, location, normalization: *normalization }.open_for_reading()?;
+    let normalization = normalization.get();
+    let mut set = Target { name, location, normalization }.open_for_reading()?;
     let normalization = normalization.or(set.shape().normalization);
     let with_item = |word| {
         let (record, mut item) = (OsStrExt::as_bytes(OsString::as_os_str(word)), Vec::new());
         normalization.append(record, &mut item);
-        // As an empty line is no item.
+        // Skip an empty item, just as an empty line of input is skipped.
         (!item.is_empty()).then_some((record, item))
     };
     let (records, items): (Vec<_>, Vec<_>) = args.items.iter().filter_map(with_item).unzip();

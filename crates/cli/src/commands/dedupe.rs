@@ -5,16 +5,17 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use rustbloom_sets::console::warn;
+use rustbloom_sets::interrupt::{self, Cleanup, uninterrupted};
+use rustbloom_sets::{LayoutName, Set};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::printer::Printer;
 use crate::amounts;
 use crate::exact::{Table, chosen};
 use crate::input::{Input, Selection, Warnings};
-use crate::interrupt::{self, Cleanup, uninterrupted};
-use crate::output::warn;
-use crate::targets::parameters::{LayoutName, PIPE_CAPACITY, seed_parser};
-use crate::targets::{Location, Set, Sizing, Target};
+use crate::sizing::{PIPE_CAPACITY, Sizing, layout_parser, seed_parser};
+use crate::target::{Location, Target};
 
 const ERROR_RATE_DEFAULT: f64 = 1e-6;
 
@@ -37,8 +38,8 @@ pub struct Args {
     /// A secret seed keeps an adversary from choosing lines that collide
     #[arg(long, value_name = "N", value_parser = seed_parser())]
     seed: Option<u64>,
-    /// native1 makes a state that release 0.1.0 can read
-    #[arg(long, value_name = "NAME", ignore_case = true)]
+    /// The filter's layout: native1 grows by layers, native2 into a table, and native is the newest
+    #[arg(long, value_name = "NAME", ignore_case = true, value_parser = layout_parser())]
     layout: Option<LayoutName>,
     #[command(flatten)]
     selection: Selection,
@@ -77,8 +78,11 @@ fn with_state(mut input: Input, name: &Path, sizing: &Sizing, args: &Args) -> Re
     let least = if sizing.capacity.is_some() { 1 } else { PIPE_CAPACITY };
     let parameters =
         || Ok(sizing.parameters(ERROR_RATE_DEFAULT, sizing.capacity_for(&input)?.max(least)));
-    let target =
-        Target { name, location: &args.location, normalization: args.selection.normalization };
+    let target = Target {
+        name,
+        location: &args.location,
+        normalization: args.selection.normalization.get(),
+    };
     let set = target.open_or_create(sizing, parameters)?;
     input.normalize(set.shape().normalization);
 

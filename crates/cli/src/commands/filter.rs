@@ -4,12 +4,12 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use anyhow::Result;
+use rustbloom_sets::Reader;
 
 use super::SetAndLines;
 use super::printer::Printer;
 use crate::input::{Input, Warnings};
 use crate::output::print;
-use crate::targets::Reader;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,7 +30,7 @@ pub fn run(Args { invert, count, job }: &Args) -> Result<()> {
     let (set, printer, total) = (set.into_reader(), Mutex::default(), AtomicUsize::new(0));
     input.in_parallel("filtering", Warnings::Items, |batch, turn| {
         let mut chosen = match &set {
-            Reader::Files(files) => files.look_up(batch.items)?,
+            Reader::Files(look_up) => look_up(batch.items)?,
             Reader::Server(keys) => turn.in_order(keys, |keys| keys.contains(batch.items))?,
         };
         chosen.iter_mut().for_each(|found| *found ^= *invert);

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use rustbloom::Family;
+use rustbloom_core::exhaustive::{AnyFamily, FilterFamily, SketchFamily};
+use rustbloom_sets::{Normalization, Shape, SketchSummary, Summary, show_rate};
 use serde_json::json;
 
-use crate::amounts::{show_bytes, show_rate};
-use crate::normalization::Normalization;
+use crate::amounts::show_bytes;
 use crate::output::print;
-use crate::targets::{Described, Location, Shape, SketchSummary, Summary, Target};
+use crate::target::{Described, Location, Target};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,13 +33,13 @@ pub fn run(Args { filter: name, json, location }: &Args) -> Result<()> {
     print(text.as_bytes())
 }
 
-fn kind(family: Family) -> &'static str {
-    match family {
-        Family::Cuckoo => "cuckoo",
-        Family::TopK => "Top-K",
-        Family::CountMin => "count-min",
-        Family::TDigest => "t-digest",
-        _ => "Bloom",
+pub(super) fn kind(family: impl Into<AnyFamily>) -> &'static str {
+    match family.into() {
+        AnyFamily::Filter(FilterFamily::Bloom) => "Bloom",
+        AnyFamily::Filter(FilterFamily::Cuckoo) => "cuckoo",
+        AnyFamily::Sketch(SketchFamily::TopK) => "Top-K",
+        AnyFamily::Sketch(SketchFamily::CountMin) => "count-min",
+        AnyFamily::Sketch(SketchFamily::TDigest) => "t-digest",
     }
 }
 

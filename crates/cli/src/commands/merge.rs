@@ -3,11 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use rustbloom::{BloomFilter, Filter, Sketch};
+use rustbloom_core::exhaustive::FilterFamily;
+use rustbloom_core::{BloomFilter, Filter, Sketch};
+use rustbloom_sets::store::{open_settled, read_settled};
+use rustbloom_sets::{Files, Normalization, Part, SketchStore, replace};
 
-use crate::normalization::Normalization;
-use crate::targets::store::{open_settled, read_settled};
-use crate::targets::{Files, Location, Part, Place, SketchStore, Target, replace};
+use super::info::kind;
+use crate::target::{Location, Place, Target};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -73,9 +75,10 @@ fn merge_sets<S: SketchStore>(args: &Args, stores: &[S], output: &S) -> Result<(
     replace(output, first.shape, |part| {
         let read = |store: &S, found| match read_settled(store, found, part)? {
             Filter::Bloom(bloom) => Ok(bloom),
-            _ => bail!(
-                "{} is a cuckoo filter, and only Bloom filters can be merged",
-                store.place(part)
+            other => bail!(
+                "{} is a {} filter, and only Bloom filters can be merged",
+                store.place(part),
+                kind(FilterFamily::of(&other))
             ),
         };
         let mut merged = read(first_store, *first)?;

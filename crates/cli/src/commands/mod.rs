@@ -1,4 +1,4 @@
-//! A file for each subcommand, and what several of them share.
+//! The subcommands, one in each file, and the options and helpers that several of them share.
 
 pub mod add;
 pub mod build;
@@ -25,14 +25,15 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use rustbloom_sets::console::{remark, warn};
+use rustbloom_sets::{Set, show_rate};
 
-use crate::amounts;
+use crate::amounts::{self, show_bytes};
 use crate::cli::Command;
 use crate::input::Selection;
-use crate::output::{remark, warn};
-use crate::targets::{Location, Set, Target};
+use crate::target::{Location, Target};
 
-/// For `top` and `quantiles`: one reads while the other counts.
+/// The thread limit of `top` and `quantiles`: one thread reads while the other counts.
 const FIXED_MEMORY_THREADS: usize = 2;
 
 pub fn run(command: Command) -> Result<ExitCode> {
@@ -57,7 +58,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
     .map(|()| ExitCode::SUCCESS)
 }
 
-/// A set, and the lines to ask it for or to change it by.
+/// The arguments of a subcommand that looks lines up in a set, or changes the set with them.
 #[derive(Args)]
 struct SetAndLines {
     /// A filter file, or with --server a key
@@ -75,12 +76,12 @@ impl SetAndLines {
         Target {
             name: &self.filter,
             location: &self.location,
-            normalization: self.selection.normalization,
+            normalization: self.selection.normalization.get(),
         }
     }
 }
 
-/// Keeps a feed that failed from wiping a list in silence.
+/// `--min-items`, which stops a failed download from silently replacing a list with an empty one.
 #[derive(Args)]
 struct Minimum {
     /// With fewer items than this, fail and change nothing
@@ -89,7 +90,7 @@ struct Minimum {
 }
 
 impl Minimum {
-    /// From this many items on, [`Self::check`] has nothing to say.
+    /// The item count from which [`Self::check`] neither fails nor warns.
     fn enough(&self) -> u64 {
         self.min_items.unwrap_or(1)
     }
@@ -114,11 +115,17 @@ impl Minimum {
     }
 }
 
-/// Tells a person how a set stands after `items` were read into it.
+/// On a terminal, reports the set's size and error rate after `items` items were read.
 fn summarize(name: &Path, set: &dyn Set, items: u64) {
     if io::stderr().is_terminal()
         && let Ok(summary) = set.summary()
     {
-        remark(format!("read {items} items; {} has {}", name.display(), summary.in_brief()));
+        remark(format!(
+            "read {items} items; {} has about {} items at an error rate of {}, in {}",
+            name.display(),
+            summary.items,
+            show_rate(summary.error_rate),
+            show_bytes(summary.bytes)
+        ));
     }
 }

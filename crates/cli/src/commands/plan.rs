@@ -1,14 +1,16 @@
-//! `plan`: searches the library's own sizing, so its figures are a server's.
+//! `plan`: works out items, error rate or memory from the other two. It searches with the library's
+//! own sizing functions, so its figures match what a server allocates.
 
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use clap::ArgGroup;
-use rustbloom::Family;
+use rustbloom_core::exhaustive::FilterFamily;
+use rustbloom_sets::{Parameters, SHARDS_MAX, show_rate};
 
-use crate::amounts::{self, show_bytes, show_rate};
+use crate::amounts::{self, show_bytes};
 use crate::output::print;
-use crate::targets::{Parameters, SHARDS_MAX, Shards};
+use crate::target::Shards;
 
 const ITEMS_MAX: u64 = 1 << 40;
 /// The server's default `max-key-bytes`.
@@ -42,7 +44,7 @@ pub struct Args {
     shards: Shards,
 }
 
-/// Rates of two digits, from 0.25 down to 1e-30.
+/// All rates with two significant digits, from 0.25 down to 1e-30.
 fn rates() -> impl Iterator<Item = f64> {
     let decade = |exponent| {
         (10..100).rev().filter_map(move |digits| format!("{digits}e-{exponent}").parse().ok())
@@ -61,7 +63,7 @@ impl Args {
     }
 
     fn parameters(&self, capacity: u64, error_rate: f64) -> Parameters {
-        let family = if self.cuckoo { Family::Cuckoo } else { Family::Bloom };
+        let family = if self.cuckoo { FilterFamily::Cuckoo } else { FilterFamily::Bloom };
         let Self { nonscaling, window, .. } = *self;
         Parameters { family, error_rate, capacity, nonscaling, window, seed: None, layout: None }
     }
@@ -73,7 +75,7 @@ impl Args {
             .saturating_mul(shards.unwrap_or(1).into()))
     }
 
-    /// The items and the rate.
+    /// Returns the number of items and the error rate, working out whichever was not given.
     fn solve(&self) -> Result<(u64, f64)> {
         let fits = |items, rate, memory| self.bytes(items, rate).is_ok_and(|bytes| bytes <= memory);
         let ensure_fits = |items, rate, memory| {
@@ -153,13 +155,13 @@ fn reserve_line(
     Parameters { family, error_rate, capacity, nonscaling, window, .. }: Parameters,
 ) -> String {
     let rate = show_rate(error_rate);
-    if family == Family::Cuckoo {
-        // The server wants room for two buckets.
-        return format!("CF.RESERVE key {} ERROR {rate}\n", capacity.max(2));
-    }
     let nonscaling = if nonscaling { " NONSCALING" } else { "" };
     let window = window.map(|it| format!(" WINDOW {}", it.as_secs())).unwrap_or_default();
-    format!("BF.RESERVE key {rate} {capacity}{nonscaling}{window}\n")
+    match family {
+        FilterFamily::Bloom => format!("BF.RESERVE key {rate} {capacity}{nonscaling}{window}\n"),
+        // `CF.RESERVE` refuses a capacity below 2.
+        FilterFamily::Cuckoo => format!("CF.RESERVE key {} ERROR {rate}\n", capacity.max(2)),
+    }
 }
 
 fn build_line(
@@ -171,7 +173,10 @@ fn build_line(
         shards.map(|count| format!("--shards {count}")),
         Some(if is_static { "--static".into() } else { format!("--capacity {capacity}") }),
         Some(format!("--error {}", show_rate(error_rate))),
-        (family == Family::Cuckoo).then(|| "--cuckoo".into()),
+        match family {
+            FilterFamily::Bloom => None,
+            FilterFamily::Cuckoo => Some("--cuckoo".into()),
+        },
         nonscaling.then(|| "--nonscaling".into()),
         window.map(|it| format!("--window {}s", it.as_secs())),
     ];

@@ -3,11 +3,13 @@
 use std::sync::Mutex;
 
 use anyhow::Result;
+use rustbloom_sets::console::warn;
 
 use crate::input::{Batch, Turn};
-use crate::output::{print, warn};
+use crate::output::print;
 
-/// One write for each batch. The first table's header comes above all records.
+/// Prints each batch with one write. The header of the first table is printed once, above all
+/// records.
 #[derive(Default)]
 pub struct Printer {
     header: Option<Vec<u8>>,
@@ -18,7 +20,8 @@ impl Printer {
         self.write(batch.header, &joined(batch.records, chosen))
     }
 
-    /// Only the write waits for the batch's turn.
+    /// Prints batches from several threads in the input's order. The text is assembled in parallel,
+    /// and only the write waits for the batch's turn.
     pub fn print_in_turn(
         printer: &Mutex<Self>,
         turn: &mut Turn<'_>,

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use rustbloom_sets::store::{Store, open_settled, read_settled};
+use rustbloom_sets::{Files, Keys, SketchStore, replace};
 
-use crate::targets::store::{Store, open_settled, read_settled};
-use crate::targets::{Files, Keys, Location, SketchStore, replace};
+use crate::target::Location;
 
 #[derive(clap::Args)]
 #[command(after_help = super::push::DEFAULT_SERVER)]
@@ -20,7 +21,7 @@ pub struct Args {
 }
 
 pub fn run(Args { key, output, location }: &Args) -> Result<()> {
-    let keys = Keys::connect(key, &location.server)?;
+    let keys = Keys::connect(key, location.server.endpoint()?)?;
     let files = Files::for_writing(output, location.server.timeout)?;
     if keys.sketch_family()?.is_some() {
         return files.write_sketch(&keys.read_sketch()?);

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use rustbloom_sets::store::{Store, open_settled, read_settled};
+use rustbloom_sets::{Files, Keys, Part, SketchStore, replace};
 
 use super::Minimum;
-use crate::targets::store::{Store, open_settled, read_settled};
-use crate::targets::{Files, Keys, Location, Part, SketchStore, replace};
+use crate::target::Location;
 
 pub const DEFAULT_SERVER: &str =
     "Without --server, the URL is that in RUSTBLOOM_SERVER, or else redis://127.0.0.1:6379.";
@@ -25,7 +26,7 @@ pub struct Args {
 }
 
 pub fn run(Args { filter, key, minimum, location }: &Args) -> Result<()> {
-    let keys = Keys::connect(key, &location.server)?;
+    let keys = Keys::connect(key, location.server.endpoint()?)?;
     let files = Files::for_reading(filter, location.server.timeout);
     if files.sketch_family()?.is_some() {
         let sketch = files.read_sketch()?;
@@ -35,7 +36,8 @@ pub fn run(Args { filter, key, minimum, location }: &Args) -> Result<()> {
     let found = open_settled(&files, location.shards.shards)?;
     let (parts, read) = (found.shape.filters(), |part| read_settled(&files, found, part));
 
-    // The set may be larger than our memory, so only as many shards are counted as the check needs.
+    // The set may not fit in memory. So read one shard at a time, and only until enough items are
+    // counted to pass the check.
     let mut first = Some(read(parts[0])?);
     let mut items = first.as_ref().map_or(0, |filter| filter.stats().items);
     for &part in &parts[1..] {

@@ -1,20 +1,22 @@
-//! `quantiles`: how a column of numbers is spread.
+//! `quantiles`: prints the quantiles of a column of numbers.
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use rustbloom::TDigest;
+use rustbloom_core::TDigest;
+use rustbloom_sets::console::warn;
 use serde_json::{Map, Value};
 
 use super::{FIXED_MEMORY_THREADS, chart};
 use crate::input::{Input, Selection, Warnings};
-use crate::output::{print, warn};
+use crate::output::print;
 
 const COMPRESSION: u32 = 1000;
 const BINS: u32 = 12;
 
-/// Positive values that span more than this factor get bins of equal ratio, and not of equal width.
+/// If all values are positive and span more than this factor, the histogram's bins are spaced
+/// logarithmically.
 const LOGARITHMIC_FROM: f64 = 100.0;
 
 #[derive(clap::Args)]
@@ -84,7 +86,7 @@ fn read(input: &Input) -> Result<TDigest> {
                 continue;
             }
             skipped += 1;
-            // The first may be a header, and tell less than the second.
+            // Prefer the second bad item as the example, because the first may just be a header.
             if skipped <= 2 {
                 example = Some(chart::harmless(&item[..item.len().min(60)]));
             }
@@ -102,7 +104,7 @@ fn read(input: &Input) -> Result<TDigest> {
     Ok(digest)
 }
 
-/// To so many significant digits.
+/// Rounds to `digits` significant digits.
 fn rounded(value: f64, digits: usize) -> f64 {
     format!("{value:.*e}", digits - 1)
         .parse()
@@ -119,7 +121,7 @@ fn shown(value: f64) -> String {
     }
 }
 
-/// Each bin has the values from its label up to the next.
+/// Draws a histogram. Each bin counts the values from its own label up to the next bin's label.
 fn histogram(digest: &TDigest) -> String {
     let (Some(min), Some(max), total) = (digest.min(), digest.max(), digest.stats().total) else {
         return String::new();
@@ -152,4 +154,19 @@ fn histogram(digest: &TDigest) -> String {
         format!("≥ {label:<width$} {}\n", chart::row(count, most, total).trim_end())
     };
     labels.iter().zip(counts).map(line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quantile_is_a_fraction_or_a_percentage() {
+        for (text, expected) in [("0", 0.0), ("1", 1.0), (" 0.5", 0.5), ("99.9%", 0.999)] {
+            assert_eq!(quantile(text), Ok(expected), "{text}");
+        }
+        for text in ["", "50", "101%", "-0.1", "nan", "p99"] {
+            assert!(quantile(text).is_err(), "{text}");
+        }
+    }
 }

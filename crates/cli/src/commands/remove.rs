@@ -1,11 +1,11 @@
 //! `remove`: removes lines from a cuckoo filter.
 
 use anyhow::{Result, ensure};
+use rustbloom_sets::console::warn;
 
 use super::{SetAndLines, summarize};
 use crate::exact::{Verdicts, chosen};
 use crate::input::Input;
-use crate::output::warn;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,12 +17,13 @@ pub fn run(Args { job }: &Args) -> Result<()> {
     let (mut input, name) = (Input::new(&job.files, &job.selection)?, job.filter.display());
     let mut set = job.target().open_for_writing()?;
     ensure!(
-        set.is_cuckoo(),
+        set.can_remove(),
         "{name} is a Bloom filter, which cannot remove items; build it with --cuckoo"
     );
     input.normalize(set.shape().normalization);
     input.spool_pipes()?;
-    // A second removal of one item could take away another that has the same fingerprint.
+    // Remove each distinct item only once. A second removal could remove another item that has the
+    // same fingerprint.
     let (distinct, mut absent) = (Verdicts::distinct(&input)?, 0);
     distinct.replay(&input, "removing", |batch, is_first| {
         let removed = set.remove(&chosen(batch.items, is_first))?;

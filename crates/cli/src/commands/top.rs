@@ -4,12 +4,13 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anyhow::Result;
+use rustbloom_sets::console::warn;
 use serde_json::json;
 
 use super::{FIXED_MEMORY_THREADS, chart};
 use crate::frequent::{Counted, ENTRIES_MAX, Frequent};
 use crate::input::{Input, Selection, Warnings};
-use crate::output::{print, warn};
+use crate::output::print;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -60,7 +61,7 @@ fn as_chart(top: &[Counted<'_>], total: u64) -> String {
 fn as_json(top: &[Counted<'_>], total: u64) -> String {
     let entry = |it: &Counted<'_>| {
         let mut entry = json!({"item": String::from_utf8_lossy(it.item), "count": it.count, "error": it.missed});
-        // JSON has no room for other bytes.
+        // A JSON string cannot hold invalid UTF-8, so give the exact bytes in hexadecimal too.
         if str::from_utf8(it.item).is_err() {
             entry["hex"] =
                 it.item.iter().map(|byte| format!("{byte:02x}")).collect::<String>().into();

@@ -1,8 +1,9 @@
 //! Exact answers about more items than fit in memory: a hash join over partitions on disk.
 //!
-//! A 128-bit hash stands for each item, and goes to one of 256 partitions by its first byte. Each
-//! partition is settled in memory, which gives a verdict for each of its hashes, in order. A second
-//! reading of the input then finds each item's verdict next in line in its partition.
+//! Each item is represented by a 128-bit hash, whose low byte selects one of 256 partitions. The
+//! partitions are then processed in memory one at a time. That produces a verdict, yes or no, for
+//! each hash in the partition's order. Finally the input is read again, and each item takes the
+//! next verdict of its partition.
 
 mod spill;
 
@@ -17,7 +18,7 @@ use spill::{Reader, Spill, Stream};
 
 pub const MEMORY_DEFAULT: u64 = 1_000_000_000;
 pub const MEMORY_MIN: u64 = 16_000_000;
-/// For the program itself and its input buffers.
+/// The memory that is set aside for the program itself and its input buffers.
 const MEMORY_RESERVED: u64 = 12_000_000;
 
 const PARTITIONS: usize = 256;
@@ -25,12 +26,12 @@ const HASH_BYTES: usize = 16;
 
 const NO: [u8; 1] = [0];
 const YES: [u8; 1] = [1];
-/// The table was full, so a further round must decide.
+/// The table was full when this hash came up, so a later round must decide.
 const UNDECIDED: [u8; 1] = [2];
 
 const CHANGED: &str = "the input changed between its two readings";
 
-/// Hashes are their own hashes.
+/// A hasher for keys that are already hashes, and need no further mixing.
 #[derive(Default)]
 pub struct Identity(u64);
 
@@ -40,7 +41,7 @@ impl Hasher for Identity {
     }
 
     fn write_u128(&mut self, hash: u128) {
-        // The low byte is the same throughout a partition.
+        // Use the high half, because all hashes in a partition have the same low byte.
         self.0 = (hash >> 64) as u64;
     }
 
@@ -52,7 +53,8 @@ impl Hasher for Identity {
 /// A set of 128-bit hashes.
 pub type Table = HashSet<u128, BuildHasherDefault<Identity>>;
 
-/// The hashes of one input.
+/// The hashes of one input, by partition. The checksum detects an input that changes between
+/// readings.
 struct Partitions {
     streams: Vec<Stream<HASH_BYTES>>,
     checksum: u128,
@@ -66,10 +68,12 @@ struct Join {
 }
 
 impl Join {
-    /// Half the memory is for the unwritten blocks of two inputs, and a quarter for the table.
+    /// Gives half the memory to the in-memory blocks of the two inputs' streams, and a quarter to
+    /// the table.
     fn new(memory: u64) -> Self {
         let memory = usize::try_from(memory - MEMORY_RESERVED).unwrap_or(usize::MAX);
-        // A table has a power of two of slots, each with a control byte, and fills 7 in 8.
+        // A `HashSet` has a power of two of slots, with one control byte each, and fills 7 slots in
+        // 8.
         let slots = 1 << (memory / 4 / (HASH_BYTES + 1)).ilog2();
         let spill = Spill::new(memory / 2 / (2 * PARTITIONS * HASH_BYTES));
         Self { spill, seed: fastrand::u64(..), table_items_max: slots / 8 * 7 }
@@ -88,18 +92,20 @@ impl Join {
         Ok(Partitions { streams, checksum })
     }
 
-    /// Empties the table, and gives it room for as many of `items` as may be in memory.
+    /// Empties the table, and reserves room for `items` hashes or for as many as the memory limit
+    /// allows.
     fn prepare(&self, table: &mut Table, items: u64) {
         let items = self.table_items_max.min(items as usize);
         table.clear();
         if table.capacity() < items {
-            // Freed first, so that two tables never take memory at once.
+            // Free the old table first, so that two tables never exist at once.
             *table = Table::default();
             table.reserve(items);
         }
     }
 
-    /// One round over a partition: `decide` gets each hash that has no verdict yet.
+    /// Makes one pass over a partition, and returns its verdicts. `decide` is called for each hash
+    /// that the `earlier` pass left undecided.
     fn round(
         &self,
         hashes: &Stream<HASH_BYTES>,
@@ -134,7 +140,7 @@ pub struct Verdicts {
 }
 
 impl Verdicts {
-    /// Says yes to the items of `second` that are in `first`.
+    /// Gives a yes to each item of `second` that also occurs in `first`.
     pub fn common(first: &Input, second: &Input, memory: u64) -> Result<Self> {
         let (join, mut table) = (Join::new(memory), Table::default());
         let known = join.partition(first, Warnings::Items)?;
@@ -167,7 +173,7 @@ impl Verdicts {
         Ok(Self { join, streams, checksum: asked.checksum, yes_count })
     }
 
-    /// Says yes to each distinct item where it first occurs.
+    /// Gives a yes to the first occurrence of each item, and a no to its repeats.
     pub fn distinct(input: &Input) -> Result<Self> {
         let (join, mut table) = (Join::new(MEMORY_DEFAULT), Table::default());
         let partitions = join.partition(input, Warnings::Items)?;
@@ -194,7 +200,7 @@ impl Verdicts {
         Ok(Self { join, streams, checksum: partitions.checksum, yes_count })
     }
 
-    /// Reads the input again. `each` gets every batch with its verdicts.
+    /// Reads the input again, and calls `each` with every batch and the verdicts of its items.
     pub fn replay(
         &self,
         input: &Input,

@@ -1,31 +1,25 @@
 //! Many streams of fixed-size entries in one temporary file.
 //!
-//! A stream is a chain of blocks, each of which ends with the offset of the next. So it takes one
-//! block of memory however long it is, and a short one never touches the disk.
+//! A stream is a chain of blocks, and each block ends with the file offset of the next. Only the
+//! last block is in memory, however long the stream is. A stream shorter than one block never
+//! touches the disk.
 
-use std::fs::File;
-use std::os::unix::fs::FileExt;
-use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use anyhow::Result;
+use rustbloom_core::base::spill_file::SpillFile;
 
-use anyhow::{Context, Result};
-
-/// Longer blocks write no faster, and push each other out of the CPU's cache.
+/// Longer blocks are no faster to write, and evict each other from the CPU's cache.
 const BLOCK_ENTRIES_MAX: usize = 4096;
 const LINK_BYTES: usize = 8;
 
-const FAILED: &str = "cannot use a temporary file in TMPDIR";
-
 pub struct Spill {
-    file: OnceLock<File>,
-    len: AtomicU64,
+    file: SpillFile,
     block_entries: usize,
 }
 
 impl Spill {
     pub fn new(block_entries: usize) -> Self {
         let block_entries = block_entries.min(BLOCK_ENTRIES_MAX);
-        Self { file: OnceLock::new(), len: AtomicU64::new(0), block_entries }
+        Self { file: SpillFile::default(), block_entries }
     }
 
     pub fn stream<const N: usize>(&self) -> Stream<N> {
@@ -35,26 +29,20 @@ impl Spill {
         Stream { block_bytes, first, next: first, blocks: 0, tail }
     }
 
-    /// The offset for one more block.
+    /// Reserves room in the file for one more block, and returns its offset.
     fn reserve(&self, block_bytes: usize) -> u64 {
-        self.len.fetch_add((block_bytes + LINK_BYTES) as u64, Relaxed)
-    }
-
-    fn file(&self) -> Result<&File> {
-        if let Some(file) = self.file.get() {
-            return Ok(file);
-        }
-        let file = tempfile::tempfile().context(FAILED)?;
-        Ok(self.file.get_or_init(|| file))
+        self.file.reserve(block_bytes + LINK_BYTES)
     }
 }
 
-/// Entries of `N` bytes.
+/// An append-only sequence of entries of `N` bytes each.
 pub struct Stream<const N: usize> {
     block_bytes: usize,
-    /// The offsets of the first block, and of the one that `tail` will become.
+    /// The file offset of the first block.
     first: u64,
+    /// The file offset at which `tail` will be written once it is full.
     next: u64,
+    /// The number of blocks in the file.
     blocks: u64,
     tail: Vec<u8>,
 }
@@ -74,7 +62,7 @@ impl<const N: usize> Stream<N> {
     fn write_block(&mut self, spill: &Spill) -> Result<()> {
         let offset = std::mem::replace(&mut self.next, spill.reserve(self.block_bytes));
         self.tail.extend_from_slice(&self.next.to_le_bytes());
-        spill.file()?.write_all_at(&self.tail, offset).context(FAILED)?;
+        spill.file.write_at(offset, &self.tail)?;
         self.tail.clear();
         self.blocks += 1;
         Ok(())
@@ -88,7 +76,7 @@ impl<const N: usize> Stream<N> {
 pub struct Reader<'a, const N: usize> {
     stream: &'a Stream<N>,
     next: u64,
-    /// The tail counts as the last.
+    /// The stream's in-memory tail counts as its last block.
     blocks_read: u64,
     block: Vec<u8>,
     at: usize,
@@ -110,7 +98,7 @@ impl<const N: usize> Reader<'_, N> {
         let Stream { block_bytes, blocks, ref tail, .. } = *self.stream;
         if self.blocks_read < blocks {
             self.block.resize(block_bytes + LINK_BYTES, 0);
-            spill.file()?.read_exact_at(&mut self.block, self.next).context(FAILED)?;
+            spill.file.read_at(self.next, &mut self.block)?;
             self.next = u64::from_le_bytes(*self.block.last_chunk().expect("a block has a link"));
             self.block.truncate(block_bytes);
         } else {

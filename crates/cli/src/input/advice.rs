@@ -1,18 +1,22 @@
-//! Warns of items that look misread, and names the option that reads them right.
+//! Warns when items look as if the file was read in the wrong format, and names the option that
+//! reads it correctly.
 //!
-//! A filter of whole lines from a hosts file or a CSV builds well and then matches nothing.
+//! Without these warnings the mistake is easy to miss: a filter built from the whole lines of a
+//! hosts file or a CSV file builds without error, and then matches nothing.
 
 use std::net::IpAddr;
 
-use super::{Batch, Selection};
-use crate::output::warn;
+use rustbloom_sets::console::warn;
 
-/// A file's format is judged by this many items.
+use super::{Batch, Selection};
+
+/// The number of items, from the start of a file, that are used to guess its format.
 const SAMPLE_ITEMS: usize = 1000;
 
 type Test = fn(&[u8]) -> bool;
 
-/// Formats of whole lines. The first that fits most of the sample is reported.
+/// File formats in which a whole line is probably not the intended item. The first format that
+/// matches most of the sample is reported.
 const FORMATS: [(Test, &str); 7] = [
     (is_hosts_entry, "a hosts file; --field 2 --comment '#' picks the names"),
     (|line| matches!(line, [b'{', .., b'}']), "JSON lines; --json-field picks the item"),
@@ -40,13 +44,13 @@ const NOT_UTF8: &str =
 const DECOMPOSED: &str = "an item has a letter and its accent as two characters (NFD), so it will not \
     match the usual spelling; `uconv -x nfc` converts it";
 
-/// Watches one file.
+/// Inspects the items of one file, and gives each warning at most once.
 pub struct Advisor<'a> {
     name: &'a str,
     selection: &'a Selection,
-    /// `None` once it has been judged.
+    /// `None` once the sample has been judged, or if an option already picks a part of each line.
     sample: Option<Sample>,
-    /// How many more items beyond ASCII have their encoding checked.
+    /// The number of further non-ASCII items whose encoding will be checked.
     encodings_left: usize,
     given: Vec<&'static str>,
 }
@@ -56,7 +60,7 @@ struct Sample {
     items: usize,
     comment_lines: usize,
     trailing_comments: usize,
-    /// For each of `FORMATS`.
+    /// The number of lines that match each of `FORMATS`.
     fits: [usize; FORMATS.len()],
 }
 
@@ -66,7 +70,7 @@ impl<'a> Advisor<'a> {
         Self { name, selection, sample, encodings_left: SAMPLE_ITEMS, given: Vec::new() }
     }
 
-    /// `text` is what the batch was read from.
+    /// Checks one batch. `text` is the chunk that the batch was split from.
     pub fn inspect(&mut self, text: &[u8], &Batch { records, items, .. }: &Batch<'_>) {
         if let Some(sample) = &mut self.sample {
             items.iter().take(SAMPLE_ITEMS - sample.items).for_each(|line| sample.add(line));
@@ -95,7 +99,8 @@ impl<'a> Advisor<'a> {
         }
     }
 
-    /// Call it at the end too, for a file that is shorter than the sample.
+    /// Warns if the sample matches one of `FORMATS`, or seems to have comments. Call it at the end
+    /// of the file too, since the file may be shorter than the sample.
     pub fn judge_sample(&mut self) {
         let Some(sample) = self.sample.take() else { return };
         let entries = sample.items - sample.comment_lines;
@@ -104,7 +109,8 @@ impl<'a> Advisor<'a> {
                 "{}: each whole line is an item, but it looks like {format} (--whole-lines if it is as meant)",
                 self.name
             )),
-            // If all lines begin with the mark, they are hashtags or colours.
+            // If every line begins with `#`, the lines are probably hashtags or colours, not
+            // comments.
             None if sample.comment_lines + sample.trailing_comments > 0
                 && entries > 0
                 && self.selection.comment.is_none() =>
@@ -139,7 +145,8 @@ impl Sample {
     }
 }
 
-/// Whether [`fault`] could find one. It runs on every item, so it looks only at the two ends.
+/// A cheap test for whether [`fault`] could report anything. It runs on every item, so it looks
+/// only at the item's first and last bytes.
 #[inline(always)]
 fn is_suspect(item: &[u8]) -> bool {
     static ODD_FIRST: [bool; 256] = byte_set(b" \t\"|@*");
@@ -148,7 +155,7 @@ fn is_suspect(item: &[u8]) -> bool {
     let (Some(&first), Some(&last)) = (item.first(), item.last()) else { return false };
     let may_be_range = || match item {
         [.., b'/', _] | [.., b'/', _, _] | [.., b'/', _, _, _] => true,
-        // The shortest range of two IPv4 addresses.
+        // 15 bytes is the length of the shortest range of two IPv4 addresses.
         _ => item.len() >= 15 && first.is_ascii_digit() && item[1..4].contains(&b'.'),
     };
     ODD_FIRST[usize::from(first)] | ODD_LAST[usize::from(last)]
@@ -163,11 +170,11 @@ const fn byte_set(mut bytes: &[u8]) -> [bool; 256] {
     set
 }
 
-/// What is amiss with a single item.
+/// The warning that applies to a single item, if any.
 #[inline(never)]
 fn fault(item: &[u8]) -> Option<&'static str> {
     match item {
-        // In free text, blanks may well be meant.
+        // Warn only about single words. In free text the blanks may be intended.
         [b' ' | b'\t', ..] | [.., b' ' | b'\t'] | [.., 0xc2, 0xa0] => {
             (words(item).nth(1).is_none()).then_some(PADDED)
         }
@@ -185,7 +192,7 @@ fn encoding_fault(item: &[u8]) -> Option<&'static str> {
     text.chars().zip(text.chars().skip(1)).any(is_accented).then_some(DECOMPOSED)
 }
 
-/// `10.0.0.0/8`, `2001:db8::/32` or `10.0.0.1-10.0.0.9`.
+/// Matches an address range: `10.0.0.0/8`, `2001:db8::/32` or `10.0.0.1-10.0.0.9`.
 fn is_range(item: &[u8]) -> bool {
     match item {
         [address @ .., b'/', _] | [address @ .., b'/', _, _] | [address @ .., b'/', _, _, _] => {
@@ -216,7 +223,8 @@ fn is_hosts_entry(line: &[u8]) -> bool {
         && words.next().is_some_and(|name| !is_number(name))
 }
 
-/// Lines for `localhost` have aliases too, but block nothing.
+/// Matches a blocking entry of a hosts file that lists several names. Entries for `localhost` have
+/// aliases too, but they block nothing, so only `0.0.0.0` counts.
 fn has_aliases(line: &[u8]) -> bool {
     line.starts_with(b"0.0.0.0")
         && words(line).take(3).take_while(|it| !it.contains(&b'#')).count() == 3
@@ -230,7 +238,8 @@ fn is_counted_hash(line: &[u8]) -> bool {
     })
 }
 
-/// `address anything`, `item 12`, `12 item` as from `uniq -c`, or `item ; remark`.
+/// Matches an item with an annotation: `address anything`, `item 12`, `12 item` (as from `uniq
+/// -c`), or `item ; remark`.
 fn is_annotated(line: &[u8]) -> bool {
     match words(line).take(3).collect::<Vec<_>>()[..] {
         [first, second] if is_number(first) || is_number(second) => true,
@@ -245,9 +254,39 @@ fn is_barred(line: &[u8]) -> bool {
     line.contains(&b'|') && fault(line) != Some(RULE)
 }
 
-/// In a URL the mark starts a fragment, and after a blank it can only be within quotes.
+/// True if the comment mark is attached to the item's first word. A mark after a slash is ignored,
+/// because it starts a URL's fragment. So is a mark after a blank, because it would have been
+/// stripped as a comment unless it was quoted.
 fn has_joined_comment(item: &[u8], mark: &[u8]) -> bool {
     let is_in_first_word = |at: usize| !item[..=at].iter().any(|it| b"/ \t".contains(it));
     memchr::memchr_iter(mark[0], item)
         .any(|at| item[at..].starts_with(mark) && is_in_first_word(at))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranges_rules_quotes_and_padding_are_noticed() {
+        let faults = [
+            (RANGE, &["10.0.0.0/8", "2001:db8::/128", "::/0", "1.0.0.1-1.0.0.9"][..]),
+            (RULE, &["||ads.example^", "@@||ok.example^", "*.example"]),
+            (QUOTED, &["\"a\""]),
+            (PADDED, &[" a", "a\t", "a\u{a0}"]),
+        ];
+        for (expected, items) in faults {
+            for item in items.iter().map(|it| it.as_bytes()) {
+                assert!(is_suspect(item), "{}", item.escape_ascii());
+                assert_eq!(fault(item), Some(expected), "{}", item.escape_ascii());
+            }
+        }
+    }
+
+    #[test]
+    fn ordinary_items_have_no_fault() {
+        for item in ["10.0.0.1", "example.org/8", "2024-01-02", "free text ", "\"", "a-b"] {
+            assert_eq!(fault(item.as_bytes()), None, "{item}");
+        }
+    }
 }

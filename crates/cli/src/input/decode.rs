@@ -1,13 +1,14 @@
-//! From bytes to UTF-8 text: decompression and byte order marks, each told by its whole signature.
+//! Turns a stream of bytes into text: decompresses it, and converts UTF-16 that has a byte order
+//! mark. A format is recognized only by its complete signature.
 
 use std::io::{self, BufReader, Cursor, Read};
 
 use anyhow::{Result, bail};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use rustbloom_core::storage::file;
 
-pub const FILTER_FILE_MAGIC: &[u8] = b"\x89RBF\r\n\x1a\n";
-
-/// A download is sometimes compressed twice. An archive can also be made to hold itself.
+/// A download is sometimes compressed twice, so nesting is allowed. It is limited because a crafted
+/// archive can contain itself.
 const NESTING_MAX: usize = 4;
 const COMPRESSED_BUFFER_BYTES: usize = 64 << 10;
 
@@ -18,7 +19,7 @@ enum Format {
     Xz,
     Bzip2,
     ByteOrderMark,
-    /// Not lines. The text says what it is.
+    /// A format that cannot be read as lines. The text describes it for the error message.
     Refused(&'static str),
 }
 
@@ -26,14 +27,14 @@ const ZIP: Format = Format::Refused(
     "a zip archive or a spreadsheet; pipe it through `unzip -p`, or save it as CSV",
 );
 
-/// The first match counts. `?` stands for any byte but a line end.
+/// The first matching signature wins. In a signature, `?` matches any byte except a newline.
 const SIGNATURES: &[(&[u8], Format)] = &[
     (b"\x1f\x8b\x08", Format::Gzip),
     (b"\x28\xb5\x2f\xfd", Format::Zstd),
     // A skippable frame, with which pzstd begins.
     (b"\x50\x2a\x4d\x18", Format::Zstd),
     (b"\xfd7zXZ\0", Format::Xz),
-    // After the block size comes the mark of a block, or that of the end.
+    // The block size is followed by the magic number of a block, or by that of the stream's end.
     (b"BZh?\x31\x41\x59\x26\x53\x59", Format::Bzip2),
     (b"BZh?\x17\x72\x45\x38\x50\x90", Format::Bzip2),
     (b"PK\x03\x04", ZIP),
@@ -43,7 +44,7 @@ const SIGNATURES: &[(&[u8], Format)] = &[
     (b"\x04\x22\x4d\x18", Format::Refused("compressed with LZ4; pipe it through `lz4 -dc`")),
     (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", Format::Refused("an Office document; save it as CSV")),
     (b"PAR1\x15", Format::Refused("a Parquet file; export it as CSV")),
-    (FILTER_FILE_MAGIC, Format::Refused("a filter file, not lines; `merge` combines filters")),
+    (&file::MAGIC, Format::Refused("a filter file, not lines; `merge` combines filters")),
     (
         b"{\"rustbloom_set\":",
         Format::Refused("a set's description, not lines; `merge` combines sets"),
@@ -59,7 +60,7 @@ pub fn text<'a>(bytes: impl Read + Send + 'a) -> Result<Box<dyn Read + Send + 'a
     let mut stream: Box<dyn Read + Send + 'a> = Box::new(bytes);
     for _ in 0..=NESTING_MAX {
         let (start, format, has_ended) = sniff(&mut stream)?;
-        // A terminal that has ended would wait for more if it were read again.
+        // Do not read again after the end of input, because a terminal would wait for more.
         let whole = Cursor::new(start).chain(stream.take(if has_ended { 0 } else { u64::MAX }));
         let buffered = |whole| BufReader::with_capacity(COMPRESSED_BUFFER_BYTES, whole);
         stream = match format {
@@ -84,8 +85,9 @@ pub fn text<'a>(bytes: impl Read + Send + 'a) -> Result<Box<dyn Read + Send + 'a
     bail!("it is compressed more than {NESTING_MAX} times over")
 }
 
-/// The stream's first bytes, its format, and whether it has ended. It waits for more only while a
-/// signature is still possible, so a short line in a pipe is not held back.
+/// Returns the bytes read so far, the format, and whether the stream has ended. It waits for more
+/// bytes only while they could still complete a signature, so that a short line in a pipe is not
+/// delayed.
 fn sniff(stream: &mut dyn Read) -> io::Result<(Vec<u8>, Option<Format>, bool)> {
     let (mut start, mut has_ended, mut buffer) =
         (Vec::new(), false, vec![0; COMPRESSED_BUFFER_BYTES]);
@@ -105,7 +107,7 @@ fn sniff(stream: &mut dyn Read) -> io::Result<(Vec<u8>, Option<Format>, bool)> {
     }
 }
 
-/// A decoder whose errors name its format.
+/// Wraps a decoder so that its errors name the compression format.
 fn named<'a>(format: &'static str, decoder: impl Read + Send + 'a) -> Box<dyn Read + Send + 'a> {
     struct Named<R>(&'static str, R);
     impl<R: Read> Read for Named<R> {
@@ -120,4 +122,52 @@ fn named<'a>(format: &'static str, decoder: impl Read + Send + 'a) -> Box<dyn Re
         }
     }
     Box::new(Named(format, decoder))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Decodes a stream whose first byte arrives alone, as it may from a pipe.
+    fn decoded(bytes: &[u8]) -> Result<Vec<u8>> {
+        let (first, rest) = bytes.split_at(bytes.len().min(1));
+        let mut all = Vec::new();
+        text(first.chain(rest))?.read_to_end(&mut all)?;
+        Ok(all)
+    }
+
+    fn compressed(bytes: &[u8]) -> Vec<u8> {
+        zstd::encode_all(bytes, 1).unwrap()
+    }
+
+    #[test]
+    fn text_that_only_starts_like_a_signature_is_unchanged() {
+        for bytes in [&b""[..], b"P", b"PK\n", b"BZh\n1AY&SY", b"\xff", b"caf\xe9\n"] {
+            assert_eq!(decoded(bytes).unwrap(), bytes);
+        }
+    }
+
+    #[test]
+    fn a_byte_order_mark_selects_the_encoding_and_is_dropped() {
+        for bytes in [&b"\xef\xbb\xbf\xc3\xa9\n"[..], b"\xff\xfe\xe9\0\n\0", b"\xfe\xff\0\xe9\0\n"]
+        {
+            assert_eq!(decoded(bytes).unwrap(), "é\n".as_bytes());
+        }
+        assert!(decoded(b"\xff\xfe\0\0a\0\0\0").unwrap_err().to_string().contains("UTF-32"));
+    }
+
+    #[test]
+    fn compression_nests_up_to_a_limit() {
+        let deepest = (0..NESTING_MAX).fold(b"a\n".to_vec(), |bytes, _| compressed(&bytes));
+        assert_eq!(decoded(&deepest).unwrap(), b"a\n");
+        assert!(decoded(&compressed(&deepest)).unwrap_err().to_string().contains("times over"));
+    }
+
+    #[test]
+    fn a_truncated_archive_is_an_error_that_names_its_format() {
+        let archive = compressed(b"one\ntwo\n");
+        for len in 4..archive.len() {
+            assert!(decoded(&archive[..len]).unwrap_err().to_string().contains("zstd"), "{len}");
+        }
+    }
 }

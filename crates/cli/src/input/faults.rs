@@ -1,8 +1,9 @@
-//! Counts the records that lack their item or do not fit their table.
+//! Counts the records that lack their item or have too many cells, for the warnings at the end of a
+//! file.
 
 use super::Selection;
 
-/// Records with one kind of fault.
+/// The number of records with one kind of fault, and the line of the first.
 #[derive(Default)]
 pub struct Tally {
     count: u64,
@@ -36,7 +37,7 @@ impl Tally {
 pub struct Faults {
     pub lacking: Tally,
     pub too_wide: Tally,
-    /// The last line of a header that may be none.
+    /// The line on which the header ends, if the rows above the header look like data.
     pub doubtful_header: Option<u64>,
 }
 

@@ -3,6 +3,7 @@
 use std::io::Read;
 
 use anyhow::{Result, ensure};
+use rustbloom_core::cpu::line_length;
 
 /// Small enough to stay in cache while its lines are hashed and printed.
 pub const CHUNK_BYTES: usize = 256 << 10;
@@ -11,11 +12,13 @@ const RECORD_BYTES_MAX: usize = 64 << 20;
 #[derive(Clone, Copy)]
 pub struct Chunk<'a> {
     pub text: &'a [u8],
-    /// Whether the input is known to end here. Only then may the last line lack its line end.
+    /// True if the input is known to end with this chunk. Only then may the last line lack its line
+    /// end.
     pub is_last: bool,
 }
 
-/// One thread's text: a chunk, and after it the start of a line.
+/// One thread's read buffer. It holds a chunk of whole lines, followed by the start of the next
+/// line.
 #[derive(Default)]
 pub struct Buffer {
     bytes: Vec<u8>,
@@ -32,10 +35,11 @@ impl Buffer {
 
 pub struct Lines<R> {
     text: R,
-    /// What has been read, and belongs to the next chunk.
+    /// Bytes that have already been read, and belong to the next chunk.
     rest: Vec<u8>,
     is_first: bool,
-    /// Also while a buffer is being filled, so that nobody reads on after an error.
+    /// True at the end of the input. It is also true from `resume` until `leave`, so that if a
+    /// thread fails in between, no other thread continues reading.
     has_ended: bool,
 }
 
@@ -44,7 +48,8 @@ impl<R: Read> Lines<R> {
         Self { text, rest: Vec::new(), is_first: true, has_ended: false }
     }
 
-    /// Starts a buffer with what the last one left. Until [`Self::leave`], only that buffer can be filled.
+    /// Starts `buffer` with the bytes that the previous buffer left over. No other buffer can be
+    /// filled until [`Self::leave`] is called.
     pub fn resume(&mut self, buffer: &mut Buffer) {
         buffer.bytes.resize(CHUNK_BYTES.max(self.rest.len().next_power_of_two()), 0);
         buffer.bytes.shrink_to_fit();
@@ -53,8 +58,9 @@ impl<R: Read> Lines<R> {
         buffer.is_last = std::mem::replace(&mut self.has_ended, true);
     }
 
-    /// Extends the buffer's chunk by the whole lines that have arrived, or says that there are no more.
-    /// It does not wait for more than one, so a slow pipe flows.
+    /// Extends the buffer's chunk by the whole lines that have arrived, and returns false if there
+    /// are no more. It waits for one line at most, so that lines from a slow pipe are passed on
+    /// promptly.
     pub fn read_on(&mut self, buffer: &mut Buffer) -> Result<bool> {
         let Buffer { bytes, chunk_len, filled, is_last } = buffer;
         if *is_last {
@@ -89,9 +95,11 @@ impl<R: Read> Lines<R> {
     }
 }
 
-/// Refuses the kinds of text that would otherwise give wrong items without a word.
+/// Refuses text that would otherwise silently give wrong items: a tar archive, UTF-16 without a
+/// byte order mark, and lines that end in CR alone.
 fn check_start(text: &[u8]) -> Result<()> {
-    // A tar archive's signature follows a name that is padded with zeroes, so no line end precedes it.
+    // A tar signature follows a file name that is padded with zeroes. No newline precedes it, so it
+    // lies within the first chunk.
     ensure!(
         !matches!(text.get(256..263), Some(b"\0ustar\0" | b"\0ustar ")),
         "it is a tar archive; unpack it, or pipe it through: tar -xOf"
@@ -114,5 +122,5 @@ pub fn without_line_end(line: &[u8]) -> &[u8] {
 
 /// The first line, with its line end.
 pub fn first_line(text: &[u8]) -> &[u8] {
-    memchr::memchr(b'\n', text).map_or(text, |at| &text[..=at])
+    text.get(..=line_length(text)).unwrap_or(text)
 }

@@ -1,4 +1,7 @@
-//! The records of files and standard input, and their items, streamed in batches.
+//! Reads files and standard input in batches.
+//!
+//! A *record* is a line, or a row of a table. Its *item* is the part that goes into a filter: the
+//! whole record, or the column, field or JSON member that the options select.
 
 mod advice;
 mod decode;
@@ -7,10 +10,11 @@ mod json;
 mod lines;
 mod reading;
 mod records;
-mod scan;
 mod selection;
 mod source;
 mod table;
+#[cfg(test)]
+mod tests;
 mod turns;
 
 use std::io::{self, IsTerminal};
@@ -20,11 +24,10 @@ use std::thread;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
+use rustbloom_sets::Normalization;
+use rustbloom_sets::console::{progress, warn};
 
-use crate::normalization::Normalization;
-use crate::output::{progress, warn};
 use advice::Advisor;
-pub use decode::FILTER_FILE_MAGIC;
 use lines::CHUNK_BYTES;
 use reading::{Job, Reading};
 pub use selection::Selection;
@@ -33,20 +36,20 @@ pub use turns::Turn;
 
 /// Records without their line ends, and the item of each.
 pub struct Batch<'a> {
-    /// A table's header, in the first batch of its file.
+    /// A table's header row. Only the first batch of a file has it.
     pub header: Option<&'a [u8]>,
     pub records: &'a [&'a [u8]],
     pub items: &'a [&'a [u8]],
 }
 
-/// Which warnings a reading gives.
+/// Which warnings a pass over the input prints.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Warnings {
-    /// Another reading of the same input gives them.
+    /// No warnings, because another pass over the same input prints them.
     None,
-    /// About records that lack their item or do not fit their table.
+    /// Warnings about records that lack their item or have too many cells.
     Records,
-    /// Also about items that look misread.
+    /// The warnings of `Records`, and also those about items that suggest the wrong format.
     Items,
 }
 
@@ -68,12 +71,14 @@ impl Input {
         Ok(Self { sources, selection: selection.clone(), shows_progress: true, threads })
     }
 
-    /// For a command that promises how much memory it takes, since each thread has buffers.
+    /// Limits the threads. Each thread has its own buffers, so a subcommand with a memory limit
+    /// needs this.
     pub fn with_threads_max(self, threads: usize) -> Self {
         Self { threads: self.threads.min(threads), ..self }
     }
 
-    /// The input of a command that prints records.
+    /// Like [`Self::new`], for a subcommand that prints records. Fails if standard output is one of
+    /// the input files.
     pub fn for_printing(files: &[PathBuf], selection: &Selection) -> Result<Self> {
         // A progress bar would get mixed up with lines that are printed to the same terminal.
         let input =
@@ -100,7 +105,7 @@ impl Input {
 
     /// Applies a set's normalization as well as the command line's.
     pub fn normalize(&mut self, normalization: Normalization) {
-        self.selection.normalization = self.selection.normalization.or(normalization);
+        self.selection.normalization.include(normalization);
     }
 
     /// Copies pipes to temporary files, so that the input can be read twice.
@@ -108,7 +113,7 @@ impl Input {
         self.sources.iter_mut().filter(|source| source.len.is_none()).try_for_each(Source::spool)
     }
 
-    /// The number of items, unless counting would use up a pipe.
+    /// Counts the items. Returns `None` if the input includes a pipe, which counting would consume.
     pub fn count(&self) -> Result<Option<u64>> {
         let count = |_| self.in_parallel("counting", Warnings::None, |_, _| Ok(()));
         self.total_len().map(count).transpose()
@@ -118,7 +123,8 @@ impl Input {
         self.sources.iter().map(|source| source.len).sum()
     }
 
-    /// `each` gets one batch after another, while the next ones are read. Returns the number of items.
+    /// Calls `each` with one batch at a time, in order, while other threads read ahead. Returns the
+    /// number of items.
     pub fn each_batch(
         &self,
         activity: &'static str,
@@ -129,7 +135,8 @@ impl Input {
         self.in_parallel(activity, warnings, |batch, turn| turn.in_order(&each, |each| each(batch)))
     }
 
-    /// `job` gets several batches at once, each with its turn. Returns the number of items.
+    /// Calls `job` on several batches at once. A job uses its [`Turn`] for any step that must run
+    /// in the input's order. Returns the number of items.
     pub fn in_parallel(
         &self,
         activity: &'static str,

@@ -1,5 +1,5 @@
-//! One reading of one file, by several threads. They read chunks one after another, and split them
-//! side by side.
+//! One pass over one file, on several threads. The threads take turns to read a chunk, and then
+//! split their chunks into records in parallel.
 
 use std::io::{PipeWriter, Read};
 use std::panic::{self, AssertUnwindSafe};
@@ -7,6 +7,7 @@ use std::sync::Mutex;
 use std::thread;
 
 use anyhow::{Context, Error, Result};
+use rustbloom_sets::interrupt::lock;
 
 use super::advice::Advisor;
 use super::faults::Faults;
@@ -14,7 +15,6 @@ use super::lines::{Buffer, Lines};
 use super::records::{Cursor, Splitter};
 use super::turns::{Turn, Turns};
 use super::{Batch, Selection};
-use crate::interrupt::lock;
 
 pub type Job<'a> = dyn Fn(&Batch<'_>, &mut Turn<'_>) -> Result<()> + Sync + 'a;
 
@@ -22,12 +22,12 @@ pub struct Reading<'a> {
     pub name: &'a str,
     pub selection: &'a Selection,
     pub advisor: Option<Mutex<Advisor<'a>>>,
-    /// Closing it ends a wait for more input.
+    /// Closing this pipe wakes a thread that is waiting for more input.
     pub stop: Mutex<Option<PipeWriter>>,
     pub job: &'a Job<'a>,
 }
 
-/// What is still to be read.
+/// The unread part of the file, which the threads share.
 struct Unread<'a> {
     lines: Lines<Box<dyn Read + Send + 'a>>,
     cursor: Cursor<'a>,
@@ -43,7 +43,8 @@ struct Worker<'a> {
 }
 
 impl<'a> Reading<'a> {
-    /// The number of items, and what was amiss. An error is the one that a single thread would meet.
+    /// Returns the number of items and the faults found. If several batches fail, the error is that
+    /// of the earliest batch, as it would be on a single thread.
     pub fn run(self, text: Box<dyn Read + Send + 'a>, threads: usize) -> Result<(u64, Faults)> {
         let unread =
             Mutex::new(Unread { lines: Lines::new(text), cursor: Cursor::START, batches: 0 });
@@ -51,7 +52,7 @@ impl<'a> Reading<'a> {
         let work = || self.work(&unread, &turns);
         let (mut items, mut faults, mut errors) = (0, Faults::default(), Vec::new());
         thread::scope(|scope| {
-            // If the system refuses a thread, the others do its share.
+            // If a thread cannot be started, the remaining threads do its share.
             let helpers: Vec<_> = (1..threads)
                 .flat_map(|_| thread::Builder::new().spawn_scoped(scope, work))
                 .collect();
@@ -79,7 +80,7 @@ impl<'a> Reading<'a> {
     fn work(&self, unread: &Mutex<Unread<'a>>, turns: &Turns) -> Result<Worker<'a>, (u64, Error)> {
         let splitter = Splitter::new(self.selection);
         let mut worker = Worker { buffer: Buffer::default(), splitter, batch: 0, items: 0 };
-        // After a panic too, the others must not wait for this thread's batch.
+        // Catch a panic too, or the other threads would wait forever for this thread's batch.
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
             while !turns.has_failed() && self.take_batch(&mut worker, unread, turns)? {}
             Ok(())
@@ -94,7 +95,7 @@ impl<'a> Reading<'a> {
         }
     }
 
-    /// Says whether there was one.
+    /// Reads, splits and processes one batch. Returns false at the end of the input.
     fn take_batch(
         &self,
         Worker { buffer, splitter, batch, items }: &mut Worker<'a>,

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 
 use anyhow::{Context, Result};
+use rustbloom_core::cpu::Positions;
 
 use super::faults::Faults;
 use super::lines::{Chunk, first_line, without_line_end};
-use super::scan::Positions;
 use super::table::{Row, Table};
 use super::{Selection, json};
 
@@ -15,23 +15,27 @@ pub struct Split<'a> {
     pub records: Vec<&'a [u8]>,
     /// `None` if the records are the items.
     pub items: Option<Vec<&'a [u8]>>,
-    /// How much of the chunk these took. The rest needs more text.
+    /// The number of the chunk's bytes that these records cover. The rest is an incomplete record,
+    /// which needs more text.
     pub used: usize,
 }
 
-/// Where a file's next chunk begins.
+/// The parser's state at the start of a file's next chunk.
 pub struct Cursor<'s> {
-    /// Not kept for plain lines, which have no faults to report.
+    /// The line number. It is not updated for plain lines, which have no faults to report.
     line: u64,
-    /// Once its header or its delimiter has been found.
+    /// `Some` once the table's header or delimiter has been found.
     table: Option<Table<'s>>,
 }
 
 impl Cursor<'_> {
     pub const START: Self = Self { line: 1, table: None };
 
-    /// Moves past a chunk that is sure to end with a record, and gives a cursor to split it by. In a
-    /// table with quotes, only splitting shows where the records end.
+    /// Advances past `chunk` without splitting it, and returns a cursor for its start, so that the
+    /// chunk can be split in parallel with later ones.
+    ///
+    /// Returns `None` if the chunk must be split first: when the table's header is not known yet,
+    /// or when the chunk has quotes, and so may end in the middle of a record.
     pub fn pass_over(&mut self, chunk: Chunk<'_>, selection: &Selection) -> Option<Self> {
         if selection.column.is_some()
             && (self.table.is_none() || memchr::memchr(b'"', chunk.text).is_some())
@@ -46,7 +50,7 @@ impl Cursor<'_> {
     }
 }
 
-/// Each thread has its own.
+/// Splits chunks into records and items. Each thread has its own splitter.
 pub struct Splitter<'s> {
     selection: &'s Selection,
     /// A chunk's items, laid end to end.
@@ -151,11 +155,12 @@ impl<'s> Splitter<'s> {
         Ok(())
     }
 
-    /// Stores the item's normal form, unless that is empty.
+    /// Normalizes and stores the item. If the result is empty, counts a fault instead and returns
+    /// false.
     #[inline]
     fn keep(&mut self, item: &[u8], line: u64) -> bool {
         let start = self.item_bytes.len();
-        self.selection.normalization.append(item, &mut self.item_bytes);
+        self.selection.normalization.get().append(item, &mut self.item_bytes);
         let is_item = self.item_bytes.len() > start;
         match is_item {
             true => self.item_ends.push(self.item_bytes.len()),

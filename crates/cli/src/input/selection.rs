@@ -1,4 +1,5 @@
-//! The options of every command that reads lines. Above all they say which part of a record is the item.
+//! The options of every subcommand that reads lines. Most of them select which part of a record is
+//! the item.
 
 use std::fmt;
 use std::num::NonZeroUsize;
@@ -6,7 +7,7 @@ use std::num::NonZeroUsize;
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args};
 
-use crate::normalization::Normalization;
+use crate::normalization::NormalizationOptions;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Items")]
@@ -38,7 +39,7 @@ pub struct Selection {
     #[arg(long, value_name = "N", help_heading = None::<&str>, value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
     #[command(flatten)]
-    pub normalization: Normalization,
+    pub normalization: NormalizationOptions,
 }
 
 impl Selection {
@@ -47,13 +48,13 @@ impl Selection {
         self.column.is_some() || self.field.is_some() || self.json_field.is_some()
     }
 
-    /// Whether each line is an item as it stands.
+    /// True if each line is an item exactly as it is written.
     pub fn is_plain(&self) -> bool {
-        !self.picks_part() && self.comment.is_none() && self.normalization.is_none()
+        !self.picks_part() && self.comment.is_none() && self.normalization.get().is_none()
     }
 
-    /// The line without its comment and the blanks before that. A mark within a word starts no
-    /// comment, so that a URL keeps its fragment.
+    /// Strips a comment, and the blanks before it. A mark inside a word does not start a comment,
+    /// so that a URL keeps its fragment.
     #[inline]
     pub fn without_comment<'a>(&self, line: &'a [u8]) -> &'a [u8] {
         let Some(mark) = self.comment.as_deref().map(str::as_bytes) else { return line };

@@ -13,10 +13,10 @@ use rustix::io::retry_on_intr;
 pub struct Source {
     /// `None` for standard input.
     path: Option<PathBuf>,
-    /// Known if it can be read twice.
+    /// The length in bytes. It is known only for a source that can be read twice.
     pub len: Option<u64>,
     pub identity: Option<Identity>,
-    /// What a pipe gave, kept for a second reading.
+    /// A copy of a pipe's contents, kept so that they can be read again.
     spool: Option<File>,
 }
 
@@ -67,8 +67,8 @@ impl Source {
     }
 }
 
-/// A stream that stops waiting for input once the other end of `stop` is closed. Without that, one
-/// thread's error would show only after another had got its next line.
+/// A stream that stops waiting for input when the other end of `stop` is closed. Otherwise an error
+/// in one thread would not be reported until the thread that is reading received another line.
 pub struct Stoppable {
     pub stream: File,
     pub stop: PipeReader,

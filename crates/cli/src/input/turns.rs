@@ -1,4 +1,5 @@
-//! Lets threads work on consecutive batches at once, and still take some steps in the batches' order.
+//! Lets threads process consecutive batches in parallel, while certain steps still run in the order
+//! of the batches.
 //!
 //! One thread takes a batch through all its steps, so that the text stays in that core's cache.
 
@@ -8,14 +9,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use rustbloom_sets::interrupt::lock;
 
-use crate::interrupt::lock;
-
-/// Warnings, the change to a filter, and printing.
+/// A batch has at most three ordered steps: giving warnings, changing a filter, and printing.
 const STEPS_MAX: usize = 3;
 
-/// About one step of a batch. A thread that went to sleep would start its own step late, and so
-/// hold up all the others.
+/// How long a thread spins before it sleeps: about as long as one step of a batch takes. A sleeping
+/// thread starts its own step late, and that delays all the other threads.
 const SPIN_TIME: Duration = Duration::from_micros(500);
 
 pub struct Turns {
@@ -23,7 +23,8 @@ pub struct Turns {
     passed: [AtomicU64; STEPS_MAX],
     first_failed: AtomicU64,
     sleep: Mutex<()>,
-    /// Batches take them in rotation, so that the end of a step wakes only the next batch.
+    /// One for each thread. Batches use them in rotation, so that finishing a step wakes only the
+    /// thread that has the next batch.
     alarms: Vec<Condvar>,
 }
 
@@ -42,7 +43,8 @@ impl Turns {
         Turn { turns: self, batch, step: 0 }
     }
 
-    /// Earlier batches go on to their end, and later ones fail at their next step.
+    /// Records that `batch` has failed. Earlier batches still run to their end, and later ones fail
+    /// at their next ordered step.
     pub fn fail(&self, batch: u64) {
         self.first_failed.fetch_min(batch, SeqCst);
         let _asleep = lock(&self.sleep);
@@ -65,7 +67,8 @@ pub struct Turn<'a> {
 }
 
 impl Turn<'_> {
-    /// Runs `step` once all earlier batches have run theirs. Every batch must take the same steps.
+    /// Waits until all earlier batches have finished this step, and then runs `step`. Every batch
+    /// must make the same sequence of calls.
     pub fn in_order<T, R>(
         &mut self,
         shared: &Mutex<T>,

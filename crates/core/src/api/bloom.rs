@@ -22,7 +22,7 @@ use crate::storage::file;
 /// # Ok::<(), rustbloom::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct BloomFilter(pub(crate) Bloom);
+pub struct BloomFilter(#[doc(hidden)] pub Bloom);
 
 /// The parameters of a [`BloomFilter`].
 ///

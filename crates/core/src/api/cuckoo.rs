@@ -20,7 +20,7 @@ use crate::storage::file;
 /// # Ok::<(), rustbloom::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct CuckooFilter(pub(crate) Cuckoo);
+pub struct CuckooFilter(#[doc(hidden)] pub Cuckoo);
 
 /// The parameters of a [`CuckooFilter`].
 ///

@@ -20,6 +20,9 @@ pub enum Family {
 }
 
 impl Family {
+    pub(super) const ALL: [Self; 5] =
+        [Self::Bloom, Self::Cuckoo, Self::TopK, Self::CountMin, Self::TDigest];
+
     /// What a filter file or a sketch file holds, from its first bytes.
     pub fn of_file(reader: impl io::Read) -> io::Result<Self> {
         Self::open(reader).map(|(family, _)| family)
@@ -39,8 +42,7 @@ impl Family {
     /// Reads a file as far as its family.
     pub(super) fn open<R: io::Read>(reader: R) -> io::Result<(Self, file::Reader<R>)> {
         let (reader, code) = file::Reader::open(reader)?;
-        let all = [Self::Bloom, Self::Cuckoo, Self::TopK, Self::CountMin, Self::TDigest];
-        let family = all.into_iter().find(|it| it.file_code() == code);
+        let family = Self::ALL.into_iter().find(|it| it.file_code() == code);
         Ok((family.ok_or_else(|| file::io_error(file::FROM_NEWER_RELEASE))?, reader))
     }
 

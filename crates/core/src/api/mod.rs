@@ -2,10 +2,11 @@
 
 mod bloom;
 mod cuckoo;
+#[doc(hidden)]
+pub mod exhaustive;
 mod family;
 mod filter;
 mod item;
-#[cfg(feature = "cli")]
 mod prehash;
 mod sketches;
 mod static_filter;
@@ -15,7 +16,6 @@ pub use cuckoo::{CuckooFilter, CuckooOptions};
 pub use family::Family;
 pub use filter::Filter;
 pub use item::Item;
-#[cfg(feature = "cli")]
 pub use prehash::Hasher;
 pub use sketches::{CountMinSketch, Sketch, TDigest, TopK};
 pub use static_filter::{StaticBuilder, StaticOptions};

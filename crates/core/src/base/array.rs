@@ -4,10 +4,10 @@ use bytemuck::Zeroable;
 
 use super::error::{Error, Result};
 
-pub(crate) type Bytes = Box<[u8]>;
+pub type Bytes = Box<[u8]>;
 
 /// An array of zeroes whose pages become resident only when they are written.
-pub(crate) fn zeroed<T: Zeroable>(len: u64) -> Result<Box<[T]>> {
+pub fn zeroed<T: Zeroable>(len: u64) -> Result<Box<[T]>> {
     usize::try_from(len)
         .ok()
         .and_then(|len| bytemuck::try_zeroed_slice_box(len).ok())
@@ -20,7 +20,7 @@ pub(crate) fn allocation_step(bytes: u64) -> u64 {
 }
 
 /// What jemalloc charges for a block. Reported sizes use this under any allocator.
-pub(crate) fn charged(bytes: u64) -> u64 {
+pub fn charged(bytes: u64) -> u64 {
     bytes.checked_next_multiple_of(allocation_step(bytes)).unwrap_or(u64::MAX)
 }
 

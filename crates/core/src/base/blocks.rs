@@ -21,7 +21,7 @@ const SMALL_BYTES: u64 = 4 << 10;
 /// there padding would tip a piece into the next size. So a piece is padded only where the allocator
 /// turns out not to align it. Neither the pieces nor the padding reach stored bytes.
 #[derive(Default)]
-pub(crate) struct Blocks {
+pub struct Blocks {
     pieces: [Region; 2],
     first_len: usize,
     /// The unused bytes before and after each piece.
@@ -42,7 +42,7 @@ fn aligned(len: u64) -> Result<(Region, (u8, u8))> {
 }
 
 impl Blocks {
-    pub(crate) fn zeroed(len: u64) -> Result<Self> {
+    pub fn zeroed(len: u64) -> Result<Self> {
         Self::in_pieces(len, if len > SMALL_BYTES { len % allocation_step(len) } else { 0 })
     }
 
@@ -63,7 +63,7 @@ impl Blocks {
     }
 
     #[inline(always)]
-    pub(crate) fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.first_len + self.used(1).len()
     }
 
@@ -74,7 +74,7 @@ impl Blocks {
     }
 
     #[inline(always)]
-    pub(crate) fn pieces(&self) -> [&[u8]; 2] {
+    pub fn pieces(&self) -> [&[u8]; 2] {
         [&self.pieces[0][self.used(0)], &self.pieces[1][self.used(1)]]
     }
 
@@ -112,7 +112,7 @@ impl Blocks {
         self.pieces[piece][..self.used(piece).end].get(at..at + range.len())
     }
 
-    pub(crate) fn write(&mut self, offset: usize, bytes: &[u8]) {
+    pub fn write(&mut self, offset: usize, bytes: &[u8]) {
         let [first, second] = self.pieces_mut();
         let (head, tail) = bytes.split_at(first.len().saturating_sub(offset).min(bytes.len()));
         let in_first = offset.min(first.len());
@@ -121,7 +121,7 @@ impl Blocks {
     }
 
     #[inline(always)]
-    pub(crate) fn block(&self, index: usize) -> &[u8; BLOCK_BYTES] {
+    pub fn block(&self, index: usize) -> &[u8; BLOCK_BYTES] {
         let (piece, at) = self.locate(index * BLOCK_BYTES);
         self.pieces[piece][at..].first_chunk().expect("the block is in the array")
     }
@@ -134,7 +134,7 @@ impl Blocks {
 
     /// All of an array that was made from [`Bytes`].
     #[inline(always)]
-    pub(crate) fn plain(&self) -> &[u8] {
+    pub fn plain(&self) -> &[u8] {
         &self.pieces[0]
     }
 

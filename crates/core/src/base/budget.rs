@@ -3,7 +3,7 @@
 use super::error::Result;
 
 /// Decides whether a value may take more memory.
-pub(crate) trait Budget {
+pub trait Budget {
     /// May a value that holds `held` bytes take `more`?
     fn allow(&self, held: u64, more: u64) -> Result<()>;
 
@@ -24,7 +24,7 @@ pub(crate) trait Budget {
 }
 
 /// The budget outside a server: whatever the allocator gives.
-pub(crate) struct Unlimited;
+pub struct Unlimited;
 
 impl Budget for Unlimited {
     fn allow(&self, _held: u64, _more: u64) -> Result<()> {

@@ -38,7 +38,15 @@ pub enum Error {
     Overflow,
 }
 
-pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+impl Error {
+    /// For the module, since other crates cannot construct a `non_exhaustive` variant.
+    #[doc(hidden)]
+    pub fn over_limit(wanted: u64, limit: u64, name: &'static str) -> Self {
+        Self::OverLimit { wanted, limit, name }
+    }
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Refuses stored data unless `sound` holds.
 pub(crate) fn verify(sound: bool, fault: &'static str) -> Result<()> {

@@ -6,7 +6,6 @@ macro_rules! heap_blocks {
         $crate::base::heap::heap_blocks!(impl[] $type { $($field),* });
     };
     (impl[$($generics:tt)*] $type:ty { $($field:ident),* }) => {
-        #[cfg(feature = "module")]
         impl<$($generics)*> $crate::base::heap::HeapBlocks for $type {
             fn measure(&self, _meter: &mut impl $crate::base::heap::Meter) {
                 $($crate::base::heap::HeapBlocks::measure(&self.$field, _meter);)*
@@ -19,22 +18,20 @@ macro_rules! heap_blocks {
     };
 }
 pub(crate) use heap_blocks;
-#[cfg(feature = "module")]
-pub(crate) use walk::{Defragmenter, HeapBlocks, Meter};
+pub use walk::{Defragmenter, HeapBlocks, Meter};
 
-#[cfg(feature = "module")]
 mod walk {
     use std::mem::needs_drop;
     use std::sync::OnceLock;
 
-    pub(crate) trait Meter {
+    pub trait Meter {
         /// Counts the allocation that `block` starts. It may be empty, but is never dangling.
         fn add<T>(&mut self, block: &[T]);
         /// Counts blocks whose owner keeps their total.
         fn add_bytes(&mut self, bytes: u64);
     }
 
-    pub(crate) trait Defragmenter {
+    pub trait Defragmenter {
         fn relocate<T>(&mut self, list: &mut Vec<T>);
         /// Where a long list goes on, if the last turn paused in it, and else 0.
         fn resumes_at(&self) -> usize;
@@ -42,7 +39,7 @@ mod walk {
         fn pauses_at(&mut self, index: usize) -> bool;
     }
 
-    pub(crate) trait HeapBlocks {
+    pub trait HeapBlocks {
         fn measure(&self, meter: &mut impl Meter);
         fn defragment(&mut self, mover: &mut impl Defragmenter);
     }

@@ -1,13 +1,14 @@
 //! What everything else builds on: errors, arrays and their budget, arithmetic, statistics and
 //! windows.
 
-pub(crate) mod array;
+pub mod array;
 pub(crate) mod blocks;
-pub(crate) mod budget;
-pub(crate) mod error;
-pub(crate) mod heap;
+pub mod budget;
+pub mod error;
+pub mod heap;
 pub(crate) mod math;
-pub(crate) mod pace;
-pub(crate) mod region;
-pub(crate) mod stats;
-pub(crate) mod window;
+pub mod pace;
+pub mod region;
+pub mod spill_file;
+pub mod stats;
+pub mod window;

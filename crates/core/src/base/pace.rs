@@ -6,23 +6,23 @@
 
 /// One moment on two clocks.
 #[derive(Clone, Copy)]
-pub(crate) struct Now {
+pub struct Now {
     /// Since 1970.
-    pub(crate) wall_ms: u64,
+    pub wall_ms: u64,
     /// Since any fixed moment, on a clock that is never set.
-    pub(crate) steady_ms: u64,
+    pub steady_ms: u64,
 }
 
 impl Now {
     /// For windows that have no [`Pace`], and so go by the wall clock alone.
-    pub(crate) fn wall(wall_ms: u64) -> Self {
+    pub fn wall(wall_ms: u64) -> Self {
         Self { wall_ms, steady_ms: 0 }
     }
 }
 
 /// It is neither stored nor replicated, since each replicated write carries its time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Pace {
+pub struct Pace {
     /// The window's time when the steady clock showed 0.
     origin_ms: u64,
 }
@@ -30,13 +30,13 @@ pub(crate) struct Pace {
 impl Pace {
     /// The window's time, which is never before the wall clock's.
     #[inline]
-    pub(crate) fn time_ms(self, now: Now) -> u64 {
+    pub fn time_ms(self, now: Now) -> u64 {
         now.wall_ms.max(self.origin_ms.saturating_add(now.steady_ms))
     }
 
     /// Records that the window's time has reached `time_ms`.
     #[inline]
-    pub(crate) fn reach(&mut self, time_ms: u64, now: Now) {
+    pub fn reach(&mut self, time_ms: u64, now: Now) {
         // Both clocks are rounded down. The extra millisecond keeps that from putting the window ahead.
         self.origin_ms = self.origin_ms.max(time_ms.saturating_sub(now.steady_ms + 1));
     }

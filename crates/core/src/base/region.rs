@@ -1,28 +1,40 @@
 //! The bytes of an array that may be large, and is read and written at random.
 //!
-//! In the command a large one is mapped on its own, with huge pages. The module must allocate from
-//! the server, and has the setting `huge-pages`; a library leaves the choice to its program.
+//! The command calls [`use_huge_pages`], so its large arrays are mapped on their own. The module must
+//! allocate from the server, and has the setting `huge-pages`; a library leaves the choice to its program.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::array::{Bytes, zeroed};
 use super::error::Result;
 
-pub(crate) enum Region {
-    Heap(Bytes),
-    #[cfg(all(feature = "cli", not(feature = "module"), target_os = "linux"))]
-    Mapped(memmap2::MmapMut),
+static USES_HUGE_PAGES: AtomicBool = AtomicBool::new(false);
+
+/// From now on, on Linux, regions of 2 MiB or more bypass the allocator and take huge pages.
+pub fn use_huge_pages() {
+    USES_HUGE_PAGES.store(true, Relaxed);
 }
 
+pub enum Region {
+    Heap(Bytes),
+    #[cfg(target_os = "linux")]
+    Mapped(Box<memmap2::MmapMut>),
+}
+
+// The map is boxed so that a server's keys, which never have one, pay no memory for the variant.
+const _: () = assert!(size_of::<Region>() == size_of::<Bytes>());
+
 impl Region {
-    pub(crate) fn zeroed(len: u64) -> Result<Self> {
-        #[cfg(all(feature = "cli", not(feature = "module"), target_os = "linux"))]
+    pub fn zeroed(len: u64) -> Result<Self> {
+        #[cfg(target_os = "linux")]
         if let Ok(len @ HUGE_PAGE_BYTES..) = len.try_into()
+            && USES_HUGE_PAGES.load(Relaxed)
             && let Ok(map) = memmap2::MmapMut::map_anon(len)
         {
             // A refusal leaves small pages, which work as well.
             _ = map.advise(memmap2::Advice::HugePage);
-            return Ok(Self::Mapped(map));
+            return Ok(Self::Mapped(Box::new(map)));
         }
         zeroed(len).map(Self::Heap)
     }
@@ -30,13 +42,13 @@ impl Region {
     pub(crate) fn into_bytes(self) -> Bytes {
         match self {
             Self::Heap(bytes) => bytes,
-            #[cfg(all(feature = "cli", not(feature = "module"), target_os = "linux"))]
+            #[cfg(target_os = "linux")]
             Self::Mapped(map) => map[..].into(),
         }
     }
 }
 
-#[cfg(all(feature = "cli", not(feature = "module"), target_os = "linux"))]
+#[cfg(target_os = "linux")]
 const HUGE_PAGE_BYTES: usize = 2 << 20;
 
 impl Deref for Region {
@@ -46,7 +58,7 @@ impl Deref for Region {
     fn deref(&self) -> &[u8] {
         match self {
             Self::Heap(bytes) => bytes,
-            #[cfg(all(feature = "cli", not(feature = "module"), target_os = "linux"))]
+            #[cfg(target_os = "linux")]
             Self::Mapped(map) => map,
         }
     }
@@ -57,7 +69,7 @@ impl DerefMut for Region {
     fn deref_mut(&mut self) -> &mut [u8] {
         match self {
             Self::Heap(bytes) => bytes,
-            #[cfg(all(feature = "cli", not(feature = "module"), target_os = "linux"))]
+            #[cfg(target_os = "linux")]
             Self::Mapped(map) => map,
         }
     }
@@ -75,15 +87,20 @@ impl Clone for Region {
     }
 }
 
-#[cfg(feature = "module")]
 impl super::heap::HeapBlocks for Region {
     fn measure(&self, meter: &mut impl super::heap::Meter) {
-        let Self::Heap(bytes) = self;
-        bytes.measure(meter);
+        match self {
+            Self::Heap(bytes) => bytes.measure(meter),
+            #[cfg(target_os = "linux")]
+            Self::Mapped(map) => meter.add_bytes(map.len() as u64),
+        }
     }
 
     fn defragment(&mut self, mover: &mut impl super::heap::Defragmenter) {
-        let Self::Heap(bytes) = self;
-        bytes.defragment(mover);
+        match self {
+            Self::Heap(bytes) => bytes.defragment(mover),
+            #[cfg(target_os = "linux")]
+            Self::Mapped(_) => {}
+        }
     }
 }

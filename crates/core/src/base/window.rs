@@ -10,7 +10,7 @@ use super::error::{Error, Result, require};
 use super::pace::{Now, Pace};
 use super::stats::SketchStats;
 
-pub(crate) const SLICES_MAX: u8 = 60;
+pub const SLICES_MAX: u8 = 60;
 
 /// The most slices that are alive at once.
 pub(crate) const RING_MAX: usize = SLICES_MAX as usize + 1;
@@ -19,13 +19,13 @@ pub(crate) const RING_MAX: usize = SLICES_MAX as usize + 1;
 pub(crate) const FORMAT_VERSION: u8 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Window {
-    pub(crate) seconds: u32,
-    pub(crate) slices: u8,
+pub struct Window {
+    pub seconds: u32,
+    pub slices: u8,
 }
 
 impl Window {
-    pub(crate) fn new(seconds: u64, slices: u64) -> Result<Self> {
+    pub fn new(seconds: u64, slices: u64) -> Result<Self> {
         require(
             (1..=u32::MAX.into()).contains(&seconds),
             "the window must be 1 to 4294967295 seconds",
@@ -47,31 +47,31 @@ impl Window {
 
 /// It never goes back, whatever the wall clock does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct SliceClock {
-    pub(crate) window: Window,
+pub struct SliceClock {
+    pub window: Window,
     /// Of the open slice.
-    pub(crate) tick: u64,
-    pub(crate) pace: Pace,
+    pub tick: u64,
+    pub pace: Pace,
 }
 
 impl SliceClock {
-    pub(crate) fn new(window: Window) -> Self {
+    pub fn new(window: Window) -> Self {
         Self { window, tick: 0, pace: Pace::default() }
     }
 
     #[inline]
-    pub(crate) fn at(self, now_ms: u64) -> Self {
+    pub fn at(self, now_ms: u64) -> Self {
         let tick = u128::from(now_ms) * u128::from(self.window.slices) / self.window.ms();
         Self { tick: self.tick.max(tick as u64), ..self }
     }
 
     /// The clock as it stands now, by its own pace.
-    pub(crate) fn present(self, now: Now) -> Self {
+    pub fn present(self, now: Now) -> Self {
         self.at(self.pace.time_ms(now))
     }
 
     /// Has this clock's open slice expired by the time of `later`, and so every event?
-    pub(crate) fn has_expired_by(self, later: Self) -> bool {
+    pub fn has_expired_by(self, later: Self) -> bool {
         later.tick - self.tick > self.window.slices.into()
     }
 
@@ -92,8 +92,7 @@ impl SliceClock {
     }
 
     /// When the open slice began.
-    #[cfg(feature = "module")]
-    pub(crate) fn start_ms(self) -> u64 {
+    pub fn start_ms(self) -> u64 {
         let start = (u128::from(self.tick) * self.window.ms()).div_ceil(self.window.slices.into());
         start.try_into().unwrap_or(u64::MAX)
     }
@@ -122,7 +121,7 @@ impl SliceClock {
 }
 
 /// A family of values that may have a window.
-pub(crate) trait Timed {
+pub trait Timed {
     /// `None` without a window.
     fn clock(&self) -> Option<SliceClock>;
 
@@ -140,7 +139,7 @@ pub(crate) trait Timed {
 
 /// A family of sketches, each of which may have a window. Its reads take the time, and its writes go
 /// to the slice that [`Self::advance`] opened last.
-pub(crate) trait Sketch: Timed {
+pub trait Sketch: Timed {
     /// Opens the slice of this time, if that is a later one. It takes no time in proportion to the size.
     fn advance(&mut self, now_ms: u64);
 

@@ -10,7 +10,6 @@ use super::window::{self, Window};
 use super::{Bloom, Variant};
 use crate::base::budget::Budget;
 use crate::base::error::Result;
-#[cfg(feature = "module")]
 use crate::base::heap::{Defragmenter, HeapBlocks, Meter};
 use crate::storage::{ArraySource, Dump, Format, Header, Layout, RecordRun, Sink, Stamp, Stored};
 
@@ -175,24 +174,22 @@ impl Bloom {
     }
 }
 
-#[cfg(feature = "module")]
 impl Bloom {
     pub(super) fn as_valkey(&self) -> Option<&Scalable<SipHashed>> {
         if let Variant::Valkey(filter) = &self.0 { Some(filter) } else { None }
     }
 
     /// The filter in the one string that valkey-bloom's AOF rewrites have.
-    pub(crate) fn from_valkey_blob(blob: &[u8], budget: &dyn Budget) -> Result<Self> {
+    pub fn from_valkey_blob(blob: &[u8], budget: &dyn Budget) -> Result<Self> {
         Scalable::from_blob(blob, budget).map(Self::of_valkey)
     }
 
     /// `None` in any other layout.
-    pub(crate) fn valkey_blob(&self) -> Option<Vec<u8>> {
+    pub fn valkey_blob(&self) -> Option<Vec<u8>> {
         self.as_valkey().map(Scalable::blob)
     }
 }
 
-#[cfg(feature = "module")]
 impl HeapBlocks for Bloom {
     fn measure(&self, meter: &mut impl Meter) {
         if let Variant::Static(boxed) = &self.0 {

@@ -19,16 +19,15 @@ pub(super) const STATIC: &str =
     "it is a static filter; build one from the items of all the sources";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Merge {
+pub enum Merge {
     Union,
     Intersection,
 }
 
 /// Why there is no result, and which source is at fault, if one is.
-pub(crate) struct MergeFault {
-    #[cfg_attr(not(feature = "module"), expect(dead_code, reason = "the library merges only two"))]
-    pub(crate) source: Option<usize>,
-    pub(crate) error: Error,
+pub struct MergeFault {
+    pub source: Option<usize>,
+    pub error: Error,
 }
 
 impl MergeFault {

@@ -41,12 +41,11 @@ mod format;
 mod merge;
 mod native;
 mod native2;
-#[cfg(feature = "cli")]
 pub(crate) mod prehash;
 mod redisbloom;
 mod ribbon;
 mod scalable;
-pub(crate) mod valkey;
+pub mod valkey;
 mod window;
 
 use std::time::Duration;
@@ -56,9 +55,9 @@ use crate::base::error::{Result, require};
 use crate::base::pace::Pace;
 use crate::base::stats::Stats;
 use crate::base::window::{SliceClock, Timed};
-pub(crate) use crate::parts::growth::RATE_MAX;
+pub use crate::parts::growth::RATE_MAX;
 use crate::storage::Stored;
-pub(crate) use merge::{Merge, MergeFault};
+pub use merge::{Merge, MergeFault};
 use native::Blocked;
 use native2::Native2;
 use redisbloom::DoubleHashed;
@@ -68,16 +67,14 @@ use scalable::Scalable;
 use valkey::SipHashed;
 use window::{Version, Window};
 
-pub(crate) const EXPANSION_MAX: u32 = 32_768;
+pub const EXPANSION_MAX: u32 = 32_768;
 
 /// The layouts that a new filter can have.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum BloomLayout {
+pub enum BloomLayout {
     Native1,
     Native2,
-    #[cfg_attr(not(feature = "module"), expect(dead_code, reason = "the library only reads these"))]
     RedisBloom,
-    #[cfg_attr(not(feature = "module"), expect(dead_code, reason = "the library only reads these"))]
     Valkey {
         /// Each layer's rate is this times the last one's.
         ratio: f64,
@@ -88,7 +85,7 @@ pub(crate) enum BloomLayout {
 
 impl BloomLayout {
     /// The most items that a filter can be reserved for.
-    pub(crate) fn capacity_max(self) -> u64 {
+    pub fn capacity_max(self) -> u64 {
         match self {
             Self::Native1 | Self::Native2 => 1 << 40,
             Self::RedisBloom => 1 << 30,
@@ -96,7 +93,7 @@ impl BloomLayout {
         }
     }
 
-    pub(crate) fn expansion_max(self) -> u32 {
+    pub fn expansion_max(self) -> u32 {
         match self {
             Self::Native1 | Self::Native2 | Self::RedisBloom => EXPANSION_MAX,
             Self::Valkey { .. } => u32::MAX,
@@ -106,21 +103,21 @@ impl BloomLayout {
 
 /// Everything that decides a new filter's bytes.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Spec {
-    pub(crate) layout: BloomLayout,
-    pub(crate) rate: f64,
-    pub(crate) capacity: u64,
-    pub(crate) expansion: u32,
+pub struct Spec {
+    pub layout: BloomLayout,
+    pub rate: f64,
+    pub capacity: u64,
+    pub expansion: u32,
     /// Separate from `expansion`, because the `redisbloom` layout stores both.
-    pub(crate) non_scaling: bool,
-    pub(crate) seed: u64,
+    pub non_scaling: bool,
+    pub seed: u64,
     /// In seconds. Only the native layout has windows.
-    pub(crate) window: Option<u32>,
+    pub window: Option<u32>,
 }
 
 impl Spec {
     /// By how much each layer is larger than the last, if there may be more than one.
-    pub(crate) fn growth(&self) -> Option<u32> {
+    pub fn growth(&self) -> Option<u32> {
         (!self.non_scaling && self.expansion > 0).then_some(self.expansion)
     }
 
@@ -144,30 +141,29 @@ impl Spec {
 
 /// When an add happens. Only a filter with a window cares.
 #[derive(Clone, Copy)]
-pub(crate) struct AddTime {
-    pub(crate) now_ms: u64,
+pub struct AddTime {
+    pub now_ms: u64,
     /// Whether an item that is present starts its window again.
-    pub(crate) refresh: bool,
+    pub refresh: bool,
 }
 
 impl AddTime {
-    pub(crate) const TIMELESS: Self = Self { now_ms: 0, refresh: true };
+    pub const TIMELESS: Self = Self { now_ms: 0, refresh: true };
 }
 
 /// A line of the `DEBUG` reply.
-#[cfg(feature = "module")]
-pub(crate) struct LayerInfo {
-    pub(crate) bytes: u64,
-    pub(crate) bits: u64,
-    pub(crate) hashes: u64,
-    pub(crate) hash_width: u32,
-    pub(crate) capacity: u64,
-    pub(crate) count: u64,
-    pub(crate) rate: f64,
+pub struct LayerInfo {
+    pub bytes: u64,
+    pub bits: u64,
+    pub hashes: u64,
+    pub hash_width: u32,
+    pub capacity: u64,
+    pub count: u64,
+    pub rate: f64,
 }
 
 #[derive(Clone)]
-pub(crate) struct Bloom(Variant);
+pub struct Bloom(Variant);
 
 #[derive(Clone)]
 enum Variant {
@@ -180,7 +176,7 @@ enum Variant {
 }
 
 impl Bloom {
-    pub(crate) fn new(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
+    pub fn new(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
         let spec = spec.validated()?;
         Ok(Self(match (spec.layout, spec.window) {
             (BloomLayout::Native1, None) => {
@@ -221,11 +217,7 @@ impl Bloom {
     }
 
     /// There is at least one source. The result has the first one's version.
-    pub(crate) fn merged(
-        sources: &[&Self],
-        how: Merge,
-        budget: &dyn Budget,
-    ) -> Result<Self, MergeFault> {
+    pub fn merged(sources: &[&Self], how: Merge, budget: &dyn Budget) -> Result<Self, MergeFault> {
         let (mut native, mut redisbloom, mut valkey) = (Vec::new(), Vec::new(), Vec::new());
         for (index, source) in sources.iter().enumerate() {
             match &source.0 {
@@ -253,11 +245,11 @@ impl Bloom {
     }
 
     #[inline]
-    pub(crate) fn contains(&self, item: &[u8], now_ms: u64) -> bool {
+    pub fn contains(&self, item: &[u8], now_ms: u64) -> bool {
         on_layout!(&self.0, filter => filter.contains(item), window => window.contains(item, now_ms))
     }
 
-    pub(crate) fn contains_each(
+    pub fn contains_each(
         &self,
         items: impl Iterator<Item: AsRef<[u8]>>,
         now_ms: u64,
@@ -270,19 +262,14 @@ impl Bloom {
 
     /// Returns whether the item is new.
     #[inline]
-    pub(crate) fn insert(
-        &mut self,
-        item: &[u8],
-        time: AddTime,
-        budget: &dyn Budget,
-    ) -> Result<bool> {
+    pub fn insert(&mut self, item: &[u8], time: AddTime, budget: &dyn Budget) -> Result<bool> {
         on_layout!(&mut self.0,
             filter => filter.insert(item, budget),
             window => window.insert(item, time, budget))
     }
 
     /// Acts as `insert` on one item after another, until `each` fails.
-    pub(crate) fn insert_each<E>(
+    pub fn insert_each<E>(
         &mut self,
         items: impl Iterator<Item: AsRef<[u8]>>,
         time: AddTime,
@@ -295,33 +282,33 @@ impl Bloom {
     }
 
     /// How many adds were of new items. With a window, how many items have not expired.
-    pub(crate) fn items(&self, now_ms: u64) -> u64 {
+    pub fn items(&self, now_ms: u64) -> u64 {
         on_layers!(&self.0, layers => layers.items, it => it.items, window => window.items(now_ms))
     }
 
     /// In seconds.
     #[inline]
-    pub(crate) fn window(&self) -> Option<u32> {
+    pub fn window(&self) -> Option<u32> {
         on_layout!(&self.0, _plain => None, window => Some(window.clock.window_seconds()))
     }
 
-    pub(crate) fn target_rate(&self) -> f64 {
+    pub fn target_rate(&self) -> f64 {
         on_layers!(&self.0, layers => layers.target_rate(), it => it.spec.rate, window => window.rate)
     }
 
-    pub(crate) fn capacity(&self) -> u64 {
+    pub fn capacity(&self) -> u64 {
         on_layout!(&self.0, filter => filter.capacity())
     }
 
-    pub(crate) fn reserved_capacity(&self) -> u64 {
+    pub fn reserved_capacity(&self) -> u64 {
         on_layers!(&self.0, it => it.layers[0].capacity, it => it.reserved_capacity(), it => it.reserved_capacity())
     }
 
-    pub(crate) fn layer_count(&self) -> u64 {
+    pub fn layer_count(&self) -> u64 {
         on_layout!(&self.0, filter => filter.layer_count())
     }
 
-    pub(crate) fn stats(&self, now_ms: u64) -> Stats {
+    pub fn stats(&self, now_ms: u64) -> Stats {
         Stats {
             layout: self.layout().name(),
             error_rate: self.target_rate(),
@@ -362,16 +349,15 @@ impl Timed for Bloom {
     }
 }
 
-#[cfg(feature = "module")]
 impl Bloom {
     /// A counter that moves with every insert that changed the filter, and so must be propagated.
     #[inline]
-    pub(crate) fn write_count(&self) -> u64 {
+    pub fn write_count(&self) -> u64 {
         on_layers!(&self.0, layers => layers.items, it => it.items, window => window.clock.writes().into())
     }
 
     /// Could this many more items meet [`crate::Error::Full`]?
-    pub(crate) fn may_fill(&self, items: usize) -> bool {
+    pub fn may_fill(&self, items: usize) -> bool {
         on_layers!(&self.0,
             layers => layers.may_fill(items as u64),
             it => it.expansion().is_none(),
@@ -380,7 +366,7 @@ impl Bloom {
 
     /// Does it hold more than it was reserved for?
     #[inline]
-    pub(crate) fn has_grown(&self) -> bool {
+    pub fn has_grown(&self) -> bool {
         match &self.0 {
             Variant::Native1(filter) => filter.layer_count() > 1,
             Variant::Native2(filter) => {
@@ -393,16 +379,16 @@ impl Bloom {
         }
     }
 
-    pub(crate) fn expansion(&self) -> Option<u32> {
+    pub fn expansion(&self) -> Option<u32> {
         on_layout!(&self.0, filter => filter.expansion())
     }
 
     /// What it was made with, if it is in the `valkey` layout.
-    pub(crate) fn valkey_parameters(&self) -> Option<(valkey::Chain, valkey::Seed)> {
+    pub fn valkey_parameters(&self) -> Option<(valkey::Chain, valkey::Seed)> {
         self.as_valkey().map(Scalable::parameters)
     }
 
-    pub(crate) fn describe_layers(&self) -> Vec<LayerInfo> {
+    pub fn describe_layers(&self) -> Vec<LayerInfo> {
         on_layout!(&self.0, filter => filter.describe_layers())
     }
 }

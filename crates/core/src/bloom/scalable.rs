@@ -117,7 +117,6 @@ impl<S: Scheme> Scalable<S> {
         self.layers.iter().fold(0, |sum, layer| layer.capacity.saturating_add(sum).min(COUNT_MAX))
     }
 
-    #[cfg(feature = "module")]
     pub(super) fn expansion(&self) -> Option<u32> {
         self.expansion
     }
@@ -143,7 +142,6 @@ impl<S: Scheme> Scalable<S> {
         S::replace_count(self, 0, 0);
     }
 
-    #[cfg(feature = "module")]
     pub(super) fn may_fill(&self, items: u64) -> bool {
         self.expansion.is_none() && items > self.room()
     }

@@ -16,7 +16,7 @@ const STRIDE: usize = 1024;
 impl CountMin {
     /// The sum of one or more sources, all plain or all of one window. It takes the place of
     /// `destination`, and has its form: a plain one gets the sources' present window.
-    pub(crate) fn merged(
+    pub fn merged(
         destination: Option<&Self>,
         sources: &[(&Self, i64)],
         now: Now,

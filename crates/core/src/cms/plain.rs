@@ -16,7 +16,7 @@ use crate::parts::grid::{Columns, Grid};
 pub(super) const OVERHEAD_BYTES: u64 = 56;
 
 #[derive(Clone)]
-pub(crate) struct Plain {
+pub struct Plain {
     pub(super) grid: Grid,
     pub(super) cell: CellSize,
     pub(super) counters: Bytes,

@@ -11,19 +11,19 @@ pub(super) const TOTAL_MAX: u64 = i64::MAX as u64;
 const DEPTH_MAX: u64 = 65_536;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Sizes {
-    pub(crate) width: u64,
-    pub(crate) depth: u64,
-    pub(crate) cell: CellSize,
+pub struct Sizes {
+    pub width: u64,
+    pub depth: u64,
+    pub cell: CellSize,
 }
 
 /// The bytes of a counter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct CellSize(u8);
+pub struct CellSize(u8);
 
 /// Why an increment did not count in full.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum OutOfRange {
+pub enum OutOfRange {
     Overflow,
     Underflow,
 }
@@ -31,14 +31,14 @@ pub(crate) enum OutOfRange {
 impl CellSize {
     /// The only one that RedisBloom 8.8 has. Such a counter stops at its maximum, and stays there. With
     /// any other size, as in RedisBloom 8.12, an increment that does not fit is refused.
-    pub(crate) const DEFAULT: Self = Self(4);
+    pub const DEFAULT: Self = Self(4);
 
-    pub(crate) fn new(bytes: u64) -> Option<Self> {
+    pub fn new(bytes: u64) -> Option<Self> {
         matches!(bytes, 1 | 2 | 4 | 8).then_some(Self(bytes as u8))
     }
 
     #[inline(always)]
-    pub(crate) fn bytes(self) -> usize {
+    pub fn bytes(self) -> usize {
         self.0.into()
     }
 
@@ -49,7 +49,7 @@ impl CellSize {
 
     /// The reply to an add that has left this estimate.
     #[inline(always)]
-    pub(crate) fn outcome(self, estimate: u64) -> Result<u64, OutOfRange> {
+    pub fn outcome(self, estimate: u64) -> Result<u64, OutOfRange> {
         if self == Self::DEFAULT && estimate == self.max() {
             Err(OutOfRange::Overflow)
         } else {
@@ -59,14 +59,14 @@ impl CellSize {
 
     /// Was an increment with this outcome applied? Counters of the default size take one that overflows.
     #[inline(always)]
-    pub(crate) fn has_taken(self, outcome: Result<u64, OutOfRange>) -> bool {
+    pub fn has_taken(self, outcome: Result<u64, OutOfRange>) -> bool {
         outcome.is_ok() || (self == Self::DEFAULT && outcome == Err(OutOfRange::Overflow))
     }
 }
 
 impl Sizes {
     /// With counters of the default size.
-    pub(crate) fn new((width, depth): (u64, u64)) -> Self {
+    pub fn new((width, depth): (u64, u64)) -> Self {
         Self { width, depth, cell: CellSize::DEFAULT }
     }
 
@@ -95,7 +95,7 @@ impl Sizes {
 
 /// The width and depth at which an estimate is too high by more than `error` of the total with at
 /// most this `probability`. In single precision, as RedisBloom works it out.
-pub(crate) fn dimensions_for(error: f64, probability: f64) -> Option<(u64, u64)> {
+pub fn dimensions_for(error: f64, probability: f64) -> Option<(u64, u64)> {
     let width = (2.0 / error).ceil();
     let depth = ((probability as f32).log10() / 0.5_f32.log10()).ceil();
     let in_range = error > 0.0 && error < 1.0 && width < TOTAL_MAX as f64;

@@ -25,7 +25,7 @@ use crate::storage::{Form, Sink, Source};
 const OVERHEAD_BYTES: u64 = 160;
 
 #[derive(Clone)]
-pub(crate) struct Windowed {
+pub struct Windowed {
     pub(super) clock: SliceClock,
     pub(super) grid: Grid,
     pub(super) cell: CellSize,

@@ -15,7 +15,6 @@ pub(crate) struct Avx2(());
 pub(crate) type Vector = Avx2;
 
 impl Kernel for Avx2 {
-    #[cfg(feature = "module")]
     const NAME: &'static str = "avx2";
 
     #[inline(always)]
@@ -209,21 +208,21 @@ pub(crate) fn prefetch<T>(array: &[T], index: usize) {
     unsafe { _mm_prefetch::<_MM_HINT_T0>(array.as_ptr().wrapping_add(index).cast()) }
 }
 
-/// Most lines end within 64 bytes, which this searches with no call and no branch.
+/// Bit `i` says whether byte `i` of the block is one of the needles.
 #[inline(always)]
-#[cfg(feature = "module")]
-pub(crate) fn line_length(text: &[u8]) -> usize {
-    let Some(&start) = text.first_chunk::<64>() else { return super::portable::line_length(text) };
-    let quarters: [__m128i; 4] = cast(start);
-    let mut newlines = 0;
+pub(super) fn match_mask<const N: usize>(block: &[u8; 64], needles: [u8; N]) -> u64 {
+    let quarters: [__m128i; 4] = cast(*block);
+    let mut mask = 0;
     for (index, quarter) in quarters.into_iter().enumerate() {
         // SAFETY: every x86-64 has SSE2, and no intrinsic here touches memory.
-        let found =
-            unsafe { _mm_movemask_epi8(_mm_cmpeq_epi8(quarter, _mm_set1_epi8(b'\n' as i8))) };
-        newlines |= (found as u64) << (16 * index);
+        let found = unsafe {
+            let mut found = _mm_setzero_si128();
+            for needle in needles {
+                found = _mm_or_si128(found, _mm_cmpeq_epi8(quarter, _mm_set1_epi8(needle as i8)));
+            }
+            _mm_movemask_epi8(found)
+        };
+        mask |= (found as u64) << (16 * index);
     }
-    match newlines {
-        0 => 64 + super::portable::line_length(&text[64..]),
-        _ => newlines.trailing_zeros() as usize,
-    }
+    mask
 }

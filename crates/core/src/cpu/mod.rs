@@ -2,15 +2,14 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
-pub(crate) mod batch;
+pub mod batch;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod portable;
+mod scan;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-#[cfg(feature = "module")]
-pub(crate) use arch::line_length;
 pub(crate) use arch::{Vector, prefetch};
 #[cfg(target_arch = "x86_64")]
 use avx2 as arch;
@@ -19,6 +18,7 @@ use neon as arch;
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 use portable as arch;
 pub(crate) use portable::{Portable, set_block_bits};
+pub use scan::{Positions, line_length};
 
 use crate::hash::range::Width;
 
@@ -54,7 +54,6 @@ const SALTS: [u32; BLOCK_PROBES_MAX as usize] = [
 
 /// Every implementation gives the same results as [`Portable`].
 pub(crate) trait Kernel: Copy {
-    #[cfg(feature = "module")]
     const NAME: &'static str;
 
     /// This kernel, if the CPU has its instructions.
@@ -96,8 +95,7 @@ pub(crate) trait Kernel: Copy {
 
 static VECTORS_ALLOWED: AtomicBool = AtomicBool::new(true);
 
-#[cfg(feature = "module")]
-pub(crate) fn allow_vectors(allowed: bool) {
+pub fn allow_vectors(allowed: bool) {
     VECTORS_ALLOWED.store(allowed, Ordering::Relaxed);
 }
 
@@ -106,8 +104,7 @@ pub(crate) fn vector_kernel() -> Option<Vector> {
     Vector::detect().filter(|_| VECTORS_ALLOWED.load(Ordering::Relaxed))
 }
 
-#[cfg(feature = "module")]
-pub(crate) fn kernel_name() -> &'static str {
+pub fn kernel_name() -> &'static str {
     if vector_kernel().is_some() { Vector::NAME } else { Portable::NAME }
 }
 
@@ -130,7 +127,7 @@ macro_rules! with_kernel {
 }
 pub(crate) use with_kernel;
 
-#[cfg(all(test, feature = "module"))]
+#[cfg(test)]
 mod tests {
     use super::*;
 
@@ -244,8 +241,19 @@ mod tests {
             for end in 0..=len {
                 let text: Vec<u8> =
                     (0..len).map(|at| if at < end { 0x8a } else { b'\n' }).collect();
-                assert_eq!((line_length(&text), portable::line_length(&text)), (end, end));
+                assert_eq!(line_length(&text), end);
             }
+        }
+    }
+
+    #[test]
+    fn a_scan_finds_each_needle_in_order() {
+        let mut random = fastrand::Rng::with_seed(24);
+        for len in (0..300).flat_map(|len| [len; 10]) {
+            let text: Vec<u8> = (0..len).map(|_| b"a,\n\x8a\xff\0"[random.usize(..6)]).collect();
+            let needles = [b',', b'\n', 0xff];
+            let expected = (0..len).filter(|&at| needles.contains(&text[at]));
+            assert!(Positions::new(&text, needles).eq(expected), "{text:?}");
         }
     }
 

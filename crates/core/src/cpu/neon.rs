@@ -33,7 +33,6 @@ fn byte_of_rank(counts: uint8x8_t, rank: u32) -> (u32, u32) {
 }
 
 impl Kernel for Neon {
-    #[cfg(feature = "module")]
     const NAME: &'static str = "neon";
 
     #[inline(always)]
@@ -176,21 +175,20 @@ pub(crate) fn prefetch<T>(array: &[T], index: usize) {
     }
 }
 
-/// Most lines end within 64 bytes, which this searches with no call and no branch.
+/// Bit `i` says whether byte `i` of the block is one of the needles.
 #[inline(always)]
-#[cfg(feature = "module")]
-pub(crate) fn line_length(text: &[u8]) -> usize {
-    let Some(&start) = text.first_chunk::<64>() else { return super::portable::line_length(text) };
+pub(super) fn match_mask<const N: usize>(block: &[u8; 64], needles: [u8; N]) -> u64 {
     // SAFETY: every aarch64 has NEON, and no intrinsic here touches memory.
-    let newlines = unsafe {
-        // Each byte keeps a bit of its own, so that sums of eight neighbours make a mask.
-        let [a, b, c, d] = cast::<_, [uint8x16_t; 4]>(start)
-            .map(|it| vandq_u8(vceqq_u8(it, vdupq_n_u8(b'\n')), cast([BYTE_BITS; 2])));
+    unsafe {
+        let [a, b, c, d] = cast::<_, [uint8x16_t; 4]>(*block).map(|quarter| {
+            let mut found = vdupq_n_u8(0);
+            for needle in needles {
+                found = vorrq_u8(found, vceqq_u8(quarter, vdupq_n_u8(needle)));
+            }
+            // Each byte keeps a bit of its own, so that sums of eight neighbours make a mask.
+            vandq_u8(found, cast([BYTE_BITS; 2]))
+        });
         let fours = vpaddq_u8(vpaddq_u8(a, b), vpaddq_u8(c, d));
         cast::<_, u64>(vget_low_u8(vpaddq_u8(fours, fours)))
-    };
-    match newlines {
-        0 => 64 + super::portable::line_length(&text[64..]),
-        _ => newlines.trailing_zeros() as usize,
     }
 }

@@ -12,7 +12,6 @@ pub(crate) struct Portable;
 pub(crate) type Vector = Portable;
 
 impl Kernel for Portable {
-    #[cfg(feature = "module")]
     const NAME: &'static str = "portable";
 
     fn detect() -> Option<Self> {
@@ -120,9 +119,8 @@ fn positions(pattern: u32, probes: u8) -> impl Iterator<Item = usize> {
 #[inline(always)]
 pub(crate) fn prefetch<T>(_array: &[T], _index: usize) {}
 
-/// The bytes before the first newline, or all of them.
-#[inline(always)]
-#[cfg(feature = "module")]
-pub(crate) fn line_length(text: &[u8]) -> usize {
-    memchr::memchr(b'\n', text).unwrap_or(text.len())
+/// Bit `i` says whether byte `i` is one of the needles. There are at most 64 bytes.
+#[inline]
+pub(super) fn match_mask<const N: usize>(bytes: &[u8], needles: [u8; N]) -> u64 {
+    bytes.iter().rev().fold(0, |mask, byte| mask << 1 | u64::from(needles.contains(byte)))
 }

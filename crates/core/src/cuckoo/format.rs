@@ -5,7 +5,6 @@ use super::redisbloom::RedisBloomTables;
 use super::scalable::{Scalable, Tables};
 use super::{Cuckoo, Variant};
 use crate::base::error::Result;
-#[cfg(feature = "module")]
 use crate::base::heap::{Defragmenter, HeapBlocks, Meter};
 use crate::storage::{ArraySource, Dump, Format, Header, Layout, Sink, Stored};
 
@@ -66,7 +65,6 @@ impl Cuckoo {
     }
 }
 
-#[cfg(feature = "module")]
 impl HeapBlocks for Cuckoo {
     fn measure(&self, meter: &mut impl Meter) {
         on_layout!(&self.0, filter => filter.tables.measure(meter));

@@ -17,7 +17,7 @@ macro_rules! on_layout {
 }
 
 mod format;
-#[cfg(all(test, feature = "module"))]
+#[cfg(test)]
 mod model_tests;
 mod native;
 mod redisbloom;
@@ -28,28 +28,27 @@ use crate::base::error::{Result, require, verify};
 use crate::base::pace::Pace;
 use crate::base::stats::Stats;
 use crate::base::window::{SliceClock, Timed};
-pub(crate) use crate::parts::fingerprints::RATE_MIN;
+pub use crate::parts::fingerprints::RATE_MIN;
 use crate::parts::growth::RATE_MAX;
 use crate::storage::Stored;
 use native::NativeTables;
 use native::sizing::{default_rate, leanest_bucket_size};
-#[cfg(feature = "module")]
-pub(crate) use redisbloom::HEADER_BYTES as REDISBLOOM_HEADER_BYTES;
+pub use redisbloom::HEADER_BYTES as REDISBLOOM_HEADER_BYTES;
 use redisbloom::RedisBloomTables;
 use scalable::{Scalable, Tables};
 
-pub(crate) const EXPANSION_MAX: u16 = 32_768;
+pub const EXPANSION_MAX: u16 = 32_768;
 
 /// Tables below this size stay in the core's own cache.
 const PREFETCH_FROM_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Settings {
-    pub(crate) bucket_size: u8,
+pub struct Settings {
+    pub bucket_size: u8,
     /// `MAXITERATIONS`: how many fingerprints one insert may move.
-    pub(crate) moves_max: u16,
+    pub moves_max: u16,
     /// A filter rounds it up to a power of two. 0 forbids growth.
-    pub(crate) expansion: u16,
+    pub expansion: u16,
 }
 
 impl Settings {
@@ -66,15 +65,14 @@ impl Settings {
 
 /// The layouts that a new filter can have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum CuckooLayout {
+pub enum CuckooLayout {
     Native1,
-    #[cfg_attr(not(feature = "module"), expect(dead_code, reason = "the library only reads these"))]
     RedisBloom,
 }
 
 impl CuckooLayout {
     /// The most items that a filter can be reserved for.
-    pub(crate) fn capacity_max(self) -> u64 {
+    pub fn capacity_max(self) -> u64 {
         match self {
             Self::Native1 => 1 << 40,
             Self::RedisBloom => 1 << 30,
@@ -84,22 +82,22 @@ impl CuckooLayout {
 
 /// Everything that decides a new filter's bytes.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Spec {
-    pub(crate) layout: CuckooLayout,
-    pub(crate) capacity: u64,
-    pub(crate) settings: Settings,
+pub struct Spec {
+    pub layout: CuckooLayout,
+    pub capacity: u64,
+    pub settings: Settings,
     /// For the native layout, as is the seed. By default it follows from the bucket size.
-    pub(crate) rate: Option<f64>,
-    pub(crate) seed: u64,
+    pub rate: Option<f64>,
+    pub seed: u64,
 }
 
 impl Spec {
-    pub(crate) fn target_rate(&self) -> f64 {
+    pub fn target_rate(&self) -> f64 {
         self.rate.map_or(default_rate(self.settings.bucket_size), |rate| rate.min(RATE_MAX))
     }
 
     /// Takes the bucket size that needs the least memory at the target rate.
-    pub(crate) fn choose_bucket_size(&mut self) -> Result<()> {
+    pub fn choose_bucket_size(&mut self) -> Result<()> {
         self.validate()?;
         let can_grow = self.settings.expansion > 0;
         self.settings.bucket_size =
@@ -120,13 +118,13 @@ impl Spec {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum InsertMode {
+pub enum InsertMode {
     Always,
     IfAbsent,
 }
 
 #[derive(Clone)]
-pub(crate) struct Cuckoo(Variant);
+pub struct Cuckoo(Variant);
 
 #[derive(Clone)]
 enum Variant {
@@ -135,7 +133,7 @@ enum Variant {
 }
 
 impl Cuckoo {
-    pub(crate) fn new(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
+    pub fn new(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
         spec.validate()?;
         let mut spec = *spec;
         if spec.settings.expansion > 0 {
@@ -160,36 +158,27 @@ impl Cuckoo {
         NativeTables::initial_bytes(spec, spec.target_rate())
     }
 
-    pub(crate) fn contains(&self, item: &[u8]) -> bool {
+    pub fn contains(&self, item: &[u8]) -> bool {
         on_layout!(&self.0, filter => filter.contains(item))
     }
 
-    pub(crate) fn contains_each(
-        &self,
-        items: impl Iterator<Item: AsRef<[u8]>>,
-        each: impl FnMut(bool),
-    ) {
+    pub fn contains_each(&self, items: impl Iterator<Item: AsRef<[u8]>>, each: impl FnMut(bool)) {
         on_layout!(&self.0, filter => filter.contains_each(items, each));
     }
 
     /// Never fewer than the copies that are stored.
-    pub(crate) fn count(&self, item: &[u8]) -> u64 {
+    pub fn count(&self, item: &[u8]) -> u64 {
         on_layout!(&self.0, filter => filter.count(item))
     }
 
     /// Returns whether a copy was stored.
-    pub(crate) fn insert(
-        &mut self,
-        item: &[u8],
-        mode: InsertMode,
-        budget: &dyn Budget,
-    ) -> Result<bool> {
+    pub fn insert(&mut self, item: &[u8], mode: InsertMode, budget: &dyn Budget) -> Result<bool> {
         on_layout!(&mut self.0, filter => filter.insert(item, mode, budget))
     }
 
     /// Acts as `insert` on one item after another, until `each` fails. `each` also gets the number
     /// of tables at that point.
-    pub(crate) fn insert_each<E>(
+    pub fn insert_each<E>(
         &mut self,
         items: impl Iterator<Item: AsRef<[u8]>>,
         mode: InsertMode,
@@ -200,15 +189,15 @@ impl Cuckoo {
     }
 
     /// Removes one copy, and says whether there was one.
-    pub(crate) fn remove(&mut self, item: &[u8]) -> bool {
+    pub fn remove(&mut self, item: &[u8]) -> bool {
         on_layout!(&mut self.0, filter => filter.remove(item))
     }
 
-    pub(crate) fn compact(&mut self) {
+    pub fn compact(&mut self) {
         on_layout!(&mut self.0, filter => filter.compact());
     }
 
-    pub(crate) fn stats(&self) -> Stats {
+    pub fn stats(&self) -> Stats {
         on_layout!(&self.0, filter => Stats {
             layout: self.layout().name(),
             error_rate: filter.tables.target_rate(),
@@ -243,38 +232,33 @@ impl Timed for Cuckoo {
     }
 }
 
-#[cfg(feature = "module")]
 impl Cuckoo {
     /// Would [`Self::compact`] change anything?
-    pub(crate) fn can_compact(&self) -> bool {
+    pub fn can_compact(&self) -> bool {
         on_layout!(&self.0, filter => filter.deletes > 0 || filter.tables.can_compact())
     }
 
-    pub(crate) fn remove_each(
-        &mut self,
-        items: impl Iterator<Item: AsRef<[u8]>>,
-        each: impl FnMut(bool),
-    ) {
+    pub fn remove_each(&mut self, items: impl Iterator<Item: AsRef<[u8]>>, each: impl FnMut(bool)) {
         on_layout!(&mut self.0, filter => filter.remove_each(items, each));
     }
 
-    pub(crate) fn items(&self) -> u64 {
+    pub fn items(&self) -> u64 {
         on_layout!(&self.0, filter => filter.items)
     }
 
-    pub(crate) fn deletes(&self) -> u64 {
+    pub fn deletes(&self) -> u64 {
         on_layout!(&self.0, filter => filter.deletes)
     }
 
-    pub(crate) fn settings(&self) -> Settings {
+    pub fn settings(&self) -> Settings {
         on_layout!(&self.0, filter => filter.tables.settings())
     }
 
-    pub(crate) fn table_count(&self) -> usize {
+    pub fn table_count(&self) -> usize {
         on_layout!(&self.0, filter => filter.tables.len())
     }
 
-    pub(crate) fn first_buckets(&self) -> u64 {
+    pub fn first_buckets(&self) -> u64 {
         on_layout!(&self.0, filter => filter.tables.first_buckets())
     }
 }

@@ -14,7 +14,6 @@ pub(super) trait Tables: Clone {
 
     fn settings(&self) -> Settings;
     fn len(&self) -> usize;
-    #[cfg(feature = "module")]
     fn first_buckets(&self) -> u64;
     fn bytes(&self) -> u64;
     fn arrays(&self) -> Vec<&dyn Array>;
@@ -115,7 +114,6 @@ impl<T: Tables> Scalable<T> {
         self.take(&self.tables.hash(item))
     }
 
-    #[cfg(feature = "module")]
     pub(super) fn remove_each(
         &mut self,
         items: impl Iterator<Item: AsRef<[u8]>>,

@@ -8,7 +8,7 @@ use crate::base::window::{SliceClock, Window};
 pub(crate) const TICKS_PER_WINDOW: u64 = 4;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Clock {
+pub struct Clock {
     window_seconds: u32,
     /// Counts writes, so that a command can tell whether it made one. It wraps, and is not stored.
     writes: u32,
@@ -18,11 +18,11 @@ pub(crate) struct Clock {
 }
 
 impl Clock {
-    pub(crate) fn new(window_seconds: u32, tick: u64) -> Self {
+    pub fn new(window_seconds: u32, tick: u64) -> Self {
         Self { window_seconds, writes: 0, tick, pace: Pace::default() }
     }
 
-    pub(crate) fn window_seconds(&self) -> u32 {
+    pub fn window_seconds(&self) -> u32 {
         self.window_seconds
     }
 
@@ -30,7 +30,7 @@ impl Clock {
         1000 / TICKS_PER_WINDOW * u64::from(self.window_seconds)
     }
 
-    pub(crate) fn tick(&self) -> u64 {
+    pub fn tick(&self) -> u64 {
         self.tick
     }
 
@@ -42,26 +42,25 @@ impl Clock {
 
     /// Records a write. `tick` is [`Self::tick_at`] its time.
     #[inline]
-    pub(crate) fn advance(&mut self, tick: u64) {
+    pub fn advance(&mut self, tick: u64) {
         self.tick = tick;
         self.writes = self.writes.wrapping_add(1);
     }
 
     /// The same clock, as a window of four slices has it.
     #[inline]
-    pub(crate) fn in_slices(&self) -> SliceClock {
+    pub fn in_slices(&self) -> SliceClock {
         let window = Window { seconds: self.window_seconds, slices: TICKS_PER_WINDOW as u8 };
         SliceClock { window, tick: self.tick, pace: self.pace }
     }
 
-    pub(crate) fn reset(&mut self) {
+    pub fn reset(&mut self) {
         *self = Self::new(self.window_seconds, 0);
     }
 }
 
-#[cfg(feature = "module")]
 impl Clock {
-    pub(crate) fn writes(&self) -> u32 {
+    pub fn writes(&self) -> u32 {
         self.writes
     }
 }

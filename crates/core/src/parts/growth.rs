@@ -5,7 +5,7 @@
 pub(crate) const LAYERS_MAX: usize = 65_535;
 
 /// A requested rate above this is lowered to it.
-pub(crate) const RATE_MAX: f64 = 0.25;
+pub const RATE_MAX: f64 = 0.25;
 
 /// The rate that the next layer may have, after layers that have the rates `spent`.
 ///

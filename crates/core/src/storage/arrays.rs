@@ -10,7 +10,7 @@ use crate::base::error::Result;
 use crate::base::region::Region;
 
 /// A run of stored bytes, which need not lie in memory as such.
-pub(crate) trait Array {
+pub trait Array {
     fn byte_len(&self) -> usize;
     fn read(&self, range: Range<usize>) -> Cow<'_, [u8]>;
 }
@@ -69,7 +69,7 @@ pub(super) fn pieces<'a>(
 ///
 /// A header is first read in a dry run, in which every array is empty and the value is dropped
 /// unused. So a loader checks its header, and must be safe with any content that it does not check.
-pub(crate) trait ArraySource {
+pub trait ArraySource {
     fn region(&mut self, len: u64) -> Result<Region>;
     fn plain(&mut self, len: u64) -> Result<Bytes>;
     fn blocks(&mut self, len: u64) -> Result<Blocks>;

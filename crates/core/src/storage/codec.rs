@@ -7,7 +7,7 @@ use crate::base::window::{FORMAT_VERSION, SliceClock, Window};
 /// Under the lowest `proto-max-bulk-len`, and small enough to stay in cache while it is copied.
 pub(super) const CHUNK_BYTES: usize = 512 << 10;
 
-pub(crate) trait Sink {
+pub trait Sink {
     fn unsigned(&mut self, value: u64);
     fn double(&mut self, value: f64);
     fn bytes(&mut self, value: &[u8]);
@@ -25,9 +25,9 @@ pub(crate) trait Sink {
     }
 }
 
-pub(crate) const CUT_SHORT: Error = Error::Corrupt("the data is cut short");
+pub const CUT_SHORT: Error = Error::Corrupt("the data is cut short");
 
-pub(crate) trait Source {
+pub trait Source {
     fn unsigned(&mut self) -> Result<u64>;
     fn double(&mut self) -> Result<f64>;
     fn bytes(&mut self) -> Result<Bytes>;
@@ -61,11 +61,11 @@ pub(crate) fn narrow<T: TryFrom<u64>>(field: u64) -> Result<T> {
 }
 
 /// Reads packed little-endian fields from the front of a slice.
-pub(crate) struct Packed<'a>(pub(crate) &'a [u8]);
+pub struct Packed<'a>(pub &'a [u8]);
 
 impl Packed<'_> {
     /// An unsigned field of `N` bytes.
-    pub(crate) fn unsigned<const N: usize>(&mut self) -> Result<u64> {
+    pub fn unsigned<const N: usize>(&mut self) -> Result<u64> {
         let (field, rest) = self.0.split_first_chunk::<N>().ok_or(CUT_SHORT)?;
         self.0 = rest;
         let mut word = [0; 8];
@@ -73,7 +73,7 @@ impl Packed<'_> {
         Ok(u64::from_le_bytes(word))
     }
 
-    pub(crate) fn double(&mut self) -> Result<f64> {
+    pub fn double(&mut self) -> Result<f64> {
         self.unsigned::<8>().map(f64::from_bits)
     }
 }

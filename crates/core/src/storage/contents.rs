@@ -6,15 +6,13 @@ use super::format::{Stored, from_peer_header};
 use super::frame::{self, ChunkData, is_native_header};
 use super::partial::Partial;
 use super::peer_chunk::{self, ChunkError, Copied};
-#[cfg(feature = "module")]
 use super::{Format, Layout, POSITIONS, RecordRun, Sink, Source, format::Reader};
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result, verify};
-#[cfg(feature = "module")]
 use crate::base::heap::{Defragmenter, HeapBlocks, Meter};
 
 #[derive(Clone)]
-pub(crate) enum Contents<T> {
+pub enum Contents<T> {
     /// In a peer's layout, from its header on: those chunks do not say when they are all there.
     Complete(T),
     /// Some of its arrays have yet to arrive.
@@ -25,7 +23,7 @@ pub(crate) enum Contents<T> {
 
 /// What a chunk changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Loaded {
+pub enum Loaded {
     Nothing,
     Data,
     /// The last of the arrays, and the count of the items that the source took during its dump.
@@ -47,7 +45,7 @@ impl Loaded {
 }
 
 impl<T: Stored> Contents<T> {
-    pub(crate) fn from_header(header: &[u8], budget: &dyn Budget) -> Result<Self> {
+    pub fn from_header(header: &[u8], budget: &dyn Budget) -> Result<Self> {
         if is_native_header(header) {
             Partial::start::<T>(header.into(), budget).map(|partial| Self::Partial(partial.into()))
         } else {
@@ -56,7 +54,7 @@ impl<T: Stored> Contents<T> {
     }
 
     /// Takes a data chunk. A client that lost its connection may send any chunk again.
-    pub(crate) fn load_chunk(
+    pub fn load_chunk(
         &mut self,
         iterator: i64,
         chunk: &[u8],
@@ -113,7 +111,7 @@ impl<T: Stored> Contents<T> {
     }
 
     /// Leaves a native value that holds nothing.
-    pub(crate) fn take(&mut self) -> Self {
+    pub fn take(&mut self) -> Self {
         std::mem::replace(self, Self::Partial(Box::default()))
     }
 
@@ -155,10 +153,9 @@ fn native_extent(value: &impl Stored) -> Result<(frame::Stamp, usize)> {
     }
 }
 
-#[cfg(feature = "module")]
 impl<T: Stored> Contents<T> {
     /// Reads RDB fields of the data type that `format` belongs to.
-    pub(crate) fn load(
+    pub fn load(
         format: &Format<T>,
         version: u32,
         source: &mut dyn Source,
@@ -194,12 +191,12 @@ impl<T: Stored> Contents<T> {
     }
 
     /// Is this the header that started the load, sent again?
-    pub(crate) fn is_loading_from(&self, header: &[u8]) -> bool {
+    pub fn is_loading_from(&self, header: &[u8]) -> bool {
         matches!(self, Self::Partial(partial) if partial.dump().header() == header)
     }
 
     /// How far a half-loaded value has got, in words.
-    pub(crate) fn progress(&self) -> String {
+    pub fn progress(&self) -> String {
         match self {
             Self::Complete(_) => "all its data".into(),
             Self::Partial(it) => format!("{} of {} bytes", it.loaded_bytes(), it.total_bytes()),
@@ -209,7 +206,7 @@ impl<T: Stored> Contents<T> {
         }
     }
 
-    pub(crate) fn layout(&self) -> Layout {
+    pub fn layout(&self) -> Layout {
         match self {
             Self::Complete(value) => value.layout(),
             Self::Partial(_) | Self::AwaitingRecords(_) => Layout::Native,
@@ -217,16 +214,16 @@ impl<T: Stored> Contents<T> {
     }
 
     /// The layout that it has once it is whole.
-    pub(crate) fn final_layout(&self) -> Layout {
+    pub fn final_layout(&self) -> Layout {
         if let Self::Partial(partial) = self { partial.layout } else { self.layout() }
     }
 
     /// A format of the same data type.
-    pub(crate) fn format(&self) -> &'static Format<T> {
+    pub fn format(&self) -> &'static Format<T> {
         Format::of(self.layout())
     }
 
-    pub(crate) fn bytes(&self) -> u64 {
+    pub fn bytes(&self) -> u64 {
         match self {
             Self::Complete(value) => value.bytes(),
             Self::Partial(partial) => partial.total_bytes(),
@@ -234,11 +231,11 @@ impl<T: Stored> Contents<T> {
         }
     }
 
-    pub(crate) fn restore_payload(&self) -> Vec<u8> {
+    pub fn restore_payload(&self) -> Vec<u8> {
         super::payload::write(self.format(), |sink| self.save(sink))
     }
 
-    pub(crate) fn save(&self, sink: &mut dyn Sink) {
+    pub fn save(&self, sink: &mut dyn Sink) {
         match self {
             Self::Complete(value) => value.save(sink),
             Self::Partial(partial) => partial.dump().save(sink),
@@ -246,7 +243,7 @@ impl<T: Stored> Contents<T> {
         }
     }
 
-    pub(crate) fn dump(&self) -> Option<Dump<'_>> {
+    pub fn dump(&self) -> Option<Dump<'_>> {
         match self {
             Self::Complete(value) => value.dump(),
             Self::Partial(partial) => Some(partial.dump()),
@@ -255,7 +252,6 @@ impl<T: Stored> Contents<T> {
     }
 }
 
-#[cfg(feature = "module")]
 impl<T: HeapBlocks> HeapBlocks for Contents<T> {
     fn measure(&self, meter: &mut impl Meter) {
         match self {

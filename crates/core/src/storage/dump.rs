@@ -12,10 +12,9 @@ use super::codec::{CHUNK_BYTES, Sink};
 use super::frame::{self, Stamp, Tag};
 use super::records::{FIRST_OFFSET, Records};
 
-pub(crate) const HEADER_ITERATOR: i64 = 1;
+pub const HEADER_ITERATOR: i64 = 1;
 
 /// What `SCANDUMP` must answer at a time to give RedisBloom's iterators.
-#[cfg(feature = "module")]
 const PEER_SCANDUMP_BYTES: usize = 16 << 20;
 
 type Chunk<'a> = (i64, Cow<'a, [u8]>);
@@ -28,7 +27,7 @@ pub(super) enum Framing {
     Peer,
 }
 
-pub(crate) struct Dump<'a> {
+pub struct Dump<'a> {
     pub(super) header: Cow<'a, [u8]>,
     pub(super) arrays: Vec<&'a dyn Array>,
     /// The bytes of data: all that the arrays have, unless the value is still loading.
@@ -38,12 +37,7 @@ pub(crate) struct Dump<'a> {
 }
 
 impl<'a> Dump<'a> {
-    pub(crate) fn native(
-        tag: Tag,
-        stamp: Stamp,
-        body: &impl Encode,
-        arrays: Vec<&'a dyn Array>,
-    ) -> Self {
+    pub fn native(tag: Tag, stamp: Stamp, body: &impl Encode, arrays: Vec<&'a dyn Array>) -> Self {
         Self::whole(frame::header(tag, stamp, body), arrays, Framing::Native(stamp))
     }
 
@@ -56,12 +50,12 @@ impl<'a> Dump<'a> {
         Self { header: header.into(), arrays, len, framing, records: None }
     }
 
-    pub(crate) fn with(self, records: Option<&'a dyn Records>) -> Self {
+    pub fn with(self, records: Option<&'a dyn Records>) -> Self {
         Self { records, ..self }
     }
 
     /// The header and then all data, in chunks that every server takes.
-    pub(crate) fn into_chunks(mut self) -> impl Iterator<Item = Chunk<'a>> {
+    pub fn into_chunks(mut self) -> impl Iterator<Item = Chunk<'a>> {
         let (header, mut offset) = (std::mem::take(&mut self.header), 0);
         let data: Box<dyn Iterator<Item = Chunk<'a>>> = match self.framing {
             Framing::Native(stamp) => Box::new(std::iter::from_fn(move || {
@@ -80,7 +74,7 @@ impl<'a> Dump<'a> {
     /// The RDB fields of a native value: the header, how many bytes of data there are, and those in
     /// pieces. The server would double the memory of one large string, to save it and to load it.
     /// Records follow in runs, each after its end, until an end of 0.
-    pub(crate) fn save(&self, sink: &mut dyn Sink) {
+    pub fn save(&self, sink: &mut dyn Sink) {
         sink.bytes(&self.header);
         sink.unsigned(self.len as u64);
         pieces(self.arrays.iter().copied(), 0..self.len, CHUNK_BYTES)
@@ -110,19 +104,18 @@ impl<'a> Dump<'a> {
     }
 }
 
-#[cfg(feature = "module")]
 impl<'a> Dump<'a> {
-    pub(crate) fn header(&self) -> &[u8] {
+    pub fn header(&self) -> &[u8] {
         &self.header
     }
 
-    pub(crate) fn has_only_zeros(&self) -> bool {
+    pub fn has_only_zeros(&self) -> bool {
         pieces(self.arrays.iter().copied(), 0..self.len, CHUNK_BYTES)
             .all(|piece| crate::base::array::is_zero(&piece))
     }
 
     /// The chunk that follows `iterator`, where 0 stands for the start.
-    pub(crate) fn into_chunk_after(self, iterator: i64) -> Option<Chunk<'a>> {
+    pub fn into_chunk_after(self, iterator: i64) -> Option<Chunk<'a>> {
         let Some(offset) = usize::try_from(iterator).ok()?.checked_sub(1) else {
             return Some((HEADER_ITERATOR, self.header));
         };
@@ -137,14 +130,14 @@ impl<'a> Dump<'a> {
 
     /// A chunk without data. Its stamp raises the item count of a copy that has all the arrays.
     /// `None` in a peer's layout, which has no such chunk.
-    pub(crate) fn count_chunk(&self) -> Option<Chunk<'a>> {
+    pub fn count_chunk(&self) -> Option<Chunk<'a>> {
         let Framing::Native(stamp) = self.framing else { return None };
         let chunk = frame::chunk(stamp, self.len..self.len, std::iter::empty());
         Some((self.len as i64 + 1, chunk.into()))
     }
 
     /// The chunks that a loader needs. A peer's starts from zeroed arrays, and notices no gap.
-    pub(crate) fn into_needed_chunks(self) -> impl Iterator<Item = Chunk<'a>> {
+    pub fn into_needed_chunks(self) -> impl Iterator<Item = Chunk<'a>> {
         let framing = self.framing;
         self.into_chunks().filter(move |(iterator, chunk)| match framing {
             Framing::Native(_) => true,

@@ -18,7 +18,7 @@ use crate::base::budget::Unlimited;
 use crate::base::error::{Error, verify};
 
 /// After PNG's signature: a transfer that rewrites line ends or drops the high bit spoils it.
-const MAGIC: [u8; 8] = *b"\x89RBF\r\n\x1a\n";
+pub const MAGIC: [u8; 8] = *b"\x89RBF\r\n\x1a\n";
 const VERSION: u8 = 1;
 
 /// Above the longest header.
@@ -35,7 +35,7 @@ pub(crate) fn io_error(error: Error) -> io::Error {
 }
 
 /// `family` is the code by which a reader knows what type to ask for.
-pub(crate) fn write(family: u8, value: &impl Stored, writer: impl Write) -> io::Result<()> {
+pub fn write(family: u8, value: &impl Stored, writer: impl Write) -> io::Result<()> {
     match value.dump() {
         Some(dump) => write_chunks(family, dump.into_chunks(), writer),
         None => write_chunks(family, (1..).zip(payload::of(value).chunks(CHUNK_BYTES)), writer),
@@ -80,7 +80,7 @@ pub(crate) struct Reader<R> {
 
 impl<R: Read> Reader<R> {
     /// Reads as far as the family's code, and gives that too.
-    pub(crate) fn open(source: R) -> io::Result<(Self, u8)> {
+    pub fn open(source: R) -> io::Result<(Self, u8)> {
         let mut reader = Self { source, checksum: Xxh3::new() };
         let mut start = Vec::new();
         reader.source.by_ref().take(MAGIC.len() as u64).read_to_end(&mut start)?;
@@ -93,7 +93,7 @@ impl<R: Read> Reader<R> {
         }
     }
 
-    pub(crate) fn value<T: Stored>(mut self) -> io::Result<T> {
+    pub fn value<T: Stored>(mut self) -> io::Result<T> {
         from_chunks(std::iter::from_fn(|| self.next_chunk().transpose()))
             .map_err(|ReadError(it)| it)
     }

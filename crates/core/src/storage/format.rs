@@ -13,7 +13,7 @@ use crate::base::error::{Error, Result};
 /// Whose bytes a value is made of. A key keeps its layout for life, and each layout of a family is
 /// one data type of the server.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Layout {
+pub enum Layout {
     #[default]
     Native,
     RedisBloom,
@@ -21,7 +21,7 @@ pub(crate) enum Layout {
 }
 
 impl Layout {
-    pub(crate) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Native => "native",
             Self::RedisBloom => "redisbloom",
@@ -38,14 +38,14 @@ type FromFields<T> = fn(u32, &mut dyn Source, &dyn Budget) -> Result<T>;
 type FromPeerHeader<T> = fn(&[u8], &mut dyn ArraySource, &dyn Budget) -> Result<T>;
 
 /// One way in which a family's values are stored, and how to read it.
-pub(crate) struct Format<T> {
-    pub(crate) layout: Layout,
+pub struct Format<T> {
+    pub layout: Layout,
     /// The server's data type. Formats of one layout have the same.
-    pub(crate) type_name: &'static CStr,
+    pub type_name: &'static CStr,
     /// The version of the RDB fields that is written. Earlier ones still load.
-    pub(crate) rdb_version: u32,
+    pub rdb_version: u32,
     /// The newest that loads.
-    pub(crate) newest_version: u32,
+    pub newest_version: u32,
     pub(super) reader: Reader<T>,
 }
 
@@ -63,11 +63,7 @@ pub(super) enum Reader<T> {
 
 impl<T> Format<T> {
     /// A versioned header and arrays. `from_header` must check all that the value's code relies on.
-    pub(crate) const fn native(
-        type_name: &'static CStr,
-        tag: Tag,
-        from_header: FromHeader<T>,
-    ) -> Self {
+    pub const fn native(type_name: &'static CStr, tag: Tag, from_header: FromHeader<T>) -> Self {
         let reader = Reader::Native { tag, from_header };
         Self {
             layout: Layout::Native,
@@ -119,7 +115,7 @@ impl<T: Stored> Format<T> {
 }
 
 /// A family of values that can be stored.
-pub(crate) trait Stored: Clone + Send + 'static {
+pub trait Stored: Clone + Send + 'static {
     /// Every format that a release has written. Rows are added, and never changed or removed.
     const FORMATS: &'static [Format<Self>];
 

@@ -31,22 +31,22 @@ const BODY: Configuration<LittleEndian, Varint, Limit<BODY_LIMIT>> =
 /// Which native format a header is in. Kinds are unique across families, and `docs/formats.md`
 /// lists them. Each kind counts its own versions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Tag {
-    pub(crate) kind: u8,
-    pub(crate) version: u8,
+pub struct Tag {
+    pub kind: u8,
+    pub version: u8,
 }
 
 /// A dump is read a chunk at a time while clients write. Its header and every chunk carry this, so
 /// that a loader can tell whether they make one whole filter.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Stamp {
+pub struct Stamp {
     /// A running hash of the parameters, and of every write that could move or remove an item.
-    pub(crate) history: u32,
+    pub history: u32,
     /// A hash of a Bloom filter's first item. It tells the filter from another with the same
     /// parameters that has replaced it under its key.
     pub(crate) first_item: u32,
     /// The item count, which never falls while `history` stays the same.
-    pub(crate) items: u64,
+    pub items: u64,
 }
 
 /// Hashes one more write into [`Stamp::history`]. `detail` is anything that identifies the write.
@@ -85,7 +85,7 @@ impl Stamp {
     }
 }
 
-pub(crate) fn is_native_header(bytes: &[u8]) -> bool {
+pub fn is_native_header(bytes: &[u8]) -> bool {
     bytes.starts_with(MAGIC)
 }
 
@@ -98,7 +98,7 @@ pub(super) fn header(tag: Tag, stamp: Stamp, body: &impl Encode) -> Vec<u8> {
     seal(frame)
 }
 
-pub(crate) struct Header<'a> {
+pub struct Header<'a> {
     pub(crate) tag: Tag,
     pub(crate) stamp: Stamp,
     body: &'a [u8],

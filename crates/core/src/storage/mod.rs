@@ -7,28 +7,29 @@ mod arrays;
 mod codec;
 mod contents;
 mod dump;
-pub(crate) mod file;
+pub mod file;
 mod format;
 mod frame;
+mod in_memory;
 mod partial;
-pub(crate) mod payload;
+pub mod payload;
 mod peer_chunk;
 mod records;
 mod sketch;
-#[cfg(all(test, feature = "module"))]
+#[cfg(test)]
 mod tests;
 mod whole;
 
 pub(crate) use arrays::{Array, ArraySource, Zeroed};
-pub(crate) use codec::{CUT_SHORT, Packed, Sink, Source, narrow};
-pub(crate) use dump::Dump;
-pub(crate) use format::{Format, Layout, Stored};
+pub(crate) use codec::narrow;
+pub use codec::{CUT_SHORT, Packed, Sink, Source};
+pub use dump::Dump;
+pub use format::{Format, Layout, Stored};
 pub(crate) use frame::{Header, Stamp, Tag, next_history};
 pub(crate) use records::{POSITION_BITS, POSITIONS, RecordRun, Records};
 pub(crate) use sketch::{Either, Form, on_form};
 pub(crate) use whole::from_chunks;
-#[cfg(feature = "module")]
-pub(crate) use {
+pub use {
     contents::{Contents, Loaded},
     dump::HEADER_ITERATOR,
     frame::is_native_header,

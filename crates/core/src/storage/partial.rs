@@ -3,25 +3,22 @@
 use super::arrays::DryRun;
 use super::format::{Layout, Stored, from_native_header};
 use super::frame::{Chunk, ChunkData, Header, Stamp};
-#[cfg(feature = "module")]
 use super::{Array, Dump, Source, dump::Framing};
 use crate::base::array::{Bytes, copy_sparse};
 use crate::base::blocks::Blocks;
 use crate::base::budget::Budget;
-#[cfg(feature = "module")]
 use crate::base::error::verify;
 use crate::base::error::{Error, Result};
 use crate::base::heap::heap_blocks;
 
 #[derive(Clone, Default)]
-pub(crate) struct Partial {
+pub struct Partial {
     header: Bytes,
     stamp: Stamp,
     /// That of the whole value, once it is there.
-    #[cfg_attr(not(feature = "module"), expect(dead_code))]
     pub(super) layout: Layout,
     /// For a server: its replicas and its AOF are known to have all that has arrived so far.
-    pub(crate) is_replicated: bool,
+    pub is_replicated: bool,
     arrays: Vec<Blocks>,
     total: usize,
     loaded: usize,
@@ -99,7 +96,6 @@ impl Partial {
     }
 }
 
-#[cfg(feature = "module")]
 impl Partial {
     /// Reads what [`Dump::save`] wrote.
     pub(super) fn load<T: Stored>(source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {

@@ -80,12 +80,12 @@ pub(super) fn write<T>(format: &Format<T>, save: impl FnOnce(&mut dyn Sink)) -> 
     bytes
 }
 
-pub(crate) fn of<T: Stored>(value: &T) -> Vec<u8> {
+pub fn of<T: Stored>(value: &T) -> Vec<u8> {
     write(Format::<T>::of(value.layout()), |sink| value.save(sink))
 }
 
 /// Reads what `DUMP` gives on any server. `None` if it is no value of this family.
-pub(crate) fn read<T: Stored>(payload: &[u8], budget: &dyn Budget) -> Result<Option<T>> {
+pub fn read<T: Stored>(payload: &[u8], budget: &dyn Budget) -> Result<Option<T>> {
     let (content, checksum) = payload.split_last_chunk().ok_or(CUT_SHORT)?;
     let mut fields = Fields(content.split_last_chunk::<2>().ok_or(CUT_SHORT)?.0);
     if fields.take()? != [MODULE_VALUE] {

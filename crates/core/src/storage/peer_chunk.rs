@@ -4,7 +4,7 @@ use crate::base::error::Error;
 
 /// Why a data chunk was refused. RedisBloom has its own words for the first three.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum ChunkError {
+pub enum ChunkError {
     BeforeStart,
     AfterEnd,
     OverrunsArray,

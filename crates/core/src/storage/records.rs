@@ -13,13 +13,13 @@ pub(crate) const POSITIONS: u64 = 1 << POSITION_BITS;
 pub(super) const FIRST_OFFSET: u64 = 1 << 46;
 
 /// The whole records that cover the positions from `start` up to `end`.
-pub(crate) struct RecordRun<'a> {
-    pub(crate) start: u64,
-    pub(crate) end: u64,
-    pub(crate) data: Cow<'a, [u8]>,
+pub struct RecordRun<'a> {
+    pub start: u64,
+    pub end: u64,
+    pub data: Cow<'a, [u8]>,
 }
 
-pub(crate) trait Records {
+pub trait Records {
     /// From the record that has `position` on, until they pass `bytes_max`. `None` after the last.
     fn read(&self, position: u64, bytes_max: usize) -> Option<RecordRun<'static>>;
 }

@@ -6,14 +6,13 @@ use super::codec::{Sink, Source};
 use super::format::{Format, Layout, Stored};
 use crate::base::budget::Budget;
 use crate::base::error::Result;
-#[cfg(feature = "module")]
 use crate::base::heap::{Defragmenter, HeapBlocks, Meter};
 use crate::base::pace::Pace;
 use crate::base::stats::SketchStats;
 use crate::base::window::{FORMAT_VERSION, Sketch, SliceClock, Timed};
 
 #[derive(Clone)]
-pub(crate) enum Either<P, W> {
+pub enum Either<P, W> {
     Plain(P),
     Windowed(Box<W>),
 }
@@ -30,7 +29,7 @@ macro_rules! on_form {
 pub(crate) use on_form;
 
 /// What each form of each family supplies.
-pub(crate) trait Form: Clone + Send + 'static {
+pub trait Form: Clone + Send + 'static {
     /// The server's data type.
     const TYPE_NAME: &'static CStr;
     /// Of a plain form's fields. Version 0 is the one that is written.
@@ -57,7 +56,7 @@ pub(crate) trait Form: Clone + Send + 'static {
 }
 
 impl<P: Form, W: Form> Either<P, W> {
-    pub(crate) fn windowed(form: W) -> Self {
+    pub fn windowed(form: W) -> Self {
         Self::Windowed(form.into())
     }
 
@@ -131,7 +130,6 @@ impl<P: Form, W: Form> Stored for Either<P, W> {
     }
 }
 
-#[cfg(feature = "module")]
 impl<P: HeapBlocks, W: HeapBlocks> HeapBlocks for Either<P, W> {
     fn measure(&self, meter: &mut impl Meter) {
         if let Self::Windowed(boxed) = self {

@@ -16,7 +16,7 @@ struct Point {
 
 /// Never empty.
 #[derive(Clone)]
-pub(crate) struct Curve {
+pub struct Curve {
     points: Vec<Point>,
     min: f64,
     max: f64,
@@ -42,7 +42,7 @@ impl Curve {
     }
 
     /// The value below which the share `q` of the observations lies.
-    pub(crate) fn quantile(&self, q: f64) -> f64 {
+    pub fn quantile(&self, q: f64) -> f64 {
         match q {
             0.0 => self.min,
             1.0 => self.max,
@@ -50,7 +50,7 @@ impl Curve {
         }
     }
 
-    pub(crate) fn cdf(&self, value: f64) -> f64 {
+    pub fn cdf(&self, value: f64) -> f64 {
         self.weight_below(value) / self.total as f64
     }
 
@@ -106,11 +106,11 @@ impl Curve {
     }
 
     /// -1 under the minimum, and the number of observations over the maximum.
-    pub(crate) fn rank(&self, value: f64) -> i64 {
+    pub fn rank(&self, value: f64) -> i64 {
         if value < self.min { -1 } else { self.whole((self.weight_below(value) - 0.5).ceil()) }
     }
 
-    pub(crate) fn reverse_rank(&self, value: f64) -> i64 {
+    pub fn reverse_rank(&self, value: f64) -> i64 {
         let total = self.total as i64;
         if value > self.max {
             -1
@@ -119,7 +119,7 @@ impl Curve {
         }
     }
 
-    pub(crate) fn value_of_rank(&self, rank: u64) -> f64 {
+    pub fn value_of_rank(&self, rank: u64) -> f64 {
         match rank {
             0 => self.min,
             _ if rank >= self.total => f64::INFINITY,
@@ -127,7 +127,7 @@ impl Curve {
         }
     }
 
-    pub(crate) fn value_of_reverse_rank(&self, rank: u64) -> f64 {
+    pub fn value_of_reverse_rank(&self, rank: u64) -> f64 {
         match rank {
             0 => self.max,
             _ if rank >= self.total => f64::NEG_INFINITY,
@@ -136,7 +136,7 @@ impl Curve {
     }
 
     /// The mean of the weight between two shares, of which `low` is the lower.
-    pub(crate) fn trimmed_mean(&self, low: f64, high: f64) -> f64 {
+    pub fn trimmed_mean(&self, low: f64, high: f64) -> f64 {
         let start = ((low * self.total as f64) as u64).min(self.total - 1);
         let end = ((high * self.total as f64).ceil() as u64).clamp(start + 1, self.total);
         let weighted = |scale: f64| {

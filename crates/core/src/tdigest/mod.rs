@@ -17,21 +17,16 @@ use crate::base::error::{Error, Result, require};
 use crate::base::pace::Now;
 use crate::base::window::{SliceClock, Timed, Window};
 use crate::storage::Either;
-pub(crate) use curve::Curve;
+pub use curve::Curve;
 use plain::{Plain, WEIGHT_MAX};
 use window::Windowed;
 
-#[cfg(feature = "module")]
-pub(crate) const DEFAULT_COMPRESSION: u64 = 100;
+pub const DEFAULT_COMPRESSION: u64 = 100;
 
-pub(crate) type TDigest = Either<Plain, Windowed>;
+pub type TDigest = Either<Plain, Windowed>;
 
 impl TDigest {
-    pub(crate) fn new(
-        compression: u64,
-        window: Option<Window>,
-        budget: &dyn Budget,
-    ) -> Result<Self> {
+    pub fn new(compression: u64, window: Option<Window>, budget: &dyn Budget) -> Result<Self> {
         match window.map(SliceClock::new) {
             None => Plain::new(compression, budget).map(Self::Plain),
             Some(clock) => Windowed::new(compression, clock, budget).map(Self::windowed),
@@ -40,7 +35,7 @@ impl TDigest {
 
     /// A new digest of all that `sources` have seen, which are all plain or all of one window. It takes
     /// the place of `destination`, and has its form: a plain one gets the sources' present window.
-    pub(crate) fn merged(
+    pub fn merged(
         destination: Option<Destination<'_>>,
         sources: &[&Self],
         compression: u64,
@@ -72,28 +67,28 @@ impl TDigest {
         }
     }
 
-    pub(crate) fn compression(&self) -> u64 {
+    pub fn compression(&self) -> u64 {
         self.live(0)[0].compression
     }
 
     /// The least and the greatest observation.
-    pub(crate) fn extremes(&self, now_ms: u64) -> Option<(f64, f64)> {
+    pub fn extremes(&self, now_ms: u64) -> Option<(f64, f64)> {
         window::extremes(self.live(now_ms))
     }
 
     /// Says whether [`Self::add`] would take the values.
-    pub(crate) fn admit(&self, values: &[f64]) -> Result<()> {
+    pub fn admit(&self, values: &[f64]) -> Result<()> {
         require(values.iter().all(|value| value.is_finite()), "a value must be finite")?;
         check_weight(self.live(0).iter().map(Plain::observations).chain([values.len() as u64]))
     }
 
     /// The values have been admitted.
-    pub(crate) fn add(&mut self, values: &[f64]) {
+    pub fn add(&mut self, values: &[f64]) {
         crate::storage::on_form!(self, form => form.add(values));
     }
 
     /// `None` if the digest is empty. It is kept until the next write, if the budget has room.
-    pub(crate) fn curve(&self, now_ms: u64, budget: &dyn Budget) -> Option<Cow<'_, Curve>> {
+    pub fn curve(&self, now_ms: u64, budget: &dyn Budget) -> Option<Cow<'_, Curve>> {
         match self {
             Self::Plain(digest) => digest.curve(budget),
             Self::Windowed(form) => form.curve(now_ms, budget),
@@ -103,25 +98,24 @@ impl TDigest {
 
 /// The digest whose place a merge takes.
 #[derive(Clone, Copy)]
-pub(crate) struct Destination<'a> {
-    pub(crate) digest: &'a TDigest,
+pub struct Destination<'a> {
+    pub digest: &'a TDigest,
     /// Whether its own observations go into the result.
-    pub(crate) is_kept: bool,
+    pub is_kept: bool,
 }
 
 fn check_weight(weights: impl Iterator<Item = u64>) -> Result<()> {
     if weights.fold(0, u64::saturating_add) <= WEIGHT_MAX { Ok(()) } else { Err(Error::Overflow) }
 }
 
-#[cfg(feature = "module")]
 impl TDigest {
     /// How many nodes it has room for.
-    pub(crate) fn capacity(&self) -> u64 {
+    pub fn capacity(&self) -> u64 {
         self.live(0).iter().map(Plain::capacity).sum()
     }
 
     /// Summed over the live slices.
-    pub(crate) fn counts(&self, now_ms: u64) -> plain::Counts {
+    pub fn counts(&self, now_ms: u64) -> plain::Counts {
         let sum = |count: fn(&plain::Counts) -> u64| {
             self.live(now_ms).iter().map(|it| count(&it.counts)).fold(0, u64::saturating_add)
         };
@@ -135,7 +129,7 @@ impl TDigest {
     }
 
     /// Makes a plain digest equal to the copy that saving it gives. A windowed one always is.
-    pub(crate) fn compress(&mut self) {
+    pub fn compress(&mut self) {
         if let Self::Plain(digest) = self {
             digest.compress();
         }

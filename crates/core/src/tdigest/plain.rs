@@ -20,7 +20,7 @@ use crate::base::heap::heap_blocks;
 pub(super) const WEIGHT_MAX: u64 = i64::MAX as u64;
 pub(super) const OVERHEAD_BYTES: u64 = 136;
 
-pub(crate) struct Plain {
+pub struct Plain {
     pub(super) compression: u64,
     pub(super) min: f64,
     pub(super) max: f64,
@@ -43,12 +43,12 @@ impl Clone for Plain {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Counts {
-    pub(crate) merged_nodes: u64,
-    pub(crate) unmerged_nodes: u64,
-    pub(crate) merged_weight: u64,
-    pub(crate) unmerged_weight: u64,
-    pub(crate) compressions: u64,
+pub struct Counts {
+    pub merged_nodes: u64,
+    pub unmerged_nodes: u64,
+    pub merged_weight: u64,
+    pub unmerged_weight: u64,
+    pub compressions: u64,
 }
 
 pub(super) fn bytes_for(compression: u64) -> u64 {

@@ -25,7 +25,7 @@ use crate::storage::{Form, Sink, Source};
 
 const NODE_BYTES: usize = 16;
 
-pub(crate) struct Windowed {
+pub struct Windowed {
     clock: SliceClock,
     /// By age.
     slices: Vec<Plain>,

@@ -58,7 +58,6 @@ impl Heap {
         self.name_bytes = 0;
     }
 
-    #[cfg(feature = "module")]
     pub(super) fn is_empty(&self) -> bool {
         self.members.is_empty()
     }

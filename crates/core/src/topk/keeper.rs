@@ -23,17 +23,17 @@ const DEPTH_MAX: u32 = 1024;
 const K_MAX: u32 = 1 << 24;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Spec {
-    pub(crate) k: u32,
-    pub(crate) width: u32,
-    pub(crate) depth: u32,
-    pub(crate) decay: f64,
+pub struct Spec {
+    pub k: u32,
+    pub width: u32,
+    pub depth: u32,
+    pub decay: f64,
 }
 
 impl Spec {
     /// Sizes that suit `k`. On skewed streams a width of 15 k finds over 99% of the true top `k`.
     /// The added 200 keep a small `k` as good.
-    pub(crate) fn defaults(k: u32) -> Self {
+    pub fn defaults(k: u32) -> Self {
         Self { k, width: k.saturating_mul(15).saturating_add(200), depth: 7, decay: 0.9 }
     }
 

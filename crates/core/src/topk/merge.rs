@@ -21,7 +21,7 @@ use crate::storage::Form;
 
 impl TopK {
     /// There is at least one source. All are plain, or all of one window.
-    pub(crate) fn merged(sources: &[&Self], now: Now, budget: &dyn Budget) -> Result<Self> {
+    pub fn merged(sources: &[&Self], now: Now, budget: &dyn Budget) -> Result<Self> {
         let spec = sources[0].spec();
         sources.iter().try_for_each(|source| check_alike(&spec, &source.spec()))?;
         match SliceClock::of_merge(sources.iter().map(|it| it.clock()), now)? {

@@ -20,26 +20,26 @@ use crate::base::budget::Budget;
 use crate::base::error::Result;
 use crate::base::window::{SliceClock, Window};
 use crate::storage::{Either, on_form};
-pub(crate) use keeper::Spec;
+pub use keeper::Spec;
 use plain::Plain;
 use window::Windowed;
 
-pub(crate) type TopK = Either<Plain, Windowed>;
+pub type TopK = Either<Plain, Windowed>;
 
 impl TopK {
-    pub(crate) fn new(spec: &Spec, window: Option<Window>, budget: &dyn Budget) -> Result<Self> {
+    pub fn new(spec: &Spec, window: Option<Window>, budget: &dyn Budget) -> Result<Self> {
         match window.map(SliceClock::new) {
             None => Plain::new(spec, budget).map(Self::Plain),
             Some(clock) => Windowed::new(spec, clock, budget).map(Self::windowed),
         }
     }
 
-    pub(crate) fn spec(&self) -> Spec {
+    pub fn spec(&self) -> Spec {
         on_form!(self, form => form.spec())
     }
 
     /// Counts one item so many times. Returns whom that expelled from the list.
-    pub(crate) fn add(&mut self, item: &[u8], units: u32) -> Option<Vec<u8>> {
+    pub fn add(&mut self, item: &[u8], units: u32) -> Option<Vec<u8>> {
         crate::cpu::with_kernel!(|kernel| match (&mut *self, units) {
             (Self::Plain(form), 1) =>
                 form.count_once(kernel, &form.locate(kernel, item)).map(Vec::from),
@@ -51,7 +51,7 @@ impl TopK {
     }
 
     /// Tells `each` of one item after another whether it is in the list.
-    pub(crate) fn contains_each<'a>(
+    pub fn contains_each<'a>(
         &self,
         items: impl Iterator<Item = &'a [u8]>,
         now_ms: u64,
@@ -64,7 +64,7 @@ impl TopK {
     }
 
     /// Tells `each` the estimate for one item after another, listed or not.
-    pub(crate) fn count_each<'a>(
+    pub fn count_each<'a>(
         &self,
         items: impl Iterator<Item = &'a [u8]>,
         now_ms: u64,
@@ -77,7 +77,7 @@ impl TopK {
     }
 
     /// The listed items by falling count.
-    pub(crate) fn ranking(&self, now_ms: u64) -> Vec<(&[u8], u32)> {
+    pub fn ranking(&self, now_ms: u64) -> Vec<(&[u8], u32)> {
         match self {
             Self::Plain(form) => form.heap.ranking(),
             Self::Windowed(form) => form.ranking(now_ms),
@@ -85,10 +85,9 @@ impl TopK {
     }
 }
 
-#[cfg(feature = "module")]
 impl TopK {
     /// Counts each item once, and tells `each` whom that expelled from the list.
-    pub(crate) fn add_each<'a>(
+    pub fn add_each<'a>(
         &mut self,
         items: impl Iterator<Item = &'a [u8]>,
         each: impl FnMut(Option<&[u8]>),
@@ -100,7 +99,7 @@ impl TopK {
     }
 
     /// Raises each item's count, and tells `each` whom that expelled from the list.
-    pub(crate) fn increment_each<'a>(
+    pub fn increment_each<'a>(
         &mut self,
         items: impl Iterator<Item = (&'a [u8], u32)>,
         each: impl FnMut(Option<&[u8]>),
@@ -109,7 +108,7 @@ impl TopK {
     }
 
     /// Asks the budget for the most that keeping these items' names could take.
-    pub(crate) fn admit_items<'a>(
+    pub fn admit_items<'a>(
         &self,
         items: impl Iterator<Item = &'a [u8]> + Clone,
         budget: &dyn Budget,
@@ -131,7 +130,7 @@ impl TopK {
     }
 
     /// It has no window and has counted nothing, so its sizes say all there is.
-    pub(crate) fn is_blank(&self) -> bool {
+    pub fn is_blank(&self) -> bool {
         self.as_plain().is_some_and(|it| {
             it.keeper.generator.0 == 0
                 && it.heap.is_empty()

@@ -13,7 +13,7 @@ use crate::hash::murmur::hash32;
 pub(super) const OVERHEAD_BYTES: u64 = 160;
 
 #[derive(Clone)]
-pub(crate) struct Plain {
+pub struct Plain {
     pub(super) keeper: Keeper,
     pub(super) cells: Bytes,
     pub(super) heap: Heap,
@@ -48,7 +48,6 @@ impl Plain {
         Located { item, columns, fingerprint }
     }
 
-    #[cfg(feature = "module")]
     pub(super) fn add_each<'a>(
         &mut self,
         items: impl Iterator<Item = &'a [u8]>,
@@ -59,7 +58,6 @@ impl Plain {
         ))
     }
 
-    #[cfg(feature = "module")]
     pub(super) fn increment_each<'a>(
         &mut self,
         items: impl Iterator<Item = (&'a [u8], u32)>,
@@ -134,7 +132,6 @@ impl Plain {
     }
 
     /// Does it hold the item's name?
-    #[cfg(feature = "module")]
     pub(super) fn knows(&self, item: &[u8]) -> bool {
         self.heap.find(item, hash32(item, FINGERPRINT_SEED)).is_some()
     }

@@ -1,46 +1,31 @@
-//! The commands that create, fill and ask one filter.
+//! The commands that create, change and query one filter.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use redis::{Cmd, Value, cmd, from_redis_value_ref};
-use rustbloom::Family;
+use redis::{Value, cmd, from_redis_value_ref};
+use rustbloom_core::exhaustive::{AnyFamily, FilterFamily};
 
 use super::router::Delivery;
 use super::{Server, command, is_refusal};
-use crate::amounts::show_rate;
-use crate::targets::parameters::Parameters;
-use crate::targets::summary::Summary;
+use crate::parameters::{Parameters, show_rate};
+use crate::summary::Summary;
 
 /// Well below the million arguments that Redis 6.2 takes in one command.
 const ITEMS_PER_COMMAND: usize = 10_000;
 
-/// What release 0.1 of the module answers to `NOCREATE` in a bulk command.
-const NOCREATE_UNKNOWN: [&str; 2] = ["ERR wrong number", "Unknown argument"];
-
 impl Server {
-    /// The name that `TYPE` gives, and the family if it is a filter's.
-    pub fn key_type(&self, key: &str) -> Result<(String, Option<Family>)> {
-        let name: String = self.query(key, cmd("TYPE").arg(key))?;
-        let family = match name.as_str() {
-            "rbloom-BF" | "MBbloom--" | "bloomfltr" => Some(Family::Bloom),
-            "rbloom-CF" | "MBbloomCF" => Some(Family::Cuckoo),
-            _ => None,
-        };
-        Ok((name, family))
-    }
-
-    pub fn family(&self, key: &str) -> Result<Family> {
+    pub fn family(&self, key: &str) -> Result<FilterFamily> {
         match self.key_type(key)? {
-            (_, Some(family)) => Ok(family),
-            (name, None) if name == "none" => bail!("{} does not exist", self.place(key)),
-            (name, None) => bail!("{} holds a {name}, not a filter", self.place(key)),
+            (_, Some(AnyFamily::Filter(family))) => Ok(family),
+            (name, _) if name == "none" => bail!("{} does not exist", self.place(key)),
+            (name, _) => bail!("{} holds a {name}, not a filter", self.place(key)),
         }
     }
 
     pub fn reserve(&self, key: &str, parameters: &Parameters) -> Result<()> {
-        let mut reserve = command(Family::Bloom, "RESERVE");
+        let mut reserve = command(FilterFamily::Bloom, "RESERVE");
         reserve.arg(key).arg(show_rate(parameters.error_rate)).arg(parameters.capacity);
         match parameters.expansion() {
             0 => reserve.arg("NONSCALING"),
@@ -49,18 +34,21 @@ impl Server {
         reserve.arg(parameters.window.map(|window| ("WINDOW", window.as_secs())));
         reserve.arg(parameters.seed.map(|seed| ("SEED", seed)));
         reserve.arg(parameters.layout.map(|layout| ("LAYOUT", layout.word())));
-        // Another loader may have been quicker.
+        // Another client may have created the filter first, which is not an error.
         self.query(key, &reserve).or_else(|error| self.family(key).map(drop).or(Err(error)))
     }
 
-    pub fn add(&self, family: Family, key: &str, items: &[&[u8]]) -> Result<()> {
-        // A cuckoo filter counts each add.
-        let delivery =
-            if family == Family::Cuckoo { Delivery::AtMostOnce } else { Delivery::Repeatable };
+    pub fn add(&self, family: FilterFamily, key: &str, items: &[&[u8]]) -> Result<()> {
+        // A cuckoo filter stores one copy for each add, so a resent command would add its items
+        // twice.
+        let delivery = match family {
+            FilterFamily::Bloom => Delivery::Repeatable,
+            FilterFamily::Cuckoo => Delivery::AtMostOnce,
+        };
         self.bulk(family, "BULKADD", key, items, delivery).map(drop)
     }
 
-    pub fn contains(&self, family: Family, key: &str, items: &[&[u8]]) -> Result<Vec<bool>> {
+    pub fn contains(&self, family: FilterFamily, key: &str, items: &[&[u8]]) -> Result<Vec<bool>> {
         self.bulk(family, "BULKEXISTS", key, items, Delivery::Repeatable)
     }
 
@@ -75,13 +63,14 @@ impl Server {
 
     fn bulk(
         &self,
-        family: Family,
+        family: FilterFamily,
         name: &str,
         key: &str,
         items: &[&[u8]],
         delivery: Delivery,
     ) -> Result<Vec<bool>> {
-        // By their width, or `None` for lines. A cell or a JSON string can hold a line end.
+        // Most items are sent as `LINES`, the group `None`. An item from a CSV cell or a JSON
+        // string can contain a newline, so such items are grouped by length and sent with `WIDTH`.
         let mut groups = BTreeMap::<Option<usize>, Vec<usize>>::new();
         for (index, item) in items.iter().enumerate() {
             groups.entry(memchr::memchr(b'\n', item).map(|_| item.len())).or_default().push(index);
@@ -96,7 +85,8 @@ impl Server {
                 }
                 None => bulk.arg(key).arg("LINES").arg(lines(group)),
             };
-            let flags = self.send_to_existing(key, &bulk, delivery);
+            // A key that has disappeared must not be recreated, nor answer as an empty filter would.
+            let flags = self.send::<Vec<u8>>(key, bulk.arg("NOCREATE"), delivery);
             let flags = flags.map_err(|error| self.explain_bulk(key, error))?;
             ensure!(
                 flags.len() == indexes.len(),
@@ -106,22 +96,6 @@ impl Server {
             indexes.iter().zip(flags).for_each(|(&index, flag)| answers[index] = flag == b'1');
         }
         Ok(answers)
-    }
-
-    /// A key that has gone must neither be made anew nor pass for an empty filter.
-    fn send_to_existing(&self, key: &str, bulk: &Cmd, delivery: Delivery) -> Result<Vec<u8>> {
-        if !self.lacks_nocreate.get() {
-            match self.send(key, bulk.clone().arg("NOCREATE"), delivery) {
-                Err(error) if NOCREATE_UNKNOWN.iter().any(|it| is_refusal(&error, it)) => {
-                    self.lacks_nocreate.set(true)
-                }
-                flags => return flags,
-            }
-        }
-        // The next best, which leaves a moment in which an add can still make the key anew.
-        self.family(key)?;
-        let flags = self.send(key, bulk, delivery)?;
-        self.family(key).map(|_| flags)
     }
 
     fn explain_bulk(&self, key: &str, error: anyhow::Error) -> anyhow::Error {
@@ -134,23 +108,15 @@ impl Server {
         error
     }
 
-    pub fn summary(&self, family: Family, key: &str) -> Result<Summary> {
+    pub fn summary(&self, family: FilterFamily, key: &str) -> Result<Summary> {
         let fields: HashMap<String, Value> = self.query(key, command(family, "STATS").arg(key))?;
         let field = |name: &str| fields.get(name).with_context(|| format!("STATS has no {name}"));
         let count = |name| anyhow::Ok(from_redis_value_ref::<u64>(field(name)?)?);
-        let layout: String = from_redis_value_ref(field("layout")?)?;
-        // Release 0.1 of the module has neither of these fields, and only version 1.
-        let reserved_capacity =
-            fields.get("reserved_capacity").map(from_redis_value_ref).transpose()?;
-        let format_version = match fields.get("format_version") {
-            Some(version) => from_redis_value_ref(version)?,
-            None => (layout == "native").then_some(1),
-        };
         Ok(Summary {
             family,
-            layout,
-            reserved_capacity,
-            format_version,
+            layout: from_redis_value_ref(field("layout")?)?,
+            reserved_capacity: count("reserved_capacity")?,
+            format_version: from_redis_value_ref(field("format_version")?)?,
             is_static: fields.contains_key("static"),
             error_rate: from_redis_value_ref(field("error_rate")?)?,
             estimated_error_rate: from_redis_value_ref(field("estimated_error_rate")?)?,
@@ -163,7 +129,9 @@ impl Server {
     }
 }
 
-/// The server takes away one byte order mark and one CR a line, so these keep an item's own.
+/// Joins items into a `LINES` argument. The server strips one leading byte order mark, and one CR
+/// from the end of each line. So this adds a spare mark and spare CRs, to protect those that belong
+/// to an item.
 fn lines<'a>(items: impl Iterator<Item = &'a [u8]>) -> Vec<u8> {
     let mut lines = "\u{feff}".as_bytes().to_vec();
     for item in items {

@@ -1,7 +1,8 @@
-//! One connection, with one time limit on each exchange.
+//! One connection, with a time limit on each whole request and reply.
 //!
-//! A thread does the blocking calls. Socket timeouts would leave out name lookups, start anew for
-//! each packet, and make a read fail whenever the process is suspended.
+//! A helper thread makes the blocking calls, and the caller waits for it with a timeout. Socket
+//! timeouts would not do: they do not cover name lookups, they restart with each packet, and they
+//! make a read fail whenever the process is suspended.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
@@ -10,12 +11,14 @@ use std::time::Duration;
 
 use redis::{Client, ConnectionInfo, ConnectionLike, RedisError, RedisResult, Value};
 
-/// The wait is counted in this many parts, so that time spent suspended uses up only one.
+/// A timeout is split into this many shorter waits. If the process is suspended, as by Ctrl-Z, that
+/// uses up only one of them.
 const WAIT_PARTS: u32 = 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
-    /// An error reply: the command was not run, or says how far it got.
+    /// The server sent an error reply. Either the command did not run, or the reply says how much
+    /// of it did.
     #[error("{code} {detail}")]
     Refused { code: String, detail: String },
     #[error("cannot connect: {0}")]
@@ -52,7 +55,8 @@ impl Link {
         link.reply(patience).map(|_| link)
     }
 
-    /// After any failure but a refusal the link is of no more use.
+    /// Sends a request and waits for the reply. After any failure other than `Refused`, the link
+    /// must be dropped.
     pub fn ask(&self, request: &Arc<Vec<u8>>, patience: Duration) -> Result<Value, Failure> {
         _ = self.requests.send(Arc::clone(request));
         self.reply(patience)

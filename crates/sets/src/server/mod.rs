@@ -1,48 +1,44 @@
-//! Filters in a server or a cluster.
+//! The client for a server or a cluster.
 
+mod families;
 mod filters;
 mod link;
-mod options;
 mod router;
 mod transfer;
 
-use std::cell::Cell;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use redis::{Cmd, ConnectionAddr, FromRedisValue, cmd};
-use rustbloom::Family;
+use redis::{Cmd, ConnectionAddr, ConnectionInfo, FromRedisValue, cmd};
+use rustbloom_core::exhaustive::AnyFamily;
 
 use crate::interrupt::{self, Cleanup};
+pub use families::command;
+use families::{command_prefix, family_of_type};
 use link::Failure;
-pub use options::ServerOptions;
 use router::{Delivery, Router};
 pub use transfer::{DraftKey, draft_name};
 
-/// Its clones share the connections, so that a cleanup can use them.
+/// Where a server is, and how to connect to it.
+pub struct Endpoint {
+    pub info: ConnectionInfo,
+    /// How long to wait for each reply, or for a set that is being replaced.
+    pub timeout: Duration,
+    pub has_client_certificate: bool,
+}
+
+/// A connected server or cluster. Clones share the connections, so that a cleanup can use them
+/// after a signal.
 #[derive(Clone)]
 pub struct Server {
     router: Arc<Mutex<Router>>,
-    /// Without the password.
+    /// The address for messages. It has no password in it.
     address: Arc<str>,
     pub timeout: Duration,
-    /// Set once the module has shown itself too old for `NOCREATE` in a bulk command.
-    lacks_nocreate: Cell<bool>,
 }
 
-pub fn command(family: Family, name: &str) -> Cmd {
-    let prefix = match family {
-        Family::Cuckoo => "CF",
-        Family::TopK => "TOPK",
-        Family::CountMin => "CMS",
-        Family::TDigest => "TDIGEST",
-        _ => "BF",
-    };
-    cmd(&format!("{prefix}.{name}"))
-}
-
-/// Whether the server answered with an error that begins so.
+/// True if `error` is an error reply from the server whose text begins with `start`.
 pub fn is_refusal(error: &anyhow::Error, start: &str) -> bool {
     error.downcast_ref().is_some_and(|it| {
         matches!(it, Failure::Refused { .. }) && it.to_string().starts_with(start)
@@ -50,45 +46,42 @@ pub fn is_refusal(error: &anyhow::Error, start: &str) -> bool {
 }
 
 impl Server {
-    pub fn connect(options: &ServerOptions) -> Result<Self> {
-        let info = options.connection_info()?;
-        let (address, is_tls) =
-            (info.addr().to_string(), matches!(info.addr(), ConnectionAddr::TcpTls { .. }));
-        let router = Router::connect(info, options.timeout).map_err(|failure| {
+    pub fn connect(endpoint: Endpoint) -> Result<Self> {
+        let Endpoint { info, timeout, has_client_certificate } = endpoint;
+        let address = info.addr().to_string();
+        let is_tls = matches!(info.addr(), ConnectionAddr::TcpTls { .. });
+        let router = Router::connect(info, timeout).map_err(|failure| {
             let cause = match failure {
                 Failure::Unreachable(cause) | Failure::Lost(cause) => cause,
                 other => return anyhow!("cannot connect to {address}: {other}"),
             };
-            // A server that wants a certificate says so, or just hangs up.
+            // A server that requires a client certificate either sends a TLS alert or just closes
+            // the connection.
             let is_rejection =
                 ["alert", "reset", "Broken pipe"].iter().any(|it| cause.contains(it));
             let hint = if cause.contains("UnknownIssuer") {
                 "; --cacert names a private authority"
-            } else if is_tls && is_rejection && options.cert.is_none() {
+            } else if is_tls && is_rejection && !has_client_certificate {
                 "; if it wants a client certificate, give --cert and --key"
             } else {
                 ""
             };
             anyhow!("cannot connect to {address}: {cause}{hint}")
         })?;
-        Ok(Self {
-            router: Arc::new(router.into()),
-            address: address.into(),
-            timeout: options.timeout,
-            lacks_nocreate: Cell::new(false),
-        })
+        Ok(Self { router: Arc::new(router.into()), address: address.into(), timeout })
     }
 
     pub fn place(&self, key: &str) -> String {
         format!("key {key:?} on {}", self.address)
     }
 
-    /// Runs a command that does no harm if it runs twice. `key` routes it, and is named in errors.
+    /// Runs a command that is safe to send twice. `key` selects the cluster node, and is named in
+    /// errors.
     pub fn query<T: FromRedisValue>(&self, key: &str, command: &Cmd) -> Result<T> {
         self.send(key, command, Delivery::Repeatable)
     }
 
-    /// Runs a command that must not run twice.
+    /// Runs a command that must not run twice. It is never resent after a lost connection.
     pub fn query_once<T: FromRedisValue>(&self, key: &str, command: &Cmd) -> Result<T> {
         self.send(key, command, Delivery::AtMostOnce)
     }
@@ -108,7 +101,8 @@ impl Server {
                         "this is a Sentinel, which holds no keys; give the primary's address"
                     );
                 }
-                let is_ours = ["BF.", "CF."].iter().any(|prefix| detail.contains(prefix));
+                let is_ours =
+                    AnyFamily::all().any(|it| detail.contains(&format!("{}.", command_prefix(it))));
                 if is_ours {
                     "the server does not have the rustbloom module"
                 } else {
@@ -136,11 +130,19 @@ impl Server {
         info.is_some_and(|info| info.contains("_mode:sentinel"))
     }
 
+    /// The reply to `TYPE`, and the family that has a data type of that name.
+    pub fn key_type(&self, key: &str) -> Result<(String, Option<AnyFamily>)> {
+        let name: String = self.query(key, cmd("TYPE").arg(key))?;
+        let family = family_of_type(&name);
+        Ok((name, family))
+    }
+
     pub fn delete(&self, key: &str) -> Result<()> {
         self.query(key, cmd("UNLINK").arg(key))
     }
 
-    /// Deletes a key of ours when it is dropped, or on a signal. If that fails, the key expires.
+    /// Returns a guard that deletes a temporary key when the guard is dropped or a signal arrives.
+    /// If the deletion fails, the key's expiry removes it later.
     pub fn cleanup(&self, key: &str) -> Cleanup {
         let (server, key) = (self.clone(), key.to_owned());
         Cleanup::new(move || _ = server.delete(&key))

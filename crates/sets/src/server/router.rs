@@ -1,4 +1,5 @@
-//! Sends each command to the node that has its key, and decides what may be sent again.
+//! Sends each command to the cluster node that owns its key, and decides when a failed command may
+//! be resent.
 //!
 //! The redis crate's cluster client is not used, because it resends any command after a lost
 //! connection, which counts cuckoo items twice, and because it cannot hold a `WATCH`.
@@ -14,10 +15,11 @@ use redis::{Cmd, ConnectionAddr, ConnectionInfo, Value, cmd, from_redis_value_re
 use super::link::{Failure, Link};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
-/// So many attempts follow one another at once. More mean that the cluster is unsettled.
+/// This many retries are made without a pause. If more are needed the cluster is probably failing
+/// over, and each further retry waits for `RETRY_PAUSE`.
 const PROMPT_ATTEMPTS: u32 = 3;
 
-/// Whether a command may run a second time, if it is unknown whether it ran.
+/// Whether a command may be resent when it is unknown whether the server ran it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Delivery {
     Repeatable,
@@ -27,20 +29,23 @@ pub enum Delivery {
 struct Node {
     address: ConnectionAddr,
     link: Option<Link>,
-    /// It has used up one timeout, and cleaning up must not wait for another.
+    /// Set once this node has timed out, so that cleanups fail at once instead of waiting for a
+    /// second timeout.
     is_given_up: bool,
 }
 
 pub struct Router {
     info: ConnectionInfo,
     timeout: Duration,
-    /// The first is the one in the URL.
+    /// The known nodes. The first is the one in the URL.
     nodes: Vec<Node>,
     is_cluster: bool,
-    /// Learnt from redirections. Other slots are asked for at the node that last answered.
+    /// The node that last answered for each slot. A command for any other slot is first sent to
+    /// `last_node`.
     owners: HashMap<Slot, usize>,
     last_node: usize,
-    /// Counts the attempts that failed, after which a key may be on another connection.
+    /// Counts the retries. After a retry a key may be served over another connection, which does
+    /// not have the `WATCH` of the first.
     pub detours: u64,
 }
 
@@ -50,7 +55,8 @@ impl Router {
         let owners = HashMap::new();
         let mut router =
             Self { info, timeout, nodes, is_cluster: false, owners, last_node: 0, detours: 0 };
-        // The list is only for finding another node when one fails, so a refusal does no harm.
+        // The list of nodes is used only to find another node when one fails. So it does no harm if
+        // the server refuses the command.
         match router.ask(0, &[packed(cmd("CLUSTER").arg("SLOTS"))], timeout) {
             Ok(ranges) => router.learn_nodes(&ranges),
             Err(Failure::Refused { .. }) => {}
@@ -71,7 +77,8 @@ impl Router {
         }
     }
 
-    /// The index of a node that `informant` has named. An empty host means the informant's own.
+    /// Returns the index of the node at this address, adding the node if it is new. `informant` is
+    /// the node that reported the address, and an empty host means the informant's own host.
     fn node_at(&mut self, host: &str, port: u16, informant: usize) -> usize {
         let mut address = self.nodes[informant].address.clone();
         match &mut address {
@@ -99,14 +106,16 @@ impl Router {
             let failure =
                 match self.ask(node, &requests, self.timeout.saturating_sub(began.elapsed())) {
                     Ok(reply) => {
-                        // `ASK` holds for one command only.
+                        // An `ASK` redirection applies to one command, so it does not change the
+                        // slot's owner.
                         if requests.len() == 1 {
                             self.owners.insert(slot, node);
                             self.last_node = node;
                         }
                         return Ok(reply);
                     }
-                    // The last of many attempts has little time, and the one before it shows the cause.
+                    // After many retries, the last one has so little time left that it times out.
+                    // The failure before it shows the real cause.
                     Err(Failure::Silent)
                         if attempts > PROMPT_ATTEMPTS && delivery == Delivery::Repeatable =>
                     {
@@ -131,9 +140,9 @@ impl Router {
         }
     }
 
-    /// Where to try again, if that is safe and may help.
+    /// The node to retry on, or `None` if a retry would be unsafe or useless.
     fn next_node(&mut self, node: usize, failure: &Failure, delivery: Delivery) -> Option<usize> {
-        // In a failover any other node comes to know the slot's new owner.
+        // During a failover every other node learns the slot's new owner, so ask a random one.
         let another = self.is_cluster.then(|| fastrand::usize(..self.nodes.len()));
         match failure {
             Failure::Refused { code, detail } => match code.as_str() {
@@ -152,7 +161,7 @@ impl Router {
         }
     }
 
-    /// The reply to the last of the requests.
+    /// Sends the requests to one node in order, and returns the reply to the last.
     fn ask(
         &mut self,
         node: usize,

@@ -1,30 +1,32 @@
-//! Whole filters on their way to and from a server.
+//! Uploads and downloads whole filters, chunk by chunk.
 
 use anyhow::{Context, Result, anyhow, ensure};
 use redis::cluster_routing::Slot;
 use redis::{Value, cmd};
-use rustbloom::{Family, Filter};
+use rustbloom_core::Filter;
+use rustbloom_core::exhaustive::{AnyFamily, FilterFamily};
 
 use super::{Server, command, is_refusal};
+use crate::console::progress;
 use crate::interrupt::{self, Cleanup, uninterrupted};
-use crate::output::progress;
-use crate::targets::summary::family_of;
 
-/// A process that is killed outright leaves its draft behind for no longer than this.
+/// The expiry of a draft key, which removes it if the process is killed before it can clean up.
 const DRAFT_SECONDS: u64 = 3600;
 
-/// See "Native dumps" in `docs/formats.md`.
+/// Dump iterators from this value on address a `native2` filter's table. See "Native dumps" in
+/// `docs/formats.md`.
 const TABLE_ITERATORS_FROM: i64 = 1 << 46;
 
 /// A filter under a temporary name. It is deleted unless it is installed.
 pub struct DraftKey {
     name: String,
-    /// The key that it is for.
+    /// The key that the draft will replace.
     key: String,
     cleanup: Cleanup,
 }
 
-/// A name that begins as the key does, for ACLs, and lies in its cluster slot, for `RENAME`.
+/// Picks a temporary name for `key`. The name starts with `key`, so that the same ACL patterns
+/// match it, and hashes to the same cluster slot, as `RENAME` requires.
 pub fn draft_name(key: &str) -> String {
     let (slot, unique) = (Slot::for_key(key), fastrand::u64(..));
     let mut names = (0_u64..).map(|attempt| format!("{key}:loading:{unique:x}:{attempt}"));
@@ -37,7 +39,7 @@ impl Server {
         let draft = DraftKey { cleanup: self.cleanup(&name), name, key: key.into() };
         let progress = progress("pushing", Some(filter.stats().bytes));
         for (index, (iterator, chunk)) in filter.chunks().enumerate() {
-            let mut load = command(family_of(filter), "LOADCHUNK");
+            let mut load = command(FilterFamily::of(filter), "LOADCHUNK");
             load.arg(&draft.name).arg(iterator).arg(&*chunk);
             let loaded = match index {
                 0 => {
@@ -55,7 +57,7 @@ impl Server {
         self.query(&draft.key, cmd("EXPIRE").arg(&draft.name).arg(DRAFT_SECONDS))
     }
 
-    /// Clears the draft's expiry, and so makes sure that it is still there.
+    /// Clears the draft's expiry. Fails if the draft has been evicted or deleted.
     pub fn keep(&self, draft: &DraftKey) -> Result<()> {
         let is_there: bool = self.query_once(&draft.key, cmd("PERSIST").arg(&draft.name))?;
         if is_there { Ok(()) } else { Err(self.evicted(&draft.key)) }
@@ -81,16 +83,19 @@ impl Server {
         )
     }
 
-    /// One whole filter, though the key be written to or replaced meanwhile.
+    /// Downloads a consistent filter, even if the key is written to or replaced during the dump.
     pub fn download(&self, key: &str) -> Result<Filter> {
         let family = self.family(key)?;
         let (dumped, is_untouched) = self.watching(key, || self.dump(family, key))?;
         match dumped {
             _ if is_untouched == Some(true) => return dumped,
-            Err(error) if !error.is::<rustbloom::Error>() && !is_refusal(&error, "WRONGTYPE") => {
+            Err(error)
+                if !error.is::<rustbloom_core::Error>() && !is_refusal(&error, "WRONGTYPE") =>
+            {
                 return Err(error);
             }
-            // Mere adds do no harm, and a second dump shows them without burdening the server with a copy.
+            // If the key only received adds, the dump is still valid. A second dump can prove that,
+            // and unlike `COPY` it takes no memory on the server.
             Ok(first) if is_untouched.is_none() || only_gains_bits(&first) => {
                 if let Some(second) = self.dump(family, key).ok().filter(|it| covers(it, &first)) {
                     return Ok(second);
@@ -107,7 +112,8 @@ impl Server {
         })
     }
 
-    /// Also says whether the key was left alone meanwhile, if the user may `WATCH` it.
+    /// Runs `read` under `WATCH`. Also returns whether the key stayed unchanged meanwhile, or
+    /// `None` if the user is not allowed to watch it.
     fn watching<T>(&self, key: &str, read: impl FnOnce() -> T) -> Result<(T, Option<bool>)> {
         let detours = || interrupt::lock(&self.router).detours;
         let is_watched = self.query::<()>(key, cmd("WATCH").arg(key)).is_ok();
@@ -127,11 +133,13 @@ impl Server {
             ensure!(is_copied, "it no longer exists");
             self.expire(&draft)
         })?;
-        let family = self.key_type(&draft.name)?.1.ok_or_else(|| self.evicted(key))?;
+        let (_, Some(AnyFamily::Filter(family))) = self.key_type(&draft.name)? else {
+            return Err(self.evicted(key));
+        };
         self.dump(family, &draft.name).map_err(|error| self.explain_draft(key, error))
     }
 
-    fn dump(&self, family: Family, key: &str) -> Result<Filter> {
+    fn dump(&self, family: FilterFamily, key: &str) -> Result<Filter> {
         let (place, progress, mut iterator) = (self.place(key), progress("pulling", None), 0);
         let mut next_chunk = || {
             let chunk: Option<Vec<u8>>;
@@ -142,26 +150,35 @@ impl Server {
             progress.inc(chunk.as_ref().map_or(0, Vec::len) as u64);
             Ok(chunk.filter(|_| iterator != 0).map(|chunk| (iterator, chunk)))
         };
-        Filter::from_chunks(family, std::iter::from_fn(|| next_chunk().transpose())).map_err(
-            |error| if error.is::<rustbloom::Error>() { error.context(place) } else { error },
-        )
+        Filter::from_chunks(family.to_family(), std::iter::from_fn(|| next_chunk().transpose()))
+            .map_err(
+                |error| {
+                    if error.is::<rustbloom_core::Error>() { error.context(place) } else { error }
+                },
+            )
     }
 }
 
 fn only_gains_bits(filter: &Filter) -> bool {
-    family_of(filter) == Family::Bloom && filter.stats().window.is_none()
+    match FilterFamily::of(filter) {
+        FilterFamily::Bloom => filter.stats().window.is_none(),
+        FilterFamily::Cuckoo => false,
+    }
 }
 
-/// Whether `later` is `earlier`, or can have come from it by adds to a Bloom filter.
+/// True if `later` equals `earlier`, or could result from adding items to the Bloom filter
+/// `earlier`.
 fn covers(later: &Filter, earlier: &Filter) -> bool {
     let (now, before) = (later.stats(), earlier.stats());
     if !only_gains_bits(earlier) || now.layout != before.layout || now.items < before.items {
         return later.chunks().eq(earlier.chunks());
     }
-    // The first chunk is the header. Any but RedisBloom's has a stamp and an offset, its data, and a checksum.
+    // The first chunk is the header, and is skipped. In every layout but RedisBloom's, each other
+    // chunk has a stamp and an offset before its data, and a checksum after it.
     let (head, tail) = if now.layout == "redisbloom" { (0, 0) } else { (24, 8) };
     let mut chunks = later.chunks().skip(1);
-    // A `native2` table's entries move as it grows. The full layer before it identifies the filter.
+    // The entries of a `native2` table move as it grows, so they cannot be compared bit by bit. The
+    // full first layer, which is dumped before the table, is enough to identify the filter.
     earlier.chunks().skip(1).take_while(|&(iterator, _)| iterator < TABLE_ITERATORS_FROM).all(
         |(_, old)| {
             chunks.next().is_some_and(|(_, new)| {

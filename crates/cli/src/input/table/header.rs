@@ -9,34 +9,35 @@ use crate::input::Selection;
 use crate::input::lines::{Chunk, first_line, without_line_end};
 use crate::input::selection::Column;
 
-/// Where they fit equally well, the first is taken.
+/// The delimiters to try. If several fit equally well, the first wins.
 const DELIMITERS: [u8; 3] = *b",;\t";
 
-/// The header must lie within both.
+/// The header must lie within this many rows, and within `SAMPLE_BYTES`.
 const SAMPLE_ROWS: usize = 100;
 const SAMPLE_BYTES: usize = 1 << 20;
 
-/// How many names an error lists, and how much of each.
+/// Limits on the column names that an error lists: how many, and how many characters of each.
 const NAMES_SHOWN: usize = 100;
 const NAME_CHARS_SHOWN: usize = 60;
 
 pub struct Start<'t> {
     pub header: Option<&'t [u8]>,
-    /// Where the data begins.
+    /// The offset of the first row of data.
     pub offset: usize,
     pub delimiter: u8,
-    /// Of the item's column, from 0.
+    /// The index of the item's column, from 0.
     pub index: usize,
     pub width: usize,
-    /// Whether rows above the header look like data, as when the name was found in a cell.
+    /// True if rows above the header look like data. The column's name may then have matched an
+    /// ordinary cell.
     pub is_doubtful: bool,
 }
 
 struct Row<'t> {
     text: &'t [u8],
-    /// The offsets of its start and its end.
+    /// The offsets of the row's start and end in the chunk.
     span: (usize, usize),
-    /// Trimmed.
+    /// The cells, without the white space around them.
     cells: Vec<String>,
 }
 
@@ -45,7 +46,8 @@ impl Row<'_> {
         self.cells.iter().filter(|cell| !cell.is_empty()).count()
     }
 
-    /// Where the name stands as it is spelt, or else in any letter case.
+    /// The indexes of the cells that equal `name` exactly or, if there are none, in any letter
+    /// case.
     fn positions(&self, name: &str) -> Vec<usize> {
         let matching = |is_match: &dyn Fn(&str) -> bool| -> Vec<usize> {
             (0..self.cells.len()).filter(|&index| is_match(&self.cells[index])).collect()
@@ -55,7 +57,7 @@ impl Row<'_> {
     }
 }
 
-/// The first rows that are not empty, as one delimiter splits them.
+/// The first non-empty rows of a file, split at one candidate delimiter.
 struct Sample<'t> {
     delimiter: u8,
     rows: Vec<Row<'t>>,
@@ -64,7 +66,8 @@ struct Sample<'t> {
 impl<'t> Sample<'t> {
     fn new(chunk: Chunk<'t>, delimiter: u8, selection: &Selection) -> Self {
         let (mut parser, mut rows, mut start) = (Parser::new(delimiter), Vec::new(), 0);
-        // After an open quote a try reads to the end of the chunk, so failures are bounded too.
+        // After an unclosed quote, each attempt reads to the end of the chunk. So the number of
+        // failed attempts is limited too.
         let mut failures = 0;
         while rows.len().max(failures) < SAMPLE_ROWS && start < chunk.text.len().min(SAMPLE_BYTES) {
             let rest = Chunk { text: &chunk.text[start..], ..chunk };
@@ -83,7 +86,7 @@ impl<'t> Sample<'t> {
                         };
                         rows.extend((row.filled() > 0).then_some(row));
                     }
-                    // It may be a title, or show that this is the wrong delimiter.
+                    // The row may be a title, or this may be the wrong delimiter.
                     _ => failures += 1,
                 }
             }
@@ -99,12 +102,14 @@ impl<'t> Sample<'t> {
         widths.max_by_key(|&(width, rows)| (rows, width)).unwrap_or((1, 0))
     }
 
-    /// How many rows agree on a width, if that is more than one cell.
+    /// How well the delimiter fits: the number of rows that have the usual width, or 0 if that
+    /// width is one cell.
     fn fit(&self) -> usize {
         Some(self.usual_width()).filter(|&(width, _)| width > 1).map_or(0, |(_, rows)| rows)
     }
 
-    /// The first row that is no title. A title fills only the first cell, though it may be padded.
+    /// The first row that is not a title. A title has text in its first cell only, though empty
+    /// cells may follow.
     fn likely_header(&self) -> Option<&Row<'t>> {
         let is_title =
             |row: &Row<'_>| self.fit() > 0 && row.cells[1..].iter().all(String::is_empty);
@@ -119,7 +124,7 @@ impl<'t> Sample<'t> {
                 && row.filled() >= width.min(2)
                 && !row.text.starts_with(b"#")
         };
-        // Above a single column, a title looks like data.
+        // In a table of one column a title looks like data, so allow two such rows.
         let is_doubtful =
             self.rows.iter().filter(is_like_data).count() > if width == 1 { 2 } else { 0 };
         let (header, delimiter) = (header.map(|row| row.text), self.delimiter);
@@ -127,7 +132,8 @@ impl<'t> Sample<'t> {
     }
 }
 
-/// `None` asks for more text, or at the end means that the table is empty.
+/// Finds where the table starts. `None` means that more text is needed or, in the last chunk, that
+/// the table is empty.
 pub fn find<'t>(chunk: Chunk<'t>, selection: &Selection) -> Result<Option<Start<'t>>> {
     let delimiters = selection.delimiter.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref);
     let samples: Vec<_> = delimiters.iter().map(|&it| Sample::new(chunk, it, selection)).collect();
@@ -167,13 +173,15 @@ fn by_name<'t>(samples: &[Sample<'t>], name: &str) -> Result<Option<Start<'t>>> 
         candidates.filter(|(_, row)| !row.positions(name).is_empty()).collect();
     candidates.sort_by_key(|(_, row)| (row.span.0, Reverse(row.filled())));
     let Some(&first) = candidates.first() else { return Ok(None) };
-    // A title may hold the name too. Then a fuller row that holds it comes next.
+    // A title may contain the column's name too. So if the next row also has the name, and has more
+    // filled cells, that row is the header.
     let next_start = first.0.rows.iter().map(|row| row.span.0).find(|&it| it > first.1.span.0);
     let is_fuller = |(_, row): &&(_, &Row<'_>)| {
         Some(row.span.0) == next_start && row.filled() > first.1.filled()
     };
     let (mut sample, header) = *candidates.iter().find(is_fuller).unwrap_or(&first);
-    // A single column shows no delimiter. It may have been saved with one that leaves commas unquoted.
+    // A table of one column does not reveal its delimiter, and its cells may contain unquoted
+    // commas. Use the last candidate, the tab, which is the least likely to cut a cell.
     if header.cells.len() == 1 && samples.iter().all(|it| it.fit() == 0) {
         sample = samples.last().unwrap_or(sample);
     }
@@ -189,7 +197,7 @@ fn by_number<'s, 't>(
     number: usize,
     has_header: bool,
 ) -> Result<Option<Start<'t>>> {
-    // Cells often hold commas and semicolons, but hardly ever tabs.
+    // On a tie prefer tabs: cells often contain commas and semicolons, but hardly ever tabs.
     let tied: Vec<_> = samples.iter().filter(|it| it.fit() > 0 && it.fit() == best.fit()).collect();
     match tied.iter().find(|it| it.delimiter == b'\t') {
         Some(tabs) => best = tabs,

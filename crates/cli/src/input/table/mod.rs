@@ -1,4 +1,4 @@
-//! One column of a CSV or TSV file.
+//! Extracts one column from the rows of a CSV or TSV file.
 
 mod header;
 mod parser;
@@ -6,34 +6,37 @@ mod parser;
 use std::borrow::Cow;
 
 use anyhow::Result;
+use rustbloom_core::cpu::Positions;
 
 use super::Selection;
 use super::lines::{Chunk, first_line, without_line_end};
-use super::scan::Positions;
 pub use header::Start;
 use parser::Parser;
 
 pub struct Table<'s> {
     selection: &'s Selection,
     parser: Parser,
-    /// Of the item's column, from 0.
+    /// The index of the item's column, from 0.
     index: usize,
     /// The number of columns.
     width: usize,
 }
 
 pub struct Row<'t, 'c> {
-    /// With its line end.
+    /// The row's text, including its line end.
     pub text: &'t [u8],
     pub lines: u64,
-    /// `None` for an empty row or a comment. A row that ends too early has an empty cell.
+    /// The item's cell, or `None` for an empty row or a comment. If the row has too few cells, the
+    /// cell is empty.
     pub cell: Option<Cow<'c, [u8]>>,
-    /// Whether it has text beyond the last column, as when a cell with a delimiter was not quoted.
+    /// True if the row has text beyond the last column, as when a cell that contains the delimiter
+    /// was not quoted.
     pub is_too_wide: bool,
 }
 
 impl<'s> Table<'s> {
-    /// Finds the delimiter, the column and the start of the data. `None` asks for more text.
+    /// Finds the delimiter, the column and the start of the data. Returns `None` if more text is
+    /// needed.
     pub fn find<'t>(
         chunk: Chunk<'t>,
         selection: &'s Selection,
@@ -44,12 +47,12 @@ impl<'s> Table<'s> {
         }))
     }
 
-    /// The same table, for another thread.
+    /// A copy of this table with a fresh parser, for use on another thread.
     pub fn with_own_parser(&self) -> Self {
         Self { parser: Parser::new(self.parser.delimiter), ..*self }
     }
 
-    /// The chunk's first row, if it is all there.
+    /// Parses the chunk's first row. Returns `None` if the chunk does not hold a complete row.
     #[inline]
     pub fn row<'t: 'c, 'c>(&'c mut self, chunk: Chunk<'t>) -> Result<Option<Row<'t, 'c>>> {
         if chunk.text.is_empty() {
@@ -57,7 +60,7 @@ impl<'s> Table<'s> {
         }
         let simple = match self.before_comment(chunk.text) {
             None => self.simple_row(chunk.text),
-            // The mark may lie within quotes.
+            // The comment mark may be inside a quoted cell, which only the full parser can tell.
             Some(content) if content.contains(&b'"') => None,
             Some(content) => {
                 self.simple_row(content).map(|row| Row { text: first_line(chunk.text), ..row })
@@ -69,15 +72,16 @@ impl<'s> Table<'s> {
         }
     }
 
-    /// What precedes the comment mark, if the first line has one.
+    /// The text before the comment, if the first line has a comment.
     #[inline]
     fn before_comment<'t>(&self, text: &'t [u8]) -> Option<&'t [u8]> {
         let line = self.selection.comment.as_ref().map(|_| first_line(text))?;
         Some(self.selection.without_comment(line)).filter(|content| content.len() < line.len())
     }
 
-    /// Most rows are one line, with no quotes except around whole cells. Their cells are slices of
-    /// the text, which is several times faster than the parser's copying. `None` for any other row.
+    /// The fast path, for a row of one line whose only quotes enclose whole cells. Its cells are
+    /// slices of the text, which is several times faster than the full parser's copying. Returns
+    /// `None` for any other row.
     #[inline]
     fn simple_row<'t>(&self, text: &'t [u8]) -> Option<Row<'t, 't>> {
         let mut marks = Positions::new(text, [self.parser.delimiter, b'"', b'\n']);
@@ -121,7 +125,8 @@ impl<'s> Table<'s> {
         let Some(record) = self.parser.record(chunk)? else { return Ok(None) };
         let is_filled = |cell: &[u8]| !cell.trim_ascii().is_empty();
         let mut cell = record.cell(self.index);
-        // The parser joins a comment to the last cell. It can only follow the last quote.
+        // The parser knows no comments, and leaves one in the last cell. A real comment can only
+        // start after the row's last quote.
         if self.selection.comment.is_some() && self.index + 1 == record.len() {
             let line = without_line_end(record.text);
             let tail = &line[memchr::memrchr(b'"', line).unwrap_or(0)..];
@@ -141,7 +146,8 @@ impl<'s> Table<'s> {
     }
 }
 
-/// A cell of several lines is the same item whichever line ends its file was saved with.
+/// Converts CRLF to LF, so that a cell of several lines gives the same item whichever line ends the
+/// file was saved with.
 fn with_lf_line_ends(cell: &[u8]) -> Vec<u8> {
     let kept = (0..cell.len()).filter(|&at| !cell[at..].starts_with(b"\r\n"));
     kept.map(|at| cell[at]).collect()

@@ -1,11 +1,12 @@
-//! The `csv` crate's parser, run on text in memory so that a record's own bytes can be printed.
+//! Runs the `csv-core` parser on text in memory, so that each record's original bytes stay
+//! available for printing.
 
 use anyhow::{Result, bail, ensure};
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder, Terminator};
 
 use crate::input::lines::{Chunk, without_line_end};
 
-/// Bounds the memory that a line of delimiters takes.
+/// Limits the memory that a line made only of delimiters can take.
 const CELLS_MAX: usize = 1 << 20;
 
 pub struct Parser {
@@ -14,12 +15,13 @@ pub struct Parser {
     /// The record's cells without their quotes, laid end to end.
     bytes: Vec<u8>,
     ends: Vec<usize>,
-    /// How far the text, `bytes` and `ends` have got in a record that is not all there yet.
+    /// For an incomplete record: how much of the text has been read, and how much of `bytes` and
+    /// `ends` has been written.
     progress: (usize, usize, usize),
 }
 
 pub struct Record<'t, 'c> {
-    /// With its line end.
+    /// The record's text, including its line end.
     pub text: &'t [u8],
     pub lines: u64,
     bytes: &'c [u8],
@@ -31,7 +33,7 @@ impl<'c> Record<'_, 'c> {
         self.ends.len()
     }
 
-    /// Empty beyond the last.
+    /// The cell at `index`, or an empty cell if the record has too few.
     #[inline]
     pub fn cell(&self, index: usize) -> &'c [u8] {
         let Some(&end) = self.ends.get(index) else { return &[] };
@@ -43,8 +45,9 @@ impl<'c> Record<'_, 'c> {
         (0..self.len()).map(|index| self.cell(index))
     }
 
-    /// The parser forgives a stray quote, which then swallows every row up to the next one. So a
-    /// cell of several lines must stand in the text just as a CSV writer would have put it.
+    /// Detects a stray quote. The parser accepts one, and then joins every row up to the next quote
+    /// into one cell. So a cell of several lines is valid only if the text has it quoted and
+    /// escaped exactly as a CSV writer would write it.
     fn check_quoting(&self) -> Result<()> {
         let mut rest = without_line_end(self.text);
         for cell in self.cells().filter(|cell| cell.contains(&b'\n')) {
@@ -67,19 +70,21 @@ impl Parser {
         Self { delimiter, reader, bytes: vec![0; 1024], ends: vec![0; 64], progress: (0, 0, 0) }
     }
 
-    /// Forgets a record that was not all there.
+    /// Discards the state of an incomplete record.
     pub fn reset(&mut self) {
         self.reader.reset();
         self.progress = (0, 0, 0);
     }
 
-    /// The record at the start of the chunk, which is no empty line. After `None`, call it again
-    /// with a longer chunk from the same start.
+    /// Parses the record at the start of the chunk, which must not begin with an empty line.
+    /// Returns `None` if the record is incomplete: call again with a longer chunk that has the same
+    /// start.
     #[inline]
     pub fn record<'t>(&mut self, chunk: Chunk<'t>) -> Result<Option<Record<'t, '_>>> {
         let (mut read, mut written, mut cells) = std::mem::take(&mut self.progress);
         loop {
-            // The parser takes empty input for the end of the file.
+            // `csv-core` treats empty input as the end of the file, so pass it none before the last
+            // chunk.
             if read == chunk.text.len() && !chunk.is_last {
                 self.progress = (read, written, cells);
                 return Ok(None);

@@ -223,7 +223,6 @@ impl Scalable<Blocked> {
         Ok(Self { scheme, layers: vec![first], items: 0, expansion })
     }
 
-    #[cfg(feature = "module")]
     pub(super) fn describe_layers(&self) -> Vec<super::LayerInfo> {
         let describe = |layer: &Layer<Shape>| super::LayerInfo {
             bytes: layer.shape.bytes(),

@@ -102,7 +102,6 @@ impl Directory {
     }
 
     /// A large table is too much to defragment at once, so this stops and resumes between pieces.
-    #[cfg(feature = "module")]
     pub(super) fn defragment(&mut self, mover: &mut impl crate::base::heap::Defragmenter) {
         use crate::base::heap::HeapBlocks;
 

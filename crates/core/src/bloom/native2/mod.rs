@@ -11,7 +11,7 @@
 
 mod directory;
 mod format;
-#[cfg(all(test, feature = "module"))]
+#[cfg(test)]
 mod model_tests;
 mod overflow;
 mod page;
@@ -199,7 +199,6 @@ impl Native2 {
     }
 }
 
-#[cfg(feature = "module")]
 impl Native2 {
     pub(super) fn expansion(&self) -> Option<u32> {
         self.layers.expansion

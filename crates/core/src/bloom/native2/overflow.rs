@@ -7,7 +7,6 @@ use super::sizing::{DOUBLINGS_MAX, ITEMS_MAX, Shape};
 use super::table::Table;
 use crate::base::budget::{Budget, Unlimited};
 use crate::base::error::{Result, verify};
-#[cfg(feature = "module")]
 use crate::base::heap::{Defragmenter, HeapBlocks, Meter};
 use crate::bloom::scalable::COUNT_MAX;
 use crate::cpu::Portable;
@@ -214,7 +213,6 @@ impl Overflow {
     }
 
     /// `capacity` is the table's part of the filter's.
-    #[cfg(feature = "module")]
     pub(in crate::bloom) fn describe(&self, capacity: u64) -> Option<crate::bloom::LayerInfo> {
         self.table().map(|table| crate::bloom::LayerInfo {
             bytes: table.pages.table_bytes(),
@@ -228,7 +226,6 @@ impl Overflow {
     }
 }
 
-#[cfg(feature = "module")]
 impl HeapBlocks for Overflow {
     /// By the table's running total, since visiting its pages would take milliseconds.
     fn measure(&self, meter: &mut impl Meter) {

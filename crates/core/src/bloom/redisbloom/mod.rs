@@ -245,7 +245,6 @@ impl Scalable<DoubleHashed> {
         Ok((Shape { rate, bits_per_item, hashes, bits, log2, modulus }, capacity))
     }
 
-    #[cfg(feature = "module")]
     pub(super) fn describe_layers(&self) -> Vec<super::LayerInfo> {
         let describe = |layer: &Layer<Shape>| super::LayerInfo {
             bytes: layer.bits.len() as u64,

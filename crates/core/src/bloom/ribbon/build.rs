@@ -37,9 +37,9 @@ const UNEVEN: Error = Error::Invalid("the items' hashes are too alike; choose an
 /// Everything but the items that decides a static filter's bytes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct StaticSpec {
-    pub(crate) rate: f64,
-    pub(crate) non_scaling: bool,
-    pub(crate) seed: u64,
+    pub rate: f64,
+    pub non_scaling: bool,
+    pub seed: u64,
 }
 
 impl StaticSpec {
@@ -72,7 +72,7 @@ fn segments_for(items: u64) -> u64 {
     ((items + SEGMENT_ITEMS / 2) / SEGMENT_ITEMS).max(1)
 }
 
-pub(crate) struct StaticBuilder {
+pub struct StaticBuilder {
     spec: StaticSpec,
     hashes: Spill,
 }
@@ -94,12 +94,12 @@ impl StaticBuilder {
     }
 
     #[inline]
-    pub(crate) fn insert(&mut self, item: &[u8]) -> io::Result<()> {
+    pub fn insert(&mut self, item: &[u8]) -> io::Result<()> {
         let ItemHash { high, low } = ItemHash::of(item, self.spec.seed);
         self.hashes.push(u128::from(high) << 64 | u128::from(low))
     }
 
-    pub(crate) fn build(self) -> io::Result<Bloom> {
+    pub fn build(self) -> io::Result<Bloom> {
         let (shape, parts) = solve_all(&self.spec, self.hashes.sorted())?;
         let filter = assemble(self.spec, shape, parts).map_err(io_error)?;
         Ok(Bloom(Variant::Static(filter.into())))

@@ -205,7 +205,6 @@ impl Static {
         self.overflow.steps(self.reserved_capacity(), EXPANSION).1
     }
 
-    #[cfg(feature = "module")]
     pub(super) fn describe_layers(&self) -> Vec<super::LayerInfo> {
         let ribbon = super::LayerInfo {
             bytes: self.ribbon.bytes(),

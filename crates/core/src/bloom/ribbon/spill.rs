@@ -1,11 +1,12 @@
 //! More hashes than fit in memory: sorted runs in a temporary file, read back by their first byte.
 
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use rayon::prelude::*;
+
+use crate::base::spill_file::SpillFile;
 
 pub(super) const PARTITIONS: usize = 256;
 
@@ -18,9 +19,6 @@ const RUN_HASHES: usize = 256 << 10;
 /// With shorter runs, their indexes would take more memory than the buffers.
 const RUN_HASHES_MIN: usize = 4 << 10;
 
-/// It is made on first use.
-type SharedFile = Arc<Mutex<Option<File>>>;
-
 struct Run {
     offset: u64,
     /// Where each partition starts in the run, and where the last ends.
@@ -31,7 +29,7 @@ pub(super) struct Spill {
     buffer: Vec<u128>,
     buffer_len_max: usize,
     runs: Vec<Run>,
-    file: SharedFile,
+    file: Arc<SpillFile>,
 }
 
 fn partition_start(sorted: &[u128], partition: usize) -> usize {
@@ -48,7 +46,7 @@ fn sorted_distinct(mut hashes: Vec<u128>) -> Vec<u128> {
 impl Spill {
     /// So many, which share one file and the memory of one.
     pub(super) fn sharing(count: usize) -> impl Iterator<Item = Self> {
-        let file = SharedFile::default();
+        let file = Arc::<SpillFile>::default();
         (0..count).map(move |_| Self {
             buffer: Vec::new(),
             buffer_len_max: (BUFFERED_HASHES / count).max(RUN_HASHES_MIN),
@@ -75,10 +73,9 @@ impl Spill {
             hashes.dedup();
             let starts =
                 std::array::from_fn(|partition| partition_start(&hashes, partition) as u32);
-            with_file(&self.file, |file| {
-                let offset = file.seek(SeekFrom::End(0))?;
-                file.write_all(bytemuck::cast_slice(&hashes)).map(|()| Run { offset, starts })
-            })
+            let bytes: &[u8] = bytemuck::cast_slice(&hashes);
+            let offset = self.file.reserve(bytes.len());
+            self.file.write_at(offset, bytes).map(|()| Run { offset, starts })
         };
         let runs: io::Result<Vec<Run>> =
             self.buffer.par_chunks_mut(RUN_HASHES).map(write).collect();
@@ -115,26 +112,11 @@ impl Sorted {
             let (start, end, len) =
                 (starts[partitions.start], starts[partitions.end], hashes.len());
             hashes.resize(len + (end - start) as usize, 0);
-            with_file(file, |file| {
-                file.seek(SeekFrom::Start(offset + 16 * u64::from(start)))?;
-                file.read_exact(bytemuck::cast_slice_mut(&mut hashes[len..]))
-            })?;
+            let bytes = bytemuck::cast_slice_mut(&mut hashes[len..]);
+            file.read_at(offset + 16 * u64::from(start), bytes)?;
         }
         Ok(sorted_distinct(hashes))
     }
-}
-
-fn with_file<T>(
-    shared: &SharedFile,
-    job: impl FnOnce(&mut File) -> io::Result<T>,
-) -> io::Result<T> {
-    let done = match &mut *shared.lock().unwrap_or_else(PoisonError::into_inner) {
-        Some(file) => job(file),
-        missing => tempfile::tempfile().and_then(|file| job(missing.insert(file))),
-    };
-    done.map_err(|error| {
-        io::Error::new(error.kind(), format!("cannot use a temporary file in TMPDIR: {error}"))
-    })
 }
 
 #[cfg(test)]

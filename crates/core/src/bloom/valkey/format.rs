@@ -221,7 +221,6 @@ impl Scalable<SipHashed> {
     }
 }
 
-#[cfg(feature = "module")]
 impl Scalable<SipHashed> {
     pub(in crate::bloom) fn from_blob(blob: &[u8], budget: &dyn Budget) -> Result<Self> {
         let mut packed = Packed(blob);

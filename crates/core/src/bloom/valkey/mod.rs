@@ -24,14 +24,12 @@ use crate::hash::range::Modulus;
 use crate::hash::sip;
 use crate::storage::next_history;
 pub(super) use format::TAG;
-#[cfg(feature = "module")]
-pub(crate) use sizing::{Bound, Chain, DEGRADES, RATE_FLOOR};
+pub use sizing::{Bound, Chain, DEGRADES, RATE_FLOOR};
 
-pub(crate) type Seed = [u8; 32];
+pub type Seed = [u8; 32];
 
 /// valkey-bloom's seed under `bloom-use-random-seed no`.
-pub(crate) const FIXED_SEED: Seed =
-    *b"\x59\x0f\xf5\x22\xea\x78\x11\xda\xa7\x14\xd8\x09\x3b\x3e\x7b\xd9\
+pub const FIXED_SEED: Seed = *b"\x59\x0f\xf5\x22\xea\x78\x11\xda\xa7\x14\xd8\x09\x3b\x3e\x7b\xd9\
     \x1d\x89\x8a\x73\x3e\x98\x88\x87\x30\x7f\x97\xcd\x28\x07\x33\x83";
 
 /// The largest prime of 64 bits.
@@ -210,7 +208,6 @@ impl Scalable<SipHashed> {
     }
 }
 
-#[cfg(feature = "module")]
 impl Scalable<SipHashed> {
     /// What it was made with.
     pub(super) fn parameters(&self) -> (Chain, Seed) {

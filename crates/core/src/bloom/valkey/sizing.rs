@@ -12,9 +12,9 @@ pub(super) const OVERHEAD_BYTES: (u64, u64) = (48, 208);
 pub(super) const LAYERS_MAX: usize = 1 << 20;
 
 /// A layer's rate must be above this.
-pub(crate) const RATE_FLOOR: f64 = f64::MIN_POSITIVE;
+pub const RATE_FLOOR: f64 = f64::MIN_POSITIVE;
 
-pub(crate) const DEGRADES: Error = Error::Invalid("false positive degrades to 0 on scale out");
+pub const DEGRADES: Error = Error::Invalid("false positive degrades to 0 on scale out");
 
 /// A pointer for each layer, in a list that doubles from 4.
 pub(super) fn list_bytes(layers: usize) -> u64 {
@@ -44,29 +44,26 @@ pub(super) fn check_growth(capacity: u64, rate: f64) -> Result<()> {
 }
 
 /// The parameters that decide the sizes of all layers.
-#[cfg(feature = "module")]
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Chain {
+pub struct Chain {
     /// Of the first layer.
-    pub(crate) capacity: u64,
-    pub(crate) rate: f64,
-    pub(crate) ratio: f64,
+    pub capacity: u64,
+    pub rate: f64,
+    pub ratio: f64,
     /// `None` if the filter must not grow.
-    pub(crate) expansion: Option<u32>,
+    pub expansion: Option<u32>,
 }
 
 /// What ends a filter's growth.
-#[cfg(feature = "module")]
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Bound {
+pub enum Bound {
     Rate,
     Memory,
 }
 
-#[cfg(feature = "module")]
 impl Chain {
     /// The items that it can take within a size of `limit`. It stops counting at `enough`.
-    pub(crate) fn reach(&self, limit: u64, enough: u64) -> (u64, Bound) {
+    pub fn reach(&self, limit: u64, enough: u64) -> (u64, Bound) {
         let (mut items, mut capacity, mut arrays) = (0_u64, self.capacity, 0_u64);
         for index in 0..LAYERS_MAX {
             let rate = self.rate * crate::base::math::power(self.ratio, index as u64);

@@ -305,7 +305,6 @@ impl Window {
         self.tables.len() as u64
     }
 
-    #[cfg(feature = "module")]
     pub(super) fn describe_layers(&self) -> Vec<super::LayerInfo> {
         let describe = |table: &Table| super::LayerInfo {
             bytes: table.bytes(),

@@ -190,7 +190,6 @@ impl Tables for NativeTables {
         self.tables.len()
     }
 
-    #[cfg(feature = "module")]
     fn first_buckets(&self) -> u64 {
         self.tables[0].hashing.buckets()
     }

@@ -9,7 +9,7 @@ use crate::cuckoo::scalable::{Scalable, Tables};
 use crate::parts::growth::LAYERS_MAX;
 use crate::storage::{ArraySource, Dump, Packed, Sink, Source, narrow};
 
-pub(crate) const HEADER_BYTES: usize = 38;
+pub const HEADER_BYTES: usize = 38;
 
 /// Bucket size, iterations and expansion before version 4 stored them.
 const OLD_SETTINGS: [u64; 3] = [2, 20, 1];

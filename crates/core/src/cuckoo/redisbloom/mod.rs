@@ -11,8 +11,7 @@
 
 mod format;
 
-#[cfg(feature = "module")]
-pub(crate) use format::HEADER_BYTES;
+pub use format::HEADER_BYTES;
 
 use super::scalable::Tables;
 use super::{PREFETCH_FROM_BYTES, Settings, Spec};
@@ -178,7 +177,6 @@ impl Tables for RedisBloomTables {
         self.tables.len()
     }
 
-    #[cfg(feature = "module")]
     fn first_buckets(&self) -> u64 {
         self.buckets
     }

@@ -13,4 +13,4 @@ pub(crate) use partial_key::{BaseHash, Candidates, PartialKey};
 pub(crate) use slots::{Slots, WIDTH_MAX};
 
 /// Lower rates would leave later tables no room for wider fingerprints.
-pub(crate) const RATE_MIN: f64 = 1e-12;
+pub const RATE_MIN: f64 = 1e-12;

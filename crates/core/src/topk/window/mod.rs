@@ -29,7 +29,7 @@ const STEPS_ON_ADVANCE: usize = 4096;
 const STEPS_ON_ADD: usize = 16;
 
 #[derive(Clone)]
-pub(crate) struct Windowed {
+pub struct Windowed {
     pub(super) clock: SliceClock,
     pub(super) keeper: Keeper,
     pub(super) cells: Sliced<8>,
@@ -104,7 +104,6 @@ impl Windowed {
         Located { item, columns, fingerprint }
     }
 
-    #[cfg(feature = "module")]
     pub(super) fn increment_each<'a>(
         &mut self,
         items: impl Iterator<Item = (&'a [u8], u32)>,
@@ -297,7 +296,6 @@ impl Windowed {
     }
 
     /// Does it hold the item's name?
-    #[cfg(feature = "module")]
     pub(super) fn knows(&self, item: &[u8]) -> bool {
         self.candidates.find(item, hash32(item, FINGERPRINT_SEED)).is_some()
     }

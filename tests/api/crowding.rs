@@ -2,11 +2,9 @@
 //!
 //! Never rewrite the golden files: a new format gets a new version and a new folder.
 
-mod common;
-
 use std::time::Duration;
 
-use common::{ABSENT, assert_rate, time, url};
+use crate::common::{ABSENT, assert_rate, time, url};
 use rustbloom::{BloomFilter, BloomOptions, CuckooFilter, Filter, Layout, StaticOptions};
 use xxhash_rust::xxh3::xxh3_128;
 

@@ -1,10 +1,8 @@
 //! A Top-K at the default sizes finds the most frequent items in whatever order they come.
 
-mod common;
-
 use std::time::Duration;
 
-use common::{time, zipf_ranks};
+use crate::common::{time, zipf_ranks};
 use rustbloom::TopK;
 
 const EVENTS: usize = 600_000;

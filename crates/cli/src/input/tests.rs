@@ -1,0 +1,145 @@
+//! From text and options to items, with the text arriving in pieces of every small size.
+
+use std::io::{self, Read};
+use std::sync::Mutex;
+
+use anyhow::Result;
+use clap::Parser;
+
+use super::reading::Reading;
+use super::{Batch, Selection, Turn};
+
+#[derive(Parser)]
+struct Options {
+    #[command(flatten)]
+    selection: Selection,
+}
+
+fn parse(options: &str) -> Result<Selection, clap::Error> {
+    let words = ["rustbloom"].into_iter().chain(options.split_whitespace());
+    Options::try_parse_from(words).map(|it| it.selection)
+}
+
+/// A pipe that delivers at most `piece_len` bytes to each read.
+struct Pipe<'a> {
+    text: &'a [u8],
+    piece_len: usize,
+}
+
+impl Read for Pipe<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = buffer.len().min(self.piece_len);
+        self.text.read(&mut buffer[..len])
+    }
+}
+
+#[derive(Debug, PartialEq)]
+struct Outcome {
+    items: Vec<String>,
+    warnings: Vec<String>,
+}
+
+fn read(options: &str, text: &str, piece_len: usize) -> Result<Outcome> {
+    let selection = &parse(options)?;
+    let items = Mutex::new(Vec::new());
+    let job = |batch: &Batch<'_>, turn: &mut Turn<'_>| {
+        turn.in_order(&items, |items| {
+            items.extend(batch.items.iter().map(|it| String::from_utf8_lossy(it).into_owned()));
+            Ok(())
+        })
+    };
+    let reading = Reading { name: "text", selection, advisor: None, stop: None.into(), job: &job };
+    let (_, faults) = reading.run(Box::new(Pipe { text: text.as_bytes(), piece_len }), 1)?;
+    Ok(Outcome { items: items.into_inner()?, warnings: faults.complaints(selection).collect() })
+}
+
+#[track_caller]
+fn assert_items(options: &str, text: &str, expected: &[&str]) {
+    for text in [text, text.trim_end_matches('\n'), &text.replace('\n', "\r\n")] {
+        for piece_len in 1..=text.len() {
+            let outcome = read(options, text, piece_len).unwrap();
+            assert_eq!(outcome.items, expected, "{text:?} in pieces of {piece_len}");
+            assert_eq!(outcome.warnings, [""; 0], "{text:?} in pieces of {piece_len}");
+        }
+    }
+}
+
+#[track_caller]
+fn assert_refused(options: &str, text: &str, cause: &str) {
+    let message = format!("{:#}", read(options, text, usize::MAX).unwrap_err());
+    assert!(message.contains(cause), "{message}");
+}
+
+#[test]
+fn a_line_is_an_item_unless_it_is_empty() {
+    let long = "x".repeat(70);
+    assert_items("", &format!("a\n\n b \n{long}\nc\n"), &["a", " b ", &long, "c"]);
+    assert_items("--trim --lowercase", &format!(" A\n\n{long} \nÉ\n"), &["a", &long, "é"]);
+}
+
+#[test]
+fn fields_are_split_at_blanks_or_at_the_delimiter() {
+    assert_items("--field 2", "a b\n  c \t d e\n", &["b", "d"]);
+    assert_items("--field 3 --delimiter :", "a::b c\n\"d:e:f\"\n", &["b c", "f\""]);
+    assert_items("--field 2 --delimiter tab", "a b\tc\n", &["c"]);
+}
+
+#[test]
+fn a_comment_starts_a_line_or_follows_a_blank() {
+    assert_items("--comment #", "# a\n  # b\nc # d\ne/#f\n", &["c", "e/#f"]);
+    assert_items("--comment # --column b", "# x\na,b\n1,2 # y\n3,\"4 # 5\" # z\n", &["2", "4 # 5"]);
+}
+
+#[test]
+fn a_column_is_found_by_name_under_a_title_with_any_delimiter() {
+    for delimiter in [",", ";", "\t"] {
+        let text = "Report\n\nid, URL \n1,a\n,\n2,b\n".replace(',', delimiter);
+        assert_items("--column url", &text, &["a", "b"]);
+    }
+}
+
+#[test]
+fn a_column_is_found_by_number() {
+    assert_items("--column 2", "a;b\nc;d\n", &["b", "d"]);
+    assert_items("--column 2 --header", "a;b\nc;d\n", &["d"]);
+}
+
+#[test]
+fn quoted_cells_keep_delimiters_quotes_and_line_ends() {
+    let text = "a,b\n1,\"x,y\"\n2,\"say \"\"z\"\"\"\n\"3\n4\",\"p\nq\"\n5,6\"\n";
+    assert_items("--column b", text, &["x,y", "say \"z\"", "p\nq", "6\""]);
+}
+
+#[test]
+fn faulty_records_are_counted_and_the_first_line_is_named() {
+    let outcome = read("--column b", "a,b\n\"1\n2\",x\n3\n4,y,z\n5,\n", usize::MAX).unwrap();
+    assert_eq!(outcome.items, ["x", "y"]);
+    let [lacking, too_wide] = &outcome.warnings[..] else { panic!("{outcome:?}") };
+    assert!(lacking.starts_with("2 records, the first on line 4, have no item"), "{lacking}");
+    assert!(too_wide.starts_with("1 record, on line 5, has more cells"), "{too_wide}");
+}
+
+#[test]
+fn ambiguous_or_broken_text_is_refused_with_its_cause() {
+    assert_refused("--column c", "a,b\n1,2\n", "its columns are \"a\", \"b\"");
+    assert_refused("--column a", "a,a\n1,2\n", "several columns");
+    assert_refused("--column 1", "a,b;c\nd,e;f\n", "give --delimiter");
+    assert_refused("--column b", "a,b\n1,\"x\n2,y\n", "line 2: a quote is not closed");
+    assert_refused("--json-field a", "{\"a\":1}\n\ntext\n", "line 3 is not a JSON object");
+    assert_refused("", "a\0b\0\n\0", "UTF-16");
+}
+
+#[test]
+fn options_that_make_no_sense_are_refused() {
+    for options in [
+        "--column 0",
+        "--field 0",
+        "--field 1 --column 1",
+        "--header",
+        "--delimiter ,",
+        "--field 1 --delimiter ab",
+        "--field 1 --delimiter é",
+    ] {
+        assert!(parse(options).is_err(), "{options}");
+    }
+}

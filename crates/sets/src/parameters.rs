@@ -1,0 +1,100 @@
+//! The parameters of a filter that is about to be created.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use rustbloom_core::exhaustive::FilterFamily;
+use rustbloom_core::{BloomFilter, BloomOptions, CuckooOptions, Filter, Layout, StaticOptions};
+
+#[derive(Clone, Copy)]
+pub enum LayoutName {
+    Native,
+    Native1,
+    Native2,
+}
+
+impl LayoutName {
+    pub const ALL: [Self; 3] = [Self::Native, Self::Native1, Self::Native2];
+
+    /// The layout's name in `BF.RESERVE … LAYOUT` and in `--layout`.
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Native => "native",
+            Self::Native1 => "native1",
+            Self::Native2 => "native2",
+        }
+    }
+
+    /// The library's name for the layout, and its format version.
+    pub fn version(self) -> (Layout, u8) {
+        match self {
+            Self::Native1 => (Layout::Native1, 1),
+            Self::Native | Self::Native2 => (Layout::Native2, 2),
+        }
+    }
+}
+
+/// All the settings of one new filter.
+#[derive(Clone, Copy)]
+pub struct Parameters {
+    pub family: FilterFamily,
+    pub error_rate: f64,
+    pub capacity: u64,
+    pub nonscaling: bool,
+    pub window: Option<Duration>,
+    pub seed: Option<u64>,
+    pub layout: Option<LayoutName>,
+}
+
+impl Parameters {
+    /// The parameters for one of `shards` shards. Items spread unevenly, so its capacity is an
+    /// equal share plus four standard deviations.
+    pub fn for_shard(self, shards: Option<u32>) -> Self {
+        let Some(count) = shards.filter(|&count| count > 1) else { return self };
+        let share = self.capacity.div_ceil(count.into());
+        Self { capacity: share + 4 * share.isqrt() + 4, ..self }
+    }
+
+    pub fn expansion(&self) -> u32 {
+        if self.nonscaling { 0 } else { 2 }
+    }
+
+    fn bloom_options(&self) -> BloomOptions {
+        let options = BloomOptions::new(self.capacity, self.error_rate);
+        let options = options.expansion(self.expansion()).seed(self.seed.unwrap_or(0));
+        let options = self.layout.map_or(options, |it| options.layout(it.version().0));
+        self.window.map_or(options, |window| options.window(window))
+    }
+
+    fn cuckoo_options(&self) -> CuckooOptions {
+        CuckooOptions::new(self.capacity, self.error_rate).seed(self.seed.unwrap_or(0))
+    }
+
+    pub fn static_options(&self) -> StaticOptions {
+        StaticOptions::new(self.error_rate).nonscaling(self.nonscaling).seed(self.seed.unwrap_or(0))
+    }
+
+    pub fn bytes(&self) -> Result<u64> {
+        Ok(match self.family {
+            FilterFamily::Bloom => self.bloom_options().bytes()?,
+            FilterFamily::Cuckoo => self.cuckoo_options().bytes()?,
+        })
+    }
+
+    pub fn build_bloom(&self) -> Result<BloomFilter> {
+        Ok(self.bloom_options().build()?)
+    }
+
+    pub fn build(&self) -> Result<Filter> {
+        Ok(match self.family {
+            FilterFamily::Bloom => Filter::Bloom(self.build_bloom()?),
+            FilterFamily::Cuckoo => Filter::Cuckoo(self.cuckoo_options().build()?),
+        })
+    }
+}
+
+/// Formats a rate, with an exponent if it is very small. A server parses the text back to exactly
+/// the same number.
+pub fn show_rate(rate: f64) -> String {
+    if rate < 1e-6 { format!("{rate:e}") } else { rate.to_string() }
+}

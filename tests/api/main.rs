@@ -1,0 +1,16 @@
+//! The tests of the public API. They are one program, so that the library's generic code is
+//! compiled and linked once.
+
+mod bloom;
+mod common;
+mod crowding;
+mod cuckoo;
+mod files;
+mod library;
+mod sketch_files;
+mod sketches;
+mod static_filter;
+mod tdigest;
+mod topk_recall;
+mod window;
+mod windowed_sketches;
