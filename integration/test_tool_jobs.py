@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness.server import wait_for
-from support import TOOL, fields, linux_only, tool, urls
+from support import FULL, TOOL, fields, linux_only, tool, urls
 from tool_support import (
     EXACT,
     LINES,
@@ -57,6 +57,26 @@ def test_dedupe_forgets_a_window_after_printing_however_often_a_line_recurs(wher
     assert tool(*dedupe, stdin=b"a\n") == b"a\n"
     wait_for(lambda: tool(*dedupe, stdin=b"a\n") == b"a\n", "the line to be forgotten")
     assert time.time() - began >= 1
+
+
+def test_a_job_that_runs_as_often_as_revisit_says_gets_every_line_each_time(where):
+    period, page = 8 if FULL else 2, lines(urls(100))
+    dedupe = ["dedupe", "--state", "s", *where, "--revisit", f"{period}s", "--capacity", 1000]
+    for run in range(4 if FULL else 2):
+        # The run before may take the last sixteenth of the period.
+        time.sleep(period * 15 / 16 if run else 0)
+        assert tool(*dedupe, stdin=page) == page
+
+
+def test_revisit_refuses_a_state_that_would_hold_lines_back(where):
+    weekly = ["dedupe", *where, "--capacity", 10, "--revisit", "7d", "--state"]
+    assert tool(*weekly, "s", stdin=b"a\n") + tool(*weekly, "s", stdin=b"a\n") == b"a\n"
+    assert json.loads(tool("info", "s", *where, "--json"))["window"] == 453_600
+    for state, options in {"no window": [], "a window of 604800 s": ["--window", "7d"]}.items():
+        tool("dedupe", *where, "--capacity", 10, "--state", state, *options, stdin=b"a\n")
+        assert f"has {state}, and --revisit" in failure(*weekly, state, stdin=b"b\n")
+    assert "at least 2s" in failure("dedupe", "--revisit", "1s")
+    assert "cannot be used with" in failure("dedupe", "--revisit", "7d", "--window", "7d")
 
 
 def test_dedupe_forgets_within_one_run():

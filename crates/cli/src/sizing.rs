@@ -51,6 +51,18 @@ pub fn seed_parser() -> clap::builder::RangedU64ValueParser {
     clap::value_parser!(u64).range(..=i64::MAX as u64)
 }
 
+/// Parses `--revisit`, which must leave room for the shortest window.
+pub fn revisit(text: &str) -> Result<Duration, &'static str> {
+    let revisit = amounts::duration(text)?;
+    (revisit.as_secs() >= 2).then_some(revisit).ok_or("expected a time of at least 2s")
+}
+
+/// Three quarters of `revisit`, in whole seconds. An item lasts up to 1.25 windows, so it is gone
+/// after 15/16 of `revisit`. The rest is slack for a job that starts late or runs slowly.
+pub fn window_for_revisit(revisit: Duration) -> Duration {
+    Duration::from_secs((revisit * 3 / 4).as_secs())
+}
+
 impl Sizing {
     /// The capacity that was given, or else the number of items in the input.
     pub fn capacity_for(&self, input: &Input) -> Result<u64> {

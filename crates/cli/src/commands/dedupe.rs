@@ -14,7 +14,9 @@ use super::printer::Printer;
 use crate::amounts;
 use crate::exact::{Table, chosen};
 use crate::input::{Input, Selection, Warnings};
-use crate::sizing::{PIPE_CAPACITY, Sizing, layout_parser, seed_parser};
+use crate::sizing::{
+    PIPE_CAPACITY, Sizing, layout_parser, revisit, seed_parser, window_for_revisit,
+};
 use crate::target::{Location, Target};
 
 const ERROR_RATE_DEFAULT: f64 = 1e-6;
@@ -29,6 +31,9 @@ pub struct Args {
     /// Forget a line this long after it was printed, or up to a quarter later, such as 7d
     #[arg(long, value_name = "TIME", value_parser = amounts::window)]
     window: Option<Duration>,
+    /// For a job that runs this often: a line is due again by then, and not before three quarters of it
+    #[arg(long, value_name = "TIME", value_parser = revisit, conflicts_with = "window")]
+    revisit: Option<Duration>,
     /// The share of new lines that may be lost [default: 0.000001]
     #[arg(long, value_name = "RATE", value_parser = amounts::rate)]
     error: Option<f64>,
@@ -48,7 +53,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let Args { error, capacity, window, seed, layout, ref location, .. } = *args;
+    let Args { error, capacity, seed, layout, ref location, .. } = *args;
+    let window = args.revisit.map(window_for_revisit).or(args.window);
     let sizing = Sizing { error, capacity, nonscaling: false, window, seed, layout };
     let input = Input::for_printing(&args.files, &args.selection)?;
     if let Some(state) = &args.state {
@@ -83,7 +89,11 @@ fn with_state(mut input: Input, name: &Path, sizing: &Sizing, args: &Args) -> Re
         location: &args.location,
         normalization: args.selection.normalization.get(),
     };
-    let set = target.open_or_create(sizing, parameters)?;
+    // A state that does not meet --revisit gets an error below, not a warning about --window.
+    let set = target.open_or_create(&Sizing { window: args.window, ..*sizing }, parameters)?;
+    if let Some(revisit) = args.revisit {
+        ensure_revisit(set.as_ref(), name, revisit)?;
+    }
     input.normalize(set.shape().normalization);
 
     // A signal is the only end of `tail -f | rustbloom dedupe`, so a file is saved then too.
@@ -99,6 +109,20 @@ fn with_state(mut input: Input, name: &Path, sizing: &Sizing, args: &Args) -> Re
         on_signal.into_iter().for_each(Cleanup::cancel);
         printed.and_then(|()| interrupt::lock(&set).save())
     })
+}
+
+/// A state keeps the window that it was created with, so lines would come due at the wrong time.
+fn ensure_revisit(set: &dyn Set, name: &Path, revisit: Duration) -> Result<()> {
+    let window = set.summary()?.window;
+    let needed = window_for_revisit(revisit);
+    ensure!(
+        window == Some(needed),
+        "{} has {}, and --revisit needs one of {} s: delete it, or name another --state",
+        name.display(),
+        window.map_or("no window".into(), |it| format!("a window of {} s", it.as_secs())),
+        needed.as_secs()
+    );
+    Ok(())
 }
 
 /// In this order, so that no line is ever marked and not printed.
