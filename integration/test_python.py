@@ -2,19 +2,26 @@
 
 import asyncio
 import contextlib
+import functools
+import multiprocessing
+import pickle
 import random
 import sys
 import threading
 import unicodedata
+import uuid
+from concurrent.futures import ProcessPoolExecutor
 from datetime import timedelta
 
 import numpy as np
+import pandas as pd
 import pytest
 import redis
 import redis.asyncio
 
 import rustbloom
 import rustbloom.asyncio
+from python_support import Awaited
 from rustbloom import Error, Filter, NotFound
 from support import fields, tool, urls
 from tool_support import (  # noqa: F401
@@ -33,16 +40,6 @@ AWKWARD = [
     *(b"\xef\xbb\xbfa", b"a", b"", b"\n", b"\r", b"\r\n", b"a\r", b"a\n", b"a\nb", b"b\r\nc"),
     *(b"\xff\xfea\0", b"\0", b" a", "é".encode(), b"\xe9", b"0", b"1"),
 ]
-
-
-class Awaited:
-    """Calls an object of `rustbloom.asyncio` as if it were a blocking one."""
-
-    def __init__(self, runner, inner):
-        self.runner, self.inner = runner, inner
-
-    def __getattr__(self, name):
-        return lambda *args, **options: self.runner.run(getattr(self.inner, name)(*args, **options))
 
 
 @pytest.fixture(
@@ -157,6 +154,83 @@ def test_any_bytes_are_the_items_that_single_commands_mean(start, load):
     assert server("BF.CARD", "k") == len(known)
 
 
+@pytest.mark.parametrize("options", [{}, {"shards": 3}, {"cuckoo": True}])
+def test_integers_uuids_and_columns_are_their_usual_text(client, options):
+    seen, name = Filter(client, "k"), uuid.UUID(int=0xABC)
+    seen.create(100, 1e-9, **options)
+    for items, texts in [
+        ([0, -1, 2**64], ["0", "-1", "18446744073709551616"]),
+        ([0, "", 1, "a\n", name], ["0", "", "1", "a\n", "00000000-0000-0000-0000-000000000abc"]),
+        (np.array([0, 2**64 - 1], np.uint64), ["0", "18446744073709551615"]),
+        (np.arange(-1, 2, dtype=np.int8), ["-1", "0", "1"]),
+        (np.array(["é", "", "bc"]), ["é", "", "bc"]),
+        (np.array([b"a", b"bc"]), ["a", "bc"]),
+        (pd.Series([7, 0], dtype="Int64"), ["7", "0"]),
+        (pd.DataFrame({"path": ["/a", "/b"]})["path"], ["/a", "/b"]),
+    ]:
+        seen.reset()
+        assert seen.add_many(items) == [True] * len(texts)
+        assert seen.contains_many(texts) == seen.contains_many(items) == [True] * len(texts)
+        assert seen.stats().items == len(texts)
+
+
+def test_an_integer_is_the_item_that_redis_py_sends(client):
+    client.bf().madd("k", 0, -42)
+    assert Filter(client, "k").contains_many([0, np.int32(-42), 42]) == [True, True, False]
+
+
+def test_single_items(make):
+    seen = make("Filter", "k")
+    assert [seen.add("ab"), seen.add(b"ab"), seen.add(0)] == [True, False, True]
+    assert [seen.contains("ab"), seen.contains("0"), seen.contains("a")] == [True, True, False]
+    cuckoo = make("Filter", "c")
+    cuckoo.create(cuckoo=True)
+    assert [cuckoo.add("a"), cuckoo.remove("a"), cuckoo.remove("a")] == [True, True, False]
+
+
+def test_in(client):
+    seen = Filter(client, "k")
+    seen.add("ab")
+    assert "ab" in seen and "a" not in seen
+    with pytest.raises(TypeError, match="await filter.contains"):
+        _ = "ab" in rustbloom.asyncio.Filter(redis.asyncio.Redis(), "k")
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_filter_goes_to_worker_processes(server, method):
+    seen = Filter.from_url(f"unix://{server.socket}", "k")
+    seen.create(1000, 1e-9, shards=2)
+    with ProcessPoolExecutor(2, multiprocessing.get_context(method)) as workers:
+        assert sum(workers.map(seen.add, [*range(50)] * 2, chunksize=10)) == 50
+        seen_once = pickle.dumps(seen)
+    assert all(seen.contains_many(range(50)))
+    server("FLUSHALL")
+    with pytest.raises(NotFound):
+        pickle.loads(seen_once).add("a")
+
+
+def test_any_client_can_be_made_in_a_worker(start, client):
+    [node] = cluster(start, 1)
+    connect = functools.partial(redis.RedisCluster, "127.0.0.1", node.port)
+    assert pickle.loads(pickle.dumps(Filter(connect, "k"))).add("a")
+    original = rustbloom.asyncio.Filter.from_url(
+        f"redis://127.0.0.1:{node.port}", "k", cluster=True
+    )
+    copy = pickle.loads(pickle.dumps(original))
+    with asyncio.Runner() as runner:
+        assert runner.run(copy.contains("a"))
+        runner.run(copy.client.aclose())
+    with pytest.raises(TypeError, match=r"Filter.from_url"):
+        pickle.dumps(Filter(client, "k"))
+
+
+def test_revisit_sets_the_window_that_the_tool_sets(client, server):
+    tool("dedupe", "--state", "k", "--revisit", "7d", "--capacity", 10, *remote(server))
+    assert not Filter(client, "k").create(revisit=timedelta(weeks=1))
+    with pytest.raises(Error, match="exists with window"):
+        Filter(client, "k").create(revisit=timedelta(days=8))
+
+
 def test_long_items_go_in_commands_of_bounded_size(server):
     sizes = []
     with watched(server, lambda words: sizes.append(sum(map(len, words)))) as client:
@@ -167,7 +241,13 @@ def test_long_items_go_in_commands_of_bounded_size(server):
 
 def test_bad_arguments_change_nothing(client, server):
     seen = Filter(client, "k")
-    for items in ("abc", b"abc", [1], ["a", None], np.arange(3), [b"a", np.int64(1)]):
+    frame = pd.DataFrame({"path": ["/a", "/b"]})
+    for items in (
+        *("abc", b"abc", memoryview(b"abc"), 5, ["a", None], [1.0], [True], [b"a", np.float64(1)]),
+        *(frame, frame[["path"]], frame.to_numpy(), np.array("abc"), np.array([True])),
+        *(np.array([1], "datetime64[ns]"), np.array([1], "timedelta64[ns]")),
+        *(pd.Series([1, None]), pd.Series([1, None], dtype="Int64"), pd.Series(["a", None])),
+    ):
         with pytest.raises(TypeError):
             seen.add_many(items)
     for options in (
@@ -176,8 +256,10 @@ def test_bad_arguments_change_nothing(client, server):
         {"window": 0},
         {"window": timedelta(seconds=1.5)},
         {"window": 5, "cuckoo": True},
+        {"window": 5, "revisit": 5},
+        {"revisit": 1},
     ):
-        with pytest.raises(ValueError, match="shards|window"):
+        with pytest.raises(ValueError, match="shards|window|revisit"):
             seen.create(100, **options)
     for options in ({}, {"shards": 3}, {"trim": True}):
         with pytest.raises(redis.ResponseError, match="rate"):

@@ -23,6 +23,9 @@ class Filter(Blocking):
 
     _plans_type = FilterPlans
     create = blocking(FilterPlans.create)
+    add = blocking(FilterPlans.add)
+    contains = __contains__ = blocking(FilterPlans.contains)
+    remove = blocking(FilterPlans.remove)
     add_many = blocking(FilterPlans.add_many)
     contains_many = blocking(FilterPlans.contains_many)
     remove_many = blocking(FilterPlans.remove_many)

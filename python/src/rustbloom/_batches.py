@@ -1,20 +1,17 @@
 """Turns items into commands, and their replies into flags in the items' order."""
 
 import codecs
-import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 from zlib import crc32
 
 from rustbloom._description import Shape
+from rustbloom._items import Item, encoded
 from rustbloom._plans import Command, Error, Word, checked
 from rustbloom._sets import Found
 
-Item = str | bytes
-
 # The server does nothing else during a command.
-ITEMS_MAX = 10_000
 BYTES_MAX = 16 << 20
 DIGITS_TO_FLAGS = bytes.maketrans(b"01", b"\0\1")
 
@@ -28,22 +25,6 @@ class Request:
 
 # Makes the requests for one filter from its key, its command prefix, its items and their places.
 Asking = Callable[[str, str, Sequence[Any], Sequence[int]], Iterator[Request]]
-
-
-def batches(items: Iterable[Item]) -> Iterator[list[Item]]:
-    if isinstance(items, str | bytes | bytearray):
-        raise TypeError("give a list of items: a single string would be taken letter by letter")
-    rest = iter(items)
-    while batch := list(itertools.islice(rest, ITEMS_MAX)):
-        yield batch
-
-
-def encoded(item: object) -> bytes:
-    if isinstance(item, str):
-        return item.encode()
-    if isinstance(item, bytes | bytearray | memoryview):
-        return bytes(item)
-    raise TypeError(f"an item is a str or bytes, not {type(item).__name__}")
 
 
 def joined(items: Sequence[Any]) -> bytes:
@@ -62,7 +43,9 @@ def in_bulk(
     """Items that are no lines follow `listing` as arguments. A bulk command always comes last, even
     an empty one, since only that tells a missing key from an empty filter."""
     blob = joined(items)
-    if items and (blob.count(b"\n") != len(items) or not all(items)):
+    # The integer 0 is false too, but is a line.
+    has_empty = not all(items) and not all(map(encoded, items))
+    if items and (has_empty or blob.count(b"\n") != len(items)):
         by_place = dict(zip(places, map(encoded, items), strict=True))
         others = [place for place, item in by_place.items() if not item or b"\n" in item]
         yield Request([*listing, *map(by_place.pop, others)], others)
@@ -82,9 +65,9 @@ def lookups(
 
 
 def adds(
-    refresh: bool, key: str, family: str, items: Sequence[Any], places: Sequence[int]
+    window_options: Command, key: str, family: str, items: Sequence[Any], places: Sequence[int]
 ) -> Iterator[Request]:
-    options: list[Word] = ["NOCREATE"] if refresh or family == "CF" else ["NOCREATE", "NOREFRESH"]
+    options: list[Word] = ["NOCREATE", *(window_options if family == "BF" else [])]
     head, listing = [f"{family}.BULKADD", key], [f"{family}.INSERT", key, *options, "ITEMS"]
     return in_bulk(head, options, listing, items, places)
 

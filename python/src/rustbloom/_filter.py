@@ -7,9 +7,10 @@ from typing import Any
 
 from redis import ResponseError
 
-from rustbloom import _batches, _sets
-from rustbloom._batches import Asking, Item
+from rustbloom import _batches, _items, _sets
+from rustbloom._batches import Asking
 from rustbloom._description import SHARDS_MAX, Shape, is_count
+from rustbloom._items import Item
 from rustbloom._plans import (
     Command,
     Duration,
@@ -21,7 +22,7 @@ from rustbloom._plans import (
     checked,
     key_list,
     option,
-    whole_seconds,
+    window_seconds,
 )
 from rustbloom._sets import Found
 from rustbloom._stats import FilterStats, duration, filter_stats
@@ -44,6 +45,14 @@ def shard_capacity(capacity: int, shards: int | None) -> int:
     return share + 4 * math.isqrt(share) + 4
 
 
+def reservation(
+    capacity: int, error_rate: float, window_s: int | None, cuckoo: bool, key: str
+) -> Command:
+    if cuckoo:
+        return ["CF.RESERVE", key, capacity, "EXPANSION", 2, "ERROR", error_rate]
+    return ["BF.RESERVE", key, error_rate, capacity, "EXPANSION", 2, *option("WINDOW", window_s)]
+
+
 class FilterPlans(Plans):
     found: Found | None = None
 
@@ -53,6 +62,7 @@ class FilterPlans(Plans):
         error_rate: float = 0.01,
         *,
         window: Duration | None = None,
+        revisit: Duration | None = None,
         shards: int | None = None,
         lowercase: bool = False,
         trim: bool = False,
@@ -61,21 +71,18 @@ class FilterPlans(Plans):
         """Makes the filter unless it exists, and says whether it did.
 
         One that exists keeps its capacity and error rate. If it lacks another option that is given
-        here, that is an error.
+        here, that is an error. `revisit` sets a window after which items are due again by then.
         """
         if shards is not None and not is_count(shards, 1, SHARDS_MAX):
             raise ValueError(f"shards is 1 to {SHARDS_MAX}, or None")
         if capacity < 1:
             raise ValueError("the capacity is at least 1")
-        seconds, size = whole_seconds(window), shard_capacity(capacity, shards)
+        seconds = window_seconds(window, revisit)
         if cuckoo and seconds:
             raise ValueError("a cuckoo filter cannot have a window")
 
-        def reserving(key: str) -> Command:
-            if cuckoo:
-                return ["CF.RESERVE", key, size, "EXPANSION", 2, "ERROR", error_rate]
-            return ["BF.RESERVE", key, error_rate, size, "EXPANSION", 2, *option("WINDOW", seconds)]
-
+        size = shard_capacity(capacity, shards)
+        reserving = functools.partial(reservation, size, error_rate, seconds, cuckoo)
         shape = Shape(shards, bool(lowercase), bool(trim))
         is_new = not (yield from _sets.find(self.key))
         is_new = is_new and (yield from _sets.create(self.key, shape, reserving))
@@ -89,18 +96,31 @@ class FilterPlans(Plans):
                     raise Error(f"{self.key} exists with {name}={actual[name]}, not {value}")
         return is_new
 
+    def add(self, item: Item, *, refresh: bool = True) -> Plan[bool]:
+        """Adds one item as `add_many` does, and says whether it was new."""
+        return (yield from self.add_many([item], refresh=refresh))[0]
+
+    def contains(self, item: Item) -> Plan[bool]:
+        """Says whether the item is probably in the filter."""
+        return (yield from self.contains_many([item]))[0]
+
+    def remove(self, item: Item) -> Plan[bool]:
+        """Removes one item as `remove_many` does, and says whether it was there."""
+        return (yield from self.remove_many([item]))[0]
+
     def add_many(self, items: Iterable[Item], *, refresh: bool = True) -> Plan[list[bool]]:
         """Adds the items, and says for each whether it was new. A cuckoo filter always says True.
 
         With `refresh=False`, an item that a window holds already keeps its age. A filter that does
         not exist is made at an error rate of 0.01, unless this object has seen it and it has gone.
         """
-        asking, flags = functools.partial(_batches.adds, refresh), []
-        for batch in _batches.batches(items):
+        asking = functools.partial(_batches.adds, [] if refresh else ["NOREFRESH"])
+        flags: list[bool] = []
+        for batch in _items.batches(items):
             self.found = self.found or (yield from _sets.find(self.key))
             if self.found is None:
-                # Items that are no text must not leave a key behind.
-                batch[:] = map(_batches.encoded, batch)
+                # Items of a wrong type must not leave a key behind.
+                batch[:] = map(_items.encoded, batch)
                 yield from self.create()
             flags += yield from self.ask_batch(batch, asking, True)
         return flags
@@ -167,7 +187,7 @@ class FilterPlans(Plans):
 
     def ask(self, items: Iterable[Item], asking: Asking, is_write: bool) -> Plan[list[bool]]:
         flags: list[bool] = []
-        for batch in _batches.batches(items):
+        for batch in _items.batches(items):
             flags += yield from self.ask_batch(batch, asking, is_write)
         return flags
 

@@ -61,6 +61,19 @@ def whole_seconds(window: Duration | None) -> int | None:
     return int(seconds)
 
 
+def window_seconds(window: Duration | None, revisit: Duration | None) -> int | None:
+    """For `revisit`, three quarters of it, as in the `rustbloom` command. An item lasts up to 1.25
+    windows, so is gone after 15/16 of `revisit`. The rest is slack for a job that starts early."""
+    if revisit is None:
+        return whole_seconds(window)
+    if window is not None:
+        raise ValueError("give a window or a revisit time, not both")
+    seconds = revisit.total_seconds() if isinstance(revisit, timedelta) else revisit
+    if seconds < 2:
+        raise ValueError(f"a revisit time is at least 2 seconds, not {seconds}")
+    return int(seconds * 3 // 4)
+
+
 def key_list(sources: Iterable[str]) -> list[str]:
     if isinstance(sources, str | bytes):
         raise TypeError("the sources are a list of keys, not one key")

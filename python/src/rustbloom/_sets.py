@@ -1,6 +1,7 @@
 """Finds and creates a set's keys, by the rules that the `rustbloom` command follows."""
 
 import time
+import uuid
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -101,17 +102,24 @@ def create(key: str, shape: Shape, reserving: Callable[[str], Command]) -> Plan[
         return True
 
     lock, deadline = f"{key}:loading:lock", time.monotonic() + TIMEOUT_S
-    while not (yield from call("SET", lock, "", "NX", "EX", LOCK_S)):
-        if time.monotonic() > deadline:
-            raise Error(f"another writer holds {key}; if none is running, delete {lock}")
-        yield POLL_PAUSE_S
+    token = uuid.uuid4().hex
     try:
+        while not (yield from call("SET", lock, token, "NX", "EX", LOCK_S)):
+            if time.monotonic() > deadline:
+                raise Error(f"another writer holds {key}; if none is running, delete {lock}")
+            yield POLL_PAUSE_S
         if (yield from find(key)):
             return False
         yield from create_described(key, shape, reserving)
         return True
     finally:
-        yield [["UNLINK", lock]]
+        if (yield from holds(lock, token)):
+            yield [["UNLINK", lock]]
+
+
+def holds(key: str, value: str) -> Plan[bool]:
+    """Whether a `SET` took effect, even if its reply was lost."""
+    return bool((yield [reading(key)]) == [value.encode()])
 
 
 def create_described(key: str, shape: Shape, reserving: Callable[[str], Command]) -> Plan[None]:
@@ -119,14 +127,18 @@ def create_described(key: str, shape: Shape, reserving: Callable[[str], Command]
     types = yield from send(["TYPE", it] for it in keys)
     taken = [name for name, kind in zip(keys, types, strict=True) if kind != b"none"]
     mark = Description(shape, replacing="shape").to_json()
-    if taken or not (yield from call("SET", place, mark, "NX")):
-        raise Error(f"{key} needs the key {[*taken, place][0]}, which holds something else")
+    if taken:
+        raise Error(f"{key} needs the key {taken[0]}, which holds something else")
     try:
+        if not (yield from call("SET", place, mark, "NX")):
+            raise Error(f"{key} needs the key {place}, which holds something else")
         yield from send(map(reserving, keys))
         yield from call("SET", place, Description(shape).to_json())
     except BaseException:
-        yield from send(["UNLINK", it] for it in keys)
-        yield from call("UNLINK", place)
+        # Without the mark, the set was either never begun, or is whole and may be in use.
+        if (yield from holds(place, mark)):
+            yield from send(["UNLINK", it] for it in keys)
+            yield from call("UNLINK", place)
         raise
 
 

@@ -1,5 +1,7 @@
 """The classes of `rustbloom`, for the clients of `redis.asyncio`."""
 
+from typing import NoReturn
+
 from rustbloom._drivers import Awaiting, awaitable
 from rustbloom._filter import FilterPlans
 from rustbloom._sketches import CountMinPlans, TDigestPlans, TopKPlans
@@ -12,6 +14,9 @@ class Filter(Awaiting):
 
     _plans_type = FilterPlans
     create = awaitable(FilterPlans.create)
+    add = awaitable(FilterPlans.add)
+    contains = awaitable(FilterPlans.contains)
+    remove = awaitable(FilterPlans.remove)
     add_many = awaitable(FilterPlans.add_many)
     contains_many = awaitable(FilterPlans.contains_many)
     remove_many = awaitable(FilterPlans.remove_many)
@@ -19,6 +24,9 @@ class Filter(Awaiting):
     stats = awaitable(FilterPlans.stats)
     reset = awaitable(FilterPlans.reset)
     delete = awaitable(FilterPlans.delete)
+
+    def __contains__(self, item: object) -> NoReturn:
+        raise TypeError("`in` cannot wait for the server: use `await filter.contains(item)`")
 
 
 class TopK(Awaiting):
