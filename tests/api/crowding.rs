@@ -26,7 +26,8 @@ fn in_few_buckets(count: usize, buckets: u64, width: u32) -> Vec<String> {
     let reduce = |word: u64, range: u64| ((u128::from(word) * u128::from(range)) >> 64) as u64;
     chosen(count, |high, low| {
         let steps = [(30, 0xbf58_476d_1ce4_e5b9), (27, 0x94d0_49bb_1331_11eb), (31, 1)];
-        let mix = |word: u64, (shift, factor)| (word ^ word >> shift).wrapping_mul(factor);
+        let mix =
+            |word: u64, (shift, factor): (u32, u64)| (word ^ word >> shift).wrapping_mul(factor);
         let word = steps.into_iter().fold(reduce(high, (1 << width) - 1) + 1, mix);
         let first = reduce(low, buckets);
         let second = ((reduce(word, buckets) | 1) + buckets - first) % buckets;
