@@ -117,19 +117,17 @@ pub(super) fn accepted<'a>(items: &'a [Arg], refused: &[usize]) -> impl Iterator
     kept.map(|(_, item)| item)
 }
 
-/// Answers `SCANDUMP`. `end` is what stands for the chunk after the last.
-pub(super) fn send_chunk(reply: Reply<'_>, dump: Option<Dump<'_>>, iterator: i64, end: Field) {
+/// Answers `SCANDUMP`, and says whether there was a chunk. `end` stands for the chunk after the last.
+pub(super) fn send_chunk(reply: Reply<'_>, dump: Option<Dump<'_>>, iterator: i64, end: Field) -> bool {
     reply.array(2);
-    match dump.and_then(|dump| dump.into_chunk_after(iterator)) {
-        Some((next, chunk)) => {
-            reply.integer(next);
-            reply.bytes(&chunk);
-        }
-        None => {
-            reply.integer(0);
-            end.send(reply);
-        }
-    }
+    let Some((next, chunk)) = dump.and_then(|dump| dump.into_chunk_after(iterator)) else {
+        reply.integer(0);
+        end.send(reply);
+        return false;
+    };
+    reply.integer(next);
+    reply.bytes(&chunk);
+    true
 }
 
 /// RedisBloom has no words for the faults of a native dump.

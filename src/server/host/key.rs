@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_int};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::ptr::null_mut;
@@ -10,6 +11,7 @@ use redis_module::raw::{self, RedisModuleCtx, RedisModuleKey};
 
 use super::admission::Admitted;
 use super::clock::now_ms;
+use super::dumps::{self, OpenDump};
 use super::limits::Limits;
 use super::registry::{Entry, Tally, Value};
 use super::string::Arg;
@@ -135,7 +137,7 @@ impl<T: Value, Access> Key<'_, T, Access> {
     #[inline]
     pub(super) fn contents(&self) -> Option<&Contents<T>> {
         // SAFETY: the server keeps the value while the key is open.
-        unsafe { self.entry.as_ref() }.map(|entry| &entry.contents)
+        self.exists().then(|| unsafe { &(*self.entry).contents })
     }
 
     #[inline]
@@ -175,6 +177,21 @@ impl<T: Value, Access> Key<'_, T, Access> {
     }
 }
 
+impl<T: Value> Key<'_, T, ReadOnly> {
+    /// The calling client's dump of this key, if the key exists.
+    pub(crate) fn open_dump(&self) -> Option<OpenDump> {
+        self.contents()?;
+        // SAFETY: the key is open and has a value. No reference that a key gives out covers `serial`.
+        unsafe {
+            let value = *(*self.entry).serial.get_or_insert_with(dumps::next_serial);
+            let mut hasher = DefaultHasher::new();
+            (api!(RedisModule_GetSelectedDb)(self.ctx), self.name.as_ref()).hash(&mut hasher);
+            let client = api!(RedisModule_GetClientId)(self.ctx);
+            Some(OpenDump { client, key: hasher.finish(), value })
+        }
+    }
+}
+
 impl<T: Value> Key<'_, T> {
     #[inline]
     pub(crate) fn value_mut(&mut self) -> Outcome<&mut T> {
@@ -201,8 +218,12 @@ impl<T: Value> Key<'_, T> {
     pub(crate) fn set(&mut self, contents: Contents<T>) -> Outcome {
         let is_same_type = self.contents().is_some_and(|old| old.layout() == contents.layout());
         let admitted = Admitted::new(contents, self.limits)?;
-        match self.contents_mut().filter(|_| is_same_type) {
-            Some(old) => *old = admitted.into_contents(),
+        // SAFETY: as in `contents_mut`.
+        match unsafe { self.entry.as_mut() }.filter(|_| is_same_type) {
+            Some(entry) => {
+                entry.contents = admitted.into_contents();
+                entry.serial = None;
+            }
             None => self.set_entry(admitted),
         }
         Ok(())

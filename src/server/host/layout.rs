@@ -10,7 +10,7 @@ use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent};
 
 use super::config::settings;
 use super::server_info::ServerInfo;
-use super::{Module, c_string, flags, log};
+use super::{Module, c_string, dumps, flags, log};
 use crate::protocol::LayoutName;
 use crate::storage::Layout;
 
@@ -88,7 +88,10 @@ extern "C" fn on_loading(_: *mut RedisModuleCtx, _: RedisModuleEvent, event: u64
         raw::REDISMODULE_SUBEVENT_LOADING_ENDED | raw::REDISMODULE_SUBEVENT_LOADING_FAILED => {
             log_choice()
         }
-        _ => SEEN.store(0, Relaxed),
+        _ => {
+            SEEN.store(0, Relaxed);
+            dumps::forget_all();
+        }
     }
 }
 

@@ -33,6 +33,7 @@ mod command_docs;
 mod config;
 mod datatype;
 mod dispatch;
+mod dumps;
 mod huge_pages;
 mod info;
 mod io;

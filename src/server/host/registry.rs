@@ -7,6 +7,7 @@ use std::sync::{OnceLock, PoisonError, RwLock};
 use redis_module::raw::RedisModuleType;
 
 use super::admission::Admitted;
+use super::dumps::Serial;
 use super::memory::{OUR_BYTES, OUR_KEYS};
 use crate::base::array::charged;
 use crate::base::error::Result;
@@ -169,14 +170,36 @@ impl Registry {
 /// What the server holds for a key.
 pub(super) struct Entry<T: Value> {
     pub(super) contents: Contents<T>,
-    /// What this value has added to the totals: its bytes, above one bit for [`PAST_RESERVE`]. A
-    /// field of its own for that would make every small key 16 bytes larger.
-    counted: u64,
+    /// What this value has added to the totals: its bytes, above one bit for [`PAST_RESERVE`].
+    counted: U48,
+    /// Given at the first `SCANDUMP`.
+    pub(super) serial: Option<Serial>,
+}
+
+/// Six bytes, so that an entry's two small fields share a word. Another word would make every small
+/// key 16 bytes larger.
+#[derive(Clone, Copy, Default)]
+struct U48([u8; 6]);
+
+impl U48 {
+    #[inline]
+    fn new(number: u64) -> Self {
+        let [low @ .., _, _] = number.to_le_bytes();
+        Self(low)
+    }
+
+    #[inline]
+    fn get(self) -> u64 {
+        let mut bytes = [0; 8];
+        bytes[..6].copy_from_slice(&self.0);
+        u64::from_le_bytes(bytes)
+    }
 }
 
 impl<T: Value> Entry<T> {
     pub(super) fn into_raw(admitted: Admitted<T>) -> *mut Self {
-        let mut entry = Box::new(Self { contents: admitted.into_contents(), counted: 0 });
+        let contents = admitted.into_contents();
+        let mut entry = Box::new(Self { contents, counted: U48::default(), serial: None });
         entry.data_type().keys.fetch_add(1, Relaxed);
         OUR_KEYS.fetch_add(1, Relaxed);
         entry.recount();
@@ -204,12 +227,13 @@ impl<T: Value> Entry<T> {
     }
 
     fn count(&mut self, bytes: u64, is_past_reserve: bool) {
-        let (old, new) = (self.counted, bytes << 1 | u64::from(is_past_reserve));
+        let old = self.counted.get();
+        let new = bytes << 1 | u64::from(is_past_reserve);
         if new != old {
             self.data_type().bytes.fetch_add(bytes.wrapping_sub(old >> 1), Relaxed);
             OUR_BYTES.fetch_add(charged(bytes).wrapping_sub(charged(old >> 1)), Relaxed);
             PAST_RESERVE.fetch_add((new & 1).wrapping_sub(old & 1), Relaxed);
-            self.counted = new;
+            self.counted = U48::new(new);
         }
     }
 }

@@ -109,6 +109,14 @@ impl<'a> Dump<'a> {
         &self.header
     }
 
+    /// Stamps the chunks so that the loader of a dump that began on another filter refuses them.
+    pub fn of_another_filter(mut self) -> Self {
+        if let Framing::Native(stamp) = &mut self.framing {
+            stamp.history = !stamp.history;
+        }
+        self
+    }
+
     pub fn has_only_zeros(&self) -> bool {
         pieces(self.arrays.iter().copied(), 0..self.len, CHUNK_BYTES)
             .all(|piece| crate::base::array::is_zero(&piece))

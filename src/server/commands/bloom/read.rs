@@ -7,8 +7,8 @@ use crate::protocol::{Argument, ErrorReply, Outcome};
 use crate::server::commands::bulk::{self, Answers};
 use crate::server::commands::fields::{Field, send_fields};
 use crate::server::commands::filter::{send_chunk, stats_fields};
-use crate::server::host::{Call, read_time};
-use crate::storage::Stored;
+use crate::server::host::{Call, Value, read_time};
+use crate::storage::{Dump, Stored};
 
 pub(super) fn exists(call: &mut Call<'_>, replies: Replies) -> Outcome {
     let (key, item) = (replies.look_up(call)?, call.args[2].as_ref());
@@ -115,6 +115,13 @@ pub(super) fn scandump(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<Bloom>(1)?;
     let bloom = key.value()?;
     let iterator = call.args[2].integer().ok_or("Second argument must be numeric")?;
-    send_chunk(call.reply, bloom.dump(), iterator, Field::Text(""));
+    let open_dump = key.open_dump().ok_or(Bloom::MISSING)?;
+    let dump = match open_dump.has_lost_its_value(iterator == 0) {
+        true => bloom.dump().map(Dump::of_another_filter),
+        false => bloom.dump(),
+    };
+    if !send_chunk(call.reply, dump, iterator, Field::Text("")) {
+        open_dump.end();
+    }
     Ok(())
 }
