@@ -9,8 +9,7 @@ LIBRARY := librustbloom.$(if $(filter Darwin,$(shell uname -s)),dylib,so)
 MODULE := target/release/$(LIBRARY)
 TOOL := target/release/rustbloom
 PYTHON = $(or $(shell scripts/provide python),$(error no Python))
-# The upgrade tests compile old releases, so only test-full runs them.
-QUICK_PYTEST = $(PYTHON) -m pytest -n 2 --ignore integration/test_upgrade.py $(PYTEST)
+QUICK_PYTEST = $(PYTHON) -m pytest -n 2 $(PYTEST)
 SCRIPTS := .ci/run $(filter-out %.py %__pycache__,$(wildcard scripts/*))
 
 export PEER
@@ -76,7 +75,7 @@ test-optimised: build
 test-package: build
 	PACKAGE=$(if $(SHORT),short,full) $(PYTHON) -m pytest integration/test_package.py integration/test_containers.py
 
-# The same tests at the sizes and round counts that the docs quote, and the upgrade tests.
+# The same tests at the sizes and round counts that the docs quote, and the upgrade tests, which compile old releases.
 test-full: build
 	scripts/cargo test --locked -- --include-ignored
 	FULL=1 $(PYTHON) -m pytest $(PYTEST)

@@ -105,6 +105,7 @@ def test_merges_obey_acls_by_all_their_keys(server, command):
     assert server("COMMAND", "GETKEYS", command, "d", 2, "a", "b", "OPTION") == [b"d", b"a", b"b"]
     patterns = ["%R~shared:*"] if api_version() >= (7, 0) else []
     server("ACL", "SETUSER", "user", "on", "nopass", "+@all", "~mine:*", *patterns)
+    server("SET", "secret", "x")
     server("AUTH", "user", "any")
     assert refused(server.ask(command, "mine:d", 2, "mine:a", "other"), "NOPERM")
     assert refused(server.ask(command, "shared:d", 1, "mine:a"), "NOPERM")
@@ -116,6 +117,14 @@ def test_merges_obey_acls_by_all_their_keys(server, command):
         ["mine:d", "x", "mine:a"],
     ):
         assert isinstance(server.ask(command, *words), Error)
+    # Key specs find no key in a command whose count is wrong.
+    script = "return redis.pcall(unpack(ARGV))"
+    for count in (0, 2, "x"):
+        assert refused(server.ask(command, "secret", count, "mine:a"), "NOPERM")
+        replies = {
+            server.ask("EVAL", script, 0, command, it, count, "x") for it in ("secret", "no")
+        }
+        assert len(replies) == 1
 
 
 def test_make_cluster_serves_a_sharded_set(tmp_path):

@@ -13,10 +13,12 @@ from harness.server import ROOT
 from support import fields
 from test_package import pytestmark, run  # noqa: F401
 
+DOCKERFILE = (ROOT / "Dockerfile").read_text()
+ARGUMENTS = dict(re.findall(r"^ARG (\w+)=(\S+)", DOCKERFILE.split("\nFROM")[0], re.M))
 STAGES = {
     name: (image, [line.split(" ", 1) for line in body.splitlines() if line[:1].isalpha()])
     for image, name, body in re.findall(
-        r"^FROM (\S+) AS (\w+)\n(.*?)(?=^FROM|\Z)", (ROOT / "Dockerfile").read_text(), re.M | re.S
+        r"^FROM (\S+) AS (\w+)\n(.*?)(?=^FROM|\Z)", DOCKERFILE, re.M | re.S
     )
 }
 MODULES = "usr/local/lib/redis/modules"
@@ -59,8 +61,8 @@ def images(tmp_path_factory):
 
 
 def base_server(stage):
-    """The server of the stage's pinned image."""
-    [version] = re.findall(r":(\d+\.\d+)\.\d+-", STAGES[stage][0])
+    """The server of the stage's default image."""
+    [version] = re.findall(r":(\d+\.\d+)\.\d+-", ARGUMENTS[STAGES[stage][0].removeprefix("$")])
     return run(ROOT / "scripts/provide", "server", f"{stage}-{version}").strip()
 
 
@@ -98,10 +100,14 @@ def test_the_valkey_image_loads_the_module_into_servers_only(images, start, tmp_
 
 
 def test_the_recipe_for_leaving_redisbloom_keeps_the_way_back(images, start):
-    [arguments] = re.findall(
-        r"^docker run .* rustbloom (.*)", (ROOT / "docs/migration.md").read_text(), re.M
-    )
+    recipe = (ROOT / "docs/migration.md").read_text()
+    [argument] = re.findall(r"^docker build --target redis --build-arg (\w+)=", recipe, re.M)
+    assert STAGES["redis"][0] == f"${argument}" and argument in ARGUMENTS
+    assert re.search(r"^docker run .* rustbloom$", recipe, re.M)
     module = images / "redis" / MODULES / "redisbloom.so"
-    server = start(*arguments.split(), module=module, executable=base_server("redis"))
-    server("CF.ADD", "k", "a")
+    server = start(module=module, load=["layout", "redisbloom"], executable=base_server("redis"))
+    server("BF.ADD", "old", "a")
+    server("SAVE")
+    server.load = []
+    server.restart()("CF.ADD", "k", "a")
     assert server("TYPE", "k") == "MBbloomCF"

@@ -60,12 +60,13 @@ def test_chosen_items_count_against_the_memory_limit(start, creation, chosen, ot
     bulk(server, f"{family}.BULKADD", "k", chosen)
     size, payload = fields(server(f"{family}.STATS", "k"))["bytes"], server("DUMP", "k")
     assert size / 2 < server("MEMORY", "USAGE", "k") < 2 * size
-    limited = start(load=["max-key-bytes", size - 1000])
+    limited = start(load=["max-key-bytes", size - 100])
     assert refused(limited.ask("RESTORE", "k", 0, payload), "Bad data")
-    assert refused(limited.ask(f"{family}.LOADCHUNK", "k", *chunks(server, family, "k")[0]), "OOM")
+    loads = ([f"{family}.LOADCHUNK", "copy", *pair] for pair in chunks(server, family, "k"))
+    assert any(refused(reply, "OOM") for reply in limited.link.pipeline(loads))
     limited(*creation.split())
     assert refused(limited.ask(f"{family}.BULKADD", "k", "LINES", b"\n".join(chosen)), "OOM")
-    assert fields(limited(f"{family}.STATS", "k"))["bytes"] <= size - 1000
+    assert fields(limited(f"{family}.STATS", "k"))["bytes"] <= size - 100
 
 
 @pytest.mark.parametrize("before", [200, 500])

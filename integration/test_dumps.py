@@ -1,9 +1,22 @@
-"""Dumps that run during adds, and chunks that are sent twice."""
+"""Dumps that run during adds, and chunks that are sent twice or across a change of settings."""
+
+import contextlib
 
 import pytest
 
 from harness.wire import frame
-from support import assert_follows, bulk, chunks, digests, fields, load_chunks, rate, refused, urls
+from support import (
+    assert_follows,
+    bulk,
+    chunks,
+    digests,
+    fields,
+    load_chunks,
+    needs,
+    rate,
+    refused,
+    urls,
+)
 
 BLOOM_LAYOUTS = ["native1", "native2", "redisbloom", "valkey"]
 
@@ -69,7 +82,7 @@ def test_a_copy_of_an_idle_redisbloom_filter_keeps_its_count(server, target):
 
 @pytest.mark.parametrize("layout", BLOOM_LAYOUTS)
 def test_a_stream_that_raised_no_count_replays_whole(start, layout):
-    """As release 0.2.0 or RedisBloom wrote it: they let such a copy fill past its capacity."""
+    """RedisBloom and earlier releases let such a copy fill past its capacity."""
     source, server = start(), start("--appendonly", "yes")
     source("BF.RESERVE", "k", 1e-6, 1000, "NONSCALING", "LAYOUT", layout)
     commands = [["BF.LOADCHUNK", "copy", *pair] for pair in dump_during(source, "k", urls(900))]
@@ -111,3 +124,66 @@ def test_a_complete_filter_refuses_the_chunks_of_another(server):
     for key in ("empty", "earlier", "other"):
         assert refused(server.ask("BF.LOADCHUNK", key, *last), "already complete")
     assert digests(server) == before
+
+
+def build(server, key, items):
+    server("BF.RESERVE", key, 0.01, 1_000_000)
+    bulk(server, "BF.BULKADD", key, [b"the same first item", *items])
+
+
+@pytest.mark.parametrize("is_pooled", [False, True])
+@pytest.mark.parametrize(
+    "replacement", ["RENAME next k", "COPY next k REPLACE", "BF.MERGE k 1 next"]
+)
+def test_a_dump_across_a_fuller_rebuild_is_refused(server, replacement, is_pooled):
+    build(server, "k", urls(1000))
+    if "MERGE" in replacement:
+        server("BF.MERGE", "k", 1, "k")
+    build(server, "next", urls(3000, 1000))
+    iterator, header = server("BF.SCANDUMP", "k", 0)
+    server("BF.LOADCHUNK", "copy", iterator, header)
+    server(*replacement.split())
+    with contextlib.closing(server.connect()) as other:
+        if not is_pooled:
+            other("BF.SCANDUMP", "k", 0)
+        chunk = (other if is_pooled else server)("BF.SCANDUMP", "k", iterator)
+    assert refused(server.ask("BF.LOADCHUNK", "copy", *chunk), "changed while")
+    load_chunks(server, "BF", "again", chunks(server, "BF", "k"))
+    assert digests(server)[b"again"] == digests(server)[b"k"]
+
+
+@pytest.mark.parametrize("switch_after", [1, 2])
+@pytest.mark.parametrize(("before", "after"), [("valkey", "native"), ("native", "valkey")])
+@needs(7, 0)
+def test_a_valkey_filter_reaches_replicas_whole_if_the_layout_changes_in_mid_load(
+    start, before, after, switch_after
+):
+    primary = start("--appendonly", "yes", load=["layout", before], tcp=True)
+    replica = start().follow(primary)
+    primary("BF.RESERVE", "k", 0.01, 1_000_000, "LAYOUT", "valkey")
+    bulk(primary, "BF.BULKADD", "k", urls(10_000))
+    pairs = chunks(primary, "BF", "k")
+    load_chunks(primary, "BF", "copy", pairs[:switch_after])
+    primary("CONFIG", "SET", "bf.layout", after)
+    load_chunks(primary, "BF", "copy", pairs[switch_after:])
+    assert_follows(replica, primary)
+    assert b"0" not in bulk(replica, "BF.BULKEXISTS", "copy", urls(10_000))
+    assert digests(primary.restart()) == digests(replica)
+
+
+@pytest.mark.parametrize("is_rewritten", [False, True])
+def test_a_valkey_load_across_a_restart_ends_whole_or_in_an_error(start, is_rewritten):
+    primary = start("--appendonly", "yes", load=["layout", "valkey"], tcp=True)
+    replica = start().follow(primary)
+    primary("BF.RESERVE", "k", 0.01, 1_000_000)
+    bulk(primary, "BF.BULKADD", "k", urls(10_000))
+    header, *data = chunks(primary, "BF", "k")
+    load_chunks(primary, "BF", "copy", [header])
+    if is_rewritten:
+        primary.rewrite_aof()
+    primary.restart()
+    replies = [primary.ask("BF.LOADCHUNK", "copy", *pair) for pair in data]
+    assert set(replies) == {"OK" if is_rewritten else "ERR not found"}
+    assert_follows(replica, primary)
+    assert digests(replica).get(b"copy") == (digests(replica)[b"k"] if is_rewritten else None)
+    assert digests(primary.restart()) == digests(replica)

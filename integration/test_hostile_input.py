@@ -6,7 +6,7 @@ import pytest
 
 from harness.payload import sealed
 from harness.wire import Error
-from harness.workload import LAYOUTS, Workload
+from harness.workload import LAYOUTS, Workload, mangled
 from support import (
     FAMILIES,
     FULL,
@@ -126,25 +126,8 @@ def test_a_value_from_a_newer_release_is_refused(laid_out):
 def test_mangled_commands_are_answered_and_errors_change_nothing(start, layout):
     server = start(load=["layout", layout, "max-key-bytes", "50kb"])
     workload, draws = Workload(5, ours=True, layouts=LAYOUTS), random.Random(5)
-    odd = [
-        "",
-        0,
-        -1,
-        2**31,
-        2**63 - 1,
-        -(2**63),
-        1e308,
-        5e-324,
-        "nan",
-        "inf",
-        "ITEMS",
-        "a\r\nb",
-        b"\0",
-    ]
     for step, command in enumerate(workload.commands(ROUNDS)):
-        for _ in range(draws.randrange(3)):
-            at = draws.randrange(1, min(len(command), 9) + 1)
-            command[at : at + draws.choice([0, 1, 1, 99])] = draws.choice([[], [draws.choice(odd)]])
+        command = mangled(command, draws)
         before = digests(server) if step % 5 == 0 else None
         reply = server.ask(*command)
         if isinstance(reply, Error) and "went in" not in reply:

@@ -135,6 +135,28 @@ def test_pages_that_the_kernel_was_busy_with_move_later(start):
     wait_for(lambda: memory(server) >= whole_pages * 2 * MIB, "every huge page")
 
 
+def read_calls(server):
+    return int(re.search(r"syscr: (\d+)", Path(f"/proc/{server.process.pid}/io").read_text())[1])
+
+
+@collapses
+def test_an_idle_server_does_not_keep_looking_at_its_pages(start):
+    """Each look at an array's pages reads `/proc/self/pagemap`."""
+    server, bare = start(), start(load=["huge-pages", "no"])
+    for each in (server, bare):
+        each.link.pipeline(
+            ["BF.INSERT", key, "CAPACITY", 5_000_000, "ITEMS", "a"] for key in range(200)
+        )
+
+    def is_idle():
+        before = [read_calls(it) for it in (server, bare)]
+        time.sleep(1.5)
+        ours, usual = (read_calls(it) - at for it, at in zip((server, bare), before, strict=True))
+        return ours < usual + 20
+
+    assert any(is_idle() for _ in range(8))
+
+
 @pytest.mark.parametrize("options", [[], ["--window", "1h"]])
 def test_the_command_asks_for_them(options):
     with running("dedupe", "--capacity", "5M", *options) as process:

@@ -1,5 +1,7 @@
 """`max-key-bytes`, `maxmemory`, and arguments at the edges of their ranges."""
 
+import re
+
 import pytest
 
 from harness.server import StartError, api_version
@@ -166,3 +168,55 @@ def test_our_settings_are_configs(server, start):
     assert refused(server.ask("CONFIG", "SET", "bf.layout", "other"), "redisbloom or valkey")
     with pytest.raises(StartError, match="max-key-bytes"):
         start("--bf.max-key-bytes", "much")
+
+
+def test_valkey_blooms_limit_holds_on_every_way_in(start):
+    server = start()
+    server("BF.RESERVE", "large", 0.01, 1_000_000, "LAYOUT", "valkey")
+    server("BF.ADD", "large", "a")
+    server("SAVE")
+    server.load = ["bloom-memory-usage-limit", 1000]
+    payload, header = server.restart()("DUMP", "large"), chunks(server, "BF", "large")[0]
+    for command in [
+        ["COPY", "large", "k"],
+        ["RESTORE", "k", 0, payload],
+        ["BF.LOADCHUNK", "k", *header],
+        ["BF.MERGE", "k", 1, "large"],
+        ["BF.RESERVE", "k", 0.01, 1_000_000],
+    ]:
+        assert isinstance(server.ask(*command), Error), command[0]
+    assert server("KEYS", "*") == [b"large"]
+
+
+EXTREME_SETTINGS = [
+    "bloom-expansion 40000",
+    "bloom-expansion 4294967295",
+    "bloom-capacity 2147483648",
+    "bloom-capacity 2147483648 bloom-memory-usage-limit 9000000000",
+    "bloom-capacity 9223372036854775807",
+    "bloom-fp-rate 1e-320",
+    "bloom-fp-rate 0.999",
+    "bloom-tightening-ratio 1e-300",
+    "bf-error-rate 1e-320",
+    "bf-expansion-factor 32768",
+    "bf-initial-size 1073741824",
+    "cf-initial-size 1073741824",
+    "cf-bucket-size 255 cf-expansion-factor 32768",
+]
+
+
+@pytest.mark.parametrize("settings", EXTREME_SETTINGS)
+@pytest.mark.parametrize(
+    "layout", ["", "layout native1", "layout redisbloom", "layout valkey", "replies valkey"]
+)
+def test_a_setting_works_or_is_refused(start, layout, settings):
+    """A default may ask for more memory than a limit allows, and the error then names that limit."""
+    try:
+        server = start(load=f"{layout} {settings}".split())
+    except StartError as error:
+        assert settings.split()[0] in str(error)
+        return
+    for family in ("BF", "CF"):
+        reply = server.ask(f"{family}.ADD", family, "a")
+        is_large = "capacity" in settings or "bf-initial-size" in settings
+        assert reply == 1 or (is_large and re.search("max-key-bytes|memory limit", reply)), reply

@@ -107,3 +107,15 @@ def test_a_limit_does_not_cost_a_look_at_info_for_each_command(start, policy):
     commands += [["CF.ADD", "c", at] for at in range(5000)]
     server.link.pipeline(commands)
     assert 0 < int(server.info("bf")["bf_memory_checks"]) < 100
+
+
+@pytest.mark.parametrize("policy", ["noeviction", "volatile-lru"])
+def test_a_refusal_does_not_cost_a_look_at_info_either(start, policy):
+    server = limited(start, 20, policy, "--hz", 1)
+    server("BF.RESERVE", "k", 1e-9, 10_000, "EXPANSION", 1000, "LAYOUT", "native1")
+    server("BF.MADD", "k", *urls(10_000))
+    replies = server.link.pipeline(["BF.ADD", "k", url] for url in urls(20_000, 10_000))
+    assert all(refused(reply, "OOM") for reply in replies)
+    assert int(server.info("bf")["bf_memory_checks"]) < 100
+    server("CONFIG", "SET", "maxmemory", 200 * MB)
+    assert server("BF.ADD", "k", "new") == 1

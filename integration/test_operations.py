@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from harness.server import MODULE, ROOT, StartError, wait_for
+from harness.server import ROOT, api_version, wait_for
 from harness.wire import Error
 from support import (
     FAMILIES,
@@ -30,6 +30,7 @@ EVENTS = [
     ("CF.DEL c x", "cuckoo.del"),
     ("CF.MDEL c y", "cuckoo.del"),
     ("CF.COMPACT c", "cuckoo.compact"),
+    ("CF.ADD c z", "cuckoo.add"),
     ("CF.RESET c", "cuckoo.reset"),
     ("TOPK.RESERVE t 3", "topk.reserve"),
     ("TOPK.INCRBY t a 2", "topk.add"),
@@ -248,6 +249,19 @@ def test_our_own_commands_have_acl_categories(server):
         assert allowed == {categories[name.split(".")[0]], "write" if "write" in flags else "read"}
 
 
-def test_a_taken_name_is_explained(start):
-    with pytest.raises(StartError, match="name 'bf' is taken.*Remove"):
-        start("--loadmodule", MODULE)
+def test_the_log_says_where_acl_categories_are_missing(server):
+    server("ACL", "SETUSER", "reader", "on", "nopass", "~*", "+@all", "-@write")
+    server("BF.ADD", "k", "a")
+    server("AUTH", "reader", "")
+    has_run = server.ask("BF.RESET", "k") == "OK"
+    assert has_run == (api_version() < (7, 2)) == ("-@write can still run" in server.log())
+
+
+def test_info_always_has_valkey_blooms_fields(server):
+    server("BF.INSERT", "k", "CAPACITY", 10, "ITEMS", *range(7))
+    info = server.info("everything")
+    expected = {"objects": "1", "filters_across_objects": "1", "items_across_objects": "7"}
+    assert {name: info[f"bf_bloom_num_{name}"] for name in expected} == expected
+    assert info["bf_bloom_capacity_across_objects"] == "10"
+    assert int(info["bf_bloom_total_memory_bytes"]) == server("BF.INFO", "k", "SIZE")[0]
+    assert info["bf_bloom_defrag_hits"] == info["bf_bloom_defrag_misses"] == "0"

@@ -8,7 +8,16 @@ from harness.payload import module_value
 from harness.server import PEER
 from harness.wire import Error
 from harness.workload import Workload
-from support import assert_estimates_agree, chunks, load_chunks, needs_peer, populate
+from support import (
+    FAMILIES,
+    addition,
+    assert_estimates_agree,
+    chunks,
+    creation,
+    load_chunks,
+    needs_peer,
+    populate,
+)
 from test_replication import LOOSE
 
 pytestmark = needs_peer
@@ -89,6 +98,31 @@ def test_it_follows_us_and_loads_our_files(start):
         shutil.copytree(ours.folder / "appendonlydir", reader.folder / "appendonlydir")
         reader.args += ["--appendonly", route]
         assert_same_values(ours, reader.start())
+
+
+def test_with_default_settings_it_follows_us_after_a_failover(start):
+    peer = start(*PLAIN, module=PEER, tcp=True)
+    populate(peer)
+    ours = start(*PLAIN, tcp=True).follow(peer)
+    ours("REPLICAOF", "NO", "ONE")
+    peer.follow(ours)
+    ours("BF.RESERVE", "k", 0.000001, 100_000)
+    ours("BF.BULKADD", "k", "LINES", "c")
+    for family in FAMILIES:
+        # At a decay of 1 RedisBloom leaves nothing to chance.
+        ours(*(1 if it == "0.9" else it for it in creation(family, f"new-{family}")))
+        ours(*addition(family, f"new-{family}", range(15)))
+    ours.link.pipeline(Workload(12, ours=True).commands(5000))
+    for is_synced_afresh in (False, True):
+        if is_synced_afresh:
+            ours("TOPK.RESERVE", "default-topk", 10)
+            ours("TOPK.ADD", "default-topk", *range(50))
+            peer.restart().follow(ours)
+            assert ours.info("stats")["sync_full"] == "1"
+        peer.catch_up(ours)
+        assert_same_values(ours, peer)
+        assert peer("BF.EXISTS", "k", "c") == 1
+        assert peer("BF.INFO", "k", "CAPACITY") == [100_000]
 
 
 def test_single_keys_move_in_and_back(start):

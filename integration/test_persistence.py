@@ -131,7 +131,7 @@ def test_chunks_come_in_order_and_may_be_sent_again(server):
     assert refused(server.ask("BF.LOADCHUNK", "copy", *third), "earlier chunk is missing")
     assert refused(server.ask("CF.LOADCHUNK", "other", *header), "another kind")
     load_chunks(server, "BF", "copy", [second, third])
-    assert refused(server.ask("BF.LOADCHUNK", "copy", *first), "already complete")
+    load_chunks(server, "BF", "copy", [first])
     assert digests(server)[b"copy"] == digests(server)[b"b"]
 
 
@@ -199,8 +199,24 @@ def test_golden_data_opens_whole(version, route):
 def test_golden_files_in_other_layouts_open_whole(start, path):
     server = start("--rdbcompression", "no")
     stored = json.loads((path.parents[1] / "values.json").read_text())[path.stem]
-    assert tool("push", path, "k", "--server", f"unix://{server.socket}", check=False).returncode == 0
+    assert (
+        tool("push", path, "k", "--server", f"unix://{server.socket}", check=False).returncode == 0
+    )
     assert server("DUMP", "k")[:-10] == base64.b64decode(stored["payload"])[:-10]
+
+
+def test_a_digest_that_was_saved_with_too_many_centroids_opens(server):
+    """The first release did not bound the centroids of a digest that was merged into itself."""
+    golden = json.loads((GOLDEN / "v1-overfull-digest.json").read_text())
+    assert golden["Merged nodes"] > golden["Capacity"]
+    server("RESTORE", "k", 0, sealed(base64.b64decode(golden["payload"])[:-10]))
+    info = fields(server("TDIGEST.INFO", "k"))
+    assert info["Merged nodes"] < info["Capacity"]
+    # Weights are stored as doubles.
+    assert info["Observations"] == pytest.approx(golden["Observations"], rel=1e-15)
+    assert [float(server(f"TDIGEST.{it}", "k")) for it in ("MIN", "MAX")] == golden["extremes"]
+    server("RESTORE", "copy", 0, server("DUMP", "k"))
+    assert digests(server)[b"copy"] == digests(server)[b"k"]
 
 
 def test_every_acknowledged_item_survives_a_kill(start, layout):

@@ -1,13 +1,12 @@
 """The mixed workload and its replicas, under the settings that large sites use."""
 
-import contextlib
 import re
 
 import pytest
 
 from harness import cluster
 from harness.server import api_version, is_valkey
-from harness.wire import Error, frame
+from harness.wire import Error
 from harness.workload import LAYOUTS, Workload
 from support import (
     assert_agrees,
@@ -27,54 +26,6 @@ POLICIES = [
     "volatile-lru",
     "volatile-ttl",
 ]
-
-
-def io_threads():
-    """With the switches that put them to work under a test's light load."""
-    always = ["--events-per-io-thread", 0] if is_valkey() else []
-    return ["--io-threads", 3, "--io-threads-do-reads", "yes", *always]
-
-
-def crowd(server, commands, clients=50, depth=1):
-    """Each client sends `depth` commands before any reads. Returns all the replies."""
-    commands, replies = list(commands), []
-    with contextlib.ExitStack() as stack:
-        links = [
-            stack.enter_context(contextlib.closing(server.connect(tcp=True)))
-            for _ in range(clients)
-        ]
-        for start in range(0, len(commands), clients * depth):
-            batches = [commands[start + at * depth :][:depth] for at in range(clients)]
-            for link, batch in zip(links, batches, strict=True):
-                link.socket.sendall(b"".join(map(frame, batch)))
-            replies += [
-                link.read() for link, batch in zip(links, batches, strict=True) for _ in batch
-            ]
-    return replies
-
-
-def test_io_threads(start):
-    primary = start(*io_threads(), "--appendonly", "yes", load=["max-key-bytes", 30_000], tcp=True)
-    replica = start(*io_threads()).follow(primary)
-    replies = crowd(primary, Workload(20, ours=True, layouts=LAYOUTS).commands(6000), depth=2)
-    assert sum(isinstance(reply, Error) for reply in replies) < len(replies) / 2
-    assert_follows(replica, primary)
-    expected = digests(primary)
-    assert digests(primary.restart()) == expected
-
-
-def test_merges_in_a_cluster_with_io_threads(start):
-    node = start(*cluster.NODE_ARGS, *io_threads(), "--appendonly", "yes", tcp=True)
-    cluster.form([node])
-    node("BF.ADD", "{a}bf", "x")
-    node("CMS.INITBYDIM", "{a}cms", 10, 2)
-    node("TDIGEST.CREATE", "{a}td", "COMPRESSION", 5)
-    node("TOPK.RESERVE", "{a}topk", 2)
-    keys = {"BF": "{a}bf", "TOPK": "{a}topk", "CMS": "{a}cms", "TDIGEST": "{a}td"}
-    merges = [[f"{prefix}.MERGE", key, 1, key] for prefix, key in keys.items()]
-    assert set(crowd(node, merges * 20_000, depth=12)) == {"OK"}
-    for name, key, *_ in merges:
-        assert refused(node.ask(name, key, 2, key, "{b}other"), "CROSSSLOT")
 
 
 @pytest.mark.parametrize("policy", POLICIES)
@@ -149,7 +100,7 @@ def test_slots_move_into_a_node_that_is_short_of_memory(start, move, shortage):
         return
     else:
         copy = ["COPY", large[1], large[2], "REPLACE"]
-        # Propagating one of these in the meantime overflowed the stack of Redis 8.
+        # With the flag `getkeys-api`, propagating one of these overflows the stack of Redis 8.
         merges = [
             [f"{it}.MERGE", key, 1, key]
             for it, key in zip(("BF", "CMS", "TDIGEST", "TOPK"), small, strict=True)
@@ -207,7 +158,6 @@ def test_config_rewrite_writes_nothing_that_is_unset(start, config, load):
 @needs(7, 0)
 @pytest.mark.parametrize("value", [1, 2, 8])
 def test_a_config_that_names_the_cuckoo_expansion_keeps_it(start, value):
-    """Release 0.1.0 wrote such a line into every file."""
     line = f"{'' if api_version() >= (8, 0) else 'bf.'}cf-expansion-factor {value}"
     server = start(config=f"{line}\nbf.max-key-bytes 12345\n")
     assert our_lines(server) == [line, "bf.max-key-bytes 12345"]

@@ -196,6 +196,10 @@ class Server:
         if self.info("persistence")["aof_last_bgrewrite_status"] != "ok":
             raise RuntimeError(f"the rewrite failed:\n{self.log()}")
 
+    def wait_for_save(self) -> None:
+        """The server notices the end of a full sync's child only at its next timer tick."""
+        wait_for(lambda: self.info("persistence")["rdb_bgsave_in_progress"] == "0", "the save")
+
     def follow(self, primary: "Server") -> Self:
         self("REPLICAOF", "127.0.0.1", primary.port)
         self.catch_up(primary)

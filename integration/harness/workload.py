@@ -231,3 +231,19 @@ class Workload:
                 "EXPIRE", key, 100_000, chance=0.01
             )
             yield rare or self.random.choice(self.random.choice(families)())
+
+
+ODD_WORDS: Command = [
+    *("", 0, -1, 2, 2**31, 2**63 - 1, -(2**63), 1e308, 5e-324),
+    *("nan", "inf", "ITEMS", "a\r\nb", b"\0"),
+]
+
+
+def mangled(command: Command, draws: random.Random) -> Command:
+    """With up to two words inserted, replaced or dropped, or cut short."""
+    command = list(command)
+    for _ in range(draws.randrange(3)):
+        at = draws.randrange(1, min(len(command), 9) + 1)
+        end = at + draws.choice([0, 1, 1, 99])
+        command[at:end] = draws.choice([[], [draws.choice(ODD_WORDS)]])
+    return command

@@ -9,7 +9,7 @@ use super::exercise::Exercise;
 use crate::base::window::Window;
 use crate::bloom::{AddTime, Bloom};
 use crate::cms::{CellSize, CountMin, Sizes};
-use crate::cuckoo::{Cuckoo, InsertMode};
+use crate::cuckoo::Cuckoo;
 use crate::protocol::settings::{LayoutName, Settings};
 use crate::protocol::{self, Context};
 use crate::storage::{Sink, Stored, payload};
@@ -76,10 +76,10 @@ fn static_filter(items: u32, non_scaling: bool) -> Bloom {
     used(builder.build().unwrap().0)
 }
 
-/// Items that crowd one spot of a table: both halves of their hashes start with five zero bits.
+/// Items that crowd one spot of a quotient table: their hashes start with five zero bits.
 fn chosen_items() -> impl Iterator<Item = [u8; 4]> {
     static ITEMS: LazyLock<Vec<[u8; 4]>> = LazyLock::new(|| {
-        let is_chosen = |item: &[u8; 4]| xxh3_128(item) & (31 << 123 | 31 << 59) == 0;
+        let is_chosen = |item: &[u8; 4]| xxh3_128(item).leading_zeros() >= 5;
         (0..u32::MAX).map(u32::to_le_bytes).filter(is_chosen).take(300).collect()
     });
     ITEMS.iter().copied()
@@ -101,12 +101,8 @@ fn reserved_cuckoo(options: &str) -> Cuckoo {
     Cuckoo::new(&new.unwrap().spec, &Small).unwrap()
 }
 
-fn crowded_cuckoo() -> Cuckoo {
-    let mut cuckoo = reserved_cuckoo("320 BUCKETSIZE 1 ERROR 0.001");
-    cuckoo.insert_each(chosen_items(), InsertMode::Always, &Small, |it, _| it.map(drop)).unwrap();
-    assert_eq!(cuckoo.stats().format_version, Some(2));
-    cuckoo
-}
+const CROWDED_WINDOW: &[u8] = include_bytes!("../../tests/golden/crowded/window-fixed.rbf");
+const CROWDED_CUCKOO: &[u8] = include_bytes!("../../tests/golden/crowded/cuckoo.rbf");
 
 fn blooms() -> Vec<Bloom> {
     let options = [
@@ -124,17 +120,17 @@ fn blooms() -> Vec<Bloom> {
     let statics = [static_filter(0, false), static_filter(6000, true)];
     let crowded = [
         reserved_bloom("0.001 1"),
-        reserved_bloom("0.01 200 WINDOW 9 NONSCALING"),
         StaticOptions::new(0.001).builder().unwrap().build().unwrap().0,
     ];
-    reserved.into_iter().chain(statics).chain(crowded.map(crowded_bloom)).collect()
+    let window = BloomFilter::read_from(CROWDED_WINDOW).unwrap().0;
+    reserved.into_iter().chain(statics).chain(crowded.map(crowded_bloom)).chain([window]).collect()
 }
 
 fn cuckoos() -> Vec<Cuckoo> {
     let options =
         ["4", "9 BUCKETSIZE 1 MAXITERATIONS 1 ERROR 1e-9", "4 EXPANSION 2 LAYOUT redisbloom"];
     let reserved = options.map(|options| used(reserved_cuckoo(options)));
-    reserved.into_iter().chain([crowded_cuckoo()]).collect()
+    reserved.into_iter().chain([CuckooFilter::read_from(CROWDED_CUCKOO).unwrap().0]).collect()
 }
 
 /// Without a window, and with one.

@@ -130,9 +130,10 @@ pub(super) fn defaults_for(layout: LayoutName, context: &Context) -> Spec {
         }
         _ => settings.bloom_defaults(),
     };
-    // valkey-bloom's settings reach further than the other layouts do.
+    // A setting may reach further than this layout does, and must not make every add fail.
     let capacity = capacity.min(layout.capacity_max());
     let expansion = expansion.min(layout.expansion_max());
+    let rate = rate.max(layout.default_rate_min());
     Spec { layout, rate, capacity, expansion, non_scaling: false, seed: 0, window: None }
 }
 

@@ -48,9 +48,12 @@ fn cases() -> Vec<(String, Sketch)> {
     cases
 }
 
+fn read_golden(folder: &str, name: &str) -> std::io::Result<Vec<u8>> {
+    std::fs::read(format!("{}/tests/golden/{folder}/{name}.rbf", env!("CARGO_MANIFEST_DIR")))
+}
+
 fn golden(name: &str) -> Vec<u8> {
-    std::fs::read(format!("{}/tests/golden/sketches-v1/{name}.rbf", env!("CARGO_MANIFEST_DIR")))
-        .unwrap()
+    read_golden("sketches-v1", name).unwrap()
 }
 
 fn bytes_of(sketch: &Sketch) -> Vec<u8> {
@@ -62,7 +65,9 @@ fn bytes_of(sketch: &Sketch) -> Vec<u8> {
 #[test]
 fn the_same_calls_give_the_golden_bytes_and_those_open_whole() {
     for (name, sketch) in cases() {
-        assert!(bytes_of(&sketch) == golden(&name), "{name} differs");
+        // What the calls give now that an item can take over a Top-K's cell.
+        let expected = read_golden("sketches-v1-corrected", &name).unwrap_or(golden(&name));
+        assert!(bytes_of(&sketch) == expected, "{name} differs");
         assert!(
             bytes_of(&Sketch::read_from(&golden(&name)[..]).unwrap()) == golden(&name),
             "{name} changes"

@@ -162,16 +162,16 @@ fn merge(call: &mut Call<'_>) -> Outcome {
 }
 
 fn merged(call: &Call<'_>) -> Outcome<Merged<CountMin>> {
-    // With a wrong count the ACLs have seen no key, so the reply must not depend on any.
-    let weights = syntax::merge_weights(&call.args[2..])?;
-    let (destination, first) =
-        (call.keys.read::<CountMin>(1)?, call.keys.read::<CountMin>(FIRST_SOURCE).ok());
+    let destination = call.keys.read::<CountMin>(1)?;
+    let weights = syntax::merge_weights(&call.args[2..]);
+    // With a wrong count the ACLs have seen no source, so the reply must not depend on one.
+    let first = call.keys.read::<CountMin>(FIRST_SOURCE).ok().filter(|_| weights.is_ok());
     let windowed =
         first.as_ref().and_then(|key| key.value().ok()).filter(|it| it.clock().is_some());
     // As in RedisBloom, plain sources need a destination that exists.
     let sizes = destination.get()?.or(windowed).ok_or(CountMin::MISSING)?.sizes();
     let mut keys = Vec::new();
-    for (index, weight) in weights.into_iter().enumerate() {
+    for (index, weight) in weights?.into_iter().enumerate() {
         let (weight, key) = (weight?, call.keys.read::<CountMin>(FIRST_SOURCE + index)?);
         match key.value()?.sizes() {
             own if own == sizes => keys.push((key, weight)),

@@ -118,7 +118,12 @@ pub(super) fn accepted<'a>(items: &'a [Arg], refused: &[usize]) -> impl Iterator
 }
 
 /// Answers `SCANDUMP`, and says whether there was a chunk. `end` stands for the chunk after the last.
-pub(super) fn send_chunk(reply: Reply<'_>, dump: Option<Dump<'_>>, iterator: i64, end: Field) -> bool {
+pub(super) fn send_chunk(
+    reply: Reply<'_>,
+    dump: Option<Dump<'_>>,
+    iterator: i64,
+    end: Field,
+) -> bool {
     reply.array(2);
     let Some((next, chunk)) = dump.and_then(|dump| dump.into_chunk_after(iterator)) else {
         reply.integer(0);

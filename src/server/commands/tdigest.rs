@@ -126,9 +126,8 @@ fn merge(call: &mut Call<'_>) -> Outcome {
 }
 
 fn merged(call: &Call<'_>) -> Outcome<Merged<TDigest>> {
-    // With a wrong count the ACLs have seen no key, so the reply must not depend on any.
-    let request = syntax::merge(&call.args[2..], call.replication.is_replay())?;
     let key = call.keys.read::<TDigest>(1)?;
+    let request = syntax::merge(&call.args[2..], call.replication.is_replay())?;
     let keys = call.keys.sources::<TDigest>(FIRST_SOURCE..FIRST_SOURCE + request.sources)?;
     let sources: Vec<_> = keys.iter().filter_map(|key| key.value().ok()).collect();
     let destination = key.get()?.map(|digest| Destination { digest, is_kept: !request.overrides });

@@ -2,7 +2,7 @@
 //! `RESTORE`, `COPY` or a load.
 
 use super::limits::Limits;
-use super::registry::Value;
+use super::registry::{Entry, Value};
 use super::{clock, layout};
 use crate::base::budget::Budget;
 use crate::base::error::Result;
@@ -14,11 +14,14 @@ pub(super) struct Admitted<T>(Contents<T>);
 impl<T: Value> Admitted<T> {
     pub(super) fn new(contents: Contents<T>, limits: &Limits) -> Result<Self> {
         ValueBudget::new::<T>(limits, contents.final_layout()).check(contents.bytes())?;
+        let is_arriving = || !limits.limits_apply();
         let reader = match &contents {
             Contents::Complete(value) => value.reader(),
+            // Only rustbloom stores or replicates a half-loaded value.
+            _ if is_arriving() => Layout::Native,
             partial => partial.final_layout(),
         };
-        layout::note_value(reader, || T::IS_FILTER && !limits.limits_apply());
+        layout::note_value(reader, || T::IS_FILTER && is_arriving());
         Ok(Self::again(contents))
     }
 
@@ -36,6 +39,11 @@ impl<T: Value> Admitted<T> {
 
     pub(super) fn into_contents(self) -> Contents<T> {
         self.0
+    }
+
+    /// For the server to own.
+    pub(super) fn into_entry(self) -> *mut Entry<T> {
+        Entry::into_raw(self.0)
     }
 }
 

@@ -111,7 +111,7 @@ unsafe extern "C" fn rdb_load<T: Value, const LAYOUT: u8>(
     };
     let panicked = Err(Error::Corrupt("the loader failed"));
     match catch_unwind(AssertUnwindSafe(load)).unwrap_or(panicked) {
-        Ok(admitted) => Entry::into_raw(admitted).cast(),
+        Ok(admitted) => admitted.into_entry().cast(),
         Err(error) => {
             // `RESTORE` only says "Bad data format", so the cause goes to the log.
             let text = c_string(&format!("Cannot load a {} value: {error}", T::FAMILY));
@@ -198,7 +198,7 @@ unsafe extern "C" fn copy<T: Value>(
         .map(drop)
         .and_then(|()| Admitted::new(contents.clone(), &limits))
     {
-        Ok(admitted) => Entry::into_raw(admitted).cast(),
+        Ok(admitted) => admitted.into_entry().cast(),
         Err(_) => null_mut(),
     }
 }

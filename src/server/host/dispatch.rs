@@ -12,7 +12,7 @@ use super::module::Module;
 use super::origin::Origin;
 use super::reply::{Progress, Reply};
 use super::string::Arg;
-use super::{OK, c_string, cluster, command_docs, info};
+use super::{OK, acl, c_string, cluster, command_docs, info};
 use crate::protocol::{Argument, ErrorReply, Outcome, contain_panic};
 
 const CROSS_SLOT: &str = "CROSSSLOT Keys in request don't hash to the same slot";
@@ -154,16 +154,24 @@ fn answer(
     if words < command.arity.abs() || (command.arity > 0 && words > command.arity) {
         return Err(ErrorReply::Arity);
     }
-    if command.has_sources
-        && cluster::crosses_slots(ctx, &args[1], sources(args))
-        && !Origin::Command(ctx).must_obey()
-    {
-        return Err(CROSS_SLOT.into());
+    if command.has_sources && !Origin::Command(ctx).must_obey() {
+        check_sources(ctx, args)?;
     }
     let budget = Limits::new(Origin::Command(ctx));
     contain_panic(&progress.committed, || {
         (command.handler)(&mut Call::new(ctx, args, &budget, progress))
     })
+}
+
+/// Does for a command with counted keys what the server does for the others.
+fn check_sources(ctx: *mut RedisModuleCtx, args: &[Arg]) -> Outcome {
+    if cluster::crosses_slots(ctx, &args[1], sources(args)) {
+        return Err(CROSS_SLOT.into());
+    }
+    match args[2].within(1..=args.len() - 3) {
+        Some(_) => Ok(()),
+        None => acl::check_destination(ctx, &args[1]),
+    }
 }
 
 /// The keys from argument 3 on that argument 2 counts, as far as there are any.

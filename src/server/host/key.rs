@@ -251,7 +251,7 @@ impl<T: Value> Key<'_, T> {
             if self.exists() {
                 api!(RedisModule_GetLFU)(self.handle, &mut frequency);
             }
-            self.entry = Entry::into_raw(admitted);
+            self.entry = admitted.into_entry();
             let data_type = (*self.entry).data_type().handle();
             api!(RedisModule_ModuleTypeSetValue)(self.handle, data_type, self.entry.cast());
             if frequency >= 0 {

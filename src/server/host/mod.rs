@@ -23,6 +23,7 @@ macro_rules! api {
     };
 }
 
+mod acl;
 mod admission;
 mod alloc;
 mod call;

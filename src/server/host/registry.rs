@@ -6,7 +6,6 @@ use std::sync::{OnceLock, PoisonError, RwLock};
 
 use redis_module::raw::RedisModuleType;
 
-use super::admission::Admitted;
 use super::dumps::Serial;
 use super::memory::{OUR_BYTES, OUR_KEYS};
 use crate::base::array::charged;
@@ -197,8 +196,7 @@ impl U48 {
 }
 
 impl<T: Value> Entry<T> {
-    pub(super) fn into_raw(admitted: Admitted<T>) -> *mut Self {
-        let contents = admitted.into_contents();
+    pub(super) fn into_raw(contents: Contents<T>) -> *mut Self {
         let mut entry = Box::new(Self { contents, counted: U48::default(), serial: None });
         entry.data_type().keys.fetch_add(1, Relaxed);
         OUR_KEYS.fetch_add(1, Relaxed);

@@ -93,6 +93,15 @@ impl BloomLayout {
         }
     }
 
+    /// The lowest rate that a setting gives. A `valkey` filter's rate must stay above
+    /// [`valkey::RATE_FLOOR`] as it grows.
+    pub fn default_rate_min(self) -> f64 {
+        match self {
+            Self::Native1 | Self::Native2 | Self::RedisBloom => 0.0,
+            Self::Valkey { .. } => 1e-290,
+        }
+    }
+
     pub fn expansion_max(self) -> u32 {
         match self {
             Self::Native1 | Self::Native2 | Self::RedisBloom => EXPANSION_MAX,
