@@ -1,29 +1,31 @@
-"""Crawls each URL at most once a week: crawler.py [REDIS_URL]"""
+"""A weekly crawl that loses no page when it is cut off: crawler.py [REDIS_URL]"""
 
-import itertools
 import sys
 from datetime import timedelta
-
-import redis
 
 import rustbloom
 
 LINKS = {"/": ["/a", "/b"], "/a": ["/", "/b", "/c"], "/b": ["/a"], "/c": []}
 
 
-def due(crawled: rustbloom.Filter, urls: list[str]) -> list[str]:
-    """Marks the URLs as crawled, and returns those that were not."""
-    # If a link refreshed it, a page that is linked to every day would never come due again.
-    return list(itertools.compress(urls, crawled.add_many(urls, refresh=False)))
-
-
 def main(url: str = "redis://127.0.0.1:6379") -> None:
-    crawled = rustbloom.Filter(redis.Redis.from_url(url), "crawled")
-    crawled.create(1_000_000, 0.0001, window=timedelta(weeks=1))
-    queue = due(crawled, ["/"])
+    crawled = rustbloom.Filter.from_url(url, "crawled")
+    crawled.create(1_000_000, 0.0001, revisit=timedelta(weeks=1))
+    queue: list[str] = []
+    queued: set[str] = set()
+
+    def enqueue(links: list[str]) -> None:
+        for link, is_crawled in zip(links, crawled.contains_many(links), strict=True):
+            if not is_crawled and link not in queued:
+                queue.append(link)
+                queued.add(link)
+
+    enqueue(["/"])
     for page in queue:
         print("fetch", page)
-        queue += due(crawled, LINKS[page])
+        enqueue(LINKS[page])
+    # Only now: a page that was marked earlier would hide its links if the queue were lost.
+    crawled.add_many(queue)
 
 
 if __name__ == "__main__":

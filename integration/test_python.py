@@ -23,7 +23,7 @@ import rustbloom
 import rustbloom.asyncio
 from python_support import Awaited
 from rustbloom import Error, Filter, NotFound
-from support import fields, tool, urls
+from support import FUTURE_MS, fields, tool, urls
 from tool_support import (  # noqa: F401
     EXACT,
     SAMPLES,
@@ -298,15 +298,16 @@ def test_an_existing_filter_must_have_the_options_that_are_asked_for(client):
 def test_a_window(client, server):
     seen = Filter(client, "k")
     seen.create(100, 1e-6, window=timedelta(seconds=40))
-    now = server("TIME")
-    seen.add_many(["kept", "refreshed", "kept\n"])
     later = ["BF.INSERT", "k", "AT"]
-    server(*later, 1000 * int(now[0]) + 30_000, "ITEMS", "tick")
+    # Only a filter that is far ahead already lets a client move its time on.
+    server(*later, FUTURE_MS, "ITEMS", "tick")
+    seen.add_many(["kept", "refreshed", "kept\n"])
+    server(*later, FUTURE_MS + 30_000, "ITEMS", "tick")
     assert (
         seen.add_many(["kept", "kept\n"], refresh=False) + seen.add_many(["refreshed"])
         == [False] * 3
     )
-    server(*later, 1000 * int(now[0]) + 58_000, "ITEMS", "tick")
+    server(*later, FUTURE_MS + 58_000, "ITEMS", "tick")
     assert seen.contains_many(["kept", "refreshed", "kept\n"]) == [False, True, False]
 
 

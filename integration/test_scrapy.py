@@ -13,7 +13,7 @@ from harness.cluster import NODE_ARGS, attach, form
 from harness.lossy import LossyProxy
 from harness.sentinel import SERVICE, sentinel
 from rustbloom import Filter
-from support import FULL, full_only
+from support import FULL, FUTURE_MS, full_only
 from tool_support import cluster
 
 # ruff: noqa: F811
@@ -55,7 +55,10 @@ def later():
 
 
 def test_each_page_is_fetched_once_until_its_window_has_passed(crawl, server):
-    settings = on(server) | {"RUSTBLOOM_WINDOW": 200 if FULL else 40}
+    settings = on(server) | {"RUSTBLOOM_WINDOW": 60 if FULL else 600}
+    if not FULL:
+        # Only a filter that is far ahead already lets a client move its time on.
+        server("BF.INSERT", "site:seen", "WINDOW", 600, "ERROR", 1e-6, "AT", FUTURE_MS, "ITEMS", 0)
     first = crawl(**settings)
     assert first.is_clean and first.fetched == ONCE and "WARNING" not in first.log
     assert server("KEYS", "*") == [b"site:seen"]
@@ -63,9 +66,9 @@ def test_each_page_is_fetched_once_until_its_window_has_passed(crawl, server):
     assert second.is_clean and second.fetched == {}
     assert "'response_received_count': 1," in second.log
     if FULL:
-        time.sleep(250)
+        time.sleep(75)
     else:
-        server("BF.INSERT", "site:seen", "AT", int(1000 * time.time()) + 55_000, "ITEMS", "tick")
+        server("BF.INSERT", "site:seen", "AT", FUTURE_MS + 750_000, "ITEMS", 1)
     assert crawl(**settings).fetched == ONCE
 
 
@@ -180,6 +183,8 @@ def test_a_crawl_follows_a_sentinel_failover(crawl, start):
             RUSTBLOOM_URL="redis:///3",
         )
     assert run.is_clean and run.fetched == ONCE, run.log
+    # Sentinel has closed the new primary's connections.
+    replica.link = replica.connect()
     replica("SELECT", 3)
     assert replica("BF.CARD", "site:seen") == PAGES
 
