@@ -82,7 +82,7 @@ def test_no_two_neighbours_import_each_other():
             )
             if depth is not None and path[: depth + 1] in MODULES:
                 edges[module[: depth + 1]].add(path[: depth + 1])
-    assert ("bloom", "native") in edges[("bloom", "window")]
+    assert ("bloom", "blocked") in edges[("bloom", "window")]
     graphlib.TopologicalSorter(edges).prepare()
 
 

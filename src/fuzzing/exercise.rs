@@ -47,7 +47,7 @@ impl Exercise for Bloom {
         }
         for item in items() {
             let time = AddTime { now_ms: 300 * u64::from(item[1]), refresh: true };
-            if self.insert(&item, time, &Small).is_ok() && self.window().is_none() {
+            if self.insert(&item, time, &Small).is_ok() && !self.has_window() {
                 assert!(self.contains(&item, time.now_ms), "a false negative");
             }
         }

@@ -16,7 +16,7 @@ use crate::topk::TopK;
 /// A family, a format, a version, and then fields.
 pub fn rdb(input: &[u8]) -> bool {
     fn load<T: Stored + Exercise>(format: u8, version: u8, fields: &[u8]) -> bool {
-        let format = &T::FORMATS[usize::from(format) % T::FORMATS.len()];
+        let format = T::formats().cycle().nth(format.into()).unwrap();
         let version = u32::from(version).min(format.newest_version);
         Contents::load(format, version, &mut Packed(&with_sound_header(fields)), &Small)
             .map(put_to_use)

@@ -10,8 +10,9 @@ use crate::base::window::Window;
 use crate::bloom::{AddTime, Bloom};
 use crate::cms::{CellSize, CountMin, Sizes};
 use crate::cuckoo::Cuckoo;
-use crate::protocol::settings::{LayoutName, Settings};
+use crate::protocol::settings::Settings;
 use crate::protocol::{self, Context};
+use crate::storage::LayoutName;
 use crate::storage::{Sink, Stored, payload};
 use crate::tdigest::TDigest;
 use crate::topk::{self, TopK};
@@ -148,8 +149,9 @@ fn sketches() -> impl Iterator<Item = (TopK, CountMin, TDigest)> {
 }
 
 fn as_fields<T: Stored>(family: u8, value: T) -> Vec<u8> {
-    let format = T::FORMATS.iter().position(|it| it.layout == value.layout()).unwrap();
-    let mut sample = vec![family, format as u8, T::FORMATS[format].rdb_version as u8];
+    let (index, format) =
+        T::formats().enumerate().find(|(_, it)| it.layout == value.layout()).unwrap();
+    let mut sample = vec![family, index as u8, format.rdb_version as u8];
     value.save(&mut sample);
     sample
 }

@@ -48,6 +48,6 @@ pub fn table(input: &[u8]) -> bool {
         let (all, records_from) = fields(&filter());
         all[..records_from].into()
     });
-    let (format, fields) = (&Bloom::FORMATS[0], [&START, input].concat());
+    let (format, fields) = (&Bloom::FORMATS[0][0], [&START, input].concat());
     Contents::load(format, format.rdb_version, &mut Packed(&fields), &Small).map(put_to_use).is_ok()
 }

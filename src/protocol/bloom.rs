@@ -111,18 +111,11 @@ pub(crate) fn defaults(context: &Context) -> Spec {
 
 pub(super) fn defaults_for(layout: LayoutName, context: &Context) -> Spec {
     let settings = &context.settings;
-    let layout = match layout {
-        LayoutName::Native1 => BloomLayout::Native1,
-        LayoutName::Native | LayoutName::Native2 => BloomLayout::Native2,
-        LayoutName::RedisBloom => BloomLayout::RedisBloom,
-        LayoutName::Valkey => {
-            let is_random = settings.bloom_random_seed && !context.is_repeated();
-            BloomLayout::Valkey {
-                ratio: settings.bloom_ratio.value,
-                seed: (!is_random).then_some(FIXED_SEED),
-            }
-        }
-    };
+    let layout = BloomLayout::named(layout, || {
+        let is_random = settings.bloom_random_seed && !context.is_repeated();
+        let seed = (!is_random).then_some(FIXED_SEED);
+        BloomLayout::Valkey { ratio: settings.bloom_ratio.value, seed }
+    });
     let (rate, capacity, expansion) = match layout {
         // RedisBloom's log means what its own settings make of it.
         BloomLayout::RedisBloom if context.is_repeated() => {
@@ -139,7 +132,7 @@ pub(super) fn defaults_for(layout: LayoutName, context: &Context) -> Spec {
 
 /// The words after `BF.RESERVE key` that make this filter under any settings, if it is native.
 pub(crate) fn replication_args(spec: &Spec) -> Option<Vec<String>> {
-    let layout = native_name(spec.layout)?;
+    let layout = spec.layout.native_name()?.word();
     let (rate, expansion) = (format!("{:?}", spec.rate), spec.growth().unwrap_or(0));
     let mut words = to_args([&rate, &spec.capacity, &"EXPANSION", &expansion, &"SEED", &spec.seed]);
     words.extend(spec.window.iter().flat_map(|seconds| to_args([&"WINDOW", seconds])));
@@ -276,15 +269,6 @@ fn abbreviated(word: &impl Argument) -> &'static str {
         Some(b'N') if letter(word, 2) == Some(b'C') => "NOCREATE",
         Some(b'N') => "NONSCALING",
         _ => "",
-    }
-}
-
-/// The name of a native layout, with its version.
-fn native_name(layout: BloomLayout) -> Option<&'static str> {
-    match layout {
-        BloomLayout::Native1 => Some("native1"),
-        BloomLayout::Native2 => Some("native2"),
-        BloomLayout::RedisBloom | BloomLayout::Valkey { .. } => None,
     }
 }
 

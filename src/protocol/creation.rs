@@ -1,7 +1,8 @@
 //! What the commands that create a value share: their context, and options that several families have.
 
-use super::settings::{LayoutName, Settings};
+use super::settings::Settings;
 use super::{Argument, ErrorReply, Outcome, TIMED_IN_VERBATIM_SCRIPT, letter};
+use crate::storage::LayoutName;
 
 pub(super) const CENTURY_MS: u64 = 36_525 * 86_400_000;
 
@@ -128,7 +129,7 @@ impl<Spec> Insert<Spec> {
 
 pub(super) fn layout(word: &impl Argument) -> Outcome<LayoutName> {
     LayoutName::parse(word.as_ref())
-        .ok_or_else(|| "ERR bad layout: use native, native1, native2, redisbloom or valkey".into())
+        .ok_or_else(|| format!("ERR bad layout: use {}", LayoutName::choices()).into())
 }
 
 /// The value of `EX`. Its bound leaves room to add the time of day.

@@ -18,12 +18,7 @@ pub(crate) fn defaults(context: &Context) -> Spec {
 
 fn defaults_for(layout: LayoutName, Context { settings, .. }: &Context) -> Spec {
     Spec {
-        layout: match layout {
-            LayoutName::Native | LayoutName::Native1 | LayoutName::Native2 | LayoutName::Valkey => {
-                CuckooLayout::Native1
-            }
-            LayoutName::RedisBloom => CuckooLayout::RedisBloom,
-        },
+        layout: CuckooLayout::named(layout),
         capacity: settings.cf_initial_size,
         settings: Settings {
             bucket_size: settings.cf_bucket_size,
@@ -37,7 +32,7 @@ fn defaults_for(layout: LayoutName, Context { settings, .. }: &Context) -> Spec 
 
 /// The words after `CF.RESERVE key` that make this filter under any settings, if it is native.
 pub(crate) fn replication_args(spec: &Spec) -> Option<Vec<String>> {
-    let layout = native_name(spec.layout)?;
+    let layout = spec.layout.native_name()?.word();
     let Settings { bucket_size, moves_max, expansion } = spec.settings;
     let rate = format!("{:?}", spec.target_rate());
     let mut words =
@@ -167,14 +162,6 @@ fn capacity_for(
     word.within(least..=most).ok_or_else(refusal)
 }
 
-/// The name of a native layout, with its version.
-fn native_name(layout: CuckooLayout) -> Option<&'static str> {
-    match layout {
-        CuckooLayout::Native1 => Some("native1"),
-        CuckooLayout::RedisBloom => None,
-    }
-}
-
 fn native_only(layout: CuckooLayout, option: &str) -> Outcome {
-    native_name(layout).map(drop).ok_or_else(|| cannot_honour("redisbloom", option))
+    layout.native_name().map(drop).ok_or_else(|| cannot_honour("redisbloom", option))
 }

@@ -15,9 +15,9 @@ pub(crate) mod valkey;
 use std::borrow::Cow;
 
 use crate::base::error::Error;
+pub(crate) use crate::storage::LayoutName;
 pub(crate) use creation::{Context, Creation, IfMissing, Insert};
 pub(crate) use panic::contain_panic;
-pub(crate) use settings::LayoutName;
 
 /// One argument of a command. What counts as a number is for the server to say.
 pub(crate) trait Argument: AsRef<[u8]> {

@@ -4,42 +4,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use crate::bloom::RATE_MAX;
-
-/// A layout as a setting or a command names it. Each family maps it to one of its own.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum LayoutName {
-    /// The family's newest native format.
-    Native,
-    Native1,
-    /// For a family that has no such version, the newest before it.
-    Native2,
-    RedisBloom,
-    /// Only Bloom filters have it. To the other families it means `Native`.
-    Valkey,
-}
-
-impl LayoutName {
-    pub(super) fn parse(name: &[u8]) -> Option<Self> {
-        match &name.to_ascii_lowercase()[..] {
-            b"native" => Some(Self::Native),
-            b"native1" => Some(Self::Native1),
-            b"native2" => Some(Self::Native2),
-            b"redisbloom" => Some(Self::RedisBloom),
-            b"valkey" => Some(Self::Valkey),
-            _ => None,
-        }
-    }
-
-    pub(crate) fn show(self) -> &'static str {
-        match self {
-            Self::Native => "native",
-            Self::Native1 => "native1",
-            Self::Native2 => "native2",
-            Self::RedisBloom => "redisbloom",
-            Self::Valkey => "valkey",
-        }
-    }
-}
+use crate::storage::LayoutName;
 
 /// When large arrays get huge pages.
 #[derive(Clone, Copy, PartialEq)]
@@ -150,10 +115,8 @@ impl Settings {
 
     pub(crate) fn cf_expansion_for(&self, layout: LayoutName) -> u16 {
         self.cf_expansion.unwrap_or(match layout {
-            LayoutName::Native | LayoutName::Native1 | LayoutName::Native2 | LayoutName::Valkey => {
-                2
-            }
             LayoutName::RedisBloom => 1,
+            _ => 2,
         })
     }
 
@@ -272,12 +235,12 @@ pub(crate) static SETTINGS: &[Setting] = &[
     Setting {
         name: "layout",
         old_name: None,
-        show: |settings| settings.layout.map_or("auto", LayoutName::show).into(),
+        show: |settings| settings.layout.map_or("auto", LayoutName::word).into(),
         parse: |settings, text| {
             settings.layout = match LayoutName::parse(text.as_bytes()) {
                 None if !text.eq_ignore_ascii_case("auto") => {
-                    let names = "auto, native, native1, native2, redisbloom or valkey";
-                    return Err(Fault::Range(names.into()));
+                    let names = format!("auto, {}", LayoutName::choices());
+                    return Err(Fault::Range(names));
                 }
                 layout => layout,
             };

@@ -21,10 +21,8 @@ pub(crate) fn reserve(
     let [width, depth, decay] = sizes else {
         return Ok(match context.default_layout() {
             _ if options.window.is_some() => Spec::defaults(k),
-            LayoutName::Native | LayoutName::Native1 | LayoutName::Native2 | LayoutName::Valkey => {
-                Spec::defaults(k)
-            }
             LayoutName::RedisBloom => Spec { width: REDISBLOOM_DEFAULT_WIDTH, ..Spec::defaults(k) },
+            _ => Spec::defaults(k),
         });
     };
     Ok(Spec {

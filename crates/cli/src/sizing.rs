@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rustbloom_core::exhaustive::FilterFamily;
-use rustbloom_sets::{LayoutName, Parameters, Summary, show_rate};
+use rustbloom_sets::{LayoutName, NATIVE_LAYOUTS, Parameters, Summary, layout_version, show_rate};
 
 use crate::amounts;
 use crate::input::Input;
@@ -40,10 +40,8 @@ pub struct Sizing {
 }
 
 pub fn layout_parser() -> impl TypedValueParser<Value = LayoutName> {
-    PossibleValuesParser::new(LayoutName::ALL.map(LayoutName::word)).map(|word| {
-        let layout = LayoutName::ALL.into_iter().find(|it| it.word().eq_ignore_ascii_case(&word));
-        layout.expect("clap accepts only these words")
-    })
+    PossibleValuesParser::new(NATIVE_LAYOUTS.map(LayoutName::word))
+        .map(|word| LayoutName::parse(word.as_bytes()).expect("clap accepts only these words"))
 }
 
 /// Accepts the seeds that a server accepts.
@@ -114,7 +112,7 @@ impl Sizing {
                 .filter(|it| {
                     // Version 3 is `native2` with an exact table.
                     let version = set.format_version.map(|version| version.min(2));
-                    set.family == FilterFamily::Bloom && Some(it.version().1) != version
+                    set.family == FilterFamily::Bloom && Some(layout_version(*it).1) != version
                 })
                 .map(|_| "--layout".into()),
         ]

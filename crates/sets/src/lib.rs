@@ -29,7 +29,7 @@ pub use files::Files;
 pub use key_set::KeySet;
 pub use keys::Keys;
 pub use normalization::Normalization;
-pub use parameters::{LayoutName, Parameters, show_rate};
+pub use parameters::{LayoutName, NATIVE_LAYOUTS, Parameters, layout_version, show_rate};
 pub use replace::replace;
 pub use server::Endpoint;
 pub use set::{Reader, Set, by_shard};

@@ -4,34 +4,16 @@ use std::time::Duration;
 
 use anyhow::Result;
 use rustbloom_core::exhaustive::FilterFamily;
+pub use rustbloom_core::storage::LayoutName;
 use rustbloom_core::{BloomFilter, BloomOptions, CuckooOptions, Filter, Layout, StaticOptions};
 
-#[derive(Clone, Copy)]
-pub enum LayoutName {
-    Native,
-    Native1,
-    Native2,
-}
+/// The layouts in which the library makes filters.
+pub const NATIVE_LAYOUTS: [LayoutName; 3] =
+    [LayoutName::Native, LayoutName::Native1, LayoutName::Native2];
 
-impl LayoutName {
-    pub const ALL: [Self; 3] = [Self::Native, Self::Native1, Self::Native2];
-
-    /// The layout's name in `BF.RESERVE … LAYOUT` and in `--layout`.
-    pub fn word(self) -> &'static str {
-        match self {
-            Self::Native => "native",
-            Self::Native1 => "native1",
-            Self::Native2 => "native2",
-        }
-    }
-
-    /// The library's name for the layout, and its format version.
-    pub fn version(self) -> (Layout, u8) {
-        match self {
-            Self::Native1 => (Layout::Native1, 1),
-            Self::Native | Self::Native2 => (Layout::Native2, 2),
-        }
-    }
+/// The library's name for one of [`NATIVE_LAYOUTS`], and its format version.
+pub fn layout_version(name: LayoutName) -> (Layout, u8) {
+    if name == LayoutName::Native1 { (Layout::Native1, 1) } else { (Layout::Native2, 2) }
 }
 
 /// All the settings of one new filter.
@@ -62,7 +44,7 @@ impl Parameters {
     fn bloom_options(&self) -> BloomOptions {
         let options = BloomOptions::new(self.capacity, self.error_rate);
         let options = options.expansion(self.expansion()).seed(self.seed.unwrap_or(0));
-        let options = self.layout.map_or(options, |it| options.layout(it.version().0));
+        let options = self.layout.map_or(options, |it| options.layout(layout_version(it).0));
         self.window.map_or(options, |window| options.window(window))
     }
 

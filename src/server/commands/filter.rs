@@ -7,9 +7,7 @@ use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
 use crate::base::stats::Stats;
 use crate::protocol::{Context, Creation, ErrorReply, IfMissing, Outcome, redisbloom_error};
-use crate::server::host::{
-    Arg, Call, Key, Replication, Reply, Value, ValueBudget, count_refusal, now_ms,
-};
+use crate::server::host::{Arg, Call, Key, Replication, Reply, Value, ValueBudget, count_refusal};
 use crate::storage::{
     ChunkError, Contents, Dump, HEADER_ITERATOR, Layout, Loaded, is_native_header,
 };
@@ -19,6 +17,8 @@ pub(super) const EXISTS: &str = "ERR item exists";
 /// What differs between the two families.
 pub(super) trait Filter: Value {
     type Spec;
+    /// The part of replicating a creation that is left to the command. The default is no part.
+    type Pending: Default;
 
     const RESERVE: &'static CStr;
     /// Keyspace events.
@@ -32,9 +32,14 @@ pub(super) trait Filter: Value {
     /// layout, whose `RESERVE` cannot describe every filter and misreads some key names.
     fn replication_args(spec: &Self::Spec) -> Option<Vec<String>>;
 
-    /// Does its creation travel later, in one command with its first items?
-    fn travels_with_items(&self) -> bool {
-        false
+    /// Follows the storing of a new filter.
+    fn replicate_creation(
+        key: &mut Key<'_, Self>,
+        creation: &Creation<Self::Spec>,
+        replication: Replication<'_>,
+    ) -> Self::Pending {
+        replicate_creation(key, creation, replication);
+        Self::Pending::default()
     }
 
     /// May a command add to this filter, or to one that is yet to be made?
@@ -50,45 +55,47 @@ pub(super) enum LoadFault<'a> {
     BadData(ChunkError),
 }
 
-/// Stores a new filter, and propagates it so that no setting of the receiver matters.
 #[cold]
 fn create<F: Filter>(
     key: &mut Key<'_, F>,
-    Creation { spec, expires_in_ms }: &Creation<F::Spec>,
+    creation: &Creation<F::Spec>,
     budget: &dyn Budget,
     replication: Replication<'_>,
-) -> Outcome {
-    let filter =
-        F::create(spec, budget).inspect_err(|_| count_refusal()).map_err(|error| match error {
-            Error::CannotGrow => "ERR could not create filter".into(),
-            _ => redisbloom_error(error, "ERR Insufficient memory to create filter"),
-        })?;
-    if filter.travels_with_items() {
-        key.create(filter, F::RESERVED)?;
-        expires_in_ms.iter().for_each(|in_ms| key.expire_at_ms(now_ms() + in_ms));
-        return Ok(());
-    }
+) -> Outcome<F::Pending> {
+    let filter = F::create(&creation.spec, budget).inspect_err(|_| count_refusal());
+    let filter = filter.map_err(|error| match error {
+        Error::CannotGrow => "ERR could not create filter".into(),
+        _ => redisbloom_error(error, "ERR Insufficient memory to create filter"),
+    })?;
     key.create(filter, F::RESERVED)?;
+    Ok(F::replicate_creation(key, creation, replication))
+}
+
+/// Replicates a new filter with every parameter, so that no setting of the receiver matters.
+pub(super) fn replicate_creation<F: Filter>(
+    key: &mut Key<'_, F>,
+    Creation { spec, expires_in_ms }: &Creation<F::Spec>,
+    replication: Replication<'_>,
+) {
     if let Some(words) = F::replication_args(spec) {
         replication.send(F::RESERVE, words);
-    } else if let Some((command, dump)) = F::LOAD_CHUNK.zip(key.value()?.dump()) {
+    } else if let Some((command, dump)) = F::LOAD_CHUNK.zip(key.value().ok().and_then(F::dump)) {
         replication.send(command, [HEADER_ITERATOR.to_string().as_bytes(), dump.header()]);
     }
     super::expire_new(key, *expires_in_ms, replication);
-    Ok(())
 }
 
 /// Gives the new key.
 pub(super) fn reserve<'k, F: Filter>(
     call: &'k mut Call<'_>,
     creation: Creation<F::Spec>,
-) -> Outcome<Key<'k, F>> {
+) -> Outcome<(Key<'k, F>, F::Pending)> {
     let mut key = call.keys.write::<F>()?;
     if key.exists() {
         return Err(EXISTS.into());
     }
-    create(&mut key, &creation, call.budget, call.replication)?;
-    call.reply.ok().map(|()| key)
+    let pending = create(&mut key, &creation, call.budget, call.replication)?;
+    call.reply.ok().map(|()| (key, pending))
 }
 
 /// The key of a command that adds items. It holds a filter.
@@ -96,7 +103,7 @@ pub(super) fn reserve<'k, F: Filter>(
 pub(super) fn open_or_create<'k, F: Filter>(
     call: &'k mut Call<'_>,
     if_missing: IfMissing<F::Spec>,
-) -> Outcome<Key<'k, F>> {
+) -> Outcome<(Key<'k, F>, F::Pending)> {
     let mut key = call.keys.write::<F>()?;
     let creation = match if_missing {
         _ if key.exists() => None,
@@ -105,10 +112,11 @@ pub(super) fn open_or_create<'k, F: Filter>(
         IfMissing::Create(creation) => Some(creation),
     };
     F::check_adds(key.get()?, call.replication)?;
-    if let Some(creation) = creation {
-        create(&mut key, &creation, call.budget, call.replication)?;
-    }
-    Ok(key)
+    let pending = match creation {
+        Some(creation) => create(&mut key, &creation, call.budget, call.replication)?,
+        None => F::Pending::default(),
+    };
+    Ok((key, pending))
 }
 
 /// The items but those at the indexes of `refused`, which rise.

@@ -12,7 +12,7 @@ use crate::storage::{Contents, Layout};
 pub(super) struct Admitted<T>(Contents<T>);
 
 impl<T: Value> Admitted<T> {
-    pub(super) fn new(contents: Contents<T>, limits: &Limits) -> Result<Self> {
+    pub(super) fn new(contents: Contents<T>, limits: &Limits<'_>) -> Result<Self> {
         ValueBudget::new::<T>(limits, contents.final_layout()).check(contents.bytes())?;
         let is_arriving = || !limits.limits_apply();
         let reader = match &contents {

@@ -1,7 +1,6 @@
 //! One call of a command.
 
-use redis_module::raw::RedisModuleCtx;
-
+use super::context::Ctx;
 use super::key::Keys;
 use super::limits::Limits;
 use super::replication::Replication;
@@ -14,15 +13,15 @@ pub(crate) struct Call<'a> {
     pub(crate) args: &'a [Arg],
     pub(crate) keys: Keys<'a>,
     pub(crate) reply: Reply<'a>,
-    pub(crate) budget: &'a Limits,
+    pub(crate) budget: &'a Limits<'a>,
     pub(crate) replication: Replication<'a>,
 }
 
 impl<'a> Call<'a> {
     pub(super) fn new(
-        ctx: *mut RedisModuleCtx,
+        ctx: Ctx<'a>,
         args: &'a [Arg],
-        budget: &'a Limits,
+        budget: &'a Limits<'a>,
         progress: &'a Progress,
     ) -> Self {
         Self {

@@ -4,9 +4,10 @@ use std::ffi::{c_char, c_int, c_void};
 use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent, RedisModuleString};
+use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent};
 
-use super::{Arg, Module, flags};
+use super::context::Ctx;
+use super::{Arg, Module};
 
 const SLOTS: usize = 16_384;
 
@@ -28,23 +29,20 @@ struct ValkeyMigration {
 static IMPORTING: [AtomicBool; SLOTS] = [const { AtomicBool::new(false) }; SLOTS];
 
 /// `None` on a server that cannot tell.
-fn slot_of(key: *const RedisModuleString) -> Option<usize> {
+fn slot_of(key: &Arg) -> Option<usize> {
     // SAFETY: the string is alive, and the server only reads it.
-    unsafe {
-        let key_slot = optional_api!(RedisModule_ClusterKeySlot).filter(|_| !key.is_null())?;
-        Some(key_slot(key.cast_mut()) as usize % SLOTS)
-    }
+    unsafe { Some(optional_api!(RedisModule_ClusterKeySlot)?(key.raw()) as usize % SLOTS) }
 }
 
 /// Is an atomic slot migration bringing this key?
-pub(super) fn is_importing(key: *const RedisModuleString) -> bool {
+pub(super) fn is_importing(key: &Arg) -> bool {
     slot_of(key).is_some_and(|slot| IMPORTING[slot].load(Relaxed))
 }
 
 /// In a cluster, is one of the other keys outside the slot of `first`?
-pub(super) fn crosses_slots(ctx: *mut RedisModuleCtx, first: &Arg, others: &[Arg]) -> bool {
-    flags(ctx) & raw::REDISMODULE_CTX_FLAGS_CLUSTER != 0
-        && others.iter().any(|key| slot_of(key.raw()) != slot_of(first.raw()))
+pub(super) fn crosses_slots(ctx: Ctx<'_>, first: &Arg, others: &[Arg]) -> bool {
+    ctx.flags() & raw::REDISMODULE_CTX_FLAGS_CLUSTER != 0
+        && others.iter().any(|key| slot_of(key) != slot_of(first))
 }
 
 impl Module {

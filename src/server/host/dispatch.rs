@@ -7,6 +7,7 @@ use redis_module::raw::{RedisModuleCtx, RedisModuleString};
 
 use super::call::Call;
 use super::command::{Command, READ_KEY, WRITE_KEY};
+use super::context::Ctx;
 use super::limits::Limits;
 use super::module::Module;
 use super::origin::Origin;
@@ -113,15 +114,15 @@ unsafe extern "C" fn enter<R: Row>(
     argv: *mut *mut RedisModuleString,
     argc: c_int,
 ) -> c_int {
-    // SAFETY: the arguments outlive this call.
-    run(R::COMMAND, ctx, unsafe { Arg::slice(argv, argc) });
+    // SAFETY: the context and the arguments outlive this call.
+    unsafe { run(R::COMMAND, Ctx::new(ctx), Arg::slice(argv, argc)) };
     OK
 }
 
 #[inline(never)]
-fn run(command: &Command, ctx: *mut RedisModuleCtx, args: &[Arg]) {
+fn run(command: &Command, ctx: Ctx<'_>, args: &[Arg]) {
     // SAFETY: the context is this call's.
-    if command.has_sources && unsafe { api!(RedisModule_IsKeysPositionRequest)(ctx) } != 0 {
+    if command.has_sources && unsafe { api!(RedisModule_IsKeysPositionRequest)(ctx.raw()) } != 0 {
         return list_keys(ctx, args);
     }
     let progress = Progress::default();
@@ -144,12 +145,7 @@ fn run(command: &Command, ctx: *mut RedisModuleCtx, args: &[Arg]) {
 }
 
 #[inline(always)]
-fn answer(
-    command: &Command,
-    ctx: *mut RedisModuleCtx,
-    args: &[Arg],
-    progress: &Progress,
-) -> Outcome {
+fn answer(command: &Command, ctx: Ctx<'_>, args: &[Arg], progress: &Progress) -> Outcome {
     let words = args.len() as c_int;
     if words < command.arity.abs() || (command.arity > 0 && words > command.arity) {
         return Err(ErrorReply::Arity);
@@ -164,7 +160,7 @@ fn answer(
 }
 
 /// Does for a command with counted keys what the server does for the others.
-fn check_sources(ctx: *mut RedisModuleCtx, args: &[Arg]) -> Outcome {
+fn check_sources(ctx: Ctx<'_>, args: &[Arg]) -> Outcome {
     if cluster::crosses_slots(ctx, &args[1], sources(args)) {
         return Err(CROSS_SLOT.into());
     }
@@ -181,7 +177,7 @@ fn sources(args: &[Arg]) -> &[Arg] {
 }
 
 /// Answers which arguments are keys. Redis 6.2 asks without having checked the arity.
-fn list_keys(ctx: *mut RedisModuleCtx, args: &[Arg]) {
+fn list_keys(ctx: Ctx<'_>, args: &[Arg]) {
     let sources = sources(args).len();
     let positions =
         std::iter::once((1, WRITE_KEY)).chain((3..3 + sources).map(|at| (at, READ_KEY)));
@@ -189,8 +185,8 @@ fn list_keys(ctx: *mut RedisModuleCtx, args: &[Arg]) {
         // SAFETY: the context is this request's, and the position is within the command.
         unsafe {
             match optional_api!(RedisModule_KeyAtPosWithFlags) {
-                Some(key_at) => key_at(ctx, at as c_int, flags as c_int),
-                None => api!(RedisModule_KeyAtPos)(ctx, at as c_int),
+                Some(key_at) => key_at(ctx.raw(), at as c_int, flags as c_int),
+                None => api!(RedisModule_KeyAtPos)(ctx.raw(), at as c_int),
             }
         }
     }

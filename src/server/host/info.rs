@@ -56,7 +56,7 @@ unsafe extern "C" fn write_sections(ctx: *mut RedisModuleInfoCtx, _for_crash_rep
     };
     if is_wanted(c"rustbloom") {
         add("rustbloom_version", &env!("CARGO_PKG_VERSION"));
-        add("layout", &layout::in_force().show());
+        add("layout", &layout::in_force().word());
         add("vector_path", &crate::cpu::kernel_name());
         for data_type in registry::all_types() {
             let (prefix, (keys, bytes)) = (data_type.info_prefix(), data_type.totals());

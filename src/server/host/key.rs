@@ -7,10 +7,11 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::ptr::null_mut;
 
-use redis_module::raw::{self, RedisModuleCtx, RedisModuleKey};
+use redis_module::raw::{self, RedisModuleKey};
 
 use super::admission::Admitted;
 use super::clock::now_ms;
+use super::context::Ctx;
 use super::dumps::{self, OpenDump};
 use super::limits::Limits;
 use super::registry::{Entry, Tally, Value};
@@ -25,9 +26,9 @@ const WRITE: c_int = raw::REDISMODULE_WRITE as _;
 const EVENT_CLASSES: c_int = raw::REDISMODULE_NOTIFY_GENERIC | raw::REDISMODULE_NOTIFY_MODULE;
 
 pub(crate) struct Keys<'a> {
-    pub(super) ctx: *mut RedisModuleCtx,
+    pub(super) ctx: Ctx<'a>,
     pub(super) args: &'a [Arg],
-    pub(super) limits: &'a Limits,
+    pub(super) limits: &'a Limits<'a>,
     pub(super) committed: &'a Cell<bool>,
 }
 
@@ -70,7 +71,7 @@ impl Keys<'_> {
         // SAFETY: the context is the running command's. A missing key opened for reading is null,
         // which these calls allow. A value under one of `T`'s types is always an `Entry<T>`.
         unsafe {
-            let handle = api!(RedisModule_OpenKey)(ctx, name.raw(), mode);
+            let handle = api!(RedisModule_OpenKey)(ctx.raw(), name.raw(), mode);
             let entry = match T::registry().owns(api!(RedisModule_ModuleTypeGetType)(handle)) {
                 true => api!(RedisModule_ModuleTypeGetValue)(handle).cast(),
                 false => null_mut(),
@@ -94,9 +95,9 @@ pub(crate) struct Writable;
 
 /// A key that is missing or holds a `T`.
 pub(crate) struct Key<'a, T: Value, Access = Writable> {
-    ctx: *mut RedisModuleCtx,
+    ctx: Ctx<'a>,
     name: &'a Arg,
-    limits: &'a Limits,
+    limits: &'a Limits<'a>,
     handle: *mut RedisModuleKey,
     entry: *mut Entry<T>,
     /// The event of a creation that is yet to be announced.
@@ -157,7 +158,8 @@ impl<T: Value, Access> Key<'_, T, Access> {
     /// subscribers of keyspace events.
     #[inline]
     fn close(&mut self, events: [Option<&CStr>; 2]) {
-        let (ctx, name) = (self.ctx, self.name.raw());
+        let ctx = self.ctx;
+        let name = self.name.raw();
         let is_changed = events.iter().any(Option::is_some);
         // SAFETY: a changed key is the only one open. It is closed, once, before the events go out,
         // because another module may answer an event by changing it.
@@ -168,9 +170,14 @@ impl<T: Value, Access> Key<'_, T, Access> {
             }
             api!(RedisModule_CloseKey)(self.handle);
             if is_changed {
-                api!(RedisModule_SignalModifiedKey)(ctx, name);
+                api!(RedisModule_SignalModifiedKey)(ctx.raw(), name);
                 for event in events.into_iter().flatten() {
-                    api!(RedisModule_NotifyKeyspaceEvent)(ctx, EVENT_CLASSES, event.as_ptr(), name);
+                    api!(RedisModule_NotifyKeyspaceEvent)(
+                        ctx.raw(),
+                        EVENT_CLASSES,
+                        event.as_ptr(),
+                        name,
+                    );
                 }
             }
         }
@@ -185,8 +192,8 @@ impl<T: Value> Key<'_, T, ReadOnly> {
         unsafe {
             let value = *(*self.entry).serial.get_or_insert_with(dumps::next_serial);
             let mut hasher = DefaultHasher::new();
-            (api!(RedisModule_GetSelectedDb)(self.ctx), self.name.as_ref()).hash(&mut hasher);
-            let client = api!(RedisModule_GetClientId)(self.ctx);
+            (api!(RedisModule_GetSelectedDb)(self.ctx.raw()), self.name.as_ref()).hash(&mut hasher);
+            let client = api!(RedisModule_GetClientId)(self.ctx.raw());
             Some(OpenDump { client, key: hasher.finish(), value })
         }
     }
@@ -301,12 +308,6 @@ impl<T: Value> Key<'_, T> {
     pub(crate) fn commit_before_creation(self, event: &CStr) {
         let events = [Some(event), self.created];
         std::mem::ManuallyDrop::new(self).close(events);
-    }
-
-    /// Has this call created it?
-    #[inline]
-    pub(crate) fn is_new(&self) -> bool {
-        self.created.is_some()
     }
 }
 

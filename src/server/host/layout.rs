@@ -9,8 +9,9 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent};
 
 use super::config::settings;
+use super::context::server_flags;
 use super::server_info::ServerInfo;
-use super::{Module, c_string, dumps, flags, log};
+use super::{Module, c_string, dumps, log};
 use crate::protocol::LayoutName;
 use crate::storage::Layout;
 
@@ -49,7 +50,7 @@ fn choose(layout: Layout) {
     let has_changed = CHOSEN.swap(bit(layout), Relaxed) != bit(layout);
     // A load may change the choice twice, so the log waits for its end.
     let loading = raw::REDISMODULE_CTX_FLAGS_LOADING | raw::REDISMODULE_CTX_FLAGS_ASYNC_LOADING;
-    if has_changed && flags(std::ptr::null_mut()) & loading == 0 {
+    if has_changed && server_flags() & loading == 0 {
         log_choice();
     }
 }
@@ -68,7 +69,7 @@ fn log_choice() {
         "rustbloom keeps to the {} layout, because {module} can read all the data that was loaded. \
          Once no {module} server needs it, go native for speed and memory: load the module with \
          `layout native`, or run `CONFIG SET bf.layout native`.",
-        in_force().show()
+        in_force().word()
     );
     log(c"warning", &c_string(&text));
 }

@@ -1,7 +1,6 @@
 //! The budget inside a server: `max-key-bytes` and `maxmemory`.
 
 use std::cell::Cell;
-use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;
 
 use redis_module::raw::{
@@ -10,9 +9,10 @@ use redis_module::raw::{
     REDISMODULE_CTX_FLAGS_OOM as OOM,
 };
 
+use super::context::server_flags;
 use super::memory::{Memory, OVERSHOOT};
 use super::origin::Origin;
-use super::{flags, is_redis_6, settings};
+use super::{is_redis_6, settings};
 use crate::base::array::charged;
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
@@ -33,23 +33,23 @@ const OLD_SERVER_STRING_MAX: u64 = u32::MAX as u64;
 const ROOM_LEFT: &str = "the room left under maxmemory";
 
 /// The budget of one command or callback, which is about one value.
-pub(crate) struct Limits {
-    origin: Origin,
+pub(crate) struct Limits<'a> {
+    origin: Origin<'a>,
     /// The size that the value may reach without a further check.
     granted: Cell<u64>,
     has_allowed: Cell<bool>,
     has_read_info: Cell<bool>,
 }
 
-impl Limits {
-    pub(super) fn new(origin: Origin) -> Self {
+impl<'a> Limits<'a> {
+    pub(super) fn new(origin: Origin<'a>) -> Self {
         let (granted, has_allowed, has_read_info) = Default::default();
         Self { origin, granted, has_allowed, has_read_info }
     }
 
     fn check(&self, held: u64, more: u64) -> Result<()> {
         within(held.saturating_add(more), settings().max_key_bytes, "max-key-bytes")?;
-        let flags = flags(null_mut());
+        let flags = server_flags();
         if flags & MAXMEMORY == 0 {
             return Ok(());
         }
@@ -102,7 +102,7 @@ impl Limits {
     }
 }
 
-impl Budget for Limits {
+impl Budget for Limits<'_> {
     fn allow(&self, held: u64, more: u64) -> Result<()> {
         if held.saturating_add(more) <= self.granted.get() {
             return Ok(());
@@ -130,7 +130,7 @@ impl Budget for Limits {
     }
 
     fn allow_cache(&self, bytes: u64) -> bool {
-        let flags = flags(null_mut());
+        let flags = server_flags();
         flags & MAXMEMORY == 0 || (flags & OOM == 0 && self.check(0, bytes).is_ok())
     }
 

@@ -32,7 +32,9 @@ mod cluster;
 mod command;
 mod command_docs;
 mod config;
+mod context;
 mod datatype;
+mod defrag;
 mod dispatch;
 mod dumps;
 mod huge_pages;
@@ -44,6 +46,7 @@ mod limits;
 mod memory;
 mod module;
 mod origin;
+mod persistence;
 mod registry;
 mod replication;
 mod reply;
@@ -52,6 +55,7 @@ mod second_load;
 mod server_info;
 mod string;
 mod timer;
+mod usage;
 
 pub(super) use admission::ValueBudget;
 pub(super) use call::Call;
@@ -92,11 +96,6 @@ fn function_named(name: &CStr) -> Option<*mut c_void> {
     // SAFETY: the server writes one pointer to the place that it is given.
     let status = unsafe { api!(RedisModule_GetApi)(name.as_ptr(), (&raw mut function).cast()) };
     (status == OK).then_some(function)
-}
-
-fn flags(ctx: *mut raw::RedisModuleCtx) -> u32 {
-    // SAFETY: the context is the running command's, or null, which the server allows.
-    unsafe { api!(RedisModule_GetContextFlags)(ctx) as u32 }
 }
 
 fn is_redis_6() -> bool {

@@ -1,16 +1,16 @@
 //! Who asks for a write: a client, or a stream that must be obeyed since refusing would lose data.
 
 use std::ffi::{c_int, c_void};
-use std::ptr::null_mut;
 use std::sync::LazyLock;
 
 use redis_module::raw::{
     REDISMODULE_CTX_FLAGS_ASYNC_LOADING as ASYNC_LOADING, REDISMODULE_CTX_FLAGS_LOADING as LOADING,
     REDISMODULE_CTX_FLAGS_LUA as LUA, REDISMODULE_CTX_FLAGS_REPLICATED as REPLICATED,
-    REDISMODULE_CTX_FLAGS_SLAVE as REPLICA, RedisModuleCtx, RedisModuleString,
+    REDISMODULE_CTX_FLAGS_SLAVE as REPLICA, RedisModuleCtx,
 };
 
-use super::{cluster, flags, function_named, is_redis_6};
+use super::context::{Ctx, server_flags};
+use super::{Arg, cluster, function_named, is_redis_6};
 
 type MustObeyClient = unsafe extern "C" fn(*mut RedisModuleCtx) -> c_int;
 
@@ -22,27 +22,27 @@ static MUST_OBEY_CLIENT: LazyLock<Option<MustObeyClient>> = LazyLock::new(|| {
 });
 
 #[derive(Clone, Copy)]
-pub(super) enum Origin {
-    Command(*mut RedisModuleCtx),
-    /// `RESTORE`, `COPY` or a load, of which the server tells only the key, and that may be null.
-    Callback(*const RedisModuleString),
+pub(super) enum Origin<'a> {
+    Command(Ctx<'a>),
+    /// `RESTORE`, `COPY` or a load. Of these the server tells at most the key's name.
+    Callback(Option<&'a Arg>),
 }
 
-impl Origin {
+impl Origin<'_> {
     /// The work comes from the primary, the server's own files or an atomic slot migration.
     pub(super) fn must_obey(self) -> bool {
         match self {
             Self::Command(ctx) => {
-                let flags = flags(ctx);
+                let flags = ctx.flags();
                 // Redis 6.2 may send a script whole, and then does not mark its commands.
                 let is_primarys_script = is_redis_6() && flags & (LUA | REPLICA) == LUA | REPLICA;
                 // SAFETY: the context is the running command's.
-                let by_valkey = MUST_OBEY_CLIENT.is_some_and(|it| unsafe { it(ctx) } != 0);
+                let by_valkey = MUST_OBEY_CLIENT.is_some_and(|it| unsafe { it(ctx.raw()) } != 0);
                 flags & (REPLICATED | LOADING) != 0 || is_primarys_script || by_valkey
             }
             Self::Callback(key) => {
-                flags(null_mut()) & (LOADING | ASYNC_LOADING | REPLICA) != 0
-                    || cluster::is_importing(key)
+                server_flags() & (LOADING | ASYNC_LOADING | REPLICA) != 0
+                    || key.is_some_and(cluster::is_importing)
             }
         }
     }
@@ -51,15 +51,16 @@ impl Origin {
 /// Is this a script that Redis 6.2 will send whole, in place of the commands that we propagate?
 ///
 /// A script that calls `redis.replicate_commands()` is not, but a module cannot see that.
-pub(super) fn is_in_verbatim_script(ctx: *mut RedisModuleCtx) -> bool {
-    if !is_redis_6() || flags(ctx) & LUA == 0 || Origin::Command(ctx).must_obey() {
+pub(super) fn is_in_verbatim_script(ctx: Ctx<'_>) -> bool {
+    if !is_redis_6() || ctx.flags() & LUA == 0 || Origin::Command(ctx).must_obey() {
         return false;
     }
     // SAFETY: each `c` takes a C string. The reply is null if `CONFIG` was renamed, and else is
     // freed after its last use.
     unsafe {
         let (get, name) = (c"GET".as_ptr(), c"lua-replicate-commands".as_ptr());
-        let reply = api!(RedisModule_Call)(ctx, c"CONFIG".as_ptr(), c"cc".as_ptr(), get, name);
+        let reply =
+            api!(RedisModule_Call)(ctx.raw(), c"CONFIG".as_ptr(), c"cc".as_ptr(), get, name);
         if reply.is_null() {
             return false;
         }

@@ -1,6 +1,6 @@
 //! The data types that we have given the server, and how much each holds.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
 use std::sync::{OnceLock, PoisonError, RwLock};
 
@@ -243,4 +243,18 @@ impl<T: Value> Drop for Entry<T> {
         self.data_type().keys.fetch_sub(1, Relaxed);
         OUR_KEYS.fetch_sub(1, Relaxed);
     }
+}
+
+/// # Safety
+/// The server has passed `entry` to one of `T`'s callbacks, during which nothing changes it.
+pub(super) unsafe fn contents<'a, T: Value>(entry: *const c_void) -> &'a Contents<T> {
+    // SAFETY: the caller's promise.
+    unsafe { &(*entry.cast::<Entry<T>>()).contents }
+}
+
+/// # Safety
+/// As for [`contents`], and nothing else reads it either.
+pub(super) unsafe fn contents_mut<'a, T: Value>(entry: *mut c_void) -> &'a mut Contents<T> {
+    // SAFETY: the caller's promise.
+    unsafe { &mut (*entry.cast::<Entry<T>>()).contents }
 }

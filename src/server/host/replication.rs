@@ -2,9 +2,10 @@
 
 use std::ffi::CStr;
 
-use redis_module::raw::{RedisModuleCtx, RedisModuleString};
+use redis_module::raw::RedisModuleString;
 
 use super::config::settings;
+use super::context::Ctx;
 use super::key::Key;
 use super::layout;
 use super::origin::{self, Origin};
@@ -22,7 +23,7 @@ pub(crate) const NO_WORDS: [&str; 0] = [];
 /// The replication stream and the AOF, for commands on the call's first key.
 #[derive(Clone, Copy)]
 pub(crate) struct Replication<'a> {
-    pub(super) ctx: *mut RedisModuleCtx,
+    pub(super) ctx: Ctx<'a>,
     pub(super) key: &'a Arg,
 }
 
@@ -60,7 +61,7 @@ impl Replication<'_> {
     /// Sends the command as it was typed.
     pub(crate) fn verbatim(self) {
         // SAFETY: the context is the running command's.
-        unsafe { api!(RedisModule_ReplicateVerbatim)(self.ctx) };
+        unsafe { api!(RedisModule_ReplicateVerbatim)(self.ctx.raw()) };
     }
 
     /// Sends the key's whole value and its expiry, in place of the command that made it.
@@ -101,7 +102,7 @@ impl Replication<'_> {
         // SAFETY: `s` takes a string, and each `v` an array of strings and a `size_t`.
         unsafe {
             api!(RedisModule_Replicate)(
-                self.ctx,
+                self.ctx.raw(),
                 command.as_ptr(),
                 c"svv".as_ptr(),
                 self.key.raw(),

@@ -3,10 +3,9 @@
 use std::cell::{Cell, OnceCell};
 use std::ffi::{CStr, c_long};
 
-use redis_module::raw::RedisModuleCtx;
-
+use super::c_string;
+use super::context::Ctx;
 use super::origin::Origin;
-use super::{c_string, flags};
 use crate::protocol::{ErrorReply, Outcome};
 
 const POSTPONED_LEN: c_long = -1;
@@ -21,7 +20,7 @@ pub(super) struct Progress {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Reply<'a> {
-    pub(super) ctx: *mut RedisModuleCtx,
+    pub(super) ctx: Ctx<'a>,
     pub(super) progress: &'a Progress,
 }
 
@@ -33,13 +32,13 @@ impl Reply<'_> {
 
     pub(crate) fn name(self, text: &CStr) {
         // SAFETY: the context is the running command's.
-        unsafe { api!(RedisModule_ReplyWithSimpleString)(self.ctx, text.as_ptr()) };
+        unsafe { api!(RedisModule_ReplyWithSimpleString)(self.ctx.raw(), text.as_ptr()) };
     }
 
     #[inline(always)]
     pub(crate) fn integer(self, value: i64) {
         // SAFETY: the context is the running command's.
-        unsafe { api!(RedisModule_ReplyWithLongLong)(self.ctx, value) };
+        unsafe { api!(RedisModule_ReplyWithLongLong)(self.ctx.raw(), value) };
     }
 
     #[inline(always)]
@@ -53,7 +52,7 @@ impl Reply<'_> {
         // SAFETY: the context is the running command's.
         unsafe {
             match optional_api!(RedisModule_ReplyWithBool) {
-                Some(reply) => _ = reply(self.ctx, value.into()),
+                Some(reply) => _ = reply(self.ctx.raw(), value.into()),
                 None => self.integer(value.into()),
             }
         }
@@ -63,20 +62,24 @@ impl Reply<'_> {
         // Older servers would print the sign of a NaN.
         let value = if value.is_nan() { f64::NAN } else { value };
         // SAFETY: the context is the running command's.
-        unsafe { api!(RedisModule_ReplyWithDouble)(self.ctx, value) };
+        unsafe { api!(RedisModule_ReplyWithDouble)(self.ctx.raw(), value) };
     }
 
     pub(crate) fn bytes(self, value: &[u8]) {
         // SAFETY: the context is the running command's, and the server copies the bytes.
         unsafe {
-            api!(RedisModule_ReplyWithStringBuffer)(self.ctx, value.as_ptr().cast(), value.len())
+            api!(RedisModule_ReplyWithStringBuffer)(
+                self.ctx.raw(),
+                value.as_ptr().cast(),
+                value.len(),
+            )
         };
     }
 
     #[inline(always)]
     pub(crate) fn null(self) {
         // SAFETY: the context is the running command's.
-        unsafe { api!(RedisModule_ReplyWithNull)(self.ctx) };
+        unsafe { api!(RedisModule_ReplyWithNull)(self.ctx.raw()) };
     }
 
     pub(crate) fn refuse(self, refusal: &ErrorReply) {
@@ -84,9 +87,9 @@ impl Reply<'_> {
         // SAFETY: the context is the running command's, and the server copies the text.
         unsafe {
             match refusal {
-                ErrorReply::Arity => api!(RedisModule_WrongArity)(self.ctx),
+                ErrorReply::Arity => api!(RedisModule_WrongArity)(self.ctx.raw()),
                 ErrorReply::Text(text) => {
-                    api!(RedisModule_ReplyWithError)(self.ctx, c_string(text).as_ptr())
+                    api!(RedisModule_ReplyWithError)(self.ctx.raw(), c_string(text).as_ptr())
                 }
             }
         };
@@ -102,19 +105,19 @@ impl Reply<'_> {
     pub(crate) fn array(self, len: usize) {
         self.progress.committed.set(true);
         // SAFETY: the context is the running command's.
-        unsafe { api!(RedisModule_ReplyWithArray)(self.ctx, len as c_long) };
+        unsafe { api!(RedisModule_ReplyWithArray)(self.ctx.raw(), len as c_long) };
     }
 
     /// An array whose length [`Self::close_array`] must give. Slower than [`Self::array`].
     pub(crate) fn open_array(self) {
         self.progress.committed.set(true);
         // SAFETY: the context is the running command's.
-        unsafe { api!(RedisModule_ReplyWithArray)(self.ctx, POSTPONED_LEN) };
+        unsafe { api!(RedisModule_ReplyWithArray)(self.ctx.raw(), POSTPONED_LEN) };
     }
 
     pub(crate) fn close_array(self, len: usize) {
         // SAFETY: the context is the running command's. With no open array the server only logs.
-        unsafe { api!(RedisModule_ReplySetArrayLength)(self.ctx, len as c_long) };
+        unsafe { api!(RedisModule_ReplySetArrayLength)(self.ctx.raw(), len as c_long) };
     }
 
     /// A map in RESP3, else a flat array. Exactly `len` names and values must follow.
@@ -123,13 +126,13 @@ impl Reply<'_> {
         // SAFETY: the context is the running command's.
         unsafe {
             match optional_api!(RedisModule_ReplyWithMap) {
-                Some(reply) => _ = reply(self.ctx, len as c_long),
+                Some(reply) => _ = reply(self.ctx.raw(), len as c_long),
                 None => self.array(2 * len),
             }
         }
     }
 
     pub(crate) fn is_resp3(self) -> bool {
-        flags(self.ctx) & redis_module::raw::REDISMODULE_CTX_FLAGS_RESP3 != 0
+        self.ctx.flags() & redis_module::raw::REDISMODULE_CTX_FLAGS_RESP3 != 0
     }
 }

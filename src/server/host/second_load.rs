@@ -7,8 +7,7 @@
 use std::ffi::CString;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use redis_module::raw::RedisModuleCtx;
-
+use super::context::Ctx;
 use super::{Arg, c_string};
 
 /// `Some` from the first load until the server has started.
@@ -43,14 +42,15 @@ pub(super) fn placeholder_name(load_arguments: &[Arg]) -> Option<CString> {
 }
 
 /// Unloads the empty modules, so that the next `CONFIG REWRITE` does not list them.
-pub(super) fn end_startup(ctx: *mut RedisModuleCtx) {
+pub(super) fn end_startup(ctx: Ctx<'_>) {
     let Some(Startup { placeholders, .. }) = startup().take() else { return };
     for name in placeholders {
         let (command, unload) = (c"MODULE".as_ptr(), c"UNLOAD".as_ptr());
         // SAFETY: the context is the running callback's, and each `c` takes a C string. The reply
         // is null if `MODULE` was renamed.
         unsafe {
-            let reply = api!(RedisModule_Call)(ctx, command, c"cc".as_ptr(), unload, name.as_ptr());
+            let reply =
+                api!(RedisModule_Call)(ctx.raw(), command, c"cc".as_ptr(), unload, name.as_ptr());
             if !reply.is_null() {
                 api!(RedisModule_FreeCallReply)(reply);
             }

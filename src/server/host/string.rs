@@ -23,6 +23,15 @@ impl Arg {
         unsafe { std::slice::from_raw_parts(argv.cast(), argc as usize) }
     }
 
+    /// `None` for a null pointer.
+    ///
+    /// # Safety
+    /// Any other pointer is to a string that outlives the reference.
+    pub(super) unsafe fn of_nullable(string: &*mut RedisModuleString) -> Option<&Self> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::slice(string, (!string.is_null()).into()) }.first()
+    }
+
     pub(super) fn raw(&self) -> *mut RedisModuleString {
         self.0
     }

@@ -4,6 +4,7 @@ use std::ffi::c_void;
 
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent};
 
+use super::context::Ctx;
 use super::{Module, huge_pages, memory, second_load};
 
 impl Module {
@@ -12,8 +13,14 @@ impl Module {
     }
 }
 
-extern "C" fn on_timer(ctx: *mut RedisModuleCtx, _: RedisModuleEvent, _: u64, _: *mut c_void) {
+unsafe extern "C" fn on_timer(
+    ctx: *mut RedisModuleCtx,
+    _: RedisModuleEvent,
+    _: u64,
+    _: *mut c_void,
+) {
     memory::tick();
     huge_pages::tick();
-    second_load::end_startup(ctx);
+    // SAFETY: the context is this callback's.
+    second_load::end_startup(unsafe { Ctx::new(ctx) });
 }

@@ -100,7 +100,7 @@ impl BloomOptions {
 
     /// The size that the filter would start with. Nothing is allocated.
     pub fn bytes(self) -> Result<u64> {
-        Bloom::initial_bytes(&self.0)
+        Bloom::initial_native_bytes(&self.0)
     }
 }
 
@@ -118,7 +118,7 @@ impl BloomFilter {
     /// Only a filter with a window reads the clock.
     #[inline]
     fn now(&self) -> AddTime {
-        self.0.window().map_or(AddTime::TIMELESS, |_| add_time(SystemTime::now()))
+        self.0.clock().map_or(AddTime::TIMELESS, |_| add_time(SystemTime::now()))
     }
 
     /// Adds an item. `true` means that it was certainly new, and `false` that it probably was not.

@@ -1,5 +1,8 @@
 //! Walks over a value's heap blocks, for a server's `MEMORY USAGE` and defragmentation.
 
+use std::mem::needs_drop;
+use std::sync::OnceLock;
+
 /// Implements [`HeapBlocks`] for a struct, from the fields that own memory.
 macro_rules! heap_blocks {
     ($type:ty { $($field:ident),* }) => {
@@ -18,98 +21,105 @@ macro_rules! heap_blocks {
     };
 }
 pub(crate) use heap_blocks;
-pub use walk::{Defragmenter, HeapBlocks, Meter};
 
-mod walk {
-    use std::mem::needs_drop;
-    use std::sync::OnceLock;
+pub trait Meter {
+    /// It takes the owner, because only that is sure to point to the start of an allocation.
+    #[expect(clippy::borrowed_box)]
+    fn add_box<T: ?Sized>(&mut self, block: &Box<T>);
+    #[expect(clippy::ptr_arg)]
+    fn add_vec<T>(&mut self, block: &Vec<T>);
+    /// Counts blocks whose owner keeps their total.
+    fn add_bytes(&mut self, bytes: u64);
+}
 
-    pub trait Meter {
-        /// Counts the allocation that `block` starts. It may be empty, but is never dangling.
-        fn add<T>(&mut self, block: &[T]);
-        /// Counts blocks whose owner keeps their total.
-        fn add_bytes(&mut self, bytes: u64);
+pub trait Defragmenter {
+    fn relocate<T>(&mut self, list: &mut Vec<T>);
+    /// Where a long list goes on, if the last turn paused in it, and else 0.
+    fn resumes_at(&self) -> usize;
+    /// Is the turn over? If so, the next will resume at `index`.
+    fn pauses_at(&mut self, index: usize) -> bool;
+}
+
+pub trait HeapBlocks {
+    fn measure(&self, meter: &mut impl Meter);
+    fn defragment(&mut self, mover: &mut impl Defragmenter);
+}
+
+heap_blocks!(u8 {});
+heap_blocks!(u32 {});
+heap_blocks!(u64 {});
+heap_blocks!((u64, u64) {});
+
+fn measure_elements<T: HeapBlocks>(elements: &[T], meter: &mut impl Meter) {
+    if needs_drop::<T>() {
+        elements.iter().for_each(|element| element.measure(meter));
+    }
+}
+
+impl<T: HeapBlocks> HeapBlocks for Vec<T> {
+    fn measure(&self, meter: &mut impl Meter) {
+        meter.add_vec(self);
+        measure_elements(self, meter);
     }
 
-    pub trait Defragmenter {
-        fn relocate<T>(&mut self, list: &mut Vec<T>);
-        /// Where a long list goes on, if the last turn paused in it, and else 0.
-        fn resumes_at(&self) -> usize;
-        /// Is the turn over? If so, the next will resume at `index`.
-        fn pauses_at(&mut self, index: usize) -> bool;
-    }
-
-    pub trait HeapBlocks {
-        fn measure(&self, meter: &mut impl Meter);
-        fn defragment(&mut self, mover: &mut impl Defragmenter);
-    }
-
-    heap_blocks!(u8 {});
-    heap_blocks!(u32 {});
-    heap_blocks!(u64 {});
-    heap_blocks!((u64, u64) {});
-
-    fn measure_block<T: HeapBlocks>(elements: &[T], capacity: usize, meter: &mut impl Meter) {
-        if capacity > 0 {
-            meter.add(elements);
-        }
+    fn defragment(&mut self, mover: &mut impl Defragmenter) {
+        mover.relocate(self);
         if needs_drop::<T>() {
-            elements.iter().for_each(|element| element.measure(meter));
-        }
-    }
-
-    impl<T: HeapBlocks> HeapBlocks for Vec<T> {
-        fn measure(&self, meter: &mut impl Meter) {
-            measure_block(self, self.capacity(), meter);
-        }
-
-        fn defragment(&mut self, mover: &mut impl Defragmenter) {
-            mover.relocate(self);
-            if needs_drop::<T>() {
-                self.iter_mut().for_each(|element| element.defragment(mover));
-            }
-        }
-    }
-
-    impl<T: HeapBlocks> HeapBlocks for Box<[T]> {
-        fn measure(&self, meter: &mut impl Meter) {
-            measure_block(self, self.len(), meter);
-        }
-
-        fn defragment(&mut self, mover: &mut impl Defragmenter) {
-            let mut list = std::mem::take(self).into_vec();
-            list.defragment(mover);
-            *self = list.into_boxed_slice();
-        }
-    }
-
-    impl<T: HeapBlocks> HeapBlocks for Option<Box<T>> {
-        fn measure(&self, meter: &mut impl Meter) {
-            self.iter().for_each(|boxed| measure_block(std::slice::from_ref(&**boxed), 1, meter));
-        }
-
-        fn defragment(&mut self, mover: &mut impl Defragmenter) {
-            self.iter_mut().for_each(|boxed| boxed.defragment(mover));
-        }
-    }
-
-    impl<T: HeapBlocks> HeapBlocks for [T; 2] {
-        fn measure(&self, meter: &mut impl Meter) {
-            self.iter().for_each(|element| element.measure(meter));
-        }
-
-        fn defragment(&mut self, mover: &mut impl Defragmenter) {
             self.iter_mut().for_each(|element| element.defragment(mover));
         }
     }
+}
 
-    impl<T: HeapBlocks> HeapBlocks for OnceLock<T> {
-        fn measure(&self, meter: &mut impl Meter) {
-            self.get().into_iter().for_each(|value| value.measure(meter));
-        }
+impl<T: HeapBlocks> HeapBlocks for Box<[T]> {
+    fn measure(&self, meter: &mut impl Meter) {
+        meter.add_box(self);
+        measure_elements(self, meter);
+    }
 
-        fn defragment(&mut self, mover: &mut impl Defragmenter) {
-            self.get_mut().into_iter().for_each(|value| value.defragment(mover));
-        }
+    fn defragment(&mut self, mover: &mut impl Defragmenter) {
+        let mut list = std::mem::take(self).into_vec();
+        list.defragment(mover);
+        *self = list.into_boxed_slice();
+    }
+}
+
+impl<T: HeapBlocks> HeapBlocks for Box<T> {
+    fn measure(&self, meter: &mut impl Meter) {
+        meter.add_box(self);
+        T::measure(self, meter);
+    }
+
+    fn defragment(&mut self, mover: &mut impl Defragmenter) {
+        T::defragment(self, mover);
+    }
+}
+
+impl<T: HeapBlocks> HeapBlocks for Option<T> {
+    fn measure(&self, meter: &mut impl Meter) {
+        self.iter().for_each(|value| value.measure(meter));
+    }
+
+    fn defragment(&mut self, mover: &mut impl Defragmenter) {
+        self.iter_mut().for_each(|value| value.defragment(mover));
+    }
+}
+
+impl<T: HeapBlocks> HeapBlocks for [T; 2] {
+    fn measure(&self, meter: &mut impl Meter) {
+        self.iter().for_each(|element| element.measure(meter));
+    }
+
+    fn defragment(&mut self, mover: &mut impl Defragmenter) {
+        self.iter_mut().for_each(|element| element.defragment(mover));
+    }
+}
+
+impl<T: HeapBlocks> HeapBlocks for OnceLock<T> {
+    fn measure(&self, meter: &mut impl Meter) {
+        self.get().into_iter().for_each(|value| value.measure(meter));
+    }
+
+    fn defragment(&mut self, mover: &mut impl Defragmenter) {
+        self.get_mut().into_iter().for_each(|value| value.defragment(mover));
     }
 }

@@ -27,7 +27,7 @@ impl Hasher {
 impl Bloom {
     /// Only the default layout has one.
     pub(crate) fn hasher(&self) -> Option<Hasher> {
-        let Variant::Native2(filter) = &self.0 else { return None };
+        let Variant::Growing(filter) = &self.0 else { return None };
         Some(Hasher { seed: filter.seed() })
     }
 
@@ -39,7 +39,7 @@ impl Bloom {
         each: impl FnMut(Result<bool>) -> Result<()>,
     ) -> Result<()> {
         match &mut self.0 {
-            Variant::Native2(filter) if filter.seed() == hasher.seed => {
+            Variant::Growing(filter) if filter.seed() == hasher.seed => {
                 filter.insert_each_by(hashes.iter(), |&hash| hash, budget, each)
             }
             _ => unreachable!("hashes go to the filter whose hasher made them"),

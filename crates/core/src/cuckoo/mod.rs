@@ -4,22 +4,17 @@
 //! An item is stored as a short hash, its fingerprint, in one of two buckets of a table. Unlike a
 //! Bloom filter's bits, a fingerprint belongs to one add, so items can be counted and deleted.
 //!
-//! [`Cuckoo`] is one type over all layouts: [`native`] and [`redisbloom`].
+//! [`Cuckoo`] is one type over all layouts. Each layout is a folder that implements [`Tables`].
 
-/// Runs the body on whichever layout the filter has. A batch matches once, not once for each item.
-macro_rules! on_layout {
-    ($variant:expr, $filter:ident => $body:expr) => {
-        match $variant {
-            Variant::Native1($filter) => $body,
-            Variant::RedisBloom($filter) => $body,
-        }
-    };
-}
+layouts!($ Cuckoo {
+    Packed(Scalable<PackedTables>),
+    RedisBloom(Scalable<RedisBloomTables>),
+});
 
 mod format;
 #[cfg(test)]
 mod model_tests;
-mod native;
+mod packed;
 mod redisbloom;
 mod scalable;
 
@@ -30,9 +25,9 @@ use crate::base::stats::Stats;
 use crate::base::window::{SliceClock, Timed};
 pub use crate::parts::fingerprints::RATE_MIN;
 use crate::parts::growth::RATE_MAX;
-use crate::storage::Stored;
-use native::NativeTables;
-use native::sizing::{default_rate, leanest_bucket_size};
+use crate::storage::{LayoutName, Stored, layouts};
+use packed::PackedTables;
+use packed::sizing::{default_rate, leanest_bucket_size};
 pub use redisbloom::HEADER_BYTES as REDISBLOOM_HEADER_BYTES;
 use redisbloom::RedisBloomTables;
 use scalable::{Scalable, Tables};
@@ -71,6 +66,15 @@ pub enum CuckooLayout {
 }
 
 impl CuckooLayout {
+    pub fn named(name: LayoutName) -> Self {
+        if name == LayoutName::RedisBloom { Self::RedisBloom } else { Self::Native1 }
+    }
+
+    /// The name of a native layout, with its version.
+    pub fn native_name(self) -> Option<LayoutName> {
+        (self == Self::Native1).then_some(LayoutName::Native1)
+    }
+
     /// The most items that a filter can be reserved for.
     pub fn capacity_max(self) -> u64 {
         match self {
@@ -123,15 +127,6 @@ pub enum InsertMode {
     IfAbsent,
 }
 
-#[derive(Clone)]
-pub struct Cuckoo(Variant);
-
-#[derive(Clone)]
-enum Variant {
-    Native1(Scalable<NativeTables>),
-    RedisBloom(Scalable<RedisBloomTables>),
-}
-
 impl Cuckoo {
     pub fn new(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
         spec.validate()?;
@@ -140,22 +135,18 @@ impl Cuckoo {
             spec.settings.expansion =
                 spec.settings.expansion.min(EXPANSION_MAX).next_power_of_two();
         }
-        Ok(Self(match spec.layout {
-            CuckooLayout::Native1 => Variant::Native1(Scalable::new(NativeTables::new(
-                &spec,
-                spec.target_rate(),
-                budget,
-            )?)),
-            CuckooLayout::RedisBloom => {
-                Variant::RedisBloom(Scalable::new(RedisBloomTables::new(&spec, budget)?))
+        Ok(match spec.layout {
+            CuckooLayout::Native1 => {
+                Scalable::new(PackedTables::new(&spec, spec.target_rate(), budget)?).into()
             }
-        }))
+            CuckooLayout::RedisBloom => Scalable::new(RedisBloomTables::new(&spec, budget)?).into(),
+        })
     }
 
     /// The size of the native filter that [`Self::new`] would make. Nothing is allocated.
     pub(crate) fn initial_native_bytes(spec: &Spec) -> Result<u64> {
         spec.validate()?;
-        NativeTables::initial_bytes(spec, spec.target_rate())
+        PackedTables::initial_bytes(spec, spec.target_rate())
     }
 
     pub fn contains(&self, item: &[u8]) -> bool {
@@ -209,10 +200,7 @@ impl Cuckoo {
             window: None,
             is_static: false,
             reserved_capacity: filter.tables.reserved_capacity(),
-            format_version: match &self.0 {
-                Variant::Native1(native) => Some(native.tag().version),
-                Variant::RedisBloom(_) => None,
-            },
+            format_version: filter.tables.format_version(),
         })
     }
 }

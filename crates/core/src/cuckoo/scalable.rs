@@ -1,16 +1,20 @@
 //! A cuckoo filter that grows by appending tables. This is what all layouts share: counts, batches
 //! and when to grow. [`Tables`] has hashing and eviction.
 
-use super::{InsertMode, Settings};
+use super::{Cuckoo, InsertMode, Settings};
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
+use crate::base::heap::{HeapBlocks, heap_blocks};
 use crate::cpu::batch::for_each_prefetched;
 use crate::cpu::with_kernel;
-use crate::storage::Array;
+use crate::storage::{Array, Dump, Format, Layout, Sink};
 
-/// A layout's tables, oldest first.
+/// What every layout of a cuckoo filter provides: its tables, oldest first, and its format.
 pub(super) trait Tables: Clone {
     type Hash: Copy + Default;
+
+    /// Every format in which a release has stored this layout.
+    const FORMATS: &'static [Format<Cuckoo>];
 
     fn settings(&self) -> Settings;
     fn len(&self) -> usize;
@@ -47,6 +51,18 @@ pub(super) trait Tables: Clone {
     fn compact_if_due(&mut self, _items: u64, _deletes: u64) -> bool {
         false
     }
+
+    /// `None` in another module's layout.
+    fn format_version(&self) -> Option<u8>;
+
+    // The methods below serve those of `Stored` that have the same names.
+
+    fn layout(&self) -> Layout;
+    fn dump(filter: &Scalable<Self>) -> Option<Dump<'_>>;
+    fn save(filter: &Scalable<Self>, sink: &mut dyn Sink);
+    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut [u8]>> {
+        None
+    }
 }
 
 #[derive(Clone)]
@@ -58,7 +74,11 @@ pub(super) struct Scalable<T> {
     pub(super) deletes: u64,
 }
 
+heap_blocks!(impl[T: HeapBlocks] Scalable<T> { tables });
+
 impl<T: Tables> Scalable<T> {
+    pub(super) const FORMATS: &'static [Format<Cuckoo>] = T::FORMATS;
+
     pub(super) fn new(tables: T) -> Self {
         Self { tables, items: 0, deletes: 0 }
     }

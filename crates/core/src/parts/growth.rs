@@ -21,3 +21,12 @@ pub(crate) fn later_rate(target: f64, spent: impl ExactSizeIterator<Item = f64>)
 pub(crate) fn joint_rate(rates: impl Iterator<Item = f64>) -> f64 {
     rates.fold(0.0, |joint, rate| joint + (1.0 - joint) * rate.min(1.0))
 }
+
+/// How many distinct items a layer has been offered when it has counted `count` and its rate is
+/// `rate`. False positives go uncounted, but the bits are as if they had been added.
+///
+/// Near capacity the rate rises as the count to the power `probes * ln 2`. So its mean while the
+/// layer filled is about `rate / (probes + 1)` times `1 / ln 2`, which is the 1.4.
+pub(crate) fn distinct_items(count: f64, rate: f64, probes: f64) -> f64 {
+    count * (1.0 + 1.4 * rate / (probes + 1.0))
+}

@@ -256,14 +256,8 @@ impl<T: HeapBlocks> HeapBlocks for Contents<T> {
     fn measure(&self, meter: &mut impl Meter) {
         match self {
             Self::Complete(value) => value.measure(meter),
-            Self::Partial(partial) => {
-                meter.add(std::slice::from_ref(&**partial));
-                partial.measure(meter);
-            }
-            Self::AwaitingRecords(value) => {
-                meter.add(std::slice::from_ref(&**value));
-                value.measure(meter);
-            }
+            Self::Partial(partial) => partial.measure(meter),
+            Self::AwaitingRecords(value) => value.measure(meter),
         }
     }
 

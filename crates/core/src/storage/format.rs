@@ -6,29 +6,10 @@ use super::arrays::ArraySource;
 use super::codec::{Sink, Source};
 use super::dump::Dump;
 use super::frame::{Header, Stamp, Tag};
+use super::layout::Layout;
 use super::records::RecordRun;
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
-
-/// Whose bytes a value is made of. A key keeps its layout for life, and each layout of a family is
-/// one data type of the server.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Layout {
-    #[default]
-    Native,
-    RedisBloom,
-    Valkey,
-}
-
-impl Layout {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Native => "native",
-            Self::RedisBloom => "redisbloom",
-            Self::Valkey => "valkey",
-        }
-    }
-}
 
 /// The version of a native value's RDB fields. It stays, since the header has the format's own.
 const NATIVE_RDB_VERSION: u32 = 1;
@@ -109,15 +90,20 @@ impl<T> Format<T> {
 impl<T: Stored> Format<T> {
     /// A format of the data type that this layout has.
     pub(super) fn of(layout: Layout) -> &'static Self {
-        let format = T::FORMATS.iter().find(|format| format.layout == layout);
+        let format = T::formats().find(|format| format.layout == layout);
         format.expect("a family has a format for each of its layouts")
     }
 }
 
 /// A family of values that can be stored.
 pub trait Stored: Clone + Send + 'static {
-    /// Every format that a release has written. Rows are added, and never changed or removed.
-    const FORMATS: &'static [Format<Self>];
+    /// For each layout, every format that a release has written. Formats are added, and never
+    /// changed or removed.
+    const FORMATS: &'static [&'static [Format<Self>]];
+
+    fn formats() -> impl Iterator<Item = &'static Format<Self>> + Clone {
+        Self::FORMATS.iter().copied().flatten()
+    }
 
     fn layout(&self) -> Layout;
 
@@ -169,7 +155,7 @@ pub(super) fn from_native_header<T: Stored>(
     arrays: &mut dyn ArraySource,
 ) -> Result<T> {
     let mut knows_kind = false;
-    for format in T::FORMATS {
+    for format in T::formats() {
         match format.reader {
             Reader::Native { tag, from_header } if tag == header.tag => {
                 return from_header(header, arrays);
@@ -190,7 +176,7 @@ pub(super) fn from_peer_header<T: Stored>(
     arrays: &mut dyn ArraySource,
     budget: &dyn Budget,
 ) -> Result<T> {
-    let from_header = T::FORMATS.iter().find_map(|format| match format.reader {
+    let from_header = T::formats().find_map(|format| match format.reader {
         Reader::Fields { from_header, .. } => from_header,
         Reader::Native { .. } => None,
     });

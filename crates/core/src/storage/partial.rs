@@ -1,8 +1,9 @@
 //! A native value between its header and the last byte of its arrays.
 
 use super::arrays::DryRun;
-use super::format::{Layout, Stored, from_native_header};
+use super::format::{Stored, from_native_header};
 use super::frame::{Chunk, ChunkData, Header, Stamp};
+use super::layout::Layout;
 use super::{Array, Dump, Source, dump::Framing};
 use crate::base::array::{Bytes, copy_sparse};
 use crate::base::blocks::Blocks;

@@ -92,7 +92,7 @@ pub fn read<T: Stored>(payload: &[u8], budget: &dyn Budget) -> Result<Option<T>>
         return Ok(None);
     }
     let id = fields.length()?;
-    let format = T::FORMATS.iter().find(|it| module_id(it) >> VERSION_BITS == id >> VERSION_BITS);
+    let format = T::formats().find(|it| module_id(it) >> VERSION_BITS == id >> VERSION_BITS);
     let Some(&Format { newest_version, reader: Reader::Fields { from_fields, .. }, .. }) = format
     else {
         return Ok(None);

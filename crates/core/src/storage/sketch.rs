@@ -3,7 +3,8 @@
 use std::ffi::CStr;
 
 use super::codec::{Sink, Source};
-use super::format::{Format, Layout, Stored};
+use super::format::{Format, Stored};
+use super::layout::Layout;
 use crate::base::budget::Budget;
 use crate::base::error::Result;
 use crate::base::heap::{Defragmenter, HeapBlocks, Meter};
@@ -101,7 +102,7 @@ impl<P: Form, W: Form> Sketch for Either<P, W> {
 }
 
 impl<P: Form, W: Form> Stored for Either<P, W> {
-    const FORMATS: &'static [Format<Self>] = &[
+    const FORMATS: &'static [&'static [Format<Self>]] = &[&[
         Format::peer(
             Layout::RedisBloom,
             (P::TYPE_NAME, 0),
@@ -112,7 +113,7 @@ impl<P: Form, W: Form> Stored for Either<P, W> {
         Format::native_fields(W::TYPE_NAME, FORMAT_VERSION, |version, source, budget| {
             W::load(version, source, budget).map(Self::windowed)
         }),
-    ];
+    ]];
 
     fn layout(&self) -> Layout {
         match self {
@@ -132,9 +133,6 @@ impl<P: Form, W: Form> Stored for Either<P, W> {
 
 impl<P: HeapBlocks, W: HeapBlocks> HeapBlocks for Either<P, W> {
     fn measure(&self, meter: &mut impl Meter) {
-        if let Self::Windowed(boxed) = self {
-            meter.add(std::slice::from_ref(&**boxed));
-        }
         on_form!(self, form => form.measure(meter));
     }
 

@@ -20,7 +20,7 @@ fn from_header(header: &Header<'_>, arrays: &mut dyn ArraySource) -> Result<Text
 }
 
 impl Stored for Text {
-    const FORMATS: &'static [Format<Self>] = &[
+    const FORMATS: &'static [&'static [Format<Self>]] = &[&[
         Format::native(c"test-text", FIRST, from_header),
         Format::peer(
             Layout::RedisBloom,
@@ -29,7 +29,7 @@ impl Stored for Text {
             None,
         ),
         Format::native(c"test-text", SECOND, from_header),
-    ];
+    ]];
 
     fn layout(&self) -> Layout {
         match self {

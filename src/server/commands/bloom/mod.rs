@@ -4,6 +4,7 @@ mod add;
 mod read;
 mod replies;
 pub(crate) mod valkey;
+mod valkey_creation;
 
 use std::ffi::CStr;
 
@@ -11,16 +12,18 @@ use super::filter::{self, Filter, LoadFault};
 use super::{FAST, FIRST_SOURCE, reset};
 use crate::base::budget::Budget;
 use crate::base::error::Result;
-use crate::bloom::{Bloom, BloomLayout, MergeFault, Spec};
+use crate::bloom::{Bloom, MergeFault, Spec, Summary};
 use crate::protocol::{
-    self, Argument, Context, NOT_FOUND, Outcome, TIMED_IN_VERBATIM_SCRIPT, bloom as syntax,
+    self, Argument, Context, Creation, NOT_FOUND, Outcome, TIMED_IN_VERBATIM_SCRIPT,
+    bloom as syntax,
 };
 use crate::server::host::{
     Call, Command, Key, Registration, Registry, Replication, Tally, Value, ValueBudget, commands,
-    random_bytes, settings,
+    settings,
 };
 use crate::storage::{ChunkError, Contents, Layout, Stored};
 use replies::Replies::RedisBloom;
+use valkey_creation::PendingCreation;
 
 // The commands that valkey-bloom has too.
 #[rustfmt::skip]
@@ -79,7 +82,7 @@ impl Value for Bloom {
     const RESET: (&'static CStr, &'static CStr) = (c"BF.RESET", c"bloom.reset");
 
     fn is_reset(&self) -> bool {
-        !self.has_grown() && filter::is_reset(self, &self.stats(0))
+        !self.is_past_reserve() && filter::is_reset(self, &self.stats(0))
     }
 
     fn check_size(layout: Layout, bytes: u64) -> Result<()> {
@@ -87,7 +90,7 @@ impl Value for Bloom {
     }
 
     fn is_past_reserve(&self) -> bool {
-        self.has_grown()
+        self.summary(0).has_grown
     }
 
     fn as_one_command(&self) -> Option<(&'static CStr, Vec<Vec<u8>>)> {
@@ -96,7 +99,8 @@ impl Value for Bloom {
 
     /// A window's items are those as of its last write.
     fn tally(&self) -> Tally {
-        [self.layer_count(), self.items(0), self.capacity()]
+        let Summary { layers, items, capacity, .. } = self.summary(0);
+        [layers, items, capacity]
     }
 
     fn may_defragment() -> bool {
@@ -111,6 +115,7 @@ impl Value for Bloom {
 
 impl Filter for Bloom {
     type Spec = Spec;
+    type Pending = PendingCreation;
 
     const RESERVE: &'static CStr = c"BF.RESERVE";
     const RESERVED: &'static CStr = c"bloom.reserve";
@@ -121,18 +126,16 @@ impl Filter for Bloom {
     }
 
     fn create(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
-        let BloomLayout::Valkey { ratio, seed } = spec.layout else {
-            return Self::new(spec, &ValueBudget::new::<Self>(budget, Layout::Native));
-        };
-        if budget.limits_apply() {
-            protocol::valkey::check_rate(spec)?;
-        }
-        let layout = BloomLayout::Valkey { ratio, seed: seed.or_else(|| Some(random_bytes())) };
-        Self::new(&Spec { layout, ..*spec }, &ValueBudget::new::<Self>(budget, Layout::Valkey))
+        valkey_creation::create(spec, budget)
+            .unwrap_or_else(|| Self::new(spec, &ValueBudget::new::<Self>(budget, Layout::Native)))
     }
 
-    fn travels_with_items(&self) -> bool {
-        self.layout() == Layout::Valkey
+    fn replicate_creation(
+        key: &mut Key<'_, Self>,
+        creation: &Creation<Spec>,
+        replication: Replication<'_>,
+    ) -> PendingCreation {
+        PendingCreation::start(key, creation, replication)
     }
 
     fn replication_args(spec: &Spec) -> Option<Vec<String>> {
@@ -141,7 +144,7 @@ impl Filter for Bloom {
 
     #[inline]
     fn check_adds(filter: Option<&Self>, replication: Replication<'_>) -> Outcome {
-        if filter.and_then(Self::window).is_some() && replication.is_in_verbatim_script() {
+        if filter.is_some_and(Self::has_window) && replication.is_in_verbatim_script() {
             return Err(TIMED_IN_VERBATIM_SCRIPT.into());
         }
         Ok(())

@@ -49,7 +49,7 @@ pub(super) fn stats(call: &mut Call<'_>) -> Outcome {
 
 pub(super) fn card(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<Bloom>(1)?;
-    call.reply.count(key.get()?.map_or(0, |bloom| bloom.items(read_time(bloom))));
+    call.reply.count(key.get()?.map_or(0, |bloom| bloom.summary(read_time(bloom)).items));
     Ok(())
 }
 
@@ -61,15 +61,16 @@ pub(super) fn info(call: &mut Call<'_>) -> Outcome {
     };
     let key = call.keys.read::<Bloom>(1)?;
     let bloom = key.value()?;
-    let expansion = bloom.expansion().map_or(Field::Null, |by| Field::Count(by.into()));
+    let summary = bloom.summary(read_time(bloom));
+    let expansion = summary.expansion.map_or(Field::Null, |by| Field::Count(by.into()));
     let fields = [
-        (c"Capacity", Field::Count(bloom.capacity())),
+        (c"Capacity", Field::Count(summary.capacity)),
         (c"Size", Field::Count(bloom.bytes())),
-        (c"Number of filters", Field::Count(bloom.layer_count())),
-        (c"Number of items inserted", Field::Count(bloom.items(read_time(bloom)))),
+        (c"Number of filters", Field::Count(summary.layers)),
+        (c"Number of items inserted", Field::Count(summary.items)),
         (c"Expansion rate", expansion),
         // Only on request: some clients fail on a field that RedisBloom lacks.
-        (c"Error rate", Field::Number(bloom.target_rate())),
+        (c"Error rate", Field::Number(summary.target_rate)),
     ];
     let Some(selector) = selector else { return send_fields(call.reply, &fields[..5]) };
     let selectors = ["CAPACITY", "SIZE", "FILTERS", "ITEMS", "EXPANSION", "ERROR"];
@@ -88,7 +89,7 @@ pub(super) fn debug(call: &mut Call<'_>) -> Outcome {
     let bloom = key.value()?;
     let layers = bloom.describe_layers();
     call.reply.array(1 + layers.len());
-    call.reply.bytes(format!("size:{}", bloom.items(read_time(bloom))).as_bytes());
+    call.reply.bytes(format!("size:{}", bloom.summary(read_time(bloom)).items).as_bytes());
     for LayerInfo { bytes, bits, hashes, hash_width, capacity, count, rate } in layers {
         let line = format!(
             "bytes:{bytes} bits:{bits} hashes:{hashes} hashwidth:{hash_width} \

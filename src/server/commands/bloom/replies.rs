@@ -2,6 +2,7 @@
 
 use crate::base::error::Error;
 use crate::bloom::Bloom;
+use crate::bloom::valkey::DEGRADES;
 use crate::protocol::{ErrorReply, Outcome, redisbloom_error};
 use crate::server::host::{Call, Key, ReadOnly, Reply, count_refusal};
 
@@ -38,6 +39,17 @@ impl Replies {
             (Error::CannotGrow, Self::Valkey) => "ERR bad capacity".into(),
             _ => redisbloom_error(error, "ERR problem inserting into filter"),
         }
+    }
+
+    /// Answers for an item that did not go in. An error ends the batch.
+    #[cold]
+    pub(super) fn refuse_item(self, reply: Reply<'_>, error: Error) -> Result<(), Error> {
+        match error {
+            // RedisBloom and valkey-bloom replicate such a command whole, so a replay meets this too.
+            Error::Full | DEGRADES => reply.refuse_as_expected(&self.insert_error(error)),
+            _ => reply.refuse(&self.insert_error(error)),
+        }
+        if error == Error::Full || self.stops_at_any_error() { Err(error) } else { Ok(()) }
     }
 
     /// Does any item's error end a batch? For RedisBloom only that of a full filter does.

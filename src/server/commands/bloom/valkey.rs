@@ -1,10 +1,10 @@
-//! What valkey-bloom has of its own: `BF.LOAD`, its fields of `INFO`, and under `replies valkey` its rows
-//! and `BF.INFO`.
+//! The commands that only valkey-bloom has or answers differently: `BF.LOAD`, its fields of `INFO`, and
+//! under `replies valkey` its table of commands and its `BF.INFO`.
 
 use super::replies::Replies::Valkey;
 use super::{ADD, CARD, EXISTS, INFO, INSERT, LOAD, MADD, MEXISTS, RESERVE, add, read};
-use crate::bloom::Bloom;
 use crate::bloom::valkey::Chain;
+use crate::bloom::{Bloom, Summary};
 use crate::protocol::valkey::{USUAL_RATIO, load_error};
 use crate::protocol::{Argument, ErrorReply, Outcome};
 use crate::server::commands::fields::Field;
@@ -66,17 +66,17 @@ fn info(call: &mut Call<'_>) -> Outcome {
     }
     let key = call.keys.read::<Bloom>(1)?;
     let bloom = key.value()?;
+    let summary = bloom.summary(read_time(bloom));
     // Another layout shows how far one of valkey-bloom's with its parameters would reach.
-    let (capacity, rate, expansion) =
-        (bloom.reserved_capacity(), bloom.target_rate(), bloom.expansion());
+    let Summary { reserved_capacity: capacity, target_rate: rate, expansion, .. } = summary;
     let chain = bloom
         .valkey_parameters()
         .map_or(Chain { capacity, rate, ratio: USUAL_RATIO, expansion }, |(chain, _)| chain);
     let fields: [(_, _, &dyn Fn() -> Field); _] = [
-        ("CAPACITY", c"Capacity", &|| Field::Count(bloom.capacity())),
+        ("CAPACITY", c"Capacity", &|| Field::Count(summary.capacity)),
         ("SIZE", c"Size", &|| Field::Count(bloom.bytes())),
-        ("FILTERS", c"Number of filters", &|| Field::Count(bloom.layer_count())),
-        ("ITEMS", c"Number of items inserted", &|| Field::Count(bloom.items(read_time(bloom)))),
+        ("FILTERS", c"Number of filters", &|| Field::Count(summary.layers)),
+        ("ITEMS", c"Number of items inserted", &|| Field::Count(summary.items)),
         ("ERROR", c"Error rate", &|| Field::Number(rate)),
         ("EXPANSION", c"Expansion rate", &|| {
             expansion.map_or(Field::Null, |by| Field::Count(by.into()))

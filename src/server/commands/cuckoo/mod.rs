@@ -89,6 +89,7 @@ impl Value for Cuckoo {
 
 impl Filter for Cuckoo {
     type Spec = Spec;
+    type Pending = ();
 
     const RESERVE: &'static CStr = c"CF.RESERVE";
     const RESERVED: &'static CStr = c"cuckoo.reserve";

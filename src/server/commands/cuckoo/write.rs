@@ -27,7 +27,7 @@ fn insert_error(error: Error) -> ErrorReply {
 
 pub(super) fn add(call: &mut Call<'_>, mode: InsertMode) -> Outcome {
     let Call { args, reply, budget, replication, .. } = *call;
-    let mut key = open_or_create::<Cuckoo>(call, IfMissing::UseDefaults)?;
+    let (mut key, ()) = open_or_create::<Cuckoo>(call, IfMissing::UseDefaults)?;
     let stored = key.value_mut()?.insert(args[2].as_ref(), mode, budget).map_err(insert_error)?;
     reply.flag(stored);
     if stored {
@@ -40,7 +40,7 @@ pub(super) fn add(call: &mut Call<'_>, mode: InsertMode) -> Outcome {
 pub(super) fn insert(call: &mut Call<'_>, mode: InsertMode) -> Outcome {
     let Call { args, reply, budget, replication, .. } = *call;
     let request = replication.context().parse_creation(|context| syntax::insert(args, context))?;
-    let mut key = open_or_create::<Cuckoo>(call, request.if_missing)?;
+    let (mut key, ()) = open_or_create::<Cuckoo>(call, request.if_missing)?;
     let (cuckoo, items) = (key.value_mut()?, &args[request.items_from..]);
 
     let (command, as_flags) = match mode {
@@ -89,7 +89,7 @@ pub(super) fn bulk_add(call: &mut Call<'_>) -> Outcome {
     if blob.is_empty() {
         return bulk::add_nothing::<Cuckoo, _>(call, blob, &if_missing);
     }
-    let mut key = open_or_create::<Cuckoo>(call, if_missing)?;
+    let (mut key, ()) = open_or_create::<Cuckoo>(call, if_missing)?;
     let (cuckoo, mut answers) = (key.value_mut()?, Answers::new(blob));
     let tables_max = if context.replayed { usize::MAX } else { context.settings.cf_max_expansions };
     let outcome = cuckoo.insert_each(blob.items(), InsertMode::Always, budget, |stored, tables| {

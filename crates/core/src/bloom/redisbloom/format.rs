@@ -5,10 +5,22 @@ use crate::base::array::{Bytes, count_ones};
 use crate::base::budget::Budget;
 use crate::base::error::{Result, verify};
 use crate::base::math::power;
+use crate::bloom::Bloom;
 use crate::bloom::scalable::{COUNT_MAX, Layer, Scalable, Scheme};
 use crate::hash::range::Modulus;
 use crate::parts::growth::LAYERS_MAX;
-use crate::storage::{ArraySource, Dump, Packed, Sink, Source, narrow};
+use crate::storage::{ArraySource, Dump, Format, Layout, Packed, Sink, Source, narrow};
+
+pub(super) const FORMATS: &[Format<Bloom>] = &[Format::peer(
+    Layout::RedisBloom,
+    (c"MBbloom--", 4),
+    |version, source, budget| {
+        Scalable::<DoubleHashed>::load(version, source, budget).map(Bloom::from)
+    },
+    Some(|header, arrays, budget| {
+        Scalable::<DoubleHashed>::from_header(header, arrays, budget).map(Bloom::from)
+    }),
+)];
 
 const HEADER_LAYER_BYTES: u64 = 53;
 const FLAGS_MAX: u64 = 15;
@@ -71,11 +83,7 @@ impl Scalable<DoubleHashed> {
         Ok(filter)
     }
 
-    pub(in crate::bloom) fn load(
-        version: u32,
-        source: &mut dyn Source,
-        budget: &dyn Budget,
-    ) -> Result<Self> {
+    fn load(version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
         let (items, layers) = (source.unsigned()?, source.unsigned()?);
         let flags = if version >= 2 { source.unsigned()? } else { 0 };
         let expansion = if version >= 4 { source.unsigned()? } else { 2 };
@@ -95,7 +103,7 @@ impl Scalable<DoubleHashed> {
         })
     }
 
-    pub(in crate::bloom) fn save(&self, sink: &mut dyn Sink) {
+    pub(super) fn write_fields(&self, sink: &mut dyn Sink) {
         sink.unsigned(self.items);
         sink.unsigned(self.layers.len() as u64);
         sink.unsigned(self.scheme.flags.into());
@@ -112,7 +120,7 @@ impl Scalable<DoubleHashed> {
         }
     }
 
-    pub(in crate::bloom) fn dump(&self) -> Dump<'_> {
+    pub(super) fn chunks(&self) -> Dump<'_> {
         let mut header = self.items.to_le_bytes().to_vec();
         for field in [self.layers.len() as u32, self.scheme.flags, self.scheme.expansion] {
             header.extend(field.to_le_bytes());
@@ -131,7 +139,7 @@ impl Scalable<DoubleHashed> {
 
     /// Raises the newest layer's count to what its bits show, if chance cannot explain them. Says
     /// whether it did.
-    pub(in crate::bloom) fn count_adds_by_bits(&mut self) -> bool {
+    pub(super) fn raise_count_to_bits(&mut self) -> bool {
         let Some(Layer { shape, count, bits, .. }) = self.layers.last() else { return false };
         let in_use = bits_in_use(shape.bits, shape.log2);
         let array = &bits.plain()[..in_use.div_ceil(8) as usize];
@@ -154,7 +162,7 @@ impl Scalable<DoubleHashed> {
         is_raised
     }
 
-    pub(in crate::bloom) fn from_header(
+    fn from_header(
         header: &[u8],
         arrays: &mut dyn ArraySource,
         budget: &dyn Budget,

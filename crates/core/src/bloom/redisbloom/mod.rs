@@ -11,8 +11,10 @@
 
 mod format;
 
-use super::Spec;
+use super::Bloom;
+use super::membership::LayerInfo;
 use super::scalable::{Layer, Scalable, Scheme};
+use super::spec::Spec;
 use crate::base::array::zeroed;
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
@@ -20,6 +22,7 @@ use crate::base::math::{exp, ln_1p, power};
 use crate::cpu::{Kernel, prefetch};
 use crate::hash::murmur::{M64, hash32, hash64};
 use crate::hash::range::Modulus;
+use crate::storage::{Dump, Format, Layout, Sink};
 
 /// A flag: layers have the bits they need. Before RedisBloom 2.2 they had a power of two.
 const EXACT_SIZE: u32 = 1;
@@ -106,6 +109,8 @@ impl Scheme for DoubleHashed {
     type Hash = (u64, u64);
     type Shape = Shape;
 
+    const LAYOUT: Layout = Layout::RedisBloom;
+    const FORMATS: &'static [Format<Bloom>] = format::FORMATS;
     const OVERHEAD_BYTES: (u64, u64) = (32, 64);
 
     #[inline(always)]
@@ -158,8 +163,10 @@ impl Scheme for DoubleHashed {
         filter.layer(capacity, newest.shape.rate * 0.5, budget)
     }
 
+    #[inline]
     fn target_rate(filter: &Scalable<Self>) -> f64 {
-        filter.layers[0].shape.rate * if filter.expansion.is_some() { 2.0 } else { 1.0 }
+        let first_rate = filter.layers.first().map_or(0.0, |first| first.shape.rate);
+        first_rate * if filter.expansion.is_some() { 2.0 } else { 1.0 }
     }
 
     /// As if the bits were independent, which in a small layer they are not.
@@ -185,6 +192,34 @@ impl Scheme for DoubleHashed {
     fn replace_count(filter: &mut Scalable<Self>, _items: u64, _detail: u64) {
         filter.items = filter.layers[0].count;
     }
+
+    fn describe(&self, layer: &Layer<Shape>) -> LayerInfo {
+        LayerInfo {
+            bytes: layer.bits.len() as u64,
+            bits: if layer.shape.bits > 0 { layer.shape.bits } else { 1 << layer.shape.log2 },
+            hashes: layer.shape.hashes.into(),
+            hash_width: if self.flags & WIDE_HASH == 0 { 32 } else { 64 },
+            capacity: layer.capacity,
+            count: layer.count,
+            rate: layer.shape.rate,
+        }
+    }
+
+    fn dump(filter: &Scalable<Self>) -> Dump<'_> {
+        filter.chunks()
+    }
+
+    fn save(filter: &Scalable<Self>, sink: &mut dyn Sink) {
+        filter.write_fields(sink);
+    }
+
+    fn peer_arrays_mut(filter: &mut Scalable<Self>) -> Option<Vec<&mut [u8]>> {
+        Some(filter.layers.iter_mut().map(|layer| layer.bits.plain_mut()).collect())
+    }
+
+    fn count_adds_by_bits(filter: &mut Scalable<Self>) -> bool {
+        filter.raise_count_to_bits()
+    }
 }
 
 impl Scalable<DoubleHashed> {
@@ -192,11 +227,6 @@ impl Scalable<DoubleHashed> {
         let (mut filter, rate) = Self::planned(spec);
         filter.layers = vec![filter.layer(spec.capacity, rate, budget)?];
         Ok(filter)
-    }
-
-    pub(super) fn initial_bytes(spec: &Spec) -> Result<u64> {
-        let (filter, rate) = Self::planned(spec);
-        Ok(Self::ONE_LAYER_OVERHEAD_BYTES + filter.shape_for(spec.capacity, rate)?.0.bits / 8)
     }
 
     /// The filter without layers, and the rate of its first.
@@ -243,18 +273,5 @@ impl Scalable<DoubleHashed> {
         let (hashes, modulus) =
             (hashes_for(bits_per_item) as u32, Modulus::new(bits_in_use(bits, log2)));
         Ok((Shape { rate, bits_per_item, hashes, bits, log2, modulus }, capacity))
-    }
-
-    pub(super) fn describe_layers(&self) -> Vec<super::LayerInfo> {
-        let describe = |layer: &Layer<Shape>| super::LayerInfo {
-            bytes: layer.bits.len() as u64,
-            bits: if layer.shape.bits > 0 { layer.shape.bits } else { 1 << layer.shape.log2 },
-            hashes: layer.shape.hashes.into(),
-            hash_width: if self.scheme.flags & WIDE_HASH == 0 { 32 } else { 64 },
-            capacity: layer.capacity,
-            count: layer.count,
-            rate: layer.shape.rate,
-        };
-        self.layers.iter().map(describe).collect()
     }
 }

@@ -14,8 +14,8 @@ use super::spill::{PARTITIONS, Sorted, Spill};
 use super::{OVERHEAD_BYTES, RATE_MIN, Static};
 use crate::base::blocks::Blocks;
 use crate::base::error::{Error, Result, require};
-use crate::bloom::native2::Overflow;
-use crate::bloom::{Bloom, Variant};
+use crate::bloom::Bloom;
+use crate::bloom::overflow::Overflow;
 use crate::hash::ItemHash;
 use crate::parts::growth::RATE_MAX;
 use crate::storage::{file::io_error, next_history};
@@ -102,7 +102,7 @@ impl StaticBuilder {
     pub fn build(self) -> io::Result<Bloom> {
         let (shape, parts) = solve_all(&self.spec, self.hashes.sorted())?;
         let filter = assemble(self.spec, shape, parts).map_err(io_error)?;
-        Ok(Bloom(Variant::Static(filter.into())))
+        Ok(filter.into())
     }
 }
 

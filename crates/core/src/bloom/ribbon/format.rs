@@ -6,14 +6,21 @@ use bincode::{Decode, Encode};
 use super::layer::{Ribbon, Segment, Shape};
 use super::{RATE_MIN, Static, StaticSpec};
 use crate::base::error::{Result, verify};
-use crate::bloom::native2::{CROWDED_VERSION, Overflow};
+use crate::bloom::Bloom;
+use crate::bloom::membership::TYPE_NAME;
+use crate::bloom::overflow::{CROWDED_VERSION, Overflow};
 use crate::bloom::scalable::COUNT_MAX;
 use crate::parts::growth::RATE_MAX;
-use crate::storage::{ArraySource, Dump, Header, Stamp, Tag};
+use crate::storage::{ArraySource, Dump, Format, Header, Stamp, Tag};
 
 /// The version is that of its table, `native2`.
-pub(in crate::bloom) const TAG: Tag = Tag { kind: 4, version: 2 };
-pub(in crate::bloom) const CROWDED_TAG: Tag = Tag { version: CROWDED_VERSION, ..TAG };
+pub(super) const TAG: Tag = Tag { kind: 4, version: 2 };
+const CROWDED_TAG: Tag = Tag { version: CROWDED_VERSION, ..TAG };
+
+pub(super) const FORMATS: &[Format<Bloom>] = &[
+    Format::native(TYPE_NAME, TAG, Static::from_header),
+    Format::native(TYPE_NAME, CROWDED_TAG, Static::from_header),
+];
 
 #[derive(Encode, Decode)]
 struct Body {
@@ -27,7 +34,7 @@ struct Body {
 }
 
 impl Static {
-    pub(in crate::bloom) fn dump(&self) -> Dump<'_> {
+    pub(super) fn chunks(&self) -> Dump<'_> {
         let (StaticSpec { seed, rate, non_scaling }, built_items) = (self.spec, self.built_items);
         let Ribbon { shape, ref directory, ref solution } = self.ribbon;
         let words = solution.len() as u64 / 8;
@@ -37,10 +44,7 @@ impl Static {
     }
 
     /// The one way in for stored data.
-    pub(in crate::bloom) fn from_header(
-        header: &Header<'_>,
-        arrays: &mut dyn ArraySource,
-    ) -> Result<Self> {
+    fn from_header(header: &Header<'_>, arrays: &mut dyn ArraySource) -> Result<Bloom> {
         let (body, overflow) = Overflow::bodies(header)?;
         let Body { seed, rate, non_scaling, built_items, shape, words } = body;
         let Stamp { history, first_item, items } = header.stamp;
@@ -65,6 +69,6 @@ impl Static {
         };
         let overflow = Overflow::from_body(overflow, !non_scaling, arrays)?;
         let spec = StaticSpec { seed, rate, non_scaling };
-        Ok(Self { spec, ribbon, built_items, items, history, overflow })
+        Ok(Self { spec, ribbon, built_items, items, history, overflow }.into())
     }
 }

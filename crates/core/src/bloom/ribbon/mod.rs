@@ -7,7 +7,7 @@
 //! half of the time in each column. A long system needs many spare rows to be solvable, so the items
 //! are divided by their hash into segments of about 2,000.
 //!
-//! Later adds go to a table of [`super::native2`]'s kind, which gets the rate that the ribbon left.
+//! Later adds go to a [quotient table](crate::parts::quotient), which gets the rate that the ribbon left.
 
 mod build;
 mod format;
@@ -15,10 +15,14 @@ mod layer;
 mod solve;
 mod spill;
 
-use super::native::Blocked;
-use super::native2::{self, Native2, Overflow};
-use super::scalable::{COUNT_MAX, Scalable};
-use super::{BloomLayout, Spec};
+use std::any::Any;
+
+use super::Bloom;
+use super::growing::Growing;
+use super::membership::{AddTime, LayerInfo, Membership, Summary};
+use super::overflow::Overflow;
+use super::scalable::COUNT_MAX;
+use super::spec::{BloomLayout, Spec};
 use crate::base::budget::{Budget, Unlimited};
 use crate::base::error::{Error, Result};
 use crate::base::heap::heap_blocks;
@@ -26,8 +30,9 @@ use crate::cpu::batch::for_each_prefetched;
 use crate::cpu::{Kernel, with_kernel};
 use crate::hash::ItemHash;
 use crate::parts::growth::joint_rate;
+use crate::parts::quotient;
+use crate::storage::{Dump, Format, RecordRun};
 pub(crate) use build::{StaticBuilder, StaticSpec};
-pub(super) use format::{CROWDED_TAG, TAG};
 use layer::{Probe, Ribbon};
 
 /// A result has 32 bits.
@@ -42,57 +47,20 @@ const OVERHEAD_BYTES: u64 = 192;
 
 #[derive(Clone)]
 pub(super) struct Static {
-    pub(super) spec: StaticSpec,
+    spec: StaticSpec,
     ribbon: Ribbon,
     /// The distinct items that it was built from.
     built_items: u64,
     /// Those, and the ones added since.
-    pub(super) items: u64,
+    items: u64,
     /// A hash of the parameters and the ribbon, for the dump's stamp.
     history: u32,
-    pub(super) overflow: Overflow,
+    overflow: Overflow,
 }
 
 heap_blocks!(Static { ribbon, overflow });
 
 impl Static {
-    pub(super) fn contains(&self, item: &[u8]) -> bool {
-        with_kernel!(|kernel| self.holds(kernel, self.locate(item)))
-    }
-
-    pub(super) fn contains_each(
-        &self,
-        items: impl Iterator<Item: AsRef<[u8]>>,
-        mut each: impl FnMut(bool),
-    ) {
-        for_each_prefetched!(
-            items,
-            |kernel, item| self.prepare(item.as_ref()),
-            |located| each(self.holds(kernel, located)),
-            if let Some(filter) = Some(self) => |soon| filter.locate_soon(soon)
-        )
-    }
-
-    /// Returns whether the item is new.
-    pub(super) fn insert(&mut self, item: &[u8], budget: &dyn Budget) -> Result<bool> {
-        with_kernel!(|kernel| self.add(kernel, self.locate(item), budget))
-    }
-
-    /// Acts as `insert` on one item after another, until `each` fails.
-    pub(super) fn insert_each<E>(
-        &mut self,
-        items: impl Iterator<Item: AsRef<[u8]>>,
-        budget: &dyn Budget,
-        mut each: impl FnMut(Result<bool>) -> Result<(), E>,
-    ) -> Result<(), E> {
-        for_each_prefetched!(
-            items,
-            |kernel, item| self.prepare(item.as_ref()),
-            |located| each(self.add(kernel, located, budget)),
-            if let Some(filter) = Some(&*self) => |soon| filter.locate_soon(soon)
-        )
-    }
-
     #[inline(always)]
     fn locate(&self, item: &[u8]) -> (ItemHash, Probe) {
         let hash = ItemHash::of(item, self.spec.seed);
@@ -153,12 +121,71 @@ impl Static {
     #[cold]
     fn start_table(&mut self, hash: ItemHash, budget: &dyn Budget) -> Result<()> {
         self.expansion().ok_or(Error::Full)?;
-        let shape = native2::Shape::fit(self.spec.rate - self.ribbon.shape.rate());
+        let shape = quotient::Shape::fit(self.spec.rate - self.ribbon.shape.rate());
         self.overflow.start(shape.ok_or(Error::CannotGrow)?, hash, self.fixed_bytes(), budget)
     }
 
-    /// The ordinary filter that a reset leaves. It is small and may grow, whatever this one was.
-    pub(super) fn emptied(&self) -> Native2 {
+    /// The size without the table.
+    #[inline]
+    fn fixed_bytes(&self) -> u64 {
+        OVERHEAD_BYTES + self.ribbon.bytes()
+    }
+
+    fn expansion(&self) -> Option<u32> {
+        (!self.spec.non_scaling).then_some(EXPANSION)
+    }
+
+    fn ribbon_rate(&self) -> f64 {
+        if self.built_items == 0 { 0.0 } else { self.ribbon.shape.rate() }
+    }
+
+    fn reserved_capacity(&self) -> u64 {
+        self.built_items.max(1)
+    }
+}
+
+impl Membership for Static {
+    const FORMATS: &'static [Format<Bloom>] = format::FORMATS;
+
+    fn contains(&self, item: &[u8], _now_ms: u64) -> bool {
+        with_kernel!(|kernel| self.holds(kernel, self.locate(item)))
+    }
+
+    fn contains_each(
+        &self,
+        items: impl Iterator<Item: AsRef<[u8]>>,
+        _now_ms: u64,
+        mut each: impl FnMut(bool),
+    ) {
+        for_each_prefetched!(
+            items,
+            |kernel, item| self.prepare(item.as_ref()),
+            |located| each(self.holds(kernel, located)),
+            if let Some(filter) = Some(self) => |soon| filter.locate_soon(soon)
+        )
+    }
+
+    fn insert(&mut self, item: &[u8], _: AddTime, budget: &dyn Budget) -> Result<bool> {
+        with_kernel!(|kernel| self.add(kernel, self.locate(item), budget))
+    }
+
+    fn insert_each<E>(
+        &mut self,
+        items: impl Iterator<Item: AsRef<[u8]>>,
+        _: AddTime,
+        budget: &dyn Budget,
+        mut each: impl FnMut(Result<bool>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        for_each_prefetched!(
+            items,
+            |kernel, item| self.prepare(item.as_ref()),
+            |located| each(self.add(kernel, located, budget)),
+            if let Some(filter) = Some(&*self) => |soon| filter.locate_soon(soon)
+        )
+    }
+
+    /// A reset leaves an ordinary filter that is small and may grow, whatever this one was.
+    fn reset(&mut self) -> Option<Bloom> {
         let spec = Spec {
             layout: BloomLayout::Native2,
             rate: self.spec.rate,
@@ -168,45 +195,33 @@ impl Static {
             seed: self.spec.seed,
             window: None,
         };
-        Scalable::<Blocked>::new(&spec, &Unlimited).expect("it takes under 1 kB").into()
+        Some(Growing::new(&spec, &Unlimited).expect("it takes under 1 kB").into())
     }
 
-    /// The size without the table.
-    #[inline]
-    pub(super) fn fixed_bytes(&self) -> u64 {
-        OVERHEAD_BYTES + self.ribbon.bytes()
+    #[inline(always)]
+    fn summary(&self, _now_ms: u64) -> Summary {
+        let (layers, capacity) = self.overflow.steps(self.reserved_capacity(), EXPANSION);
+        Summary {
+            items: self.items,
+            writes: self.items,
+            capacity,
+            reserved_capacity: self.reserved_capacity(),
+            layers,
+            has_grown: self.overflow.is_started(),
+            expansion: self.expansion(),
+            room: 0,
+            target_rate: self.spec.rate,
+            format_version: Some(self.overflow.tag(format::TAG).version),
+            is_static: true,
+        }
     }
 
-    pub(super) fn bytes(&self) -> u64 {
-        self.fixed_bytes() + self.overflow.bytes()
-    }
-
-    pub(super) fn expansion(&self) -> Option<u32> {
-        (!self.spec.non_scaling).then_some(EXPANSION)
-    }
-
-    fn ribbon_rate(&self) -> f64 {
-        if self.built_items == 0 { 0.0 } else { self.ribbon.shape.rate() }
-    }
-
-    pub(super) fn estimated_rate(&self) -> f64 {
+    fn estimated_rate(&self, _now_ms: u64) -> f64 {
         joint_rate([self.ribbon_rate()].into_iter().chain(self.overflow.estimated_rate()))
     }
 
-    pub(super) fn reserved_capacity(&self) -> u64 {
-        self.built_items.max(1)
-    }
-
-    pub(super) fn layer_count(&self) -> u64 {
-        self.overflow.steps(self.reserved_capacity(), EXPANSION).0
-    }
-
-    pub(super) fn capacity(&self) -> u64 {
-        self.overflow.steps(self.reserved_capacity(), EXPANSION).1
-    }
-
-    pub(super) fn describe_layers(&self) -> Vec<super::LayerInfo> {
-        let ribbon = super::LayerInfo {
+    fn describe_layers(&self) -> Vec<LayerInfo> {
+        let ribbon = LayerInfo {
             bytes: self.ribbon.bytes(),
             bits: 8 * self.ribbon.bytes(),
             hashes: 1,
@@ -215,7 +230,27 @@ impl Static {
             count: self.built_items,
             rate: self.ribbon_rate(),
         };
-        let table = self.overflow.describe(self.capacity() - ribbon.capacity);
+        let table = self.overflow.describe(self.summary(0).capacity - ribbon.capacity);
         [ribbon].into_iter().chain(table).collect()
+    }
+
+    fn merge_source(&self) -> Result<&dyn Any, &'static str> {
+        Err("it is a static filter; build one from the items of all the sources")
+    }
+
+    fn bytes(&self) -> u64 {
+        self.fixed_bytes() + self.overflow.bytes()
+    }
+
+    fn dump(&self) -> Dump<'_> {
+        self.chunks()
+    }
+
+    fn awaited_position(&self) -> Option<u64> {
+        self.overflow.awaited_position()
+    }
+
+    fn load_records(&mut self, run: &RecordRun<'_>, budget: &dyn Budget) -> Result<()> {
+        self.overflow.load_records(run, self.fixed_bytes(), budget)
     }
 }

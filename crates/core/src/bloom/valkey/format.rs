@@ -16,13 +16,30 @@ use super::{FIXED_SEED, Seed, Shape, SipHashed};
 use crate::base::array::Bytes;
 use crate::base::budget::Budget;
 use crate::base::error::{Result, verify};
+use crate::bloom::Bloom;
+use crate::bloom::membership::TYPE_NAME;
 use crate::bloom::scalable::{COUNT_MAX, Layer, Scalable};
 use crate::hash::range::Modulus;
 use crate::storage::{
-    ArraySource, CUT_SHORT, Dump, Header, Packed, Sink, Source, Stamp, Tag, narrow,
+    ArraySource, CUT_SHORT, Dump, Format, Header, Layout, Packed, Sink, Source, Stamp, Tag, narrow,
 };
 
-pub(in crate::bloom) const TAG: Tag = Tag { kind: 5, version: 1 };
+const TAG: Tag = Tag { kind: 5, version: 1 };
+
+pub(super) const FORMATS: &[Format<Bloom>] = &[
+    Format::peer(
+        Layout::Valkey,
+        (c"bloomfltr", 1),
+        |version, source, budget| {
+            Scalable::<SipHashed>::load(version, source, budget).map(Bloom::from)
+        },
+        None,
+    ),
+    // valkey-bloom has no chunks. While ours arrive, the key holds a native value.
+    Format::native(TYPE_NAME, TAG, |header, arrays| {
+        Scalable::<SipHashed>::from_header(header, arrays).map(Bloom::from)
+    }),
+];
 
 const VERSION: u8 = 1;
 const ARRAY_HEAD_BYTES: usize = 45;
@@ -150,11 +167,7 @@ impl Scalable<SipHashed> {
         self.scheme.seed != FIXED_SEED
     }
 
-    pub(in crate::bloom) fn load(
-        version: u32,
-        source: &mut dyn Source,
-        budget: &dyn Budget,
-    ) -> Result<Self> {
+    fn load(version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
         verify(version == VERSION.into(), "no release has had this version")?;
         let (layers, expansion) = (source.unsigned()?, source.unsigned()?);
         let mut reader = Reader::new(
@@ -176,7 +189,7 @@ impl Scalable<SipHashed> {
         reader.finish()
     }
 
-    pub(in crate::bloom) fn save(&self, sink: &mut dyn Sink) {
+    pub(super) fn write_fields(&self, sink: &mut dyn Sink) {
         sink.unsigned(self.layers.len() as u64);
         sink.unsigned(self.expansion.unwrap_or(0).into());
         sink.double(self.scheme.rate);
@@ -193,7 +206,7 @@ impl Scalable<SipHashed> {
         }
     }
 
-    pub(in crate::bloom) fn dump(&self) -> Dump<'_> {
+    pub(super) fn chunks(&self) -> Dump<'_> {
         let SipHashed { rate, ratio, seed, history } = self.scheme;
         let layer = |it: &Layer<Shape>| LayerFields {
             capacity: it.capacity,
@@ -211,10 +224,7 @@ impl Scalable<SipHashed> {
         Dump::native(TAG, Stamp { history, first_item: 0, items: self.items }, &body, self.arrays())
     }
 
-    pub(in crate::bloom) fn from_header(
-        header: &Header<'_>,
-        arrays: &mut dyn ArraySource,
-    ) -> Result<Self> {
+    fn from_header(header: &Header<'_>, arrays: &mut dyn ArraySource) -> Result<Self> {
         let mut filter = Self::validated(header.body()?, |len| arrays.plain(len))?;
         filter.scheme.history = header.stamp.history;
         Ok(filter)
@@ -222,7 +232,7 @@ impl Scalable<SipHashed> {
 }
 
 impl Scalable<SipHashed> {
-    pub(in crate::bloom) fn from_blob(blob: &[u8], budget: &dyn Budget) -> Result<Self> {
+    pub(super) fn from_blob(blob: &[u8], budget: &dyn Budget) -> Result<Self> {
         let mut packed = Packed(blob);
         verify(packed.unsigned::<1>()? == VERSION.into(), "Unsupported version")?;
         let (expansion, rates) = (packed.unsigned::<4>()?, (packed.double()?, packed.double()?));
@@ -241,7 +251,7 @@ impl Scalable<SipHashed> {
         reader.finish()
     }
 
-    pub(in crate::bloom) fn blob(&self) -> Vec<u8> {
+    pub(super) fn blob(&self) -> Vec<u8> {
         let mut blob = Vec::with_capacity(self.bytes() as usize);
         blob.push(VERSION);
         blob.extend(self.expansion.unwrap_or(0).to_le_bytes());

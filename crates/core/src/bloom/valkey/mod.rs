@@ -13,8 +13,11 @@
 mod format;
 mod sizing;
 
-use super::Spec;
+use super::membership::LayerInfo;
 use super::scalable::{Layer, Scalable, Scheme};
+pub use super::spec::Seed;
+use super::spec::Spec;
+use super::{Bloom, Variant};
 use crate::base::array::zeroed;
 use crate::base::budget::Budget;
 use crate::base::error::Result;
@@ -22,11 +25,8 @@ use crate::base::math::{exp, ln_1p, power};
 use crate::cpu::{Kernel, prefetch};
 use crate::hash::range::Modulus;
 use crate::hash::sip;
-use crate::storage::next_history;
-pub(super) use format::TAG;
+use crate::storage::{Dump, Format, Layout, Sink, next_history};
 pub use sizing::{Bound, Chain, DEGRADES, RATE_FLOOR};
-
-pub type Seed = [u8; 32];
 
 /// valkey-bloom's seed under `bloom-use-random-seed no`.
 pub const FIXED_SEED: Seed = *b"\x59\x0f\xf5\x22\xea\x78\x11\xda\xa7\x14\xd8\x09\x3b\x3e\x7b\xd9\
@@ -88,6 +88,8 @@ impl Scheme for SipHashed {
     type Hash = (u64, u64);
     type Shape = Shape;
 
+    const LAYOUT: Layout = Layout::Valkey;
+    const FORMATS: &'static [Format<Bloom>] = format::FORMATS;
     const OVERHEAD_BYTES: (u64, u64) = sizing::OVERHEAD_BYTES;
     const LAYERS_MAX: usize = sizing::LAYERS_MAX;
 
@@ -169,6 +171,26 @@ impl Scheme for SipHashed {
         filter.items = filter.layers[0].count;
         filter.scheme.history = next_history(filter.scheme.history, detail);
     }
+
+    fn describe(&self, layer: &Layer<Shape>) -> LayerInfo {
+        LayerInfo {
+            bytes: layer.bits.len() as u64,
+            bits: 8 * layer.bits.len() as u64,
+            hashes: layer.shape.hashes.into(),
+            hash_width: 64,
+            capacity: layer.capacity,
+            count: layer.count,
+            rate: layer.shape.rate,
+        }
+    }
+
+    fn dump(filter: &Scalable<Self>) -> Dump<'_> {
+        filter.chunks()
+    }
+
+    fn save(filter: &Scalable<Self>, sink: &mut dyn Sink) {
+        filter.write_fields(sink);
+    }
 }
 
 fn empty_layer(capacity: u64, rate: f64, held: u64, budget: &dyn Budget) -> Result<Layer<Shape>> {
@@ -202,29 +224,30 @@ impl Scalable<SipHashed> {
         let scheme = SipHashed::new(spec.rate, ratio, seed, spec.capacity);
         Ok(Self { scheme, layers: vec![first], items: 0, expansion: spec.growth() })
     }
-
-    pub(super) fn initial_bytes(spec: &Spec) -> u64 {
-        sizing::bytes_for(spec.capacity, spec.rate).saturating_add(sizing::overhead_bytes(1))
-    }
-}
-
-impl Scalable<SipHashed> {
     /// What it was made with.
-    pub(super) fn parameters(&self) -> (Chain, Seed) {
+    fn parameters(&self) -> (Chain, Seed) {
         let SipHashed { rate, ratio, seed, .. } = self.scheme;
         (Chain { capacity: self.layers[0].capacity, rate, ratio, expansion: self.expansion }, seed)
     }
+}
 
-    pub(super) fn describe_layers(&self) -> Vec<super::LayerInfo> {
-        let describe = |layer: &Layer<Shape>| super::LayerInfo {
-            bytes: layer.bits.len() as u64,
-            bits: 8 * layer.bits.len() as u64,
-            hashes: layer.shape.hashes.into(),
-            hash_width: 64,
-            capacity: layer.capacity,
-            count: layer.count,
-            rate: layer.shape.rate,
-        };
-        self.layers.iter().map(describe).collect()
+impl Bloom {
+    fn as_valkey(&self) -> Option<&Scalable<SipHashed>> {
+        if let Variant::Valkey(filter) = &self.0 { Some(filter) } else { None }
+    }
+
+    /// What the filter was made with. `None` in any other layout.
+    pub fn valkey_parameters(&self) -> Option<(Chain, Seed)> {
+        self.as_valkey().map(Scalable::parameters)
+    }
+
+    /// Reads the one string that valkey-bloom's AOF rewrites have for a filter.
+    pub fn from_valkey_blob(blob: &[u8], budget: &dyn Budget) -> Result<Self> {
+        Scalable::from_blob(blob, budget).map(Self::from)
+    }
+
+    /// `None` in any other layout.
+    pub fn valkey_blob(&self) -> Option<Vec<u8>> {
+        self.as_valkey().map(Scalable::blob)
     }
 }

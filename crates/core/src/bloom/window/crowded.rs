@@ -1,9 +1,9 @@
 //! The entries of a windowed table that found no slot, in an exact table for each tick that is
 //! alive. So those of one tick expire at once.
 
+use super::TICKS_PER_WINDOW;
 use crate::base::error::{Result, verify};
 use crate::base::heap::heap_blocks;
-use crate::parts::clock::TICKS_PER_WINDOW;
 use crate::parts::exact::{ExactTable, Key};
 use crate::storage::{Array, ArraySource};
 

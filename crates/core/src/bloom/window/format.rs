@@ -6,18 +6,26 @@ use bincode::{Decode, Encode};
 
 use super::crowded::{Crowded, CrowdedBody};
 use super::table::{self, LIVE_TICKS, Table};
-use super::{Version, Window};
+use super::{Version, Window, new_clock};
 use crate::base::error::{Result, verify};
+use crate::base::window::SliceClock;
+use crate::bloom::Bloom;
 use crate::bloom::EXPANSION_MAX;
-use crate::bloom::native::LAYER_CAPACITY_MAX;
-use crate::parts::clock::Clock;
+use crate::bloom::blocked::LAYER_CAPACITY_MAX;
+use crate::bloom::membership::TYPE_NAME;
 use crate::parts::fingerprints::RATE_MIN;
 use crate::parts::growth::{LAYERS_MAX, RATE_MAX};
-use crate::storage::{Array, ArraySource, Dump, Header, Stamp, Tag};
+use crate::storage::{Array, ArraySource, Dump, Format, Header, Stamp, Tag};
 
-pub(in crate::bloom) const TAG_1: Tag = Tag { kind: 3, version: 1 };
-pub(in crate::bloom) const TAG_2: Tag = Tag { kind: 3, version: 2 };
-pub(in crate::bloom) const CROWDED_TAG: Tag = Tag { kind: 3, version: 3 };
+const TAG_1: Tag = Tag { kind: 3, version: 1 };
+const TAG_2: Tag = Tag { kind: 3, version: 2 };
+const CROWDED_TAG: Tag = Tag { kind: 3, version: 3 };
+
+pub(super) const FORMATS: &[Format<Bloom>] = &[
+    Format::native(TYPE_NAME, TAG_1, Window::from_header),
+    Format::native(TYPE_NAME, TAG_2, Window::from_header),
+    Format::native(TYPE_NAME, CROWDED_TAG, Window::from_header),
+];
 
 #[derive(Encode, Decode)]
 struct Body {
@@ -39,7 +47,8 @@ struct Crowding {
 }
 
 impl Window {
-    pub(in crate::bloom) fn tag(&self) -> Tag {
+    #[inline]
+    pub(super) fn tag(&self) -> Tag {
         match self.version {
             _ if self.tables.iter().any(|table| table.crowded.is_some()) => CROWDED_TAG,
             Version::Native1 => TAG_1,
@@ -47,9 +56,9 @@ impl Window {
         }
     }
 
-    pub(in crate::bloom) fn dump(&self) -> Dump<'_> {
+    pub(super) fn chunks(&self) -> Dump<'_> {
         let Self { seed, rate, expansion, history, clock, .. } = *self;
-        let (seconds, tick) = (clock.window_seconds(), clock.tick());
+        let (seconds, tick) = (clock.window.seconds, clock.tick);
         let tables =
             self.tables.iter().map(|it| (it.capacity, it.hashing.width(), it.by_age)).collect();
         let body = Body { seed, rate, expansion: expansion.into(), seconds, tick, tables };
@@ -68,10 +77,7 @@ impl Window {
     }
 
     /// The one way in for stored data.
-    pub(in crate::bloom) fn from_header(
-        header: &Header<'_>,
-        arrays: &mut dyn ArraySource,
-    ) -> Result<Self> {
+    fn from_header(header: &Header<'_>, arrays: &mut dyn ArraySource) -> Result<Bloom> {
         let (body, crowding) = match header.tag {
             CROWDED_TAG => header.body()?,
             tag => (header.body()?, Crowding { is_native2: tag == TAG_2, tables: Vec::new() }),
@@ -104,7 +110,19 @@ impl Window {
             table.crowded = (!crowded.is_empty()).then(|| crowded.into());
         }
         let version = if crowding.is_native2 { Version::Native2 } else { Version::Native1 };
-        let (clock, history) = (Clock::new(seconds, tick), header.stamp.history);
-        Ok(Self { tables, clock, rate, seed, expansion: expansion as u16, history, version })
+        let clock = SliceClock { tick, ..new_clock(seconds) };
+        let history = header.stamp.history;
+        let expansion = expansion as u16;
+        Ok(Self {
+            tables: tables.into(),
+            clock,
+            writes: 0,
+            rate,
+            seed,
+            expansion,
+            history,
+            version,
+        }
+        .into())
     }
 }

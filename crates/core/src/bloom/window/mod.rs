@@ -11,21 +11,28 @@ mod crowded;
 mod format;
 mod table;
 
-use super::native::{LAYER_CAPACITY_MAX, first_rate};
-use super::{AddTime, Spec};
+use std::any::Any;
+
+use super::Bloom;
+use super::blocked::{LAYER_CAPACITY_MAX, first_rate};
+use super::membership::{AddTime, LayerInfo, Membership, Summary};
+use super::spec::Spec;
 use crate::base::array::push_exact;
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result, require};
 use crate::base::heap::heap_blocks;
+use crate::base::pace::Pace;
+use crate::base::window::{self, SliceClock};
 use crate::cpu::batch::for_each_prefetched;
 use crate::hash::ItemHash;
-use crate::parts::clock::Clock;
 use crate::parts::exact::ExactTable;
 use crate::parts::fingerprints::RATE_MIN;
 use crate::parts::growth::{self, LAYERS_MAX};
-use crate::storage::{Zeroed, next_history};
-pub(super) use format::{CROWDED_TAG, TAG_1, TAG_2};
+use crate::storage::{Dump, Format, Zeroed, next_history};
 use table::Table;
+
+/// An item outlives its window by at most one tick. Part of the format.
+const TICKS_PER_WINDOW: u64 = 4;
 
 /// The bytes that the reported size counts for the filter and for each table, beside the arrays.
 /// They are constants, not `size_of`, so that all servers report the same.
@@ -34,14 +41,17 @@ const OVERHEAD_BYTES: (u64, u64) = (64, 120);
 #[derive(Clone)]
 pub(super) struct Window {
     /// Oldest first, and never empty.
-    tables: Vec<Table>,
-    pub(super) clock: Clock,
-    pub(super) rate: f64,
+    tables: Box<[Table]>,
+    /// Its tick is that of the last write.
+    clock: SliceClock,
+    /// Counts writes, so that a command can tell whether it made one. It wraps, and is not stored.
+    writes: u32,
+    rate: f64,
     seed: u64,
     /// 0 if the filter must not grow.
     expansion: u16,
     history: u32,
-    pub(super) version: Version,
+    version: Version,
 }
 
 /// The versions differ only in which emptied tables they drop.
@@ -52,6 +62,10 @@ pub(super) enum Version {
 }
 
 heap_blocks!(Window { tables });
+
+fn new_clock(seconds: u32) -> SliceClock {
+    SliceClock::new(window::Window { seconds, slices: TICKS_PER_WINDOW as u8 })
+}
 
 /// The fingerprint width of the first table.
 fn first_width(spec: &Spec, seconds: u32) -> Result<u8> {
@@ -71,9 +85,17 @@ impl Window {
         let (Spec { rate, seed, .. }, expansion) = (*spec, spec.growth().unwrap_or(0) as u16);
         let history =
             [seed, rate.to_bits(), spec.capacity, seconds.into()].into_iter().fold(0, next_history);
-        let clock = Clock::new(seconds, 0);
-        let mut window =
-            Self { tables: Vec::new(), clock, rate, seed, expansion, history, version };
+        let clock = new_clock(seconds);
+        let mut window = Self {
+            tables: Box::default(),
+            clock,
+            writes: 0,
+            rate,
+            seed,
+            expansion,
+            history,
+            version,
+        };
         window.add_table(spec.capacity, width, budget)?;
         Ok(window)
     }
@@ -85,8 +107,15 @@ impl Window {
 
     fn add_table(&mut self, capacity: u64, width: u8, budget: &dyn Budget) -> Result<()> {
         budget.allow(self.bytes() + OVERHEAD_BYTES.1, table::bytes_for(capacity, width))?;
-        push_exact(&mut self.tables, Table::new(capacity, width, &mut Zeroed)?);
+        let table = Table::new(capacity, width, &mut Zeroed)?;
+        self.edit_tables(|tables| push_exact(tables, table));
         Ok(())
+    }
+
+    fn edit_tables(&mut self, edit: impl FnOnce(&mut Vec<Table>)) {
+        let mut tables = std::mem::take(&mut self.tables).into_vec();
+        edit(&mut tables);
+        self.tables = tables.into();
     }
 
     #[cold]
@@ -99,51 +128,6 @@ impl Window {
         let spent = self.tables.iter().map(|table| table.hashing.error_rate(table.entries_max()));
         let width = table::width_for(capacity, growth::later_rate(self.rate, spent))?;
         self.add_table(capacity, width, budget)
-    }
-
-    pub(super) fn contains(&self, item: &[u8], now_ms: u64) -> bool {
-        self.holds(ItemHash::of(item, self.seed), self.clock.tick_at(now_ms))
-    }
-
-    pub(super) fn contains_each(
-        &self,
-        items: impl Iterator<Item: AsRef<[u8]>>,
-        now_ms: u64,
-        mut each: impl FnMut(bool),
-    ) {
-        let now = self.clock.tick_at(now_ms);
-        for_each_prefetched!(
-            items,
-            |_kernel, item| ItemHash::of(item.as_ref(), self.seed),
-            prefetch: |&hash| self.prefetch(hash),
-            |hash| each(self.holds(hash, now))
-        )
-    }
-
-    pub(super) fn insert(
-        &mut self,
-        item: &[u8],
-        time: AddTime,
-        budget: &dyn Budget,
-    ) -> Result<bool> {
-        let (hash, now) = (ItemHash::of(item, self.seed), self.clock.tick_at(time.now_ms));
-        self.add(hash, now, time, budget, &mut None)
-    }
-
-    pub(super) fn insert_each<E>(
-        &mut self,
-        items: impl Iterator<Item: AsRef<[u8]>>,
-        time: AddTime,
-        budget: &dyn Budget,
-        mut each: impl FnMut(Result<bool>) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let (now, mut growth_error) = (self.clock.tick_at(time.now_ms), None);
-        for_each_prefetched!(
-            items,
-            |_kernel, item| ItemHash::of(item.as_ref(), self.seed),
-            prefetch: |&hash| self.prefetch(hash),
-            |hash| each(self.add(hash, now, time, budget, &mut growth_error))
-        )
     }
 
     #[inline(always)]
@@ -180,7 +164,7 @@ impl Window {
         if youngest.is_some_and(|(_, _, age)| age == 0 || !time.refresh) {
             return Ok(false);
         }
-        let (is_new, elapsed) = (youngest.is_none(), now - self.clock.tick());
+        let (is_new, elapsed) = (youngest.is_none(), now - self.clock.tick);
         let (index, former_age) = loop {
             if let Some(written) = self.write_where_room(hash, now) {
                 break written;
@@ -213,7 +197,8 @@ impl Window {
             self.drop_dead_tables();
         }
         self.history = next_history(self.history, hash.low ^ now);
-        self.clock.advance(now);
+        self.clock.tick = now;
+        self.writes = self.writes.wrapping_add(1);
         Ok(is_new)
     }
 
@@ -223,7 +208,7 @@ impl Window {
     /// A full table is passed over even if it has a match. In a burst, the false positives of all
     /// the items that it has no room for would otherwise keep its old ones alive.
     fn write_where_room(&mut self, hash: ItemHash, now: u64) -> Option<(usize, Option<usize>)> {
-        let elapsed = now - self.clock.tick();
+        let elapsed = now - self.clock.tick;
         let with_room = self
             .tables
             .iter_mut()
@@ -257,56 +242,102 @@ impl Window {
         match self.version {
             Version::Native1 => {
                 let mut is_first = true;
-                self.tables.retain(|table| std::mem::take(&mut is_first) || table.live(0) > 0);
+                self.edit_tables(|tables| {
+                    tables.retain(|table| std::mem::take(&mut is_first) || table.live(0) > 0)
+                });
             }
             // Only from the end. The smaller tables then take what the first has no room for, where
             // in `native1` a few such items keep a burst's largest table alive for ever.
             Version::Native2 => {
                 let last_alive = self.tables.iter().rposition(|table| table.live(0) > 0);
-                self.tables.truncate(last_alive.unwrap_or(0) + 1);
+                self.edit_tables(|tables| tables.truncate(last_alive.unwrap_or(0) + 1));
             }
         }
-        self.tables.shrink_to_fit();
     }
 
-    pub(super) fn reset(&mut self) {
-        self.tables.truncate(1);
-        self.tables.shrink_to_fit();
+    fn expansion(&self) -> Option<u32> {
+        (self.expansion > 0).then_some(self.expansion.into())
+    }
+}
+
+impl Membership for Window {
+    const FORMATS: &'static [Format<Bloom>] = format::FORMATS;
+
+    fn contains(&self, item: &[u8], now_ms: u64) -> bool {
+        self.holds(ItemHash::of(item, self.seed), self.clock.at(now_ms).tick)
+    }
+
+    fn contains_each(
+        &self,
+        items: impl Iterator<Item: AsRef<[u8]>>,
+        now_ms: u64,
+        mut each: impl FnMut(bool),
+    ) {
+        let now = self.clock.at(now_ms).tick;
+        for_each_prefetched!(
+            items,
+            |_kernel, item| ItemHash::of(item.as_ref(), self.seed),
+            prefetch: |&hash| self.prefetch(hash),
+            |hash| each(self.holds(hash, now))
+        )
+    }
+
+    fn insert(&mut self, item: &[u8], time: AddTime, budget: &dyn Budget) -> Result<bool> {
+        let (hash, now) = (ItemHash::of(item, self.seed), self.clock.at(time.now_ms).tick);
+        self.add(hash, now, time, budget, &mut None)
+    }
+
+    fn insert_each<E>(
+        &mut self,
+        items: impl Iterator<Item: AsRef<[u8]>>,
+        time: AddTime,
+        budget: &dyn Budget,
+        mut each: impl FnMut(Result<bool>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let (now, mut growth_error) = (self.clock.at(time.now_ms).tick, None);
+        for_each_prefetched!(
+            items,
+            |_kernel, item| ItemHash::of(item.as_ref(), self.seed),
+            prefetch: |&hash| self.prefetch(hash),
+            |hash| each(self.add(hash, now, time, budget, &mut growth_error))
+        )
+    }
+
+    fn reset(&mut self) -> Option<Bloom> {
+        self.edit_tables(|tables| tables.truncate(1));
         self.tables[0].clear();
-        self.clock.reset();
+        self.clock = SliceClock::new(self.clock.window);
         self.history = next_history(self.history, 0);
+        None
     }
 
-    pub(super) fn items(&self, now_ms: u64) -> u64 {
-        let elapsed = self.clock.tick_at(now_ms) - self.clock.tick();
-        self.tables.iter().fold(0, |sum, table| table.live(elapsed).saturating_add(sum))
+    #[inline(always)]
+    fn summary(&self, now_ms: u64) -> Summary {
+        let elapsed = self.clock.at(now_ms).tick - self.clock.tick;
+        Summary {
+            items: self.tables.iter().fold(0, |sum, table| table.live(elapsed).saturating_add(sum)),
+            writes: self.writes.into(),
+            capacity: self.tables.iter().fold(0, |sum, table| table.capacity.saturating_add(sum)),
+            reserved_capacity: self.tables.first().map_or(0, |first| first.capacity),
+            layers: self.tables.len() as u64,
+            has_grown: self.tables.len() > 1,
+            expansion: self.expansion(),
+            room: 0,
+            target_rate: self.rate,
+            format_version: Some(self.tag().version),
+            is_static: false,
+        }
     }
 
-    pub(super) fn estimated_rate(&self, now_ms: u64) -> f64 {
-        let elapsed = self.clock.tick_at(now_ms) - self.clock.tick();
+    fn estimated_rate(&self, now_ms: u64) -> f64 {
+        let elapsed = self.clock.at(now_ms).tick - self.clock.tick;
         growth::joint_rate(
             self.tables.iter().map(|table| table.hashing.error_rate(table.live(elapsed))),
         )
     }
 
-    pub(super) fn capacity(&self) -> u64 {
-        self.tables.iter().fold(0, |sum, table| table.capacity.saturating_add(sum))
-    }
-
-    pub(super) fn reserved_capacity(&self) -> u64 {
-        self.tables[0].capacity
-    }
-
-    pub(super) fn expansion(&self) -> Option<u32> {
-        (self.expansion > 0).then_some(self.expansion.into())
-    }
-
-    pub(super) fn layer_count(&self) -> u64 {
-        self.tables.len() as u64
-    }
-
-    pub(super) fn describe_layers(&self) -> Vec<super::LayerInfo> {
-        let describe = |table: &Table| super::LayerInfo {
+    fn describe_layers(&self) -> Vec<LayerInfo> {
+        let describe = |table: &Table| LayerInfo {
             bytes: table.bytes(),
             bits: 8 * table.bytes(),
             hashes: 2,
@@ -318,7 +349,24 @@ impl Window {
         self.tables.iter().map(describe).collect()
     }
 
-    pub(super) fn bytes(&self) -> u64 {
+    fn bytes(&self) -> u64 {
         self.tables.iter().fold(OVERHEAD_BYTES.0, |sum, it| sum + OVERHEAD_BYTES.1 + it.bytes())
+    }
+
+    fn dump(&self) -> Dump<'_> {
+        self.chunks()
+    }
+
+    #[inline]
+    fn clock(&self) -> Option<SliceClock> {
+        Some(self.clock)
+    }
+
+    fn pace_mut(&mut self) -> Option<&mut Pace> {
+        Some(&mut self.clock.pace)
+    }
+
+    fn merge_source(&self) -> Result<&dyn Any, &'static str> {
+        Err("it has a window")
     }
 }

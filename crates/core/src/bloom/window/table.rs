@@ -9,13 +9,13 @@
 //! first write to it in each tick does. A tag is read relative to its group's last sweep, so it
 //! never wraps, however long the filter is idle. Every constant here is part of format version 1.
 
+use super::TICKS_PER_WINDOW;
 use super::crowded::Crowded;
 use crate::base::array::{Bytes, clear};
 use crate::base::error::{Error, Result};
 use crate::base::heap::heap_blocks;
 use crate::cpu::prefetch;
 use crate::hash::ItemHash;
-use crate::parts::clock::TICKS_PER_WINDOW;
 use crate::parts::exact::Key;
 use crate::parts::fingerprints::{
     Buckets, Candidates, PartialKey, SlotIndex, Slots, WIDTH_MAX, make_room,

@@ -4,10 +4,20 @@ use super::{BUCKETS_MAX, OVERHEAD_BYTES, RedisBloomTables, Table};
 use crate::base::array::Bytes;
 use crate::base::budget::Budget;
 use crate::base::error::{Result, verify};
+use crate::cuckoo::Cuckoo;
 use crate::cuckoo::Settings;
 use crate::cuckoo::scalable::{Scalable, Tables};
 use crate::parts::growth::LAYERS_MAX;
-use crate::storage::{ArraySource, Dump, Packed, Sink, Source, narrow};
+use crate::storage::{ArraySource, Dump, Format, Layout, Packed, Sink, Source, narrow};
+
+pub(super) const FORMATS: &[Format<Cuckoo>] = &[Format::peer(
+    Layout::RedisBloom,
+    (c"MBbloomCF", 4),
+    |version, source, budget| Scalable::load(version, source, budget).map(Cuckoo::from),
+    Some(|header, arrays, budget| {
+        Scalable::<RedisBloomTables>::from_header(header, arrays, budget).map(Cuckoo::from)
+    }),
+)];
 
 pub const HEADER_BYTES: usize = 38;
 
@@ -56,11 +66,7 @@ impl Scalable<RedisBloomTables> {
         Ok(Self { tables: filter, items, deletes })
     }
 
-    pub(in crate::cuckoo) fn load(
-        version: u32,
-        source: &mut dyn Source,
-        budget: &dyn Budget,
-    ) -> Result<Self> {
+    fn load(version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
         let (tables, buckets, items) = (source.unsigned()?, source.unsigned()?, source.unsigned()?);
         let (deletes, settings) = match version {
             ..4 => (0, OLD_SETTINGS),
@@ -70,7 +76,7 @@ impl Scalable<RedisBloomTables> {
         Self::validated([tables, buckets, items, deletes], settings, input, budget)
     }
 
-    pub(in crate::cuckoo) fn save(&self, sink: &mut dyn Sink) {
+    pub(super) fn write_fields(&self, sink: &mut dyn Sink) {
         let RedisBloomTables { tables, settings, buckets } = &self.tables;
         let counts = [tables.len() as u64, *buckets, self.items, self.deletes];
         counts.into_iter().chain(settings.fields().map(u64::from)).for_each(|it| sink.unsigned(it));
@@ -80,7 +86,7 @@ impl Scalable<RedisBloomTables> {
         }
     }
 
-    pub(in crate::cuckoo) fn dump(&self) -> Option<Dump<'_>> {
+    pub(super) fn chunks(&self) -> Option<Dump<'_>> {
         self.header_is_complete().then(|| Dump::peer(self.header(), self.tables.arrays()))
     }
 
@@ -99,7 +105,7 @@ impl Scalable<RedisBloomTables> {
             .all(|(index, table)| self.tables.regular_buckets(index) == Some(table.bucket_mask + 1))
     }
 
-    pub(in crate::cuckoo) fn from_header(
+    fn from_header(
         header: &[u8],
         arrays: &mut dyn ArraySource,
         budget: &dyn Budget,

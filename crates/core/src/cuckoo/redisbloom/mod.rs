@@ -13,8 +13,8 @@ mod format;
 
 pub use format::HEADER_BYTES;
 
-use super::scalable::Tables;
-use super::{PREFETCH_FROM_BYTES, Settings, Spec};
+use super::scalable::{Scalable, Tables};
+use super::{Cuckoo, PREFETCH_FROM_BYTES, Settings, Spec};
 use crate::base::array::{Bytes, clear, is_zero, push_exact, zeroed};
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
@@ -23,7 +23,7 @@ use crate::base::math::power;
 use crate::cpu::prefetch;
 use crate::hash::murmur::{M32, hash64};
 use crate::parts::growth::{LAYERS_MAX, joint_rate};
-use crate::storage::Array;
+use crate::storage::{Array, Dump, Format, Layout, Sink};
 
 /// The bytes that RedisBloom's reported size counts for the filter and for each table.
 const OVERHEAD_BYTES: (u64, u64) = (40, 16);
@@ -139,10 +139,6 @@ impl RedisBloomTables {
         self.buckets.checked_mul(factor).filter(|buckets| (1..=BUCKETS_MAX).contains(buckets))
     }
 
-    pub(super) fn slots_mut(&mut self) -> Vec<&mut [u8]> {
-        self.tables.iter_mut().map(|table| &mut *table.slots).collect()
-    }
-
     /// Moves what it can to older tables, from the newest down, and drops emptied newest tables.
     fn move_to_older(&mut self, thorough: bool) {
         let size = self.size();
@@ -168,6 +164,28 @@ impl RedisBloomTables {
 
 impl Tables for RedisBloomTables {
     type Hash = Probe;
+
+    const FORMATS: &'static [Format<Cuckoo>] = format::FORMATS;
+
+    fn layout(&self) -> Layout {
+        Layout::RedisBloom
+    }
+
+    fn format_version(&self) -> Option<u8> {
+        None
+    }
+
+    fn dump(filter: &Scalable<Self>) -> Option<Dump<'_>> {
+        filter.chunks()
+    }
+
+    fn save(filter: &Scalable<Self>, sink: &mut dyn Sink) {
+        filter.write_fields(sink);
+    }
+
+    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut [u8]>> {
+        Some(self.tables.iter_mut().map(|table| &mut *table.slots).collect())
+    }
 
     fn settings(&self) -> Settings {
         self.settings

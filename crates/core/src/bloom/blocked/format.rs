@@ -5,13 +5,18 @@ use bincode::{Decode, Encode};
 use super::sizing::{PARTS_MAX, Shape};
 use super::{Blocked, LAYER_CAPACITY_MAX};
 use crate::base::error::{Result, verify};
-use crate::bloom::EXPANSION_MAX;
+use crate::bloom::membership::TYPE_NAME;
 use crate::bloom::scalable::{COUNT_MAX, Layer, Scalable};
+use crate::bloom::{Bloom, EXPANSION_MAX};
 use crate::cpu::BLOCK_PROBES_MAX;
 use crate::parts::growth::{LAYERS_MAX, RATE_MAX};
-use crate::storage::{ArraySource, Dump, Stamp, Tag};
+use crate::storage::{ArraySource, Format, Stamp, Tag};
 
-pub(in crate::bloom) const TAG: Tag = Tag { kind: 1, version: 1 };
+pub(super) const TAG: Tag = Tag { kind: 1, version: 1 };
+
+pub(super) const FORMATS: &[Format<Bloom>] = &[Format::native(TYPE_NAME, TAG, |header, arrays| {
+    Scalable::<Blocked>::from_body(header.body()?, header.stamp, arrays).map(Bloom::from)
+})];
 
 #[derive(Encode, Decode)]
 pub(in crate::bloom) struct Body {
@@ -24,19 +29,9 @@ pub(in crate::bloom) struct Body {
 }
 
 impl Scalable<Blocked> {
-    pub(in crate::bloom) fn dump(&self) -> Dump<'_> {
-        Dump::native(TAG, self.stamp(), &self.body(), self.arrays())
-    }
-
     pub(in crate::bloom) fn stamp(&self) -> Stamp {
         let Blocked { history, first_item, .. } = self.scheme;
         Stamp { history, first_item, items: self.items }
-    }
-
-    /// Counts the adds up to this stamp of a dump's source.
-    pub(in crate::bloom) fn count_adds(&mut self, later: Stamp) {
-        self.scheme.first_item = later.first_item;
-        self.count_adds_until(later.items);
     }
 
     pub(in crate::bloom) fn body(&self) -> Body {

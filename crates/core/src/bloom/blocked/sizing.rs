@@ -10,6 +10,7 @@ use bincode::{Decode, Encode};
 use crate::base::array::count_ones;
 use crate::base::math::{exp, ln, ln_1p, power};
 use crate::cpu::{BLOCK_PROBES_MAX, Block};
+use crate::parts::growth::distinct_items;
 
 const BLOCK_BYTES: u64 = size_of::<Block>() as u64;
 const BLOCK_BITS: f64 = (8 * BLOCK_BYTES) as f64;
@@ -105,15 +106,6 @@ impl Shape {
         let spread = power(f64::from(self.probes) / 7.0, 2);
         1.0 + spread * (f64::from(self.parts) / self.blocks_per_part as f64).sqrt()
     }
-}
-
-/// How many distinct items a layer has been offered when it has counted `count` and its rate is
-/// `rate`. False positives go uncounted, but the bits are as if they had been added.
-///
-/// Near capacity the rate rises as the count to the power `probes * ln 2`. So its mean while the
-/// layer filled is about `rate / (probes + 1)` times `1 / ln 2`, which is the 1.4.
-pub(in crate::bloom) fn distinct_items(count: f64, rate: f64, probes: f64) -> f64 {
-    count * (1.0 + 1.4 * rate / (probes + 1.0))
 }
 
 /// The chance that a new item finds all its bits set in one part.

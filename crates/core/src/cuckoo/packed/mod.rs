@@ -13,8 +13,8 @@ mod repeats;
 pub(super) mod sizing;
 mod table;
 
-use super::scalable::Tables;
-use super::{Settings, Spec};
+use super::scalable::{Scalable, Tables};
+use super::{Cuckoo, Settings, Spec};
 use crate::base::array::{clear, push_exact};
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
@@ -24,8 +24,7 @@ use crate::hash::ItemHash;
 use crate::parts::exact::ExactTable;
 use crate::parts::fingerprints::{BaseHash, Candidates, PartialKey, SlotIndex, Slots};
 use crate::parts::growth::{LAYERS_MAX, joint_rate};
-use crate::storage::{Array, next_history};
-pub(super) use format::{CROWDED_TAG, TAG};
+use crate::storage::{Array, Dump, Format, Layout, Sink, next_history};
 use repeats::{RECORD_BYTES, Repeats};
 use table::Table;
 
@@ -38,7 +37,7 @@ const OVERHEAD_BYTES: (u64, u64) = (80, 144);
 const CROWDING_FROM_MOVES: u16 = 20;
 
 #[derive(Clone)]
-pub(super) struct NativeTables {
+pub(super) struct PackedTables {
     /// Oldest first, and never empty.
     tables: Vec<Table>,
     settings: Settings,
@@ -47,9 +46,9 @@ pub(super) struct NativeTables {
     history: u32,
 }
 
-heap_blocks!(NativeTables { tables });
+heap_blocks!(PackedTables { tables });
 
-impl NativeTables {
+impl PackedTables {
     pub(super) fn new(spec: &Spec, rate: f64, budget: &dyn Budget) -> Result<Self> {
         let (settings, capacity) = (spec.settings, spec.capacity);
         let hashing =
@@ -179,8 +178,26 @@ impl NativeTables {
     }
 }
 
-impl Tables for NativeTables {
+impl Tables for PackedTables {
     type Hash = BaseHash;
+
+    const FORMATS: &'static [Format<Cuckoo>] = format::FORMATS;
+
+    fn layout(&self) -> Layout {
+        Layout::Native
+    }
+
+    fn format_version(&self) -> Option<u8> {
+        Some(self.tag().version)
+    }
+
+    fn dump(filter: &Scalable<Self>) -> Option<Dump<'_>> {
+        Some(filter.chunks())
+    }
+
+    fn save(filter: &Scalable<Self>, sink: &mut dyn Sink) {
+        filter.chunks().save(sink);
+    }
 
     fn settings(&self) -> Settings {
         self.settings

@@ -15,8 +15,10 @@
 mod format;
 mod sizing;
 
-use super::Spec;
+use super::Bloom;
+use super::membership::LayerInfo;
 use super::scalable::{Layer, Scalable, Scheme};
+use super::spec::Spec;
 use crate::base::blocks::Blocks;
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
@@ -25,9 +27,8 @@ use crate::cpu::{Kernel, prefetch, set_block_bits};
 use crate::hash::ItemHash;
 use crate::hash::range::reduce;
 use crate::parts::growth;
-use crate::storage::{Array, next_history};
-pub(super) use format::TAG;
-pub(super) use sizing::{Shape, distinct_items};
+use crate::storage::{Array, Dump, Format, Layout, Stamp, next_history};
+pub(super) use sizing::Shape;
 
 /// The first layer's share of the target rate. Part of the format. Most filters that may grow never
 /// do, so it is high: 3/4 costs 0.6 bits an item, where 1/2 would cost 1.4.
@@ -81,6 +82,9 @@ impl Scheme for Blocked {
     type Hash = ItemHash;
     type Shape = Shape;
 
+    const LAYOUT: Layout = Layout::Native;
+    const FORMATS: &'static [Format<Bloom>] = format::FORMATS;
+    const FORMAT_VERSION: Option<u8> = Some(format::TAG.version);
     const IS_BLOCKED: bool = true;
     const OVERHEAD_BYTES: (u64, u64) = (64, 56);
 
@@ -176,6 +180,27 @@ impl Scheme for Blocked {
         filter.items = items;
         filter.scheme.history = next_history(filter.scheme.history, detail);
     }
+
+    fn describe(&self, layer: &Layer<Shape>) -> LayerInfo {
+        LayerInfo {
+            bytes: layer.shape.bytes(),
+            bits: 8 * layer.shape.bytes(),
+            hashes: layer.shape.hashes(),
+            hash_width: 128,
+            capacity: layer.capacity,
+            count: layer.count,
+            rate: layer.shape.rate,
+        }
+    }
+
+    fn dump(filter: &Scalable<Self>) -> Dump<'_> {
+        Dump::native(format::TAG, filter.stamp(), &filter.body(), filter.arrays())
+    }
+
+    fn count_adds(filter: &mut Scalable<Self>, later: Stamp) {
+        filter.scheme.first_item = later.first_item;
+        filter.count_adds_until(later.items);
+    }
 }
 
 fn shape_for(capacity: u64, rate: f64) -> Result<Shape> {
@@ -222,19 +247,6 @@ impl Scalable<Blocked> {
             empty_layer(first_shape(spec)?, spec.capacity, Self::ONE_LAYER_OVERHEAD_BYTES, budget)?;
         Ok(Self { scheme, layers: vec![first], items: 0, expansion })
     }
-
-    pub(super) fn describe_layers(&self) -> Vec<super::LayerInfo> {
-        let describe = |layer: &Layer<Shape>| super::LayerInfo {
-            bytes: layer.shape.bytes(),
-            bits: 8 * layer.shape.bytes(),
-            hashes: layer.shape.hashes(),
-            hash_width: 128,
-            capacity: layer.capacity,
-            count: layer.count,
-            rate: layer.shape.rate,
-        };
-        self.layers.iter().map(describe).collect()
-    }
 }
 
 #[cfg(test)]
@@ -266,7 +278,7 @@ mod tests {
         let loaded: Bloom = from_chunks(chunks).unwrap();
         let merged = Bloom::merged(&[&new], Merge::Union, &Unlimited).ok().unwrap();
         for filter in [&new, &new.clone(), &loaded, &merged] {
-            let Variant::Native1(filter) = &filter.0 else { unreachable!() };
+            let Variant::Blocked(filter) = &filter.0 else { unreachable!() };
             let large = filter.layers[0].bits.pieces().into_iter().filter(|it| it.len() >= 4096);
             assert_eq!(large.map(|it| it.as_ptr().addr() % 64).max(), Some(0));
             assert_eq!(filter.bytes(), new.bytes());

@@ -30,7 +30,7 @@ const GROUP_ENTRIES_MAX: u8 = 224;
 
 /// How entries of one width lie side by side in a word, to be compared at once.
 #[derive(Clone, Copy)]
-pub(super) struct Packing {
+pub(crate) struct Packing {
     /// The lowest bit of each entry.
     lows: u64,
     width: u8,
@@ -65,14 +65,14 @@ impl Packing {
 
 /// Where a bucket's entries are.
 #[derive(Clone, Copy)]
-pub(super) struct Run {
+pub(crate) struct Run {
     bucket: u8,
     first: usize,
     len: usize,
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Page {
+pub(crate) struct Page {
     /// As long as the allocator's size for the words in use, whatever the page's past.
     words: Box<[u64]>,
     group_entries: [u8; GROUPS],

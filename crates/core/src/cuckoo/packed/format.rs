@@ -5,20 +5,25 @@
 
 use bincode::{Decode, Encode};
 
-use super::NativeTables;
+use super::PackedTables;
 use super::repeats::RECORD_BYTES;
 use super::sizing::{WIDTH_MIN, is_addressable};
 use super::table::{STASH_MAX, Table};
 use crate::base::error::{Result, verify};
-use crate::cuckoo::Settings;
 use crate::cuckoo::scalable::{Scalable, Tables};
+use crate::cuckoo::{Cuckoo, Settings};
 use crate::parts::exact::{ExactTable, Key};
 use crate::parts::fingerprints::{PartialKey, RATE_MIN, Slots, WIDTH_MAX};
 use crate::parts::growth::{LAYERS_MAX, RATE_MAX};
-use crate::storage::{Array, ArraySource, Dump, Header, Stamp, Tag};
+use crate::storage::{Array, ArraySource, Dump, Format, Header, Stamp, Tag};
 
-pub(in crate::cuckoo) const TAG: Tag = Tag { kind: 2, version: 1 };
-pub(in crate::cuckoo) const CROWDED_TAG: Tag = Tag { version: 2, ..TAG };
+const TAG: Tag = Tag { kind: 2, version: 1 };
+const CROWDED_TAG: Tag = Tag { version: 2, ..TAG };
+
+pub(super) const FORMATS: &[Format<Cuckoo>] = &[
+    Format::native(c"rbloom-CF", TAG, Scalable::<PackedTables>::from_header),
+    Format::native(c"rbloom-CF", CROWDED_TAG, Scalable::<PackedTables>::from_header),
+];
 
 #[derive(Encode, Decode)]
 struct Body {
@@ -58,13 +63,15 @@ fn load_crowded(table: &mut Table, len: u64, arrays: &mut dyn ArraySource) -> Re
     Ok(())
 }
 
-impl Scalable<NativeTables> {
-    pub(in crate::cuckoo) fn tag(&self) -> Tag {
-        if self.tables.tables.iter().any(|it| it.crowded.is_some()) { CROWDED_TAG } else { TAG }
+impl PackedTables {
+    pub(super) fn tag(&self) -> Tag {
+        if self.tables.iter().any(|it| it.crowded.is_some()) { CROWDED_TAG } else { TAG }
     }
+}
 
-    pub(in crate::cuckoo) fn dump(&self) -> Dump<'_> {
-        let NativeTables { ref tables, settings, rate, seed, history } = self.tables;
+impl Scalable<PackedTables> {
+    pub(super) fn chunks(&self) -> Dump<'_> {
+        let PackedTables { ref tables, settings, rate, seed, history } = self.tables;
         let Settings { bucket_size, moves_max, expansion } = settings;
         let (capacity, PartialKey { base_buckets: buckets, base_width: width, .. }) =
             (tables[0].capacity, tables[0].hashing);
@@ -89,7 +96,7 @@ impl Scalable<NativeTables> {
         };
         let stamp = Stamp { history, first_item: 0, items: self.items };
         let mut arrays = self.tables.arrays();
-        if self.tag() == TAG {
+        if self.tables.tag() == TAG {
             return Dump::native(TAG, stamp, &body, arrays);
         }
         let crowded = self.tables.tables.iter().map(|table| table.crowded.as_deref());
@@ -99,10 +106,7 @@ impl Scalable<NativeTables> {
     }
 
     /// The one way in for stored data.
-    pub(in crate::cuckoo) fn from_header(
-        header: &Header<'_>,
-        arrays: &mut dyn ArraySource,
-    ) -> Result<Self> {
+    fn from_header(header: &Header<'_>, arrays: &mut dyn ArraySource) -> Result<Cuckoo> {
         let (body, crowded): (Body, Vec<u64>) = match header.tag {
             TAG => (header.body()?, Vec::new()),
             _ => header.body()?,
@@ -126,7 +130,7 @@ impl Scalable<NativeTables> {
             "the first table is out of range",
         )?;
         let history = header.stamp.history;
-        let mut filter = NativeTables {
+        let mut filter = PackedTables {
             tables: Vec::with_capacity(body.tables.len()),
             settings,
             rate,
@@ -167,6 +171,6 @@ impl Scalable<NativeTables> {
         for (table, len) in filter.tables.iter_mut().zip(crowded) {
             load_crowded(table, len, arrays)?;
         }
-        Ok(Self { tables: filter, items: header.stamp.items, deletes })
+        Ok(Self { tables: filter, items: header.stamp.items, deletes }.into())
     }
 }

@@ -2,53 +2,33 @@
 //!
 //! The result's item count is estimated from how many bits are set.
 
-use super::native::distinct_items;
-use super::scalable::{Layer, Scalable, Scheme};
+use std::any::Any;
+
+use super::{Layer, Scalable, Scheme};
 use crate::base::array::count_ones;
 use crate::base::blocks::Blocks;
 use crate::base::budget::Budget;
 use crate::base::error::Error;
 use crate::base::math::{exp, ln_1p};
+use crate::bloom::membership::{Merge, MergeFault};
 use crate::cpu::with_kernel;
+use crate::parts::growth::distinct_items;
 
 /// All sources are read this much at a time, so the result is written to memory only once.
 const STRIDE_BYTES: usize = 16 << 10;
 
-pub(super) const GROWN: &str = "it has grown beyond one layer";
-pub(super) const STATIC: &str =
-    "it is a static filter; build one from the items of all the sources";
+pub(in crate::bloom) const GROWN: &str = "it has grown beyond one layer";
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Merge {
-    Union,
-    Intersection,
-}
-
-/// Why there is no result, and which source is at fault, if one is.
-pub struct MergeFault {
-    pub source: Option<usize>,
-    pub error: Error,
-}
-
-impl MergeFault {
-    pub(super) fn of(source: usize, reason: &'static str) -> Self {
-        Self { source: Some(source), error: Error::Mismatch(reason) }
-    }
-}
-
-impl From<Error> for MergeFault {
-    fn from(error: Error) -> Self {
-        Self { source: None, error }
-    }
-}
-
-/// The result has the first source's parameters.
-pub(super) fn merge<S: Scheme>(
-    sources: &[&Scalable<S>],
+/// Each source is a `Scalable<S>`. The result has the first one's parameters.
+pub(in crate::bloom) fn merge<S: Scheme>(
+    sources: &[&dyn Any],
     how: Merge,
     budget: &dyn Budget,
 ) -> Result<Scalable<S>, MergeFault> {
-    let (first, model) = (sources[0], &sources[0].layers[0]);
+    let sources: Vec<&Scalable<S>> =
+        sources.iter().map(|source| source.downcast_ref().expect("they are alike")).collect();
+    let first = sources[0];
+    let model = &first.layers[0];
     let mut layers = Vec::with_capacity(sources.len());
     for (index, source) in sources.iter().enumerate() {
         let refuse = |reason| Err(MergeFault::of(index, reason));

@@ -21,42 +21,42 @@ const OVERHEAD_BYTES: u64 = 128;
 
 /// Pages, their running totals, and the items that they had no room for.
 #[derive(Clone, Default)]
-pub(super) struct Pages {
-    pub(super) directory: Directory,
-    pub(super) entries: u64,
+pub(crate) struct Pages {
+    pub(crate) directory: Directory,
+    pub(crate) entries: u64,
     /// Of the pages themselves.
-    pub(super) bytes: u64,
+    pub(crate) bytes: u64,
     /// The hashes that found their group full.
-    pub(super) crowded: Option<Box<ExactLog>>,
+    pub(crate) crowded: Option<Box<ExactLog>>,
 }
 
 impl Pages {
     /// The size of a table of these pages.
-    pub(super) fn table_bytes(&self) -> u64 {
+    pub(crate) fn table_bytes(&self) -> u64 {
         let crowded = self.crowded.as_ref().map_or(0, |crowded| crowded.bytes());
         OVERHEAD_BYTES + Directory::bytes_for(self.directory.len() as u64) + self.bytes + crowded
     }
 
-    pub(super) fn count(&mut self, page: &Page) {
+    pub(crate) fn count(&mut self, page: &Page) {
         self.entries += page.len() as u64;
         self.bytes += page.bytes();
     }
 }
 
 #[derive(Clone)]
-pub(in crate::bloom) struct Table {
-    pub(super) shape: Shape,
-    pub(super) packing: Packing,
-    pub(super) depths: Depths,
-    pub(super) pages: Pages,
+pub(crate) struct Table {
+    pub(crate) shape: Shape,
+    pub(crate) packing: Packing,
+    pub(crate) depths: Depths,
+    pub(crate) pages: Pages,
     /// The items added, crowded ones included. Entries can be more, since a split doubles the void ones.
-    pub(super) items: u64,
+    pub(crate) items: u64,
     /// The next page splits when there are this many entries.
     split_at: u64,
 }
 
 impl Table {
-    pub(super) fn empty(shape: Shape) -> Self {
+    pub(crate) fn empty(shape: Shape) -> Self {
         let (page, mut pages) = (Page::of(&[], Packing::new(shape.width)), Pages::default());
         pages.count(&page);
         pages.directory.push(page);
@@ -64,7 +64,7 @@ impl Table {
     }
 
     /// There is at least one page.
-    pub(super) fn of(shape: Shape, pages: Pages, items: u64) -> Self {
+    pub(crate) fn of(shape: Shape, pages: Pages, items: u64) -> Self {
         let count = pages.directory.len() as u64;
         let (packing, split_at) =
             (Packing::new(shape.width), count * u64::from(shape.page_entries));
@@ -72,7 +72,7 @@ impl Table {
     }
 
     /// A crowded item matches no other, and so adds nothing.
-    pub(super) fn estimated_rate(&self) -> f64 {
+    pub(crate) fn estimated_rate(&self) -> f64 {
         let crowded = self.pages.crowded.as_ref().map_or(0, |crowded| crowded.len());
         self.shape.rate_at(self.items - crowded)
     }
@@ -87,29 +87,29 @@ impl Table {
 
     /// Prefetching a page takes a fifth of an add's time, which pays only outside the core's cache.
     #[inline(always)]
-    pub(super) fn outgrows_cache(&self) -> bool {
+    pub(crate) fn outgrows_cache(&self) -> bool {
         self.pages.bytes >= 512 << 10
     }
 
     #[inline(always)]
-    pub(in crate::bloom) fn prefetch_slot(&self, hash: ItemHash) {
+    pub(crate) fn prefetch_slot(&self, hash: ItemHash) {
         self.pages.directory.prefetch(self.depths.index(hash.high));
     }
 
     #[inline(always)]
-    pub(in crate::bloom) fn prefetch_page(&self, hash: ItemHash) {
+    pub(crate) fn prefetch_page(&self, hash: ItemHash) {
         let (index, bucket, _) = self.locate(hash);
         self.pages.directory[index].prefetch(bucket, self.packing);
     }
 
     #[inline(always)]
-    pub(super) fn prefetch_for_insert(&self, hash: ItemHash) {
+    pub(crate) fn prefetch_for_insert(&self, hash: ItemHash) {
         let (index, bucket, _) = self.locate(hash);
         self.pages.directory[index].prefetch_for_insert(bucket, self.packing);
     }
 
     #[inline(always)]
-    pub(in crate::bloom) fn holds(&self, kernel: impl Kernel, hash: ItemHash) -> bool {
+    pub(crate) fn holds(&self, kernel: impl Kernel, hash: ItemHash) -> bool {
         let (index, bucket, entry) = self.locate(hash);
         let page = &self.pages.directory[index];
         page.holds(page.run(kernel, bucket), entry, self.packing) | self.holds_crowded(hash)
@@ -122,7 +122,7 @@ impl Table {
 
     /// Returns whether the item is new. `other_bytes` gives the size of the rest of the filter.
     #[inline(always)]
-    pub(in crate::bloom) fn add(
+    pub(crate) fn add(
         &mut self,
         kernel: impl Kernel,
         hash: ItemHash,

@@ -18,10 +18,10 @@ use bincode::{Decode, Encode};
 use super::page::BUCKETS;
 
 /// A table refuses further items, which is what bounds its doublings.
-pub(super) const ITEMS_MAX: u64 = 1 << 40;
+pub(crate) const ITEMS_MAX: u64 = 1 << 40;
 
 /// From one page to [`ITEMS_MAX`] at the lowest load.
-pub(super) const DOUBLINGS_MAX: u32 = 33;
+pub(crate) const DOUBLINGS_MAX: u32 = 33;
 
 /// A bit more in each entry allows twice the entries in a page. Near 200 entries that bit costs as
 /// much memory as the emptier pages would, and smaller pages are quicker to insert into.
@@ -31,16 +31,16 @@ const PAGE_ENTRIES: RangeInclusive<u16> = 160..=319;
 const WIDTHS: RangeInclusive<u8> = 8..=56;
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
-pub(in crate::bloom) struct Shape {
+pub(crate) struct Shape {
     /// The bits of an entry.
-    pub(super) width: u8,
+    pub(crate) width: u8,
     /// The table gets one more page for each this many entries.
-    pub(super) page_entries: u16,
+    pub(crate) page_entries: u16,
 }
 
 impl Shape {
     /// The narrowest that stays under `rate` at any size. There is none below about 1e-15.
-    pub(in crate::bloom) fn fit(rate: f64) -> Option<Self> {
+    pub(crate) fn fit(rate: f64) -> Option<Self> {
         let doublings = 0.5 + 0.75 * f64::from(DOUBLINGS_MAX);
         WIDTHS.into_iter().find_map(|width| {
             let most = rate / doublings / Self { width, page_entries: 1 }.first_page_rate();
@@ -49,7 +49,7 @@ impl Shape {
         })
     }
 
-    pub(super) fn is_in_range(&self) -> bool {
+    pub(crate) fn is_in_range(&self) -> bool {
         WIDTHS.contains(&self.width) && PAGE_ENTRIES.contains(&self.page_entries)
     }
 
@@ -59,7 +59,7 @@ impl Shape {
     }
 
     /// The false positive rate of a table that has grown to this many entries.
-    pub(super) fn rate_at(&self, entries: u64) -> f64 {
+    pub(crate) fn rate_at(&self, entries: u64) -> f64 {
         let pages = entries as f64 / f64::from(self.page_entries) + 1.0;
         let doublings = (pages as u64).ilog2();
         let at_last_doubling = (1_u64 << doublings) as f64;

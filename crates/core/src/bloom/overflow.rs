@@ -2,24 +2,23 @@
 
 use bincode::{Decode, Encode};
 
-use super::records::Arrival;
-use super::sizing::{DOUBLINGS_MAX, ITEMS_MAX, Shape};
-use super::table::Table;
+use super::membership::LayerInfo;
+use super::scalable::COUNT_MAX;
 use crate::base::budget::{Budget, Unlimited};
 use crate::base::error::{Result, verify};
 use crate::base::heap::{Defragmenter, HeapBlocks, Meter};
-use crate::bloom::scalable::COUNT_MAX;
 use crate::cpu::Portable;
 use crate::hash::ItemHash;
 use crate::parts::exact::ExactLog;
+use crate::parts::quotient::{Arrival, DOUBLINGS_MAX, ITEMS_MAX, Shape, Table};
 use crate::storage::{Array, ArraySource, Dump, Header, RecordRun, Records, Stamp, Tag};
 
 /// A filter has this version of its kind once it has crowded items, and version 2 until then. Its
 /// header then ends with their number, and their hashes are its last array.
-pub(in crate::bloom) const CROWDED_VERSION: u8 = 3;
+pub(super) const CROWDED_VERSION: u8 = 3;
 
 #[derive(Clone, Default)]
-pub(in crate::bloom) struct Overflow(Option<Box<State>>);
+pub(super) struct Overflow(Option<Box<State>>);
 
 #[derive(Clone)]
 enum State {
@@ -29,7 +28,7 @@ enum State {
 }
 
 /// What a header says of the table and of its crowded items.
-pub(in crate::bloom) struct OverflowBody {
+pub(super) struct OverflowBody {
     table: Option<TableBody>,
     crowded: u64,
 }
@@ -42,12 +41,13 @@ struct TableBody {
 }
 
 impl Overflow {
-    pub(in crate::bloom) fn is_started(&self) -> bool {
+    #[inline]
+    pub(super) fn is_started(&self) -> bool {
         self.0.is_some()
     }
 
     #[inline(always)]
-    pub(in crate::bloom) fn table(&self) -> Option<&Table> {
+    pub(super) fn table(&self) -> Option<&Table> {
         match self.0.as_deref()? {
             State::Table(table) => Some(table),
             State::Arriving(_) => None,
@@ -55,7 +55,7 @@ impl Overflow {
     }
 
     #[inline(always)]
-    pub(in crate::bloom) fn table_mut(&mut self) -> Option<&mut Table> {
+    pub(super) fn table_mut(&mut self) -> Option<&mut Table> {
         match self.0.as_deref_mut()? {
             State::Table(table) => Some(table),
             State::Arriving(_) => None,
@@ -64,13 +64,13 @@ impl Overflow {
 
     /// The table, if it is worth prefetching.
     #[inline(always)]
-    pub(in crate::bloom) fn large_table(&self) -> Option<&Table> {
+    pub(super) fn large_table(&self) -> Option<&Table> {
         self.table().filter(|table| table.outgrows_cache())
     }
 
     /// Makes the table, with its first item. `other_bytes` is the size of the rest of the filter.
     #[cold]
-    pub(in crate::bloom) fn start(
+    pub(super) fn start(
         &mut self,
         shape: Shape,
         hash: ItemHash,
@@ -85,7 +85,7 @@ impl Overflow {
     }
 
     #[inline]
-    pub(in crate::bloom) fn bytes(&self) -> u64 {
+    pub(super) fn bytes(&self) -> u64 {
         match self.0.as_deref() {
             None => 0,
             Some(State::Table(table)) => table.pages.table_bytes(),
@@ -93,13 +93,14 @@ impl Overflow {
         }
     }
 
-    pub(in crate::bloom) fn estimated_rate(&self) -> Option<f64> {
+    pub(super) fn estimated_rate(&self) -> Option<f64> {
         self.table().map(Table::estimated_rate)
     }
 
     /// The number and capacity of the layers that `native1` would have for as many items, after a
     /// `first` of that capacity. Programs watch those, so they step as they always have.
-    pub(in crate::bloom) fn steps(&self, first: u64, expansion: u32) -> (u64, u64) {
+    #[inline]
+    pub(super) fn steps(&self, first: u64, expansion: u32) -> (u64, u64) {
         let items = self.table().map_or(0, |table| table.items);
         if expansion <= 1 {
             let layers = 1 + items.div_ceil(first);
@@ -113,6 +114,7 @@ impl Overflow {
         (layers, capacity)
     }
 
+    #[inline]
     fn crowded(&self) -> Option<&ExactLog> {
         let (State::Table(Table { pages, .. }) | State::Arriving(Arrival { pages, .. })) =
             self.0.as_deref()?;
@@ -120,12 +122,13 @@ impl Overflow {
     }
 
     /// The tag of a filter that has `plain` without crowded items.
-    pub(in crate::bloom) fn tag(&self, plain: Tag) -> Tag {
+    #[inline]
+    pub(super) fn tag(&self, plain: Tag) -> Tag {
         self.crowded().map_or(plain, |_| Tag { version: CROWDED_VERSION, ..plain })
     }
 
     /// The dump of a filter whose other parts have this body and these arrays.
-    pub(in crate::bloom) fn dump<'a>(
+    pub(super) fn dump<'a>(
         &'a self,
         plain: Tag,
         stamp: Stamp,
@@ -159,9 +162,7 @@ impl Overflow {
     }
 
     /// Reads what [`Self::dump`] wrote: the body of the filter's other parts, and then this part's.
-    pub(in crate::bloom) fn bodies<B: Decode<()>>(
-        header: &Header<'_>,
-    ) -> Result<(B, OverflowBody)> {
+    pub(super) fn bodies<B: Decode<()>>(header: &Header<'_>) -> Result<(B, OverflowBody)> {
         if header.tag.version < CROWDED_VERSION {
             return header.body().map(|(body, table)| (body, OverflowBody { table, crowded: 0 }));
         }
@@ -173,7 +174,7 @@ impl Overflow {
 
     /// `is_allowed` says whether the rest of the filter can have a table. The rest has taken its
     /// arrays.
-    pub(in crate::bloom) fn from_body(
+    pub(super) fn from_body(
         OverflowBody { table, crowded }: OverflowBody,
         is_allowed: bool,
         arrays: &mut dyn ArraySource,
@@ -191,14 +192,14 @@ impl Overflow {
         Ok(Self(Some(State::Arriving(arrival).into())))
     }
 
-    pub(in crate::bloom) fn awaited_position(&self) -> Option<u64> {
+    pub(super) fn awaited_position(&self) -> Option<u64> {
         match self.0.as_deref()? {
             State::Table(_) => None,
             State::Arriving(arrival) => Some(arrival.position),
         }
     }
 
-    pub(in crate::bloom) fn load_records(
+    pub(super) fn load_records(
         &mut self,
         run: &RecordRun<'_>,
         other_bytes: u64,
@@ -213,8 +214,8 @@ impl Overflow {
     }
 
     /// `capacity` is the table's part of the filter's.
-    pub(in crate::bloom) fn describe(&self, capacity: u64) -> Option<crate::bloom::LayerInfo> {
-        self.table().map(|table| crate::bloom::LayerInfo {
+    pub(super) fn describe(&self, capacity: u64) -> Option<LayerInfo> {
+        self.table().map(|table| LayerInfo {
             bytes: table.pages.table_bytes(),
             bits: 8 * table.pages.table_bytes(),
             hashes: 1,

@@ -17,7 +17,7 @@ const SLOT_BYTES: u64 = 24;
 
 /// The depths of a table's pages. A hash is given by its first 64 bits.
 #[derive(Clone, Copy)]
-pub(super) struct Depths {
+pub(crate) struct Depths {
     /// The depth of the pages that have yet to split in this doubling.
     shallow: u32,
     /// The first hash of the next page to split.
@@ -25,30 +25,30 @@ pub(super) struct Depths {
 }
 
 impl Depths {
-    pub(super) fn of(pages: u64) -> Self {
+    pub(crate) fn of(pages: u64) -> Self {
         let shallow = pages.ilog2();
         Self { shallow, next_split: pages << 1 << (63 - shallow) }
     }
 
     #[inline(always)]
-    pub(super) fn at(self, hash: u64) -> u32 {
+    pub(crate) fn at(self, hash: u64) -> u32 {
         self.shallow + u32::from(hash < self.next_split)
     }
 
     /// A split leaves the first half at its page's index and puts the second half last, so the
     /// index is the page's prefix, after a leading 1, without its trailing zeros and lowest 1.
     #[inline(always)]
-    pub(super) fn index(self, hash: u64) -> usize {
+    pub(crate) fn index(self, hash: u64) -> usize {
         let prefix = (hash >> 1 | 1 << 63) >> (63 - self.at(hash));
         (prefix >> prefix.trailing_zeros() >> 1) as usize
     }
 
-    pub(super) fn index_of_next_split(self) -> usize {
+    pub(crate) fn index_of_next_split(self) -> usize {
         self.index(self.next_split)
     }
 
     /// How many pages come before the one at `index` in hash order.
-    pub(super) fn rank(self, index: usize) -> usize {
+    pub(crate) fn rank(self, index: usize) -> usize {
         let odd_prefix = 2 * index as u64 + 1;
         let hash = odd_prefix << 1 << odd_prefix.leading_zeros();
         let in_halves = |hash: u64| (hash >> (63 - self.shallow)) as usize;
@@ -58,28 +58,28 @@ impl Depths {
 
 /// A list of pages that is only appended to.
 #[derive(Clone, Default)]
-pub(super) struct Directory {
+pub(crate) struct Directory {
     pieces: Vec<Vec<Page>>,
 }
 
 impl Directory {
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.pieces.last().map_or(0, |last| (self.pieces.len() - 1) * PIECE_PAGES + last.len())
     }
 
     /// What a directory of this many pages takes, without the pages.
-    pub(super) fn bytes_for(pages: u64) -> u64 {
+    pub(crate) fn bytes_for(pages: u64) -> u64 {
         let (whole, rest) = (pages / PIECE_PAGES as u64, pages % PIECE_PAGES as u64);
         let pieces = charged(SLOT_BYTES * (whole + u64::from(rest > 0)));
         pieces + SLOT_BYTES * (pages - rest) + charged(SLOT_BYTES * rest)
     }
 
     #[inline(always)]
-    pub(super) fn prefetch(&self, index: usize) {
+    pub(crate) fn prefetch(&self, index: usize) {
         prefetch(&self.pieces[index / PIECE_PAGES], index % PIECE_PAGES);
     }
 
-    pub(super) fn push(&mut self, page: Page) {
+    pub(crate) fn push(&mut self, page: Page) {
         match self.pieces.last_mut().filter(|last| last.len() < PIECE_PAGES) {
             Some(last) => push_exact(last, page),
             None => push_exact(&mut self.pieces, vec![page]),
@@ -87,7 +87,7 @@ impl Directory {
     }
 
     /// As [`Self::push`] for each, with fewer copies.
-    pub(super) fn extend(&mut self, mut pages: impl ExactSizeIterator<Item = Page>) {
+    pub(crate) fn extend(&mut self, mut pages: impl ExactSizeIterator<Item = Page>) {
         let room = self.len().next_multiple_of(PIECE_PAGES) - self.len();
         self.pieces.reserve_exact(pages.len().saturating_sub(room).div_ceil(PIECE_PAGES));
         while pages.len() > 0 {
@@ -102,7 +102,7 @@ impl Directory {
     }
 
     /// A large table is too much to defragment at once, so this stops and resumes between pieces.
-    pub(super) fn defragment(&mut self, mover: &mut impl crate::base::heap::Defragmenter) {
+    pub(crate) fn defragment(&mut self, mover: &mut impl crate::base::heap::Defragmenter) {
         use crate::base::heap::HeapBlocks;
 
         mover.relocate(&mut self.pieces);

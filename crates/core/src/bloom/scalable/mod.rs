@@ -6,6 +6,12 @@
 //!
 //! This file has the growth and the batches. A [`Scheme`] says where an item's bits are.
 
+mod merge;
+
+use std::any::Any;
+
+use super::Bloom;
+use super::membership::{AddTime, LayerInfo, Membership, Merge, MergeFault, Summary};
 use crate::base::array::{clear, push_exact};
 use crate::base::blocks::Blocks;
 use crate::base::budget::Budget;
@@ -14,7 +20,8 @@ use crate::base::heap::heap_blocks;
 use crate::cpu::batch::for_each_prefetched;
 use crate::cpu::{Kernel, with_kernel};
 use crate::parts::growth::{LAYERS_MAX, joint_rate};
-use crate::storage::Array;
+use crate::storage::{Array, Dump, Format, Layout, Sink, Stamp};
+pub(super) use merge::{GROWN, merge};
 
 /// Replies give counts, and their sums over all layers, as signed 64-bit integers.
 pub(super) const COUNT_MAX: u64 = i64::MAX as u64;
@@ -27,10 +34,15 @@ pub(super) struct Layer<Shape> {
     pub(super) bits: Blocks,
 }
 
-/// What a layout supplies: hashing, bit positions and the sizes of layers.
-pub(super) trait Scheme: Clone {
+/// What a layout of Bloom layers supplies: hashing, bit positions, the sizes of layers, and its format.
+pub(super) trait Scheme: Clone + 'static {
     type Hash: Copy + Default;
     type Shape: Clone + PartialEq;
+
+    const LAYOUT: Layout;
+    const FORMATS: &'static [Format<Bloom>];
+    /// Of a native format.
+    const FORMAT_VERSION: Option<u8> = None;
 
     /// The bytes that the reported size counts for the filter and for each layer, beside the bits.
     /// They are constants, not `size_of`, so that all servers report the same.
@@ -83,6 +95,28 @@ pub(super) trait Scheme: Clone {
     /// Sets the item count of a one-layer filter whose bits a merge or reset has replaced. `detail`
     /// goes into the dump stamp, so that chunks from before and after are not mixed.
     fn replace_count(filter: &mut Scalable<Self>, items: u64, detail: u64);
+
+    fn describe(&self, layer: &Layer<Self::Shape>) -> LayerInfo;
+
+    // The methods below serve those of `Stored` that have the same names.
+
+    fn dump(filter: &Scalable<Self>) -> Dump<'_>;
+
+    fn save(filter: &Scalable<Self>, sink: &mut dyn Sink) {
+        Self::dump(filter).save(sink);
+    }
+
+    fn peer_arrays_mut(_filter: &mut Scalable<Self>) -> Option<Vec<&mut [u8]>> {
+        None
+    }
+
+    fn count_adds(filter: &mut Scalable<Self>, later: Stamp) {
+        filter.count_adds_until(later.items);
+    }
+
+    fn count_adds_by_bits(_filter: &mut Scalable<Self>) -> bool {
+        false
+    }
 }
 
 #[derive(Clone)]
@@ -101,6 +135,11 @@ heap_blocks!(impl[S: Scheme] Scalable<S> { layers });
 impl<S: Scheme> Scalable<S> {
     pub(super) const ONE_LAYER_OVERHEAD_BYTES: u64 = S::OVERHEAD_BYTES.0 + S::OVERHEAD_BYTES.1;
 
+    /// The filter's size with one more layer, less that layer's bits.
+    pub(super) fn bytes_before_next_layer(&self) -> u64 {
+        self.bytes() + S::OVERHEAD_BYTES.1
+    }
+
     pub(super) fn bytes(&self) -> u64 {
         let (filter, layer) = S::OVERHEAD_BYTES;
         self.layers.iter().fold(filter + S::list_bytes(self.layers.len()), |sum, each| {
@@ -108,45 +147,13 @@ impl<S: Scheme> Scalable<S> {
         })
     }
 
-    /// The filter's size with one more layer, less that layer's bits.
-    pub(super) fn bytes_before_next_layer(&self) -> u64 {
-        self.bytes() + S::OVERHEAD_BYTES.1
-    }
-
+    #[inline]
     pub(super) fn capacity(&self) -> u64 {
         self.layers.iter().fold(0, |sum, layer| layer.capacity.saturating_add(sum).min(COUNT_MAX))
     }
 
-    pub(super) fn expansion(&self) -> Option<u32> {
-        self.expansion
-    }
-
-    pub(super) fn target_rate(&self) -> f64 {
-        S::target_rate(self)
-    }
-
-    pub(super) fn layer_count(&self) -> u64 {
-        self.layers.len() as u64
-    }
-
-    pub(super) fn estimated_rate(&self) -> f64 {
-        joint_rate(self.layers.iter().enumerate().map(|(index, it)| S::estimated_rate(it, index)))
-    }
-
-    pub(super) fn reset(&mut self) {
-        self.layers.truncate(1);
-        self.layers.shrink_to_fit();
-        let layer = self.newest();
-        layer.bits.pieces_mut().into_iter().for_each(clear);
-        layer.count = 0;
-        S::replace_count(self, 0, 0);
-    }
-
-    pub(super) fn may_fill(&self, items: u64) -> bool {
-        self.expansion.is_none() && items > self.room()
-    }
-
     /// How many more items the newest layer takes.
+    #[inline]
     fn room(&self) -> u64 {
         self.layers.last().map_or(0, |it| it.capacity.saturating_sub(it.count))
     }
@@ -165,44 +172,6 @@ impl<S: Scheme> Scalable<S> {
 
     pub(super) fn arrays(&self) -> Vec<&dyn Array> {
         self.layers.iter().map(|layer| &layer.bits as &dyn Array).collect()
-    }
-
-    pub(super) fn contains(&self, item: &[u8]) -> bool {
-        with_kernel!(|kernel| self.holds(kernel, self.scheme.hash(item)))
-    }
-
-    pub(super) fn contains_each(
-        &self,
-        items: impl Iterator<Item: AsRef<[u8]>>,
-        mut each: impl FnMut(bool),
-    ) {
-        for_each_prefetched!(
-            items,
-            |kernel, item| self.prepare(item.as_ref()),
-            prefetch: |&hash| self.prefetch_blocks(hash),
-            |hash| each(self.holds(kernel, hash))
-        )
-    }
-
-    /// Returns whether the item is new.
-    pub(super) fn insert(&mut self, item: &[u8], budget: &dyn Budget) -> Result<bool> {
-        with_kernel!(|kernel| self.add(kernel, self.scheme.hash(item), budget, &mut None))
-    }
-
-    /// Acts as `insert` on one item after another, until `each` fails.
-    pub(super) fn insert_each<E>(
-        &mut self,
-        items: impl Iterator<Item: AsRef<[u8]>>,
-        budget: &dyn Budget,
-        mut each: impl FnMut(Result<bool>) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let mut growth_error = None;
-        for_each_prefetched!(
-            items,
-            |kernel, item| self.prepare(item.as_ref()),
-            prefetch: |&hash| self.prefetch_blocks(hash),
-            |hash| each(self.add(kernel, hash, budget, &mut growth_error))
-        )
     }
 
     #[inline(always)]
@@ -299,5 +268,130 @@ impl<S: Scheme> Scalable<S> {
         let layer = S::next_layer(self, capacity.ok_or(Error::CannotGrow)?, budget)?;
         push_exact(&mut self.layers, layer);
         Ok(())
+    }
+}
+
+impl<S: Scheme> Membership for Scalable<S>
+where
+    Self: Into<Bloom>,
+{
+    const FORMATS: &'static [Format<Bloom>] = S::FORMATS;
+
+    fn contains(&self, item: &[u8], _now_ms: u64) -> bool {
+        with_kernel!(|kernel| self.holds(kernel, self.scheme.hash(item)))
+    }
+
+    fn contains_each(
+        &self,
+        items: impl Iterator<Item: AsRef<[u8]>>,
+        _now_ms: u64,
+        mut each: impl FnMut(bool),
+    ) {
+        for_each_prefetched!(
+            items,
+            |kernel, item| self.prepare(item.as_ref()),
+            prefetch: |&hash| self.prefetch_blocks(hash),
+            |hash| each(self.holds(kernel, hash))
+        )
+    }
+
+    fn insert(&mut self, item: &[u8], _: AddTime, budget: &dyn Budget) -> Result<bool> {
+        with_kernel!(|kernel| self.add(kernel, self.scheme.hash(item), budget, &mut None))
+    }
+
+    fn insert_each<E>(
+        &mut self,
+        items: impl Iterator<Item: AsRef<[u8]>>,
+        _: AddTime,
+        budget: &dyn Budget,
+        mut each: impl FnMut(Result<bool>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut growth_error = None;
+        for_each_prefetched!(
+            items,
+            |kernel, item| self.prepare(item.as_ref()),
+            prefetch: |&hash| self.prefetch_blocks(hash),
+            |hash| each(self.add(kernel, hash, budget, &mut growth_error))
+        )
+    }
+
+    fn reset(&mut self) -> Option<Bloom> {
+        self.layers.truncate(1);
+        self.layers.shrink_to_fit();
+        let layer = self.newest();
+        layer.bits.pieces_mut().into_iter().for_each(clear);
+        layer.count = 0;
+        S::replace_count(self, 0, 0);
+        None
+    }
+
+    #[inline(always)]
+    fn summary(&self, _now_ms: u64) -> Summary {
+        Summary {
+            items: self.items,
+            writes: self.items,
+            capacity: self.capacity(),
+            reserved_capacity: self.layers.first().map_or(0, |first| first.capacity),
+            layers: self.layers.len() as u64,
+            has_grown: self.layers.len() > 1,
+            expansion: self.expansion,
+            room: self.room(),
+            target_rate: S::target_rate(self),
+            format_version: S::FORMAT_VERSION,
+            is_static: false,
+        }
+    }
+
+    fn estimated_rate(&self, _now_ms: u64) -> f64 {
+        joint_rate(self.layers.iter().enumerate().map(|(index, it)| S::estimated_rate(it, index)))
+    }
+
+    fn describe_layers(&self) -> Vec<LayerInfo> {
+        self.layers.iter().map(|layer| self.scheme.describe(layer)).collect()
+    }
+
+    fn merge_source(&self) -> Result<&dyn Any, &'static str> {
+        Ok(self)
+    }
+
+    fn merged(
+        &self,
+        sources: &[&dyn Any],
+        how: Merge,
+        budget: &dyn Budget,
+    ) -> Result<Bloom, MergeFault> {
+        merge::<S>(sources, how, budget).map(Into::into)
+    }
+
+    fn layout(&self) -> Layout {
+        S::LAYOUT
+    }
+
+    fn bytes(&self) -> u64 {
+        Self::bytes(self)
+    }
+
+    fn dump(&self) -> Dump<'_> {
+        S::dump(self)
+    }
+
+    fn save(&self, sink: &mut dyn Sink) {
+        S::save(self, sink);
+    }
+
+    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut [u8]>> {
+        S::peer_arrays_mut(self)
+    }
+
+    fn uncounted_adds(&self, later: Stamp) -> u64 {
+        self.adds_until(later.items)
+    }
+
+    fn count_adds(&mut self, later: Stamp) {
+        S::count_adds(self, later);
+    }
+
+    fn count_adds_by_bits(&mut self) -> bool {
+        S::count_adds_by_bits(self)
     }
 }

@@ -5,13 +5,12 @@ use std::collections::HashSet;
 
 use fastrand::Rng;
 
-use super::sizing::Shape;
-use super::table::Table;
 use crate::base::budget::{Budget, Unlimited};
 use crate::base::error::{Error, Result};
 use crate::bloom::{AddTime, Bloom, BloomLayout, Spec};
 use crate::cpu::{Portable, with_kernel};
 use crate::hash::ItemHash;
+use crate::parts::quotient::{Arrival, Shape, Table};
 use crate::storage::{Contents, Loaded, Packed, RecordRun, Records, Stored};
 
 fn new(rate: f64, capacity: u64) -> Bloom {
@@ -170,7 +169,7 @@ fn a_table_that_grows_during_its_dump_arrives_with_what_it_held() {
         held.iter().for_each(|&hash| _ = put(&mut source, hash).unwrap());
         let pages = source.pages.directory.len() as u64;
         let (mut arrival, mut turns) =
-            (super::records::Arrival::new(shape, source.items, pages), 0);
+            (Arrival::new(shape, source.items, pages), 0);
         let copy = loop {
             turns += 1;
             for _ in 0..if turns <= 30 { between } else { 0 } {
@@ -191,7 +190,7 @@ fn a_table_that_grows_during_its_dump_arrives_with_what_it_held() {
             // What a half-loaded key saves loads to the same state.
             let (so_far, mut again) = (
                 arrival.read(0, usize::MAX).unwrap(),
-                super::records::Arrival::new(shape, arrival.items, pages),
+                Arrival::new(shape, arrival.items, pages),
             );
             again.add(&so_far, 0, &Unlimited).unwrap();
             assert!(again.read(0, usize::MAX).unwrap().data == so_far.data);
@@ -223,7 +222,7 @@ fn a_half_loaded_filter_is_saved_and_goes_on_loading() {
             .for_each(|it| _ = add(&mut source, it, &Unlimited).unwrap());
     }
     let mut copy = complete(copy);
-    assert!(turns > 3 && copy.items(0) == 200_000);
+    assert!(turns > 3 && copy.summary(0).items == 200_000);
     assert!((200_000..300_000).all(|item| add(&mut copy, item, &Unlimited) == Ok(true)));
     assert!((0..300_000).all(|item| has(&copy, item)));
 }

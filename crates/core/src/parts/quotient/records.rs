@@ -55,36 +55,36 @@ impl Records for Table {
 
 /// A table whose records are still arriving.
 #[derive(Clone)]
-pub(super) struct Arrival {
-    pub(super) shape: Shape,
-    pub(super) items: u64,
+pub(crate) struct Arrival {
+    pub(crate) shape: Shape,
+    pub(crate) items: u64,
     /// How many pages the header counted.
-    pub(super) page_count: u64,
+    pub(crate) page_count: u64,
     /// Those that are whole, in hash order.
-    pub(super) pages: Pages,
+    pub(crate) pages: Pages,
     /// The start of the next one, in pieces that wait to be joined: each one's depth, and its page.
     pieces: Vec<(u32, Page)>,
     /// Where the next record starts.
-    pub(super) position: u64,
+    pub(crate) position: u64,
 }
 
 impl Arrival {
-    pub(super) fn new(shape: Shape, items: u64, page_count: u64) -> Self {
+    pub(crate) fn new(shape: Shape, items: u64, page_count: u64) -> Self {
         Self { shape, items, page_count, pages: Pages::default(), pieces: Vec::new(), position: 0 }
     }
 
-    pub(super) fn arrived_bytes(&self) -> u64 {
+    pub(crate) fn arrived_bytes(&self) -> u64 {
         self.pages.table_bytes() + self.pieces.iter().map(|(_, page)| page.bytes()).sum::<u64>()
     }
 
     /// Less than the whole table will take, which lets a limit refuse it at its header.
-    pub(super) fn announced_bytes(&self) -> u64 {
+    pub(crate) fn announced_bytes(&self) -> u64 {
         let Shape { width, page_entries } = self.shape;
         (self.page_count - 1) * u64::from(page_entries) * u64::from(width) / 8
     }
 
     /// Takes all of the run or none of it. Gives the table once that is whole.
-    pub(super) fn add(
+    pub(crate) fn add(
         &mut self,
         run: &RecordRun<'_>,
         other_bytes: u64,
