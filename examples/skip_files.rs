@@ -34,9 +34,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     let filters = paths.iter().map(|path| open(&path.with_extension("rbf")));
     let filters = filters.collect::<Result<Vec<_>, _>>()?;
     for key in ["user1234", "nobody"] {
-        let (mut opened, mut value) = (0, None);
+        let mut opened = 0;
+        let mut value = None;
         for (path, _) in paths.iter().zip(&filters).filter(|(_, filter)| filter.contains(key)) {
-            let (table, start) = (fs::read_to_string(path)?, format!("{key}\t"));
+            let table = fs::read_to_string(path)?;
+            let start = format!("{key}\t");
             value =
                 value.or(table.lines().find_map(|row| row.strip_prefix(&start)).map(String::from));
             opened += 1;

@@ -25,7 +25,9 @@ pub(super) trait Exercise {
 /// What was saved must load again and save the same, before use and after.
 pub(super) fn put_to_use<T: Stored + Exercise>(mut contents: Contents<T>) {
     for _ in 0..2 {
-        let (mut saved, mut again, format) = (Vec::new(), Vec::new(), contents.format());
+        let mut saved = Vec::new();
+        let mut again = Vec::new();
+        let format = contents.format();
         contents.save(&mut saved);
         let loaded = Contents::load(format, format.rdb_version, &mut Packed(&saved), &Unlimited);
         loaded.unwrap().save(&mut again);

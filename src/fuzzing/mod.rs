@@ -21,7 +21,8 @@ struct Small;
 
 impl Budget for Small {
     fn allow(&self, held: u64, more: u64) -> Result<()> {
-        let (wanted, limit) = (held.saturating_add(more), 1 << 18);
+        let wanted = held.saturating_add(more);
+        let limit = 1 << 18;
         if wanted <= limit { Ok(()) } else { Err(Error::over_limit(wanted, limit, "the limit")) }
     }
 }
@@ -50,7 +51,8 @@ mod tests {
     }
 
     fn survives_altered_samples(target: &str, run: fn(&[u8]) -> bool) {
-        let (mut random, mut accepted) = (fastrand::Rng::with_seed(8), [0, 0]);
+        let mut random = fastrand::Rng::with_seed(8);
+        let mut accepted = [0, 0];
         for (index, sample) in samples(target).iter().enumerate() {
             assert!(run(sample), "sample {index} is refused as it is");
             for _ in 0..1500 {

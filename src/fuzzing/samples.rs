@@ -175,7 +175,8 @@ fn as_file(filter: crate::Filter) -> Vec<u8> {
 
 /// The samples of the target with this name.
 pub fn samples(target: &str) -> Vec<Vec<u8>> {
-    let (blooms, cuckoos) = (blooms().into_iter(), cuckoos().into_iter());
+    let blooms = blooms().into_iter();
+    let cuckoos = cuckoos().into_iter();
     match target {
         "rdb" => {
             let sketches = sketches().flat_map(|(topk, cms, digest)| {

@@ -18,7 +18,8 @@ fn add(filter: &mut Bloom, items: Range<u16>) {
 
 /// A high rate, so that entries are short and some are void.
 fn filter() -> Bloom {
-    let (layout, rate) = (BloomLayout::Native2, 0.25);
+    let layout = BloomLayout::Native2;
+    let rate = 0.25;
     let spec =
         Spec { layout, rate, capacity: 1, expansion: 2, non_scaling: false, seed: 0, window: None };
     let mut filter = Bloom::new(&spec, &Small).unwrap();
@@ -28,7 +29,8 @@ fn filter() -> Bloom {
 
 /// RDB fields, and where the records begin among them.
 fn fields(filter: &Bloom) -> (Vec<u8>, usize) {
-    let (mut all, mut before_records) = (Vec::new(), Vec::new());
+    let mut all = Vec::new();
+    let mut before_records = Vec::new();
     filter.save(&mut all);
     filter.dump().unwrap().with(None).save(&mut before_records);
     (all, before_records.len())
@@ -48,6 +50,7 @@ pub fn table(input: &[u8]) -> bool {
         let (all, records_from) = fields(&filter());
         all[..records_from].into()
     });
-    let (format, fields) = (&Bloom::FORMATS[0][0], [&START, input].concat());
+    let format = &Bloom::FORMATS[0][0];
+    let fields = [&START, input].concat();
     Contents::load(format, format.rdb_version, &mut Packed(&fields), &Small).map(put_to_use).is_ok()
 }

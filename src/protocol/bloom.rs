@@ -133,7 +133,8 @@ pub(super) fn defaults_for(layout: LayoutName, context: &Context) -> Spec {
 /// The words after `BF.RESERVE key` that make this filter under any settings, if it is native.
 pub(crate) fn replication_args(spec: &Spec) -> Option<Vec<String>> {
     let layout = spec.layout.native_name()?.word();
-    let (rate, expansion) = (format!("{:?}", spec.rate), spec.growth().unwrap_or(0));
+    let rate = format!("{:?}", spec.rate);
+    let expansion = spec.growth().unwrap_or(0);
     let mut words = to_args([&rate, &spec.capacity, &"EXPANSION", &expansion, &"SEED", &spec.seed]);
     words.extend(spec.window.iter().flat_map(|seconds| to_args([&"WINDOW", seconds])));
     words.extend(to_args([&"LAYOUT", &layout]));
@@ -201,7 +202,8 @@ fn insert_options(
     context: &Context,
 ) -> Outcome<(IfMissing<Spec>, Timing, Option<usize>)> {
     let mut new = Creation::lasting(defaults_for(layout, context));
-    let (mut may_create, mut timing) = (true, Timing::default());
+    let mut may_create = true;
+    let mut timing = Timing::default();
     let mut rest = options.iter();
     let items = loop {
         let Some(option) = rest.next() else { break None };

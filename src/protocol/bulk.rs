@@ -33,7 +33,8 @@ impl<'a> Blob<'a> {
             [form, width, blob, rest @ ..] if form.is("WIDTH") => {
                 let width =
                     width.within(1..=usize::MAX).ok_or("ERR WIDTH must be a positive integer")?;
-                let (bytes, len) = (blob.as_ref(), blob.as_ref().len());
+                let bytes = blob.as_ref();
+                let len = blob.as_ref().len();
                 if len % width != 0 {
                     return Err(format!(
                         "ERR {len} bytes do not divide into items of WIDTH {width}"

@@ -61,7 +61,8 @@ pub(crate) fn reserve<W: Argument>(words: &[W], context: &Context) -> Outcome<Cr
         value_of(option)
             .map(|value| {
                 value.integer().ok_or_else(|| format!("Couldn't parse {option}"))?;
-                let (least, most) = (*range.start(), *range.end());
+                let least = *range.start();
+                let most = *range.end();
                 value.within(range).ok_or_else(|| {
                     format!("{option}: value must be in the range [{least}, {most}]")
                 })

@@ -35,8 +35,10 @@ pub(crate) fn split<'a, W: Argument>(
 /// `[WINDOW seconds [SLICES n]] [EX seconds] [LAYOUT name]`, in any order, as [`split`] gave them.
 pub(crate) fn options(words: &[impl Argument], context: &Context) -> Outcome<Options> {
     let layout = context.dialect(words)?.layout;
-    let (mut seconds, mut slices, mut names_layout, mut options) =
-        (None, None, false, Options::default());
+    let mut seconds = None;
+    let mut slices = None;
+    let mut names_layout = false;
+    let mut options = Options::default();
     for [name, value] in words.as_chunks().0 {
         if name.is("WINDOW") {
             seconds = Some(creation::window_seconds(value)?);

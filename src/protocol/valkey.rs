@@ -129,7 +129,8 @@ impl Request {
         is_named: bool,
         context: &Context,
     ) -> Outcome<Creation<Spec>> {
-        let (chain, spec) = (self.chain(&context.settings), &mut self.new.spec);
+        let chain = self.chain(&context.settings);
+        let spec = &mut self.new.spec;
         let needs_valkey = [
             (self.seed.is_some(), "a SEED of 32 bytes"),
             (self.ratio.is_some_and(|ratio| ratio != USUAL_RATIO), "TIGHTENING"),
@@ -191,7 +192,8 @@ pub(crate) fn reserve(
         if options.len() > 2 && !is_ours {
             return Err(ErrorReply::Arity);
         }
-        let (mut request, mut rest) = (Request::new(context), options.iter());
+        let mut request = Request::new(context);
+        let mut rest = options.iter();
         (request.new.spec.rate, request.new.spec.capacity) =
             (share(rate, BAD_RATE)?, capacity(size)?);
         let is_sound = match options {
@@ -234,9 +236,12 @@ pub(crate) fn insert(
 }
 
 fn parse_insert(words: &[impl Argument], context: &Context) -> Outcome<ValkeyInsert> {
-    let (mut request, mut timing, mut rest) =
-        (Request::new(context), Timing::default(), words[2..].iter());
-    let (mut may_create, mut scale_to, mut is_portable) = (true, None, true);
+    let mut request = Request::new(context);
+    let mut timing = Timing::default();
+    let mut rest = words[2..].iter();
+    let mut may_create = true;
+    let mut scale_to = None;
+    let mut is_portable = true;
     while let Some(option) = rest.next() {
         let mut value = || rest.next().ok_or(ErrorReply::Arity);
         if option.is("ITEMS") {

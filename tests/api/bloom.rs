@@ -19,7 +19,8 @@ fn check_full_filters(capacities: &[u64], probes_max: u64) {
         for (index, &capacity) in capacities.iter().enumerate() {
             let kinds = KINDS.iter().cycle().skip(case + index);
             for (name, kind) in kinds.take(if probes_max > 1 << 24 { 3 } else { 1 }) {
-                let (filters, mut false_positives) = ((2000 / capacity).clamp(1, 50), 0);
+                let filters = (2000 / capacity).clamp(1, 50);
+                let mut false_positives = 0;
                 let probes = ((2000.0 / rate) as u64).min(probes_max) / filters;
                 for start in (0..filters).map(|filter| filter << 28) {
                     let options = BloomOptions::new(capacity, rate).expansion(0);
@@ -68,7 +69,8 @@ fn a_full_filter_keeps_its_rate_at_any_size() {
 
 fn check_grown(options: BloomOptions, items: u64, (name, kind): (&str, Kind)) {
     let filter = filled(options, 0..items, kind);
-    let (stats, probes) = (filter.stats(), 400_000);
+    let stats = filter.stats();
+    let probes = 400_000;
     assert_eq!(hits(&filter, 0..items, kind), items);
     let false_positives = hits(&filter, ABSENT..ABSENT + probes, kind);
     assert_rate(false_positives, probes, stats.error_rate, name);
@@ -92,7 +94,9 @@ fn a_filter_keeps_and_knows_its_rate_when_full_and_as_it_grows() {
 
 /// Grows a default filter, checking its size after every batch and its rate at each tripling.
 fn check_default_growth(rate: f64, bits_max: f64, items: u64, (name, kind): (&str, Kind)) {
-    let (mut filter, mut added, mut worst) = (BloomFilter::new(100, rate).unwrap(), 0, 0.0_f64);
+    let mut filter = BloomFilter::new(100, rate).unwrap();
+    let mut added = 0;
+    let mut worst = 0.0_f64;
     for size in std::iter::successors(Some(10_000), |&it| (it < items).then(|| items.min(3 * it))) {
         while added < size {
             let next = size.min(added + added / 200 + 1);
@@ -171,7 +175,8 @@ fn a_batch_acts_as_its_items_one_by_one() {
     for _ in 0..50 {
         let options = BloomOptions::new(random.u64(1..80), 0.05).expansion(random.u32(..4));
         let items: Vec<u16> = (0..random.usize(..400)).map(|_| random.u16(..300)).collect();
-        let (mut single, mut batch) = (options.build().unwrap(), options.build().unwrap());
+        let mut single = options.build().unwrap();
+        let mut batch = options.build().unwrap();
         let expected: Vec<bool> = items.iter().map_while(|item| single.insert(item).ok()).collect();
         let mut answers = Vec::new();
         let outcome = batch.insert_all(&items, |is_new| answers.push(is_new));

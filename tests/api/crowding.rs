@@ -116,7 +116,8 @@ fn compacting_keeps_the_chosen_items_of_a_later_table() {
 fn a_window_takes_chosen_items_without_growing_and_forgets_them_in_time() {
     // That is 366 buckets, with fingerprints of 14 bits.
     let options = BloomOptions::new(1000, 0.0008).window(Duration::from_secs(4));
-    let (crowd, others) = (in_few_buckets(600, 366, 14), (0..80).map(url).collect::<Vec<_>>());
+    let crowd = in_few_buckets(600, 366, 14);
+    let others = (0..80).map(url).collect::<Vec<_>>();
     let cases = [
         ("window-fixed", options.expansion(0), 2),
         ("window-native1", options.layout(Layout::Native1), 1),

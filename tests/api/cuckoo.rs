@@ -7,8 +7,9 @@ use rustbloom::{CuckooFilter, Error};
 fn it_keeps_and_knows_its_rate_when_full_and_as_it_grows() {
     let cases = [(300_000, 0.0157), (300_000, 0.001), (100, 0.0157), (5, 0.25), (1000, 0.001)];
     for ((capacity, rate), (name, kind)) in cases.into_iter().zip(KINDS.into_iter().cycle()) {
-        let (mut filter, items, probes) =
-            (CuckooFilter::new(capacity, rate).unwrap(), 300_000, 1_000_000);
+        let mut filter = CuckooFilter::new(capacity, rate).unwrap();
+        let items = 300_000;
+        let probes = 1_000_000;
         in_batches(0..items, kind, |items| filter.insert_all(items).unwrap());
         let hits = |numbers| found(numbers, kind, |items, each| filter.contains_all(items, each));
         assert_eq!(hits(0..items), items);

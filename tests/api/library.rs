@@ -19,7 +19,8 @@ fn stored(filter: Filter) -> Vec<u8> {
 
 #[test]
 fn a_pointer_to_text_or_bytes_is_what_it_points_to() {
-    let (text, raw) = ("naïve", "naïve".as_bytes());
+    let text = "naïve";
+    let raw = "naïve".as_bytes();
     assert_eq!(bytes(Box::<str>::from(text)), raw);
     assert_eq!(bytes(Arc::<str>::from(text)), raw);
     assert_eq!(bytes(Cow::from(text)), raw);
@@ -46,7 +47,8 @@ fn a_user_may_make_a_box_of_their_own_type_an_item() {
 
 #[test]
 fn an_address_is_its_usual_text() {
-    let (v4, v6) = (Ipv4Addr::new(192, 0, 2, 7), Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 1, 0, 0, 0xab));
+    let v4 = Ipv4Addr::new(192, 0, 2, 7);
+    let v6 = Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 1, 0, 0, 0xab);
     assert_eq!(bytes(v4), b"192.0.2.7");
     assert_eq!(bytes(IpAddr::V4(v4)), b"192.0.2.7");
     assert_eq!(bytes(v6), b"2001:db8::1:0:0:ab");
@@ -58,13 +60,15 @@ fn an_address_is_its_usual_text() {
 
 #[test]
 fn owned_batches_act_as_single_bloom_calls() {
-    let (mut batched, mut single) =
-        (BloomFilter::new(999, 0.01).unwrap(), BloomFilter::new(999, 0.01).unwrap());
-    let (items, mut answers) = ((0..5000).map(|n| format!("page {}", n % 3000)), Vec::new());
+    let mut batched = BloomFilter::new(999, 0.01).unwrap();
+    let mut single = BloomFilter::new(999, 0.01).unwrap();
+    let items = (0..5000).map(|n| format!("page {}", n % 3000));
+    let mut answers = Vec::new();
     batched.insert_iter(items.clone(), |is_new| answers.push(is_new)).unwrap();
     assert_eq!(answers, items.map(|item| single.insert(item).unwrap()).collect::<Vec<_>>());
 
-    let (probes, mut found) = ((2000..6000).map(|n| format!("page {n}")), Vec::new());
+    let probes = (2000..6000).map(|n| format!("page {n}"));
+    let mut found = Vec::new();
     batched.contains_iter(probes.clone(), |is_present| found.push(is_present));
     assert_eq!(found, probes.map(|item| single.contains(item)).collect::<Vec<_>>());
     assert_eq!(stored(Filter::Bloom(batched)), stored(Filter::Bloom(single)));
@@ -75,8 +79,8 @@ fn owned_batches_act_as_single_bloom_calls() {
 
 #[test]
 fn owned_batches_act_as_single_cuckoo_calls() {
-    let (mut batched, mut single) =
-        (CuckooFilter::new(999, 0.01).unwrap(), CuckooFilter::new(999, 0.01).unwrap());
+    let mut batched = CuckooFilter::new(999, 0.01).unwrap();
+    let mut single = CuckooFilter::new(999, 0.01).unwrap();
     batched.insert_iter(0..3000).unwrap();
     (0..3000).for_each(|item| single.insert(item).unwrap());
     let mut found = Vec::new();
@@ -87,7 +91,8 @@ fn owned_batches_act_as_single_cuckoo_calls() {
 
 #[test]
 fn a_no_refresh_insert_leaves_the_age_alone() {
-    let (day, now) = (Duration::from_secs(86_400), SystemTime::now());
+    let day = Duration::from_secs(86_400);
+    let now = SystemTime::now();
     let mut recent = BloomOptions::new(100, 1e-9).window(4 * day).build().unwrap();
     for item in ["single", "timed", "batched", "refreshed"] {
         assert!(recent.insert_no_refresh_at(item, now - 3 * day).unwrap());
@@ -112,7 +117,8 @@ fn a_cuckoo_seed_changes_the_false_positives() {
         assert!((0..1000).all(|item| filter.contains(item)));
         (1000..21_000).filter(|item| filter.contains(item)).collect::<Vec<_>>()
     };
-    let (one, other) = (false_positives(1), false_positives(2));
+    let one = false_positives(1);
+    let other = false_positives(2);
     assert!(one.iter().filter(|item| other.contains(item)).count() * 10 < one.len());
 }
 

@@ -9,19 +9,18 @@ use rustbloom::{BloomFilter, CountMinSketch, Family, Filter, Sketch, TDigest, To
 /// Three sketches that have seen ten seconds of events.
 fn filled(slices: Option<u8>, first: u64) -> [Sketch; 3] {
     let window = Duration::from_secs(6);
-    let (mut top, mut counts, mut digest) = (
-        TopK::with_sizes(8, 20, 9, 0.9).unwrap(),
-        CountMinSketch::with_sizes(21, 3).unwrap(),
-        TDigest::new(10).unwrap(),
-    );
+    let mut top = TopK::with_sizes(8, 20, 9, 0.9).unwrap();
+    let mut counts = CountMinSketch::with_sizes(21, 3).unwrap();
+    let mut digest = TDigest::new(10).unwrap();
     if let Some(slices) = slices {
         top = top.with_window(window, slices).unwrap();
         counts = counts.with_window(window, slices).unwrap();
         digest = digest.with_window(window, slices).unwrap();
     }
     for step in first..first + 2000 {
-        let (item, units, now) =
-            ((step * step % 1009).isqrt() + step / 300, 1 + step % 3 / 2 * 40, time(5 * step));
+        let item = (step * step % 1009).isqrt() + step / 300;
+        let units = 1 + step % 3 / 2 * 40;
+        let now = time(5 * step);
         top.set_time(now);
         counts.set_time(now);
         digest.set_time(now);

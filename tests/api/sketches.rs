@@ -23,7 +23,8 @@ fn a_default_top_k_finds_and_counts_the_most_frequent() {
         for k in [10, 100, 1000] {
             let mut top = TopK::new(k as u32).unwrap();
             stream.iter().for_each(|item| drop(top.add(item, 1)));
-            let (mut right, mut error) = (0.0, 0.0);
+            let mut right = 0.0;
+            let mut error = 0.0;
             for (name, estimate) in top.list() {
                 let count = counts[&str::from_utf8(name).unwrap().parse().unwrap()];
                 right += f64::from(count >= falling[k - 1]);
@@ -113,7 +114,8 @@ fn six_merged_shards_find_the_top_of_the_whole_stream() {
             }
             let merged = Sketch::merged(&shards.into_iter().map(Sketch::TopK).collect::<Vec<_>>());
             let Ok(Sketch::TopK(merged)) = merged else { panic!("{merged:?}") };
-            let (mut right, bound) = (0, merged.stats().error * stream.len() as f64);
+            let mut right = 0;
+            let bound = merged.stats().error * stream.len() as f64;
             for (name, estimate) in merged.list() {
                 let count = counts[&str::from_utf8(name).unwrap().parse().unwrap()];
                 right += u32::from(count >= falling[99]);

@@ -77,7 +77,8 @@ fn every_small_size_works() {
 #[test]
 fn order_repeats_memory_and_cores_change_no_byte() {
     for count in [100, 30_000, 1_200_000] {
-        let (options, mut numbers) = (StaticOptions::new(0.003), (0..count).collect::<Vec<u64>>());
+        let options = StaticOptions::new(0.003);
+        let mut numbers = (0..count).collect::<Vec<u64>>();
         let expected = bytes_of(&built(options, count, |number| number.to_string()));
         numbers.extend((0..count).map(|number| number % 7 * number / 7));
         fastrand::Rng::with_seed(51).shuffle(&mut numbers);

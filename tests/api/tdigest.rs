@@ -78,7 +78,8 @@ fn worst_error(digest: &TDigest, sorted: &[f64], what: &str) -> f64 {
         if exact(q - 0.01) == exact(q + 0.01) {
             assert_eq!(estimate, exact(q), "{what} at {q}");
         }
-        let ([from, to], [below, not_above]) = (shares(estimate), shares(exact(q)));
+        let [from, to] = shares(estimate);
+        let [below, not_above] = shares(exact(q));
         let cdf_error = (digest.cdf(exact(q)).unwrap() - (below + not_above) / 2.0).abs();
         (from - q).max(q - to).max(cdf_error)
     };
@@ -169,7 +170,8 @@ fn the_tails_are_finer_than_the_middle() {
 
 #[test]
 fn reading_does_not_change_later_answers() {
-    let (mut read, mut unread) = (TDigest::new(20).unwrap(), TDigest::new(20).unwrap());
+    let mut read = TDigest::new(20).unwrap();
+    let mut unread = TDigest::new(20).unwrap();
     for value in (0..5000).map(|it| f64::from(it * 7919 % 1000)) {
         read.add(value).unwrap();
         unread.add(value).unwrap();

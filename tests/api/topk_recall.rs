@@ -49,7 +49,8 @@ fn empty(k: u32, is_windowed: bool) -> TopK {
 
 /// The share of the true top `k` that is listed. A window gets the events over `span_ms`.
 fn recall(events: &[usize], seed: u64, k: u32, span_ms: Option<u64>) -> f64 {
-    let (mut top, mut counts) = (empty(k, span_ms.is_some()), vec![0_u32; 12 * ITEMS]);
+    let mut top = empty(k, span_ms.is_some());
+    let mut counts = vec![0_u32; 12 * ITEMS];
     for (step, batch) in (0..).zip(events.chunks(events.len().div_ceil(100))) {
         top.set_time(time(span_ms.unwrap_or(0) * step / 100));
         for &event in batch {

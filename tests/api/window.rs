@@ -25,7 +25,8 @@ struct Model {
 
 impl Model {
     fn new(options: BloomOptions) -> Self {
-        let (filter, now_ms) = (options.build().unwrap(), 1_800_000_000_123);
+        let filter = options.build().unwrap();
+        let now_ms = 1_800_000_000_123;
         Self { filter, added: HashMap::new(), now_ms, latest_ms: 0, next_item: 0 }
     }
 
@@ -50,7 +51,8 @@ impl Model {
     }
 
     fn check(&self) {
-        let (mut expired, mut remembered) = (0, 0);
+        let mut expired = 0;
+        let mut remembered = 0;
         for (item, &at_ms) in &self.added {
             let is_present = self.filter.contains_at(item, self.time());
             assert!(
@@ -74,7 +76,8 @@ fn a_steady_load_takes_little_more_than_a_plain_filter() {
         for cycle in [None, Some(CAPACITY)] {
             let mut model = Model::new(options(CAPACITY, rate));
             model.traffic(6, CAPACITY, cycle);
-            let (stats, plain) = (model.filter.stats(), BloomOptions::new(CAPACITY, rate).bytes());
+            let stats = model.filter.stats();
+            let plain = BloomOptions::new(CAPACITY, rate).bytes();
             assert_eq!(stats.layers, 1);
             let ratio = stats.bytes as f64 / plain.unwrap() as f64;
             assert!(ratio <= 2.2, "{ratio} times a plain filter at {rate}");
@@ -98,7 +101,8 @@ fn a_burst_grows_the_filter_and_is_given_back() {
 #[test]
 fn a_load_just_over_the_capacity_does_not_keep_a_burst_alive() {
     let mut filter = options(1000, RATE).build().unwrap();
-    let (mut items, mut sizes) = (0.., Vec::new());
+    let mut items = 0..;
+    let mut sizes = Vec::new();
     for (tick, count) in (0..).zip([vec![250; 8], vec![500_000], vec![300; 16]].concat()) {
         let time = SystemTime::UNIX_EPOCH + Duration::from_millis(tick * WINDOW_MS / 4);
         items.by_ref().take(count).for_each(|item: u64| _ = filter.insert_at(item, time).unwrap());

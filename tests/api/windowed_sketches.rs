@@ -42,10 +42,11 @@ fn a_top_k_follows_a_changing_stream_as_well_as_one_fed_only_the_window() {
             top.set_time(time((index / SLICE * 1000) as u64));
             // With an offset of 0 a slice has just expired, and nothing has been written since.
             if index >= 5 * SLICE && [0, 100, SLICE / 2].contains(&(index % SLICE)) {
-                let (live, mut plain) =
-                    (&stream[(index / SLICE - 4) * SLICE..index], TopK::new(100).unwrap());
+                let live = &stream[(index / SLICE - 4) * SLICE..index];
+                let mut plain = TopK::new(100).unwrap();
                 live.iter().for_each(|item| drop(plain.add(item, 1)));
-                let (counts, means) = (counts_of(live), recalls.entry(index % SLICE).or_default());
+                let counts = counts_of(live);
+                let means = recalls.entry(index % SLICE).or_default();
                 *means = [
                     means[0] + recall(&top, &counts) / 6.0,
                     means[1] + recall(&plain, &counts) / 6.0,
@@ -63,7 +64,8 @@ fn a_top_k_follows_a_changing_stream_as_well_as_one_fed_only_the_window() {
 
 #[test]
 fn ten_steady_items_beat_sixty_that_each_burst_in_one_slice() {
-    let (mut top, mut random) = (windowed(10), fastrand::Rng::with_seed(61));
+    let mut top = windowed(10);
+    let mut random = fastrand::Rng::with_seed(61);
     for slice in 0..15 {
         let bursts = (0..12).flat_map(|item| [100 + 12 * slice + item; 150]);
         let mut events: Vec<u64> = (0..10).flat_map(|item| [item; 100]).chain(bursts).collect();
@@ -83,7 +85,9 @@ fn ten_steady_items_beat_sixty_that_each_burst_in_one_slice() {
 fn a_top_k_agrees_with_a_model_and_with_its_own_file() {
     let mut random = fastrand::Rng::with_seed(62);
     for (k, steps) in [(1, 2000), (7, 3000), (3000, 20_000)] {
-        let (mut top, mut now, mut events) = (windowed(k), 0, Vec::new());
+        let mut top = windowed(k);
+        let mut now = 0;
+        let mut events = Vec::new();
         let mut copy = top.clone();
         for step in 0..steps {
             now += if random.u32(..k / 8 + 9) == 0 { random.u64(..2500) } else { 0 };
@@ -110,7 +114,8 @@ fn a_top_k_agrees_with_a_model_and_with_its_own_file() {
                 copy.set_time(time(now));
             }
             for _ in 0..k / 300 + 1 {
-                let (item, units) = (random.u32(..2 * k), random.u32(1..4));
+                let item = random.u32(..2 * k);
+                let units = random.u32(1..4);
                 assert_eq!(top.add(item, units), copy.add(item, units));
                 events.push((now / 1000, item, units));
             }
@@ -136,8 +141,10 @@ fn a_count_covers_the_window_and_at_most_a_slice_more() {
     for (seconds, slices) in [(1, 1), (1, 3), (1, 60), (7, 4)] {
         let empty = CountMinSketch::with_sizes(37, 9).unwrap();
         let mut sketch = empty.clone().with_window(Duration::from_secs(seconds), slices).unwrap();
-        let (window, slices, mut now, mut events) =
-            (1000 * seconds, u64::from(slices), 0, Vec::new());
+        let window = 1000 * seconds;
+        let slices = u64::from(slices);
+        let mut now = 0;
+        let mut events = Vec::new();
         let tick = |ms: u64| (1_800_000_000_000 + ms) * slices / window;
         for _ in 0..1500 {
             let pause = if random.u8(..50) == 0 { 2 * window } else { 90 };
@@ -145,7 +152,9 @@ fn a_count_covers_the_window_and_at_most_a_slice_more() {
             sketch.set_time(time(now));
             events.retain(|&(at, _, _)| tick(at) + slices >= tick(now));
             assert!(events.iter().all(|&(at, _, _)| now - at <= window + window / slices));
-            let (mut plain, mut flattened, item) = (empty.clone(), empty.clone(), random.u8(..60));
+            let mut plain = empty.clone();
+            let mut flattened = empty.clone();
+            let item = random.u8(..60);
             events.iter().for_each(|&(_, item, units)| _ = plain.add(item, units));
             flattened.set_time(time(now));
             flattened.merge(&sketch).unwrap();
@@ -172,15 +181,18 @@ fn a_count_covers_the_window_and_at_most_a_slice_more() {
 fn a_merge_keeps_each_event_in_its_slice() {
     let empty =
         CountMinSketch::with_sizes(500, 3).unwrap().with_window(Duration::from_secs(4), 4).unwrap();
-    let (mut sketches, mut tops) = ([empty.clone(), empty], [windowed(3), windowed(3)]);
+    let mut sketches = [empty.clone(), empty];
+    let mut tops = [windowed(3), windowed(3)];
     for slice in 0..6 {
-        let (sketch, top) = (&mut sketches[slice % 2], &mut tops[slice % 2]);
+        let sketch = &mut sketches[slice % 2];
+        let top = &mut tops[slice % 2];
         sketch.set_time(time(1000 * slice as u64));
         top.set_time(time(1000 * slice as u64));
         sketch.add("a", 1 << slice);
         top.add("a", 1 << slice);
     }
-    let ([sketch, other_sketch], [top, other_top]) = (&mut sketches, &mut tops);
+    let [sketch, other_sketch] = &mut sketches;
+    let [top, other_top] = &mut tops;
     sketch.merge(other_sketch).and_then(|()| top.merge(other_top)).unwrap();
     for (now, expected) in (4..).zip([62, 62, 60, 56, 48, 32, 0]) {
         sketch.set_time(time(1000 * now));

@@ -39,7 +39,8 @@ fn bloom(criterion: &mut Criterion) {
         let ours = || BloomOptions::new(items, 0.01).expansion(0).build().unwrap();
         let theirs =
             || fastbloom::BloomFilter::with_false_pos(0.01).seed(&1).expected_items(items as usize);
-        let (mut our_filter, mut their_filter) = (ours(), theirs());
+        let mut our_filter = ours();
+        let mut their_filter = theirs();
         for start in (0..items).step_by(100_000) {
             let urls: Vec<Url> = (start..start + 100_000).map(url).collect();
             our_filter.insert_all(&urls, drop).unwrap();
@@ -89,7 +90,8 @@ fn imported(chain: &Chain, counts: &[(u64, u64)], seed: [u8; 32]) -> BloomFilter
     let body =
         bincode::encode_to_vec((seed, 0.01, 0.5, 2_u32, layers), bincode::config::standard())
             .unwrap();
-    let (stamp, data) = ([0; 16], arrays.concat());
+    let stamp = [0; 16];
+    let data = arrays.concat();
     let header = sealed([&b"rustbloom\xff\xff\xff\x01\x05"[..], &stamp, &body].concat());
     let chunks =
         [(1, header), (data.len() as i64 + 1, sealed([&stamp, &[0; 8][..], &data].concat()))];
@@ -112,9 +114,12 @@ fn valkey(criterion: &mut Criterion) {
         ("valkey-50m", 50 * BATCH, 50 * BATCH),
         ("valkey-grown-10m", 100, 10 * BATCH),
     ] {
-        let (mut chain, mut counts, mut added) = (Chain::new(), Vec::new(), 0);
+        let mut chain = Chain::new();
+        let mut counts = Vec::new();
+        let mut added = 0;
         while added < items {
-            let (capacity, rate) = (first << chain.len(), 0.01 * 0.5_f64.powi(chain.len() as i32));
+            let capacity = first << chain.len();
+            let rate = 0.01 * 0.5_f64.powi(chain.len() as i32);
             let mut layer =
                 bloomfilter::Bloom::new_for_fp_rate_with_seed(capacity as usize, rate, &SEED)
                     .unwrap();
@@ -124,7 +129,8 @@ fn valkey(criterion: &mut Criterion) {
             counts.push((capacity, count));
             added += count;
         }
-        let (ours, urls) = (imported(&chain, &counts, SEED), questions(items));
+        let ours = imported(&chain, &counts, SEED);
+        let urls = questions(items);
         assert!(urls.iter().all(|url| ours.contains(url) == holds(&chain, url)));
         let mut group = criterion.benchmark_group(name);
         group.sampling_mode(SamplingMode::Flat).throughput(Throughput::Elements(BATCH));
@@ -140,7 +146,8 @@ fn valkey(criterion: &mut Criterion) {
 /// Both have a rate of 2^-8. The other crate takes hashes, so making those is part of its times.
 fn static_filter(criterion: &mut Criterion) {
     const ITEMS: u64 = 10_000_000;
-    let (members, urls) = ((0..ITEMS).map(url).collect::<Vec<_>>(), questions(ITEMS));
+    let members = (0..ITEMS).map(url).collect::<Vec<_>>();
+    let urls = questions(ITEMS);
     let ours = || {
         let mut builder = StaticOptions::new(1.0 / 256.0).nonscaling(true).builder().unwrap();
         builder.insert_all(&members).and_then(|()| builder.build()).unwrap()
@@ -149,7 +156,8 @@ fn static_filter(criterion: &mut Criterion) {
         let hashes: Vec<u64> = members.iter().map(|url| xxh3_64(url)).collect();
         BinaryFuse8::try_from(&hashes).unwrap()
     };
-    let (our_filter, their_filter) = (ours(), theirs());
+    let our_filter = ours();
+    let their_filter = theirs();
     let bits = [our_filter.stats().bytes, their_filter.len() as u64]
         .map(|it| 8.0 * it as f64 / ITEMS as f64);
     println!("static-10m/bits an item: rustbloom {:.2}, xorf {:.2}", bits[0], bits[1]);
@@ -171,7 +179,8 @@ fn static_filter(criterion: &mut Criterion) {
 
 /// The other crate's one-byte fingerprints in buckets of four give it a rate of about 0.03.
 fn cuckoo(criterion: &mut Criterion) {
-    let (members, urls) = ((0..BATCH).map(url).collect::<Vec<_>>(), questions(BATCH));
+    let members = (0..BATCH).map(url).collect::<Vec<_>>();
+    let urls = questions(BATCH);
     let ours = || {
         let mut filter = CuckooFilter::new(BATCH, 0.0157).unwrap();
         filter.insert_all(&members).map(|()| filter).unwrap()
@@ -182,7 +191,8 @@ fn cuckoo(criterion: &mut Criterion) {
         members.iter().for_each(|url| _ = filter.add(&url[..]));
         filter
     };
-    let (our_filter, their_filter) = (ours(), theirs());
+    let our_filter = ours();
+    let their_filter = theirs();
     let mut group = criterion.benchmark_group("cuckoo-1m");
     group.throughput(Throughput::Elements(BATCH));
     group.bench_function("batch add/rustbloom", |it| it.iter(ours));

@@ -103,7 +103,8 @@ impl Frequent {
 
     #[cold]
     fn drop_half(&mut self) {
-        let (len, kept) = (self.entries.len(), (self.entries.len() / 2).max(self.k));
+        let len = self.entries.len();
+        let kept = (self.entries.len() / 2).max(self.k);
         if kept < len {
             let mut bounds: Vec<u64> = self.entries.iter().map(|it| it.count + it.missed).collect();
             let (higher, &mut cut, _) =
@@ -117,10 +118,11 @@ impl Frequent {
     /// Keeps the entries whose highest possible count is above `cut`, and the first `ties` entries
     /// where it equals `cut`.
     fn keep_above(&mut self, cut: u64, mut ties: usize) {
-        let (mut start, mut end) = (0, 0);
+        let mut start = 0;
+        let mut end = 0;
         self.entries.retain_mut(|entry| {
-            let (name, bound) =
-                (std::mem::replace(&mut start, entry.end)..entry.end, entry.count + entry.missed);
+            let name = std::mem::replace(&mut start, entry.end)..entry.end;
+            let bound = entry.count + entry.missed;
             let is_kept = bound > cut || (bound == cut && ties > 0);
             if is_kept {
                 ties -= usize::from(bound == cut);

@@ -97,7 +97,8 @@ impl Store for Files {
     }
 
     fn entry(&self, part: Part) -> Result<Entry> {
-        let (path, mut start) = (self.path(part), Vec::new());
+        let path = self.path(part);
+        let mut start = Vec::new();
         let context = || format!("cannot read {}", path.display());
         match path.metadata() {
             Ok(about) if about.is_dir() => return Ok(Entry::Foreign),
@@ -189,7 +190,8 @@ fn follow_links(name: &Path) -> PathBuf {
 }
 
 fn copy_access(model: &Metadata, file: &File, path: &Path) -> io::Result<()> {
-    let (owner, group) = (Some(model.uid()), Some(model.gid()));
+    let owner = Some(model.uid());
+    let group = Some(model.gid());
     let new = file.metadata()?;
     if (Some(new.uid()), Some(new.gid())) != (owner, group) && fchown(file, owner, group).is_err() {
         // Only root may change a file's owner, but any member of the group can set the group.

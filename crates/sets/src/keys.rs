@@ -109,7 +109,8 @@ impl Store for Keys {
     }
 
     fn lock(&self) -> Result<Option<Cleanup>> {
-        let (key, began) = (format!("{}:loading:lock", self.own), Instant::now());
+        let key = format!("{}:loading:lock", self.own);
+        let began = Instant::now();
         let mut take = cmd("SET");
         take.arg(&key).arg("").arg("NX").arg("EX").arg(LOCK_SECONDS);
         loop {

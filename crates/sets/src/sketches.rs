@@ -120,7 +120,8 @@ impl SketchStore for Keys {
     }
 
     fn read_sketch(&self) -> Result<Sketch> {
-        let (key, place) = (self.key(Part::Own), self.place(Part::Own));
+        let key = self.key(Part::Own);
+        let place = self.place(Part::Own);
         // Check the type first, to avoid fetching a large value of another type.
         let payload: Option<Vec<u8>> = match self.sketch_type()? {
             (name, None) if name != "none" => bail!("{place} holds a {name}, not a sketch"),
@@ -131,7 +132,8 @@ impl SketchStore for Keys {
     }
 
     fn write_sketch(&self, sketch: &Sketch) -> Result<()> {
-        let (key, (name, family)) = (self.key(Part::Own), self.sketch_type()?);
+        let key = self.key(Part::Own);
+        let (name, family) = self.sketch_type()?;
         ensure!(
             name == "none" || family.is_some(),
             "{} holds a {name}, not a sketch",
@@ -147,7 +149,8 @@ impl SketchStore for Keys {
     }
 
     fn sketch_summary(&self, family: SketchFamily) -> Result<SketchSummary> {
-        let (key, mut fields) = (self.key(Part::Own), HashMap::new());
+        let key = self.key(Part::Own);
+        let mut fields = HashMap::new();
         for name in ["INFO", "STATS"] {
             let reply: HashMap<String, Value> =
                 self.server.query(&key, command(family, name).arg(&key))?;

@@ -163,7 +163,8 @@ fn find(
 }
 
 fn find_undescribed(store: &impl Store, shards: Option<u32>) -> Result<Found> {
-    let (own, place) = (store.entry(Part::Own)?, store.place(Part::Own));
+    let own = store.entry(Part::Own)?;
+    let place = store.place(Part::Own);
     let found = |exists| {
         Ok(Found { shape: Shape { shards, ..Shape::default() }, description: None, exists })
     };

@@ -78,7 +78,8 @@ pub(super) fn replicate_prefix(
     options: &[String],
 ) {
     let (form, bytes) = blob.replication_args(items);
-    let (form, options) = (form.iter().map(String::as_bytes), options.iter().map(String::as_bytes));
+    let form = form.iter().map(String::as_bytes);
+    let options = options.iter().map(String::as_bytes);
     replication.send(command, form.chain([bytes]).chain(options));
 }
 

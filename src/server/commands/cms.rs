@@ -81,8 +81,10 @@ impl Family for CountMin {
 fn init(call: &mut Call<'_>, parse: fn(&Arg, &Arg) -> Outcome<(u64, u64)>) -> Outcome {
     let (sizes, rest) = split(&call.args[2..], &[2], &[syntax::CELL_SIZE])?;
     let key = call.keys.vacant().ok_or("CMS: key already exists")?;
-    let ((width, depth), context) = (parse(&sizes[0], &sizes[1])?, call.replication.context());
-    let (cell, options) = (syntax::cell_size(rest, &context)?, options(rest, &context)?);
+    let (width, depth) = parse(&sizes[0], &sizes[1])?;
+    let context = call.replication.context();
+    let cell = syntax::cell_size(rest, &context)?;
+    let options = options(rest, &context)?;
     let sketch = CountMin::new(Sizes { width, depth, cell }, options.window, call.budget)
         .map_err(|error| redisbloom_error(error, NO_MEMORY))?;
     sketch::create(key, sketch, options, call.replication)?;
@@ -149,7 +151,8 @@ fn replicate_increments(
 
 fn query(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<CountMin>(1)?;
-    let (sketch, items) = (key.value()?, &call.args[2..]);
+    let sketch = key.value()?;
+    let items = &call.args[2..];
     call.reply.array(items.len());
     sketch.estimate_each(items.iter().map(Arg::as_ref), read_time(sketch), |estimate| {
         call.reply.count(estimate)
@@ -172,7 +175,8 @@ fn merged(call: &Call<'_>) -> Outcome<Merged<CountMin>> {
     let sizes = destination.get()?.or(windowed).ok_or(CountMin::MISSING)?.sizes();
     let mut keys = Vec::new();
     for (index, weight) in weights?.into_iter().enumerate() {
-        let (weight, key) = (weight?, call.keys.read::<CountMin>(FIRST_SOURCE + index)?);
+        let weight = weight?;
+        let key = call.keys.read::<CountMin>(FIRST_SOURCE + index)?;
         match key.value()?.sizes() {
             own if own == sizes => keys.push((key, weight)),
             own if (own.width, own.depth) == (sizes.width, sizes.depth) => {
@@ -196,8 +200,8 @@ fn merged(call: &Call<'_>) -> Outcome<Merged<CountMin>> {
 fn info(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<CountMin>(1)?;
     let sketch = key.value()?;
-    let (Sizes { width, depth, cell }, total) =
-        (sketch.sizes(), sketch.stats(read_time(sketch)).total);
+    let Sizes { width, depth, cell } = sketch.sizes();
+    let total = sketch.stats(read_time(sketch)).total;
     let fields = [
         (c"width", width),
         (c"depth", depth),

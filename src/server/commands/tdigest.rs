@@ -100,8 +100,8 @@ fn create(call: &mut Call<'_>) -> Outcome {
     if key.exists() {
         return Err(refusal("key already exists"));
     }
-    let (compression, options) =
-        (syntax::create(sizes)?, options(rest, &call.replication.context())?);
+    let compression = syntax::create(sizes)?;
+    let options = options(rest, &call.replication.context())?;
     let digest = TDigest::new(compression, options.window, call.budget)
         .map_err(|error| redisbloom_error(error, "ERR T-Digest: allocation failed"))?;
     sketch::create(key, digest, options, call.replication)?;

@@ -73,8 +73,8 @@ impl Family for TopK {
 }
 
 fn reserve(call: &mut Call<'_>) -> Outcome {
-    let ((sizes, rest), context) =
-        (split(&call.args[2..], &[1, 4], &[])?, call.replication.context());
+    let (sizes, rest) = split(&call.args[2..], &[1, 4], &[])?;
+    let context = call.replication.context();
     let key = call.keys.vacant().ok_or("TopK: key already exists")?;
     let options = options(rest, &context)?;
     let topk = TopK::new(&syntax::reserve(sizes, &options, &context)?, options.window, call.budget)
@@ -108,7 +108,8 @@ fn send_expelled(reply: Reply<'_>, expelled: Option<&[u8]>) {
 }
 
 fn incrby(call: &mut Call<'_>) -> Outcome {
-    let (pairs, reply) = (pairs(call.args)?, call.reply);
+    let pairs = pairs(call.args)?;
+    let reply = call.reply;
     let mut key = call.keys.write::<TopK>()?;
     let topk = key.value_mut()?;
     let items = syntax::increments(pairs, || call.replication.is_replay())?;
@@ -151,7 +152,8 @@ fn merged(call: &Call<'_>) -> Outcome<Merged<TopK>> {
 
 fn query(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<TopK>(1)?;
-    let (topk, items) = (key.value()?, &call.args[2..]);
+    let topk = key.value()?;
+    let items = &call.args[2..];
     call.reply.array(items.len());
     topk.contains_each(items.iter().map(Arg::as_ref), read_time(topk), |listed| {
         call.reply.flag(listed)
@@ -161,7 +163,8 @@ fn query(call: &mut Call<'_>) -> Outcome {
 
 fn count(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<TopK>(1)?;
-    let (topk, items) = (key.value()?, &call.args[2..]);
+    let topk = key.value()?;
+    let items = &call.args[2..];
     call.reply.array(items.len());
     topk.count_each(items.iter().map(Arg::as_ref), read_time(topk), |count| {
         call.reply.integer(count.into())

@@ -37,8 +37,13 @@ pub(crate) struct Command {
 
 impl Command {
     pub(crate) const fn read(syntax: &'static str, arity: c_int, handler: Handler) -> Self {
-        let (summary, complexity, flags) = ("", "", "readonly");
-        let (writes, has_sources, cacheable, acl_fast) = (false, false, true, false);
+        let summary = "";
+        let complexity = "";
+        let flags = "readonly";
+        let writes = false;
+        let has_sources = false;
+        let cacheable = true;
+        let acl_fast = false;
         Self {
             syntax,
             summary,

@@ -38,7 +38,8 @@ struct Argument {
 
 /// Reads up to and including the bracket that closes the current group.
 fn parse_group<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>) -> Vec<Argument> {
-    let (mut choices, mut sequence) = (Vec::new(), Vec::<Argument>::new());
+    let mut choices = Vec::new();
+    let mut sequence = Vec::<Argument>::new();
     while let Some(token) = tokens.next().filter(|token| !matches!(*token, "]" | ")")) {
         let mut argument = match token {
             "|" => {
@@ -155,7 +156,8 @@ pub(super) unsafe fn describe(handle: *mut RedisModuleCommand, command: &Command
         .iter()
         .fold(command.syntax.to_owned(), |line, mark| line.replace(mark, &format!(" {mark} ")));
     let arguments = parse_group(&mut spaced.split_whitespace().skip(1).peekable());
-    let (mut storage, mut key_specs) = (Storage::default(), key_specs(command));
+    let mut storage = Storage::default();
+    let mut key_specs = key_specs(command);
     let version = RedisModuleCommandInfoVersion {
         version: 1,
         sizeof_historyentry: size_of::<raw::RedisModuleCommandHistoryEntry>(),

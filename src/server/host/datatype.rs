@@ -45,7 +45,8 @@ impl Module {
             // SAFETY: the other fields are optional callbacks and an integer.
             ..unsafe { std::mem::zeroed() }
         };
-        let (name, version) = (format.type_name, format.rdb_version as c_int);
+        let name = format.type_name;
+        let version = format.rdb_version as c_int;
         // SAFETY: the module is loading, and the server copies the name and the methods.
         let handle = unsafe {
             api!(RedisModule_CreateDataType)(self.ctx, name.as_ptr(), version, &mut methods)

@@ -88,7 +88,8 @@ impl Module {
         &Registration { command, entry }: &Registration,
         category: &str,
     ) -> Option<()> {
-        let (name, entry) = (c_string(&command.name()), Some(entry));
+        let name = c_string(&command.name());
+        let entry = Some(entry);
         let keys_flag =
             if command.has_sources && self.may_list_keys() { " getkeys-api" } else { "" };
         let flags = c_string(&format!("{}{keys_flag}", command.flags));

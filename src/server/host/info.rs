@@ -50,7 +50,8 @@ unsafe extern "C" fn write_sections(ctx: *mut RedisModuleInfoCtx, _for_crash_rep
     let is_wanted =
         |section: &CStr| unsafe { api!(RedisModule_InfoAddSection)(ctx, section.as_ptr()) } == OK;
     let add = |name: &str, value: &dyn ToString| {
-        let (name, value) = (c_string(name), c_string(&value.to_string()));
+        let name = c_string(name);
+        let value = c_string(&value.to_string());
         // SAFETY: the context is this callback's, and the server copies the strings.
         unsafe { api!(RedisModule_InfoAddFieldCString)(ctx, name.as_ptr(), value.as_ptr()) };
     };
@@ -59,7 +60,8 @@ unsafe extern "C" fn write_sections(ctx: *mut RedisModuleInfoCtx, _for_crash_rep
         add("layout", &layout::in_force().word());
         add("vector_path", &crate::cpu::kernel_name());
         for data_type in registry::all_types() {
-            let (prefix, (keys, bytes)) = (data_type.info_prefix(), data_type.totals());
+            let prefix = data_type.info_prefix();
+            let (keys, bytes) = data_type.totals();
             add(&format!("{prefix}_keys"), &keys);
             add(&format!("{prefix}_bytes"), &bytes);
         }

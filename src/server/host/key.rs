@@ -67,7 +67,8 @@ impl Keys<'_> {
 
     #[inline]
     fn open<T: Value, Access>(&self, index: usize, mode: c_int) -> Key<'_, T, Access> {
-        let (ctx, name) = (self.ctx, &self.args[index]);
+        let ctx = self.ctx;
+        let name = &self.args[index];
         // SAFETY: the context is the running command's. A missing key opened for reading is null,
         // which these calls allow. A value under one of `T`'s types is always an `Entry<T>`.
         unsafe {

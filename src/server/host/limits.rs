@@ -68,8 +68,10 @@ impl<'a> Limits<'a> {
     }
 
     fn check_maxmemory(&self, memory: &Memory, flags: u32, held: u64, more: u64) -> Result<()> {
-        let (more, used) = (charged(more), memory.used());
-        let (free, over) = (memory.limit.saturating_sub(used), used.saturating_sub(memory.limit));
+        let more = charged(more);
+        let used = memory.used();
+        let free = memory.limit.saturating_sub(used);
+        let over = used.saturating_sub(memory.limit);
         if flags & EVICT == 0 || !memory.has_victims() {
             return within(more, free, ROOM_LEFT);
         }

@@ -111,7 +111,8 @@ impl Memory {
         let share = |bytes: u64, part: u64, whole: u64| {
             (u128::from(bytes) * u128::from(part) / u128::from(whole.max(1))) as u64
         };
-        let (our_keys, our_bytes) = (OUR_KEYS.load(Relaxed).min(keys), OUR_BYTES.load(Relaxed));
+        let our_keys = OUR_KEYS.load(Relaxed).min(keys);
+        let our_bytes = OUR_BYTES.load(Relaxed);
         let other_bytes = used.saturating_sub(self.startup).saturating_sub(our_bytes);
         let lasting = keys.saturating_sub(expiring);
         share(our_bytes, lasting.min(our_keys), our_keys)
@@ -122,7 +123,8 @@ impl Memory {
 impl Keyspace {
     /// Sums fields such as `db0:keys=5,expires=1,avg_ttl=0`.
     fn read() -> Self {
-        let (info, mut total) = (ServerInfo::section(c"keyspace"), Self::default());
+        let info = ServerInfo::section(c"keyspace");
+        let mut total = Self::default();
         for database in 0..DATABASES_READ {
             let field = info.text(&c_string(&format!("db{database}")));
             let count = |name| field.split(',').find_map(|it| it.strip_prefix(name)?.parse().ok());

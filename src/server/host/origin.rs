@@ -58,7 +58,8 @@ pub(super) fn is_in_verbatim_script(ctx: Ctx<'_>) -> bool {
     // SAFETY: each `c` takes a C string. The reply is null if `CONFIG` was renamed, and else is
     // freed after its last use.
     unsafe {
-        let (get, name) = (c"GET".as_ptr(), c"lua-replicate-commands".as_ptr());
+        let get = c"GET".as_ptr();
+        let name = c"lua-replicate-commands".as_ptr();
         let reply =
             api!(RedisModule_Call)(ctx.raw(), c"CONFIG".as_ptr(), c"cc".as_ptr(), get, name);
         if reply.is_null() {

@@ -38,7 +38,8 @@ pub(super) unsafe extern "C" fn rdb_load<T: Value, const LAYOUT: u8>(
         Err(error) => {
             // `RESTORE` only says "Bad data format", so the cause goes to the log.
             let text = c_string(&format!("Cannot load a {} value: {error}", T::FAMILY));
-            let (level, template) = (c"warning".as_ptr(), c"%s".as_ptr());
+            let level = c"warning".as_ptr();
+            let template = c"%s".as_ptr();
             // SAFETY: the stream is this callback's, and `%s` takes a C string.
             unsafe { api!(RedisModule_LogIOError)(io, level, template, text.as_ptr()) };
             if Origin::Callback(key).must_obey() {
@@ -66,7 +67,8 @@ pub(super) unsafe extern "C" fn aof_rewrite<T: Value>(
     // SAFETY: the server passes a value of this type.
     rewrite(unsafe { contents::<T>(entry) }, &mut |command, words| {
         let strings = Strings::new(words);
-        let (words, types) = (strings.as_args(), c"sv".as_ptr());
+        let words = strings.as_args();
+        let types = c"sv".as_ptr();
         // SAFETY: `s` takes a string, and `v` an array of strings and a `size_t`.
         unsafe {
             api!(RedisModule_EmitAOF)(

@@ -30,7 +30,8 @@ pub(crate) struct Replication<'a> {
 impl Replication<'_> {
     /// What decides the meaning of a creation.
     pub(crate) fn context(self) -> Context {
-        let (replayed, in_verbatim_script) = (self.is_replay(), self.is_in_verbatim_script());
+        let replayed = self.is_replay();
+        let in_verbatim_script = self.is_in_verbatim_script();
         Context { settings: settings(), layout: layout::in_force(), replayed, in_verbatim_script }
     }
 
@@ -92,7 +93,8 @@ impl Replication<'_> {
         words: impl IntoIterator<Item: AsRef<[u8]>>,
         items: impl IntoIterator<Item = &'i Arg>,
     ) {
-        let (words, items) = (Strings::new(words), items.into_iter().map(Arg::raw));
+        let words = Strings::new(words);
+        let items = items.into_iter().map(Arg::raw);
         for batch in items.collect::<Vec<_>>().chunks(ITEMS_PER_COMMAND_MAX) {
             self.replicate(command, words.as_args(), batch);
         }

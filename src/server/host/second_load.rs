@@ -45,7 +45,8 @@ pub(super) fn placeholder_name(load_arguments: &[Arg]) -> Option<CString> {
 pub(super) fn end_startup(ctx: Ctx<'_>) {
     let Some(Startup { placeholders, .. }) = startup().take() else { return };
     for name in placeholders {
-        let (command, unload) = (c"MODULE".as_ptr(), c"UNLOAD".as_ptr());
+        let command = c"MODULE".as_ptr();
+        let unload = c"UNLOAD".as_ptr();
         // SAFETY: the context is the running callback's, and each `c` takes a C string. The reply
         // is null if `MODULE` was renamed.
         unsafe {

@@ -7,10 +7,8 @@ const EIGHTHS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"]
 /// that gets the longest bar.
 pub fn row(count: u64, most: u64, total: u64) -> String {
     let eighths = (8.0 * BAR_CELLS * count as f64 / most.max(1) as f64).ceil() as usize;
-    let (bar, share) = (
-        "█".repeat(eighths / 8) + EIGHTHS[eighths % 8],
-        100.0 * count as f64 / total.max(1) as f64,
-    );
+    let bar = "█".repeat(eighths / 8) + EIGHTHS[eighths % 8];
+    let share = 100.0 * count as f64 / total.max(1) as f64;
     format!(
         "{count:>digits$} {share:5.1}% {bar:<cells$}",
         digits = most.to_string().len(),

@@ -31,7 +31,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let mut set = Target { name, location, normalization }.open_for_reading()?;
     let normalization = normalization.or(set.shape().normalization);
     let with_item = |word| {
-        let (record, mut item) = (OsStrExt::as_bytes(OsString::as_os_str(word)), Vec::new());
+        let record = OsStrExt::as_bytes(OsString::as_os_str(word));
+        let mut item = Vec::new();
         normalization.append(record, &mut item);
         // Skip an empty item, just as an empty line of input is skipped.
         (!item.is_empty()).then_some((record, item))

@@ -34,7 +34,9 @@ pub fn run(Args { first, second, memory, selection }: &Args) -> Result<()> {
         let input = Input::for_printing(std::slice::from_ref(path), selection);
         input.map(|input| input.with_threads_max((memory / MEMORY_MIN) as usize))
     };
-    let (first, mut second, mut printer) = (open(first)?, open(second)?, Printer::default());
+    let first = open(first)?;
+    let mut second = open(second)?;
+    let mut printer = Printer::default();
     second.spool_pipes()?;
     let common = Verdicts::common(&first, &second, *memory)?;
     common.replay(&second, "printing", |batch, is_common| printer.print(batch, is_common))

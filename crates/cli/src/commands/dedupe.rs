@@ -66,7 +66,8 @@ pub fn run(args: &Args) -> Result<()> {
     );
     let seen = sizing.parameters(ERROR_RATE_DEFAULT, sizing.capacity_for(&input)?).build_bloom()?;
     let hasher = seen.hasher().filter(|_| input.threads > 1);
-    let (seen, printer) = (Mutex::new(seen), Mutex::default());
+    let seen = Mutex::new(seen);
+    let printer = Mutex::default();
     let read = input.in_parallel("deduping", Warnings::Records, |batch, turn| {
         let mut new = Vec::with_capacity(batch.items.len());
         let hashes = hasher.map(|hasher| hasher.hash_all(batch.items));
@@ -97,7 +98,8 @@ fn with_state(mut input: Input, name: &Path, sizing: &Sizing, args: &Args) -> Re
     input.normalize(set.shape().normalization);
 
     // A signal is the only end of `tail -f | rustbloom dedupe`, so a file is saved then too.
-    let (set, is_file) = (Arc::new(Mutex::new(set)), args.location.server.server.is_none());
+    let set = Arc::new(Mutex::new(set));
+    let is_file = args.location.server.server.is_none();
     let on_signal = is_file.then(|| {
         let set = Arc::clone(&set);
         Cleanup::new(move || {
@@ -127,8 +129,9 @@ fn ensure_revisit(set: &dyn Set, name: &Path, revisit: Duration) -> Result<()> {
 
 /// In this order, so that no line is ever marked and not printed.
 fn print_then_mark(input: &Input, set: &Mutex<Box<dyn Set>>) -> Result<()> {
-    let (mut printer, mut in_batch, seed) =
-        (Printer::default(), Table::default(), fastrand::u64(..));
+    let mut printer = Printer::default();
+    let mut in_batch = Table::default();
+    let seed = fastrand::u64(..);
     let read = input.each_batch("deduping", Warnings::Records, |batch| {
         interrupt::checkpoint();
         let seen = interrupt::lock(set).contains(batch.items)?;

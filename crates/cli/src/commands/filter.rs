@@ -27,7 +27,9 @@ pub fn run(Args { invert, count, job }: &Args) -> Result<()> {
     let mut input = Input::for_printing(&job.files, &job.selection)?;
     let set = job.target().open_for_reading()?;
     input.normalize(set.shape().normalization);
-    let (set, printer, total) = (set.into_reader(), Mutex::default(), AtomicUsize::new(0));
+    let set = set.into_reader();
+    let printer = Mutex::default();
+    let total = AtomicUsize::new(0);
     input.in_parallel("filtering", Warnings::Items, |batch, turn| {
         let mut chosen = match &set {
             Reader::Files(look_up) => look_up(batch.items)?,

@@ -114,9 +114,11 @@ impl Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let (items, rate) = args.solve()?;
-    let (whole, shards, bytes) =
-        (args.parameters(items, rate), args.shards.shards, args.bytes(items, rate)?);
-    let (key_bytes, bits) = (args.key_bytes(whole, shards)?, 8.0 * bytes as f64 / items as f64);
+    let whole = args.parameters(items, rate);
+    let shards = args.shards.shards;
+    let bytes = args.bytes(items, rate)?;
+    let key_bytes = args.key_bytes(whole, shards)?;
+    let bits = 8.0 * bytes as f64 / items as f64;
     let mut text = format!(
         "items       {items}\n\
          error rate  {} (1 in {:.0})\n\

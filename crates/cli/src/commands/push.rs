@@ -34,7 +34,8 @@ pub fn run(Args { filter, key, minimum, location }: &Args) -> Result<()> {
         return keys.write_sketch(&sketch);
     }
     let found = open_settled(&files, location.shards.shards)?;
-    let (parts, read) = (found.shape.filters(), |part| read_settled(&files, found, part));
+    let parts = found.shape.filters();
+    let read = |part| read_settled(&files, found, part);
 
     // The set may not fit in memory. So read one shard at a time, and only until enough items are
     // counted to pass the check.

@@ -55,8 +55,8 @@ pub fn run(args: &Args) -> Result<()> {
         ("mean".into(), digest.trimmed_mean(0.0, 1.0).map(|it| rounded(it, 12))),
     ];
     let rows = head.into_iter().chain(estimates).chain([("max".into(), digest.max())]);
-    let (rows, count) =
-        (rows.filter_map(|(name, value)| Some((name, value?))), digest.stats().total);
+    let rows = rows.filter_map(|(name, value)| Some((name, value?)));
+    let count = digest.stats().total;
     let text = if args.json {
         let object: Map<_, _> = rows
             .map(|(name, value)| (name, value.into()))
@@ -77,7 +77,9 @@ pub fn run(args: &Args) -> Result<()> {
 }
 
 fn read(input: &Input) -> Result<TDigest> {
-    let (mut digest, mut skipped, mut example) = (TDigest::new(COMPRESSION)?, 0_u64, None);
+    let mut digest = TDigest::new(COMPRESSION)?;
+    let mut skipped = 0_u64;
+    let mut example = None;
     input.each_batch("reading", Warnings::Records, |batch| {
         for item in batch.items {
             let number = str::from_utf8(item).ok().and_then(|text| text.trim().parse::<f64>().ok());
@@ -146,10 +148,8 @@ fn histogram(digest: &TDigest) -> String {
         edges.iter().zip(ends).map(|(&edge, end)| end.saturating_sub(below(edge))).collect();
     let labels: Vec<String> =
         edges.iter().map(|&edge| shown(rounded(edge, digits.max(6)))).collect();
-    let (width, most) = (
-        labels.iter().map(String::len).max().unwrap_or(0),
-        counts.iter().copied().max().unwrap_or(0),
-    );
+    let width = labels.iter().map(String::len).max().unwrap_or(0);
+    let most = counts.iter().copied().max().unwrap_or(0);
     let line = |(label, count): (&String, u64)| {
         format!("≥ {label:<width$} {}\n", chart::row(count, most, total).trim_end())
     };

@@ -14,7 +14,8 @@ pub struct Args {
 }
 
 pub fn run(Args { job }: &Args) -> Result<()> {
-    let (mut input, name) = (Input::new(&job.files, &job.selection)?, job.filter.display());
+    let mut input = Input::new(&job.files, &job.selection)?;
+    let name = job.filter.display();
     let mut set = job.target().open_for_writing()?;
     ensure!(
         set.can_remove(),
@@ -24,7 +25,8 @@ pub fn run(Args { job }: &Args) -> Result<()> {
     input.spool_pipes()?;
     // Remove each distinct item only once. A second removal could remove another item that has the
     // same fingerprint.
-    let (distinct, mut absent) = (Verdicts::distinct(&input)?, 0);
+    let distinct = Verdicts::distinct(&input)?;
+    let mut absent = 0;
     distinct.replay(&input, "removing", |batch, is_first| {
         let removed = set.remove(&chosen(batch.items, is_first))?;
         absent += removed.into_iter().filter(|was_there| !was_there).count();

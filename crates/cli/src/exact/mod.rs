@@ -112,7 +112,8 @@ impl Join {
         earlier: Option<&Stream<1>>,
         mut decide: impl FnMut(u128) -> [u8; 1],
     ) -> Result<Stream<1>> {
-        let (mut hashes, mut verdicts) = (hashes.reader(), self.spill.stream());
+        let mut hashes = hashes.reader();
+        let mut verdicts = self.spill.stream();
         let mut earlier = earlier.map(Stream::reader);
         while let Some(hash) = hashes.next(&self.spill)? {
             let verdict = earlier.as_mut().map_or(Ok(None), |it| it.next(&self.spill))?;
@@ -142,12 +143,16 @@ pub struct Verdicts {
 impl Verdicts {
     /// Gives a yes to each item of `second` that also occurs in `first`.
     pub fn common(first: &Input, second: &Input, memory: u64) -> Result<Self> {
-        let (join, mut table) = (Join::new(memory), Table::default());
+        let join = Join::new(memory);
+        let mut table = Table::default();
         let known = join.partition(first, Warnings::Items)?;
         let asked = join.partition(second, Warnings::Items)?;
-        let (mut streams, mut yes_count) = (Vec::new(), 0);
+        let mut streams = Vec::new();
+        let mut yes_count = 0;
         for (known, asked) in known.streams.into_iter().zip(asked.streams) {
-            let (mut reader, mut verdicts, mut is_last) = (known.reader(), None, false);
+            let mut reader = known.reader();
+            let mut verdicts = None;
+            let mut is_last = false;
             while !is_last {
                 join.prepare(&mut table, known.len());
                 while table.len() < join.table_items_max && !is_last {
@@ -175,11 +180,14 @@ impl Verdicts {
 
     /// Gives a yes to the first occurrence of each item, and a no to its repeats.
     pub fn distinct(input: &Input) -> Result<Self> {
-        let (join, mut table) = (Join::new(MEMORY_DEFAULT), Table::default());
+        let join = Join::new(MEMORY_DEFAULT);
+        let mut table = Table::default();
         let partitions = join.partition(input, Warnings::Items)?;
-        let (mut streams, mut yes_count) = (Vec::new(), 0);
+        let mut streams = Vec::new();
+        let mut yes_count = 0;
         for hashes in partitions.streams {
-            let (mut verdicts, mut is_settled) = (None, false);
+            let mut verdicts = None;
+            let mut is_settled = false;
             while !std::mem::replace(&mut is_settled, true) {
                 join.prepare(&mut table, hashes.len());
                 verdicts = Some(join.round(&hashes, verdicts.as_ref(), |hash| {
@@ -208,7 +216,8 @@ impl Verdicts {
         mut each: impl FnMut(&Batch<'_>, &[bool]) -> Result<()> + Send,
     ) -> Result<()> {
         let mut readers: Vec<Reader<'_, 1>> = self.streams.iter().map(Stream::reader).collect();
-        let (mut verdicts, mut checksum) = (Vec::new(), 0);
+        let mut verdicts = Vec::new();
+        let mut checksum = 0;
         input.each_batch(activity, Warnings::None, |batch| {
             verdicts.clear();
             for item in batch.items {

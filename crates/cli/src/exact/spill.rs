@@ -24,8 +24,8 @@ impl Spill {
 
     pub fn stream<const N: usize>(&self) -> Stream<N> {
         let block_bytes = self.block_entries * N;
-        let (first, tail) =
-            (self.reserve(block_bytes), Vec::with_capacity(block_bytes + LINK_BYTES));
+        let first = self.reserve(block_bytes);
+        let tail = Vec::with_capacity(block_bytes + LINK_BYTES);
         Stream { block_bytes, first, next: first, blocks: 0, tail }
     }
 

@@ -89,8 +89,9 @@ pub fn text<'a>(bytes: impl Read + Send + 'a) -> Result<Box<dyn Read + Send + 'a
 /// bytes only while they could still complete a signature, so that a short line in a pipe is not
 /// delayed.
 fn sniff(stream: &mut dyn Read) -> io::Result<(Vec<u8>, Option<Format>, bool)> {
-    let (mut start, mut has_ended, mut buffer) =
-        (Vec::new(), false, vec![0; COMPRESSED_BUFFER_BYTES]);
+    let mut start = Vec::new();
+    let mut has_ended = false;
+    let mut buffer = vec![0; COMPRESSED_BUFFER_BYTES];
     loop {
         let agrees = |(&want, &got): (&u8, &u8)| want == got || (want == b'?' && got != b'\n');
         let is_possible = |signature: &[u8]| {

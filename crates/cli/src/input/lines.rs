@@ -74,7 +74,8 @@ impl<R: Read> Lines<R> {
                 );
                 bytes.resize(2 * *filled, 0);
             }
-            let (start, fresh) = (*filled, self.text.read(&mut bytes[*filled..])?);
+            let start = *filled;
+            let fresh = self.text.read(&mut bytes[*filled..])?;
             (*filled, *is_last) = (start + fresh, fresh == 0);
             match memchr::memrchr(b'\n', &bytes[start..*filled]) {
                 Some(at) => break start + at + 1,

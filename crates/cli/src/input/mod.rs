@@ -157,7 +157,8 @@ impl Input {
         warnings: Warnings,
         job: &Job<'_>,
     ) -> Result<u64> {
-        let (name, selection) = (&source.name(), &self.selection);
+        let name = &source.name();
+        let selection = &self.selection;
         let context = || format!("cannot read {name}");
         let (stop, stopper) = io::pipe().with_context(context)?;
         let stream = Stoppable { stream: source.open().with_context(context)?, stop };

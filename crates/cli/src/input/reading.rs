@@ -50,7 +50,9 @@ impl<'a> Reading<'a> {
             Mutex::new(Unread { lines: Lines::new(text), cursor: Cursor::START, batches: 0 });
         let turns = Turns::new(threads);
         let work = || self.work(&unread, &turns);
-        let (mut items, mut faults, mut errors) = (0, Faults::default(), Vec::new());
+        let mut items = 0;
+        let mut faults = Faults::default();
+        let mut errors = Vec::new();
         thread::scope(|scope| {
             // If a thread cannot be started, the remaining threads do its share.
             let helpers: Vec<_> = (1..threads)
@@ -124,7 +126,8 @@ impl<'a> Reading<'a> {
                 break split;
             }
         };
-        let (mut turn, records) = (turns.of_batch(*batch), &split.records);
+        let mut turn = turns.of_batch(*batch);
+        let records = &split.records;
         let batch = Batch {
             header: split.header,
             records,

@@ -74,7 +74,8 @@ impl Turn<'_> {
         shared: &Mutex<T>,
         step: impl FnOnce(&mut T) -> Result<R>,
     ) -> Result<R> {
-        let (turns, batch) = (self.turns, self.batch);
+        let turns = self.turns;
+        let batch = self.batch;
         let passed = &turns.passed[self.step];
         let is_cancelled = || turns.first_failed.load(SeqCst) < batch;
         let must_wait = || passed.load(SeqCst) != batch && !is_cancelled();

@@ -54,7 +54,8 @@ impl BloomOptions {
     /// For `capacity` items at first, and `error_rate` however far it grows. A rate above 0.25 is
     /// lowered to that.
     pub fn new(capacity: u64, error_rate: f64) -> Self {
-        let (layout, rate) = (BloomLayout::Native2, error_rate);
+        let layout = BloomLayout::Native2;
+        let rate = error_rate;
         Self(Spec {
             layout,
             rate,

@@ -57,7 +57,8 @@ impl Blocks {
 
     fn in_pieces(len: u64, second_len: u64) -> Result<Self> {
         let piece = |piece_len| aligned(piece_len).or(Err(Error::OutOfMemory(len)));
-        let (first, second) = (piece(len - second_len)?, piece(second_len)?);
+        let first = piece(len - second_len)?;
+        let second = piece(second_len)?;
         let first_len = (len - second_len) as usize;
         Ok(Self { pieces: [first.0, second.0], first_len, padding: [first.1, second.1] })
     }
@@ -80,7 +81,8 @@ impl Blocks {
 
     #[inline(always)]
     pub(crate) fn pieces_mut(&mut self) -> [&mut [u8]; 2] {
-        let (used, [first, second]) = ([self.used(0), self.used(1)], &mut self.pieces);
+        let used = [self.used(0), self.used(1)];
+        let [first, second] = &mut self.pieces;
         let [in_first, in_second] = used;
         [&mut first[in_first], &mut second[in_second]]
     }

@@ -106,7 +106,9 @@ impl Overflow {
             let layers = 1 + items.div_ceil(first);
             return (layers, layers * first);
         }
-        let (mut layers, mut capacity, mut last) = (1, first, first);
+        let mut layers = 1;
+        let mut capacity = first;
+        let mut last = first;
         while capacity - first < items {
             last = last.saturating_mul(expansion.into());
             (layers, capacity) = (layers + 1, capacity.saturating_add(last).min(COUNT_MAX));

@@ -62,7 +62,8 @@ fn within(sum: i64, max: u64) -> Result<u64> {
 }
 
 fn flat_sum(mut merged: Plain, sources: &[(&CountMin, i64)], now: Now) -> Result<Plain> {
-    let (cells, mut total) = (merged.grid.cells(), 0);
+    let cells = merged.grid.cells();
+    let mut total = 0;
     for &(source, weight) in sources {
         add(&mut total, on_form!(source, form => form.total(source.time_ms(now))), weight)?;
     }

@@ -71,7 +71,8 @@ impl Plain {
 
     #[inline(always)]
     fn locate(&self, kernel: impl Kernel, item: &[u8]) -> Columns {
-        let ((columns, _), size) = (self.grid.hash(kernel, item, 0), self.cell.bytes());
+        let (columns, _) = self.grid.hash(kernel, item, 0);
+        let size = self.cell.bytes();
         self.grid.prefetch(
             columns,
             self.counters.len(),
@@ -119,7 +120,8 @@ impl Plain {
         columns: Columns,
         rise: u64,
     ) -> u64 {
-        let (step, mut least) = (rise.try_into().unwrap_or(u32::MAX), u32::MAX);
+        let step = rise.try_into().unwrap_or(u32::MAX);
+        let mut least = u32::MAX;
         let counters = self.counters.as_chunks_mut().0;
         self.grid.each_cell(kernel, item, columns, |at| {
             let raised = u32::from_le_bytes(counters[at]).saturating_add(step);
@@ -139,8 +141,10 @@ impl Plain {
         columns: Columns,
         increment: i64,
     ) -> Result<u64, OutOfRange> {
-        let (grid, cell) = (self.grid, self.cell);
-        let (mut fits, mut least) = (true, u64::MAX);
+        let grid = self.grid;
+        let cell = self.cell;
+        let mut fits = true;
+        let mut least = u64::MAX;
         let changed = |count: u64| match cell.outcome(count) {
             // Its true count is unknown, so lowering it could make an estimate too low.
             Err(_) => Some(count),

@@ -39,12 +39,14 @@ impl Form for Plain {
     }
 
     fn load(version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
-        let (mut width, mut has_cell_size) = (source.unsigned()?, version > 0);
+        let mut width = source.unsigned()?;
+        let mut has_cell_size = version > 0;
         if (version, width) == (0, 0) {
             verify(source.unsigned()? == 1, "the value is from a newer release")?;
             (width, has_cell_size) = (source.unsigned()?, true);
         }
-        let (depth, total) = (source.unsigned()?, source.unsigned()?);
+        let depth = source.unsigned()?;
+        let total = source.unsigned()?;
         let cell = if has_cell_size { load_cell_size(source)? } else { CellSize::DEFAULT };
         let sizes = Sizes { width, depth, cell };
         // RedisBloom 8.8 lets the total run past the signed range.

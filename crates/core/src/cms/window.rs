@@ -37,13 +37,15 @@ heap_blocks!(Windowed { counters, totals });
 
 impl Windowed {
     pub(super) fn new(sizes: Sizes, clock: SliceClock, budget: &dyn Budget) -> Result<Self> {
-        let (words, window) = (sizes.bytes().div_ceil(8), clock.window);
+        let words = sizes.bytes().div_ceil(8);
+        let window = clock.window;
         budget.allow(
             OVERHEAD_BYTES + Totals::bytes_for(1, window),
             Sliced::<8>::bytes_for(words, window),
         )?;
         sizes.check(budget)?;
-        let (counters, totals) = (Sliced::new(words, window)?, Totals::new(1, window)?);
+        let counters = Sliced::new(words, window)?;
+        let totals = Totals::new(1, window)?;
         Ok(Self {
             clock,
             grid: Grid::new(sizes.width, sizes.depth),
@@ -67,7 +69,8 @@ impl Windowed {
     /// The age and count of each of the counter's live parts.
     #[inline(always)]
     pub(super) fn parts(&self, at: usize, tick: u64) -> impl Iterator<Item = (usize, u64)> {
-        let ((words, shift), max) = (self.place(at), self.cell.max());
+        let (words, shift) = self.place(at);
+        let max = self.cell.max();
         let (youngest, words) = self.counters.live(words, tick);
         (youngest..).zip(words.iter().map(move |&word| u64::from_le_bytes(word) >> shift & max))
     }
@@ -81,9 +84,11 @@ impl Windowed {
     /// The part stops at its maximum. Returns what the counter was before.
     #[inline(always)]
     pub(super) fn raise(&mut self, at: usize, age: usize, rise: u64) -> u64 {
-        let ((words, shift), max) = (self.place(at), self.cell.max());
+        let (words, shift) = self.place(at);
+        let max = self.cell.max();
         let words = self.counters.open_all(words, self.clock.tick);
-        let (before, old) = (sum(words, shift, max), u64::from_le_bytes(words[age]));
+        let before = sum(words, shift, max);
+        let old = u64::from_le_bytes(words[age]);
         words[age] = (old + (rise.min(max - (old >> shift & max)) << shift)).to_le_bytes();
         before
     }
@@ -124,7 +129,9 @@ impl Windowed {
         columns: Columns,
         rise: u64,
     ) -> Result<u64, OutOfRange> {
-        let (grid, tick, mut least) = (self.grid, self.clock.tick, u64::MAX);
+        let grid = self.grid;
+        let tick = self.clock.tick;
+        let mut least = u64::MAX;
         if self.cell != CellSize::DEFAULT {
             let mut most = 0;
             grid.each_cell(

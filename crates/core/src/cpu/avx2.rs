@@ -71,9 +71,10 @@ impl Kernel for Avx2 {
         };
         // SAFETY: `self` proves that the CPU has AVX2, and no intrinsic here touches memory.
         unsafe {
-            let (zero, step) = (_mm256_setzero_si256(), _mm256_set1_epi64x(256));
-            let (up, down) =
-                (_mm256_set1_epi64x(width.into()), _mm256_set1_epi64x((64 - width).into()));
+            let zero = _mm256_setzero_si256();
+            let step = _mm256_set1_epi64x(256);
+            let up = _mm256_set1_epi64x(width.into());
+            let down = _mm256_set1_epi64x((64 - width).into());
             let starts = _mm256_setr_epi64x(0, 64, 128, 192);
             let below = _mm256_sub_epi64(_mm256_set1_epi64x(at as i64 % 256), starts);
             let mut moving =
@@ -103,8 +104,8 @@ impl Kernel for Avx2 {
         let mut parities = 0;
         // SAFETY: `self` proves that the CPU has AVX2, and no intrinsic here touches memory.
         unsafe {
-            let (first_mask, second_mask) =
-                (_mm256_set1_epi64x(masks[0] as i64), _mm256_set1_epi64x(masks[1] as i64));
+            let first_mask = _mm256_set1_epi64x(masks[0] as i64);
+            let second_mask = _mm256_set1_epi64x(masks[1] as i64);
             for (&first, &second) in first.iter().zip(second).rev() {
                 let picked = _mm256_xor_si256(
                     _mm256_and_si256(cast(first), first_mask),
@@ -179,7 +180,8 @@ impl Kernel for Avx2 {
             let counts: __m256i = cast(_mm256_shuffle_ps::<0b11_01_11_01>(low, high));
             let order = _mm256_setr_epi32(0, 1, 4, 5, 2, 3, 6, 7);
             let below = _mm256_srli_epi32::<31>(_mm256_sub_epi32(cast(draws), cast(thresholds)));
-            let (own, one) = (_mm256_set1_epi32(fingerprint as i32), _mm256_set1_epi32(1));
+            let own = _mm256_set1_epi32(fingerprint as i32);
+            let one = _mm256_set1_epi32(1);
 
             let is_own = _mm256_cmpeq_epi32(owners, own);
             let decays = _mm256_andnot_si256(is_own, _mm256_permutevar8x32_epi32(below, order));

@@ -175,7 +175,8 @@ mod tests {
             let mut pick = |values: &[u32]| -> Lanes {
                 std::array::from_fn(|_| values[random.usize(..values.len())])
             };
-            let (owners, counts) = (pick(&[0, 7, u32::MAX]), pick(&[0, 1, 2, 1 << 31, u32::MAX]));
+            let owners = pick(&[0, 7, u32::MAX]);
+            let counts = pick(&[0, 1, 2, 1 << 31, u32::MAX]);
             let decays = (pick(&[0, 5, (1 << 31) - 1]), pick(&[0, 5, 6, 1 << 31]));
             let cell = |lane: usize| {
                 (u64::from(owners[lane]) | u64::from(counts[lane]) << 32).to_le_bytes()
@@ -204,7 +205,8 @@ mod tests {
     fn every_kernel_takes_parities() {
         let mut random = fastrand::Rng::with_seed(23);
         for _ in 0..5000 {
-            let (len, masks) = (random.usize(..=8), [random.u64(..), random.u64(..)]);
+            let len = random.usize(..=8);
+            let masks = [random.u64(..), random.u64(..)];
             let words = [(); 2].map(|()| (0..4 * len).map(|_| random.u64(..)).collect::<Vec<_>>());
             let ones = |at: usize| {
                 (words[0][at] & masks[0]).count_ones() + (words[1][at] & masks[1]).count_ones()
@@ -224,9 +226,11 @@ mod tests {
         };
         for _ in 0..5000 {
             let mut plain: Vec<u64> = (0..random.usize(1..40)).map(|_| random.u64(..)).collect();
-            let (end, width) = (random.usize(1..=plain.len()), random.u32(1..64));
-            let (at, mut best, mut expected) =
-                (random.usize(..64 * end), plain.clone(), bits(&plain));
+            let end = random.usize(1..=plain.len());
+            let width = random.u32(1..64);
+            let at = random.usize(..64 * end);
+            let mut best = plain.clone();
+            let mut expected = bits(&plain);
             expected.splice(at..at, vec![false; width as usize]);
             expected.drain(64 * end..64 * end + width as usize);
             Portable.open_gap(&mut plain, end, at, width);

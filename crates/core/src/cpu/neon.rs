@@ -137,13 +137,16 @@ impl Kernel for Neon {
         (draws, thresholds): (Lanes, Lanes),
     ) -> u32 {
         let mut fours: [[uint32x4_t; 2]; 2] = cast(*cells);
-        let (draws, thresholds) = (halves(draws), halves(thresholds));
+        let draws = halves(draws);
+        let thresholds = halves(thresholds);
         let lanes = halves([0, 1, 2, 3, 4, 5, 6, 7]);
         // SAFETY: every aarch64 has NEON, and no intrinsic here touches memory.
         unsafe {
-            let (own, mut best) = (vdupq_n_u32(fingerprint), vdupq_n_u32(0));
+            let own = vdupq_n_u32(fingerprint);
+            let mut best = vdupq_n_u32(0);
             for (half, [low, high]) in fours.iter_mut().enumerate() {
-                let (owners, counts) = (vuzp1q_u32(*low, *high), vuzp2q_u32(*low, *high));
+                let owners = vuzp1q_u32(*low, *high);
+                let counts = vuzp2q_u32(*low, *high);
                 let is_own = vceqq_u32(owners, own);
                 let decays = vbicq_u32(vcltq_u32(draws[half], thresholds[half]), is_own);
                 let left = vqsubq_u32(counts, vshrq_n_u32::<31>(decays));

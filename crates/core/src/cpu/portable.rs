@@ -88,7 +88,8 @@ impl Kernel for Portable {
         let mut best = 0;
         for (lane, cell) in cells.iter_mut().enumerate().take(used) {
             let word = u64::from_le_bytes(*cell);
-            let (owner, count) = (word as u32, (word >> 32) as u32);
+            let owner = word as u32;
+            let count = (word >> 32) as u32;
             let is_own = owner == fingerprint;
             let left = count.saturating_sub(((draws[lane] < thresholds[lane]) & !is_own).into());
             // Whose a cell is cannot be predicted, so nothing branches on it.

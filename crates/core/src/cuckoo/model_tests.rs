@@ -31,7 +31,8 @@ impl Budget for AtMost {
 /// Returns how many inserts failed, and the most tables that there were.
 fn follow_a_multiset(mut filter: Cuckoo, random: &mut fastrand::Rng) -> (u32, usize) {
     let (mut copies, mut model) = (Vec::<u32>::new(), HashMap::<u32, u64>::new());
-    let (mut failures, mut most_tables) = (0, 1);
+    let mut failures = 0;
+    let mut most_tables = 1;
     for step in 0..12_000 {
         let add_percent = [85, 50, 15, 70][step / 3000];
         if copies.is_empty() || random.u8(..100) < add_percent {
@@ -114,7 +115,8 @@ fn a_native_dump_under_writes_is_whole_or_refused() {
     for _ in 0..40 {
         let mut copy =
             Contents::<Cuckoo>::from_header(filter.dump().unwrap().header(), &Unlimited).unwrap();
-        let (mut iterator, mut refused) = (1, false);
+        let mut iterator = 1;
+        let mut refused = false;
         while let Some((next, chunk)) =
             filter.dump().unwrap().into_chunk_after(iterator).filter(|_| !refused)
         {

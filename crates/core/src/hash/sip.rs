@@ -18,9 +18,12 @@ impl State {
     #[inline(always)]
     fn round(&mut self) {
         let [a, b, c, d] = self.0;
-        let (a, c) = (a.wrapping_add(b), c.wrapping_add(d));
-        let (b, d) = (b.rotate_left(13) ^ a, d.rotate_left(16) ^ c);
-        let (a, c) = (a.rotate_left(32).wrapping_add(d), c.wrapping_add(b));
+        let a = a.wrapping_add(b);
+        let c = c.wrapping_add(d);
+        let b = b.rotate_left(13) ^ a;
+        let d = d.rotate_left(16) ^ c;
+        let a = a.rotate_left(32).wrapping_add(d);
+        let c = c.wrapping_add(b);
         self.0 = [a, b.rotate_left(17) ^ c, c.rotate_left(32), d.rotate_left(21) ^ a];
     }
 
@@ -46,7 +49,8 @@ pub(crate) fn hash_pair(keys: &[u8; 32], item: &[u8]) -> (u64, u64) {
         first.absorb(word);
         second.absorb(word);
     };
-    let ((words, tail), len) = (item.as_chunks(), item.len() as u64);
+    let (words, tail) = item.as_chunks();
+    let len = item.len() as u64;
     absorb(len);
     for &word in words {
         absorb(u64::from_le_bytes(word));

@@ -37,7 +37,8 @@ fn make_room(leaf: &mut Vec<Key>) {
 
 /// The stored bytes in `range`, with zeros after the last key.
 fn read(leaves: &[Vec<Key>], range: Range<usize>) -> Cow<'static, [u8]> {
-    let (mut skipped, mut leaves) = (range.start / KEY_BYTES, leaves.iter().peekable());
+    let mut skipped = range.start / KEY_BYTES;
+    let mut leaves = leaves.iter().peekable();
     while let Some(leaf) = leaves.next_if(|leaf| leaf.len() <= skipped) {
         skipped -= leaf.len();
     }
@@ -264,7 +265,8 @@ mod tests {
     #[test]
     fn a_table_acts_as_a_sorted_set_through_growth_and_decline() {
         let mut random = fastrand::Rng::with_seed(31);
-        let (mut table, mut model) = (ExactTable::default(), BTreeSet::new());
+        let mut table = ExactTable::default();
+        let mut model = BTreeSet::new();
         for insert_percent in [90, 10, 60, 0] {
             for _ in 0..60_000 {
                 let key = (random.u64(..50), random.u64(..100) << 57);

@@ -100,7 +100,9 @@ impl<const N: usize> Sliced<N> {
     /// [`Self::open`] for several cells, with one branch for all.
     #[inline(always)]
     pub(crate) fn open_lanes(&mut self, cells: &[usize], tick: u64) -> [usize; LANES] {
-        let (mut firsts, mut is_stale, words) = ([0; LANES], false, self.bytes.as_chunks::<N>().0);
+        let mut firsts = [0; LANES];
+        let mut is_stale = false;
+        let words = self.bytes.as_chunks::<N>().0;
         for (first, &cell) in firsts.iter_mut().zip(cells) {
             let group;
             (group, *first) = self.locate(cell);
@@ -122,13 +124,15 @@ impl<const N: usize> Sliced<N> {
     /// The cell's words by age.
     #[inline(always)]
     pub(crate) fn open_all(&mut self, cell: usize, tick: u64) -> &mut [[u8; N]] {
-        let (first, len) = (self.open(cell, tick), self.ring_len);
+        let first = self.open(cell, tick);
+        let len = self.ring_len;
         &mut self.words_mut()[first..first + len]
     }
 
     #[cold]
     fn age(&mut self, group: usize, tick: u64) {
-        let (lag, len) = (self.lag(group, tick), self.ring_len);
+        let lag = self.lag(group, tick);
+        let len = self.ring_len;
         let words = &mut self.words_mut()[group..=group + GROUP_CELLS * len];
         words[0].copy_from_slice(&tick.to_le_bytes()[..N]);
         for cell in words[1..].chunks_mut(len) {
@@ -139,7 +143,8 @@ impl<const N: usize> Sliced<N> {
 
     #[inline(always)]
     pub(crate) fn prefetch(&self, cell: usize) {
-        let (words, (group, first)) = (self.bytes.as_chunks::<N>().0, self.locate(cell));
+        let words = self.bytes.as_chunks::<N>().0;
+        let (group, first) = self.locate(cell);
         prefetch(words, group);
         prefetch(words, first + self.ring_len / 2);
     }

@@ -56,7 +56,8 @@ impl<'a> Dump<'a> {
 
     /// The header and then all data, in chunks that every server takes.
     pub fn into_chunks(mut self) -> impl Iterator<Item = Chunk<'a>> {
-        let (header, mut offset) = (std::mem::take(&mut self.header), 0);
+        let header = std::mem::take(&mut self.header);
+        let mut offset = 0;
         let data: Box<dyn Iterator<Item = Chunk<'a>>> = match self.framing {
             Framing::Native(stamp) => Box::new(std::iter::from_fn(move || {
                 self.native_chunk(offset, stamp).inspect(|chunk| offset = chunk.0 as usize - 1)

@@ -135,7 +135,8 @@ impl<'a> Chunk<'a> {
     pub(super) fn open(iterator: i64, frame: &'a [u8]) -> Result<Self> {
         verify(!is_native_header(frame), "the key exists; delete it to load another dump")?;
         let mut fields = Packed(unseal(frame)?);
-        let (stamp, offset) = (Stamp::read(&mut fields)?, fields.unsigned::<8>()?);
+        let stamp = Stamp::read(&mut fields)?;
+        let offset = fields.unsigned::<8>()?;
         let (end, data) = match offset.checked_sub(FIRST_OFFSET) {
             None => (offset + fields.0.len() as u64, ChunkData::Arrays { offset, bytes: fields.0 }),
             Some(start) => {

@@ -31,9 +31,11 @@ heap_blocks!(Partial { header, arrays });
 
 impl Partial {
     pub(super) fn start<T: Stored>(frame: Bytes, budget: &dyn Budget) -> Result<Self> {
-        let (header, mut dry_run) = (Header::open(&frame)?, DryRun::default());
+        let header = Header::open(&frame)?;
+        let mut dry_run = DryRun::default();
         let without_arrays: T = from_native_header(&header, &mut dry_run)?;
-        let (stamp, total) = (header.stamp, dry_run.total_bytes());
+        let stamp = header.stamp;
+        let total = dry_run.total_bytes();
         budget.allow(without_arrays.bytes(), total.saturating_add(dry_run.growth_bytes))?;
         let arrays = dry_run.allocate()?;
         Ok(Self {

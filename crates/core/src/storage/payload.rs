@@ -150,7 +150,8 @@ impl Source for Fields<'_> {
             [0xc1] => i16::from_le_bytes(self.take()?).into(),
             [0xc2] => i32::from_le_bytes(self.take()?),
             [0xc3] => {
-                let (stored_len, len) = (self.length()?, self.length()?);
+                let stored_len = self.length()?;
+                let len = self.length()?;
                 let stored = self.slice(stored_len)?;
                 verify(len / LZF_RATIO_MAX <= stored_len, "a compressed string is too long")?;
                 return lzf::decompress(stored, narrow(len)?).map(Bytes::from).or(Err(MALFORMED));

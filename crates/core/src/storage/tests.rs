@@ -65,7 +65,8 @@ fn through_a_file(value: &Text) -> std::io::Result<Text> {
 }
 
 fn through_rdb(value: &Text) -> Result<Contents<Text>> {
-    let (mut fields, contents) = (Vec::new(), Contents::Complete(value.clone()));
+    let mut fields = Vec::new();
+    let contents = Contents::Complete(value.clone());
     contents.save(&mut fields);
     let format = contents.format();
     Contents::load(format, format.rdb_version, &mut Packed(&fields), &Unlimited)
@@ -88,7 +89,8 @@ fn a_last_chunk_whose_content_is_refused_changes_nothing() {
     let chunks = |value: &Text| -> Vec<(i64, Vec<u8>)> {
         value.dump().unwrap().into_chunks().map(|(iterator, it)| (iterator, it.into())).collect()
     };
-    let (sound, altered) = (chunks(&value(0)), chunks(&value(0xff)));
+    let sound = chunks(&value(0));
+    let altered = chunks(&value(0xff));
     let mut contents = Contents::<Text>::from_header(&sound[0].1, &Unlimited).unwrap();
     let loaded = [&sound[1], &altered[2], &sound[2]]
         .map(|(iterator, chunk)| contents.load_chunk(*iterator, chunk, &Unlimited).is_ok());

@@ -28,7 +28,9 @@ pub(crate) fn from_chunks<T: Stored, E: From<Error>>(
 ) -> Result<T, E> {
     let (mut end, header) = chunks.next().ok_or(CUT_SHORT)??;
     verify(end == HEADER_ITERATOR, "the dump does not begin with its header")?;
-    let (total, mut arrived, mut early) = (claimed_bytes::<T>(&header)?, 0, Vec::new());
+    let total = claimed_bytes::<T>(&header)?;
+    let mut arrived = 0;
+    let mut early = Vec::new();
     while arrived < total / PARTS_TRUSTED {
         let (iterator, chunk) = chunks.next().ok_or(CUT_SHORT)??;
         arrived += chunk.len() as u64;

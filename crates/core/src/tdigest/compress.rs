@@ -54,7 +54,9 @@ fn sorted(nodes: &[Centroid]) -> Vec<Centroid> {
 }
 
 fn interleaved(a: &[Centroid], b: &[Centroid]) -> Vec<Centroid> {
-    let (mut nodes, mut in_a, mut in_b) = (Vec::with_capacity(a.len() + b.len()), 0, 0);
+    let mut nodes = Vec::with_capacity(a.len() + b.len());
+    let mut in_a = 0;
+    let mut in_b = 0;
     while let (Some(from_a), Some(from_b)) = (a.get(in_a), b.get(in_b)) {
         let takes_a = from_a.mean <= from_b.mean;
         nodes.push(*std::hint::select_unpredictable(takes_a, from_a, from_b));
@@ -118,7 +120,8 @@ pub(super) fn compress(
     // A third of the capacity must stay free. Where it would not, the two extra rules give way.
     // After them the size rule does, which alone lets very uneven weights fill a small digest.
     let centroids_max = capacity_for(compression) / 3 * 2;
-    let (mut resolution, mut leeway) = (compression, 1.0);
+    let mut resolution = compression;
+    let mut leeway = 1.0;
     loop {
         let centroids = Pass::new(total, compression, resolution, leeway).over(&nodes);
         if centroids.len() as u64 <= centroids_max {
@@ -180,7 +183,8 @@ impl Pass {
 
     /// The place and weight of each run, from the left.
     fn runs(&self, nodes: &[Centroid]) -> Vec<(Range<usize>, u64)> {
-        let (mut runs, mut end) = (Vec::new(), 0);
+        let mut runs = Vec::new();
+        let mut end = 0;
         for equal in nodes.chunk_by(|a, b| a.mean == b.mean) {
             end += equal.len();
             if equal.len() > 1 {
@@ -205,7 +209,9 @@ impl Pass {
         let total = self.total;
         let room = |position: u64| real(position) * real(total - position);
         while let Some((first, others)) = nodes.split_first() {
-            let (mut weight, mut offsets, mut len) = (first.weight, 0.0, 1);
+            let mut weight = first.weight;
+            let mut offsets = 0.0;
+            let mut len = 1;
             let room_at_start = room(self.before);
             for next in others {
                 let joint = weight + next.weight;

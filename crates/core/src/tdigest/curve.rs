@@ -61,7 +61,8 @@ impl Curve {
 
     /// From where to where the curve is at a centroid's mean.
     fn level(&self, index: usize) -> (f64, f64) {
-        let (Point { mean, end }, start) = (self.points[index], self.start(index));
+        let Point { mean, end } = self.points[index];
+        let start = self.start(index);
         let is_equal = |other: usize| self.points.get(other).is_some_and(|it| it.mean == mean);
         if end - start == 1 || is_equal(index.wrapping_sub(1)) || is_equal(index + 1) {
             return (start as f64, end as f64);
@@ -83,7 +84,8 @@ impl Curve {
             return self.points[index].mean;
         };
         let share = (position - from) / (to - from);
-        let (low, high) = (self.points[left].mean, self.points[left + 1].mean);
+        let low = self.points[left].mean;
+        let high = self.points[left + 1].mean;
         (low * (1.0 - share) + high * share).max(low).min(high)
     }
 
@@ -101,7 +103,8 @@ impl Curve {
         // Halved where the differences would overflow.
         let scale = if (right.mean - left.mean).is_finite() { 1.0 } else { 0.5 };
         let [low, value, high] = [left.mean, value, right.mean].map(|it| it * scale);
-        let (from, to) = (self.level(lower - 1).1, self.level(lower).0);
+        let from = self.level(lower - 1).1;
+        let to = self.level(lower).0;
         from + (to - from) * ((value - low) / (high - low))
     }
 

@@ -69,7 +69,8 @@ impl Plain {
         nodes
             .try_reserve_exact(capacity)
             .map_err(|_| Error::OutOfMemory(bytes_for(compression)))?;
-        let (counts, curve) = (Counts::default(), OnceLock::new());
+        let counts = Counts::default();
+        let curve = OnceLock::new();
         Ok(Self { compression, min: f64::MAX, max: f64::MIN, nodes, counts, curve })
     }
 
@@ -161,8 +162,8 @@ impl Plain {
         let centroids = compress::compress(merged, unmerged, merged_weight, self.compression);
         self.nodes.clear();
         self.nodes.extend(centroids);
-        let (merged_nodes, compressions) =
-            (self.nodes.len() as u64, self.counts.compressions.saturating_add(1));
+        let merged_nodes = self.nodes.len() as u64;
+        let compressions = self.counts.compressions.saturating_add(1);
         self.counts = Counts { merged_nodes, merged_weight, compressions, ..Counts::default() };
     }
 }
@@ -178,7 +179,8 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(27);
         for round in 0..2000 {
             let mut digest = Plain::new(1 + round % 8, &Unlimited).unwrap();
-            let (len, steepness) = (digest.capacity(), random.u64(..10));
+            let len = digest.capacity();
+            let steepness = random.u64(..10);
             let node = |at: u64| Centroid {
                 mean: at as f64,
                 weight: 1 << (steepness * at.min(len - 1 - at)).min(56),

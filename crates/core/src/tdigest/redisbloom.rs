@@ -57,9 +57,13 @@ impl Form for Plain {
     }
 
     fn load(_version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
-        let (compression, min, max) = (source.double()?, source.double()?, source.double()?);
-        let (capacity, merged) = (source.unsigned()?, source.unsigned()?);
-        let (unmerged, compressions) = (source.unsigned()?, source.unsigned()?);
+        let compression = source.double()?;
+        let min = source.double()?;
+        let max = source.double()?;
+        let capacity = source.unsigned()?;
+        let merged = source.unsigned()?;
+        let unmerged = source.unsigned()?;
+        let compressions = source.unsigned()?;
         let claimed_weight = loaded_weight(source)? + loaded_weight(source)?;
         verify(
             compression >= 1.0

@@ -58,8 +58,8 @@ pub(super) fn extremes(digests: &[Plain]) -> Option<(f64, f64)> {
 
 impl Windowed {
     pub(super) fn new(compression: u64, clock: SliceClock, budget: &dyn Budget) -> Result<Self> {
-        let (len, each) =
-            (clock.window.ring_len(), bytes_for(compression).saturating_add(OVERHEAD_BYTES));
+        let len = clock.window.ring_len();
+        let each = bytes_for(compression).saturating_add(OVERHEAD_BYTES);
         budget.allow(OVERHEAD_BYTES, each.saturating_mul(len as u64))?;
         let mut slices = Vec::with_capacity(len);
         for _ in 0..len {
@@ -116,8 +116,9 @@ impl Windowed {
 /// Fills an empty slice. `room` is the weight that it may have.
 fn load_slice(slice: &mut Plain, source: &mut dyn Source, room: u64) -> Result<()> {
     (slice.min, slice.max) = (source.double()?, source.double()?);
-    let (merged_nodes, nodes, compressions) =
-        (source.unsigned()?, source.unsigned()?, source.unsigned()?);
+    let merged_nodes = source.unsigned()?;
+    let nodes = source.unsigned()?;
+    let compressions = source.unsigned()?;
     verify(slice.min.is_finite() && slice.max.is_finite(), "an extreme is not a number")?;
     verify(merged_nodes <= nodes && nodes <= slice.capacity(), "there are too many nodes")?;
     let mut bytes: Bytes = zeroed(nodes * NODE_BYTES as u64)?;
@@ -135,8 +136,9 @@ fn load_slice(slice: &mut Plain, source: &mut dyn Source, room: u64) -> Result<(
             && merged.is_sorted_by(|a, b| a.mean <= b.mean),
         "a node is out of range or out of order",
     )?;
-    let (merged_weight, unmerged_weight, unmerged_nodes) =
-        (weight(merged), weight(unmerged), nodes - merged_nodes);
+    let merged_weight = weight(merged);
+    let unmerged_weight = weight(unmerged);
+    let unmerged_nodes = nodes - merged_nodes;
     slice.counts =
         Counts { merged_nodes, unmerged_nodes, merged_weight, unmerged_weight, compressions };
     Ok(())
@@ -147,7 +149,8 @@ impl Form for Windowed {
 
     fn load(version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
         let clock = source.clock(version)?;
-        let (mut digest, mut room) = (Self::new(source.unsigned()?, clock, budget)?, WEIGHT_MAX);
+        let mut digest = Self::new(source.unsigned()?, clock, budget)?;
+        let mut room = WEIGHT_MAX;
         for slice in &mut digest.slices {
             load_slice(slice, source, room)?;
             room -= slice.observations();

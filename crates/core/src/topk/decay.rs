@@ -155,7 +155,8 @@ impl Decay {
                 Decayed::Emptied(units - count + 1)
             };
         }
-        let (mut chance, rise) = (power(self.base, count.into()), 1.0 / self.base);
+        let mut chance = power(self.base, count.into());
+        let rise = 1.0 / self.base;
         // The failures before a success are geometric.
         while chance < SKIP_BELOW {
             let failures = ln(generator.fraction()) / ln_1p(-chance);
@@ -204,7 +205,8 @@ mod tests {
             (1.0, 9, 9),
         ];
         for (base, start, units) in cases {
-            let (decay, mut generator) = (Decay::new(base), Generator(0));
+            let decay = Decay::new(base);
+            let mut generator = Generator(0);
             let mut stepwise = || {
                 let mut count = start;
                 let emptied = (1..=units).rev().find(|_| {

@@ -46,7 +46,8 @@ heap_blocks!(Heap { places, members, index });
 
 impl Heap {
     pub(super) fn new(k: u32) -> Result<Self> {
-        let (places, index) = (zeroed(k.into())?, zeroed(2 * u64::from(k))?);
+        let places = zeroed(k.into())?;
+        let index = zeroed(2 * u64::from(k))?;
         Ok(Self { places, members: Vec::new(), index, name_bytes: 0 })
     }
 
@@ -93,7 +94,8 @@ impl Heap {
     /// The item's place. Stored data can list an item twice, and then the last place counts.
     #[inline(always)]
     pub(super) fn find(&self, item: &[u8], fingerprint: u32) -> Option<usize> {
-        let (mut number, mut found) = (self.index[self.chain(fingerprint)], None);
+        let mut number = self.index[self.chain(fingerprint)];
+        let mut found = None;
         while let Some(member) = self.member(number) {
             if member.fingerprint == fingerprint && *member.name == *item {
                 found = found.max(Some(member.place as usize));
@@ -165,7 +167,8 @@ impl Heap {
     /// The first step is also taken on equal counts, and later ones are not.
     #[inline(always)]
     fn sink(&mut self, start: usize) {
-        let (sinking, mut at) = (self.places[start], start);
+        let sinking = self.places[start];
+        let mut at = start;
         while let Some(&left) = self.places.get(2 * at + 1) {
             let goes_right =
                 self.places.get(2 * at + 2).is_some_and(|right| right.count < left.count);

@@ -247,8 +247,10 @@ impl Keeper {
             located.columns,
             #[inline(always)]
             |indexes| {
-                let (places, cells) = (&cells.open_lanes(indexes)[..indexes.len()], cells.all());
-                let (mut held, mut thresholds) = ([[0; 8]; LANES], [0; LANES]);
+                let places = &cells.open_lanes(indexes)[..indexes.len()];
+                let cells = cells.all();
+                let mut held = [[0; 8]; LANES];
+                let mut thresholds = [0; LANES];
                 for (lane, &at) in places.iter().enumerate() {
                     held[lane] = cells[at];
                     thresholds[lane] = self.decay.threshold_at(unpack(cells[at]).1);

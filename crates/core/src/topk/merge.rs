@@ -97,7 +97,9 @@ fn merge_windowed(
     sources: &[(&Windowed, u64)],
     budget: &dyn Budget,
 ) -> Result<Windowed> {
-    let (tick, ages, mut owners) = (merged.clock.tick, merged.clock.window.ring_len(), Vec::new());
+    let tick = merged.clock.tick;
+    let ages = merged.clock.window.ring_len();
+    let mut owners = Vec::new();
     for at in 0..merged.keeper.grid.cells() {
         for age in 0..ages {
             if let Some(cell) = heaviest(

@@ -126,7 +126,8 @@ impl Plain {
         if !self.keeper.may_take_over(estimate, units) {
             return estimate;
         }
-        let (heap, &Located { item, fingerprint, .. }) = (&self.heap, located);
+        let heap = &self.heap;
+        let &Located { item, fingerprint, .. } = located;
         let count = move || heap.count_of(item, fingerprint).saturating_add(units);
         self.keeper.take_over(kernel, &mut self.cells, *located, units, count)
     }

@@ -77,8 +77,8 @@ impl Server {
         }
         let mut answers = vec![false; items.len()];
         for (width, indexes) in groups {
-            let (mut bulk, group) =
-                (command(family, name), indexes.iter().map(|&index| items[index]));
+            let mut bulk = command(family, name);
+            let group = indexes.iter().map(|&index| items[index]);
             match width {
                 Some(width) => {
                     bulk.arg(key).arg("WIDTH").arg(width).arg(group.collect::<Vec<_>>().concat())

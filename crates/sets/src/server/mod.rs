@@ -144,7 +144,8 @@ impl Server {
     /// Returns a guard that deletes a temporary key when the guard is dropped or a signal arrives.
     /// If the deletion fails, the key's expiry removes it later.
     pub fn cleanup(&self, key: &str) -> Cleanup {
-        let (server, key) = (self.clone(), key.to_owned());
+        let server = self.clone();
+        let key = key.to_owned();
         Cleanup::new(move || _ = server.delete(&key))
     }
 }

@@ -98,9 +98,11 @@ impl Router {
     }
 
     pub fn send(&mut self, key: &str, command: &Cmd, delivery: Delivery) -> Result<Value, Failure> {
-        let (slot, began) = (Slot::for_key(key), Instant::now());
+        let slot = Slot::for_key(key);
+        let began = Instant::now();
         let mut node = self.owners.get(&slot).copied().unwrap_or(self.last_node);
-        let (mut requests, mut attempts) = (vec![packed(command)], 0);
+        let mut requests = vec![packed(command)];
+        let mut attempts = 0;
         let mut earlier = None;
         loop {
             let failure =
@@ -168,7 +170,8 @@ impl Router {
         requests: &[Arc<Vec<u8>>],
         patience: Duration,
     ) -> Result<Value, Failure> {
-        let (node, began) = (&mut self.nodes[node], Instant::now());
+        let node = &mut self.nodes[node];
+        let began = Instant::now();
         if node.is_given_up {
             return Err(Failure::Silent);
         }

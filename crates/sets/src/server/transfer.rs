@@ -28,7 +28,8 @@ pub struct DraftKey {
 /// Picks a temporary name for `key`. The name starts with `key`, so that the same ACL patterns
 /// match it, and hashes to the same cluster slot, as `RENAME` requires.
 pub fn draft_name(key: &str) -> String {
-    let (slot, unique) = (Slot::for_key(key), fastrand::u64(..));
+    let slot = Slot::for_key(key);
+    let unique = fastrand::u64(..);
     let mut names = (0_u64..).map(|attempt| format!("{key}:loading:{unique:x}:{attempt}"));
     names.find(|name| Slot::for_key(name) == slot).expect("the names never end")
 }
@@ -117,7 +118,8 @@ impl Server {
     fn watching<T>(&self, key: &str, read: impl FnOnce() -> T) -> Result<(T, Option<bool>)> {
         let detours = || interrupt::lock(&self.router).detours;
         let is_watched = self.query::<()>(key, cmd("WATCH").arg(key)).is_ok();
-        let (before, result) = (detours(), read());
+        let before = detours();
+        let result = read();
         if !is_watched || self.query::<()>(key, &cmd("MULTI")).is_err() {
             return Ok((result, None));
         }
@@ -140,7 +142,9 @@ impl Server {
     }
 
     fn dump(&self, family: FilterFamily, key: &str) -> Result<Filter> {
-        let (place, progress, mut iterator) = (self.place(key), progress("pulling", None), 0);
+        let place = self.place(key);
+        let progress = progress("pulling", None);
+        let mut iterator = 0;
         let mut next_chunk = || {
             let chunk: Option<Vec<u8>>;
             let is_first = iterator == 0;
@@ -169,7 +173,8 @@ fn only_gains_bits(filter: &Filter) -> bool {
 /// True if `later` equals `earlier`, or could result from adding items to the Bloom filter
 /// `earlier`.
 fn covers(later: &Filter, earlier: &Filter) -> bool {
-    let (now, before) = (later.stats(), earlier.stats());
+    let now = later.stats();
+    let before = earlier.stats();
     if !only_gains_bits(earlier) || now.layout != before.layout || now.items < before.items {
         return later.chunks().eq(earlier.chunks());
     }

@@ -71,7 +71,8 @@ fn add_items(
 ) -> Outcome {
     let Call { args, reply, budget, replication, .. } = *call;
     let (mut key, creation) = open_or_create::<Bloom>(call, if_missing)?;
-    let (bloom, items) = (key.value_mut()?, &args[items_from..]);
+    let bloom = key.value_mut()?;
+    let items = &args[items_from..];
     let time = add_time(bloom, timing, replication);
     let writes = bloom.summary(0).writes;
 
@@ -81,7 +82,8 @@ fn add_items(
     } else {
         reply.array(items.len())
     }
-    let (mut answered, mut refused) = (0, Vec::new());
+    let mut answered = 0;
+    let mut refused = Vec::new();
     _ = bloom.insert_each(
         items.iter(),
         time,

@@ -162,7 +162,8 @@ impl Filter for Bloom {
 }
 
 fn merge(call: &mut Call<'_>) -> Outcome {
-    let (merged, replication) = (merged(call)?, call.replication);
+    let merged = merged(call)?;
+    let replication = call.replication;
     let as_typed = !replication.needs_translation(merged.layout());
     let mut key = call.keys.write()?;
     key.set(Contents::Complete(merged))?;

@@ -11,7 +11,8 @@ use crate::server::host::{Call, Value, read_time};
 use crate::storage::{Dump, Stored};
 
 pub(super) fn exists(call: &mut Call<'_>, replies: Replies) -> Outcome {
-    let (key, item) = (replies.look_up(call)?, call.args[2].as_ref());
+    let key = replies.look_up(call)?;
+    let item = call.args[2].as_ref();
     replies
         .flag(call.reply, key.get()?.is_some_and(|bloom| bloom.contains(item, read_time(bloom))));
     Ok(())
@@ -19,7 +20,9 @@ pub(super) fn exists(call: &mut Call<'_>, replies: Replies) -> Outcome {
 
 pub(super) fn mexists(call: &mut Call<'_>, replies: Replies) -> Outcome {
     let key = replies.look_up(call)?;
-    let (bloom, items, reply) = (key.get()?, &call.args[2..], call.reply);
+    let bloom = key.get()?;
+    let items = &call.args[2..];
+    let reply = call.reply;
     reply.array(items.len());
     match bloom {
         Some(bloom) => {

@@ -33,7 +33,8 @@ pub(crate) fn choose_replies() -> &'static [Registration] {
 pub(crate) fn info_sections() -> Vec<Section> {
     let registry = Bloom::registry();
     let [layers, items, capacity] = registry.tally();
-    let ((keys, bytes), [misses, hits]) = (registry.totals(), registry.defragmented());
+    let (keys, bytes) = registry.totals();
+    let [misses, hits] = registry.defragmented();
     let core = vec![
         ("bloom_total_memory_bytes", bytes),
         ("bloom_num_objects", keys),

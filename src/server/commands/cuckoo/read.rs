@@ -10,14 +10,17 @@ use crate::server::host::Call;
 use crate::storage::{Layout, Stored};
 
 pub(super) fn exists(call: &mut Call<'_>) -> Outcome {
-    let (key, item) = (call.keys.look_up::<Cuckoo>(), call.args[2].as_ref());
+    let key = call.keys.look_up::<Cuckoo>();
+    let item = call.args[2].as_ref();
     call.reply.flag(key.get()?.is_some_and(|cuckoo| cuckoo.contains(item)));
     Ok(())
 }
 
 pub(super) fn mexists(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.look_up::<Cuckoo>();
-    let (cuckoo, items, reply) = (key.get()?, &call.args[2..], call.reply);
+    let cuckoo = key.get()?;
+    let items = &call.args[2..];
+    let reply = call.reply;
     reply.array(items.len());
     match cuckoo {
         Some(cuckoo) => cuckoo.contains_each(items.iter(), |found| reply.flag(found)),
@@ -37,7 +40,8 @@ pub(super) fn bulk_exists(call: &mut Call<'_>) -> Outcome {
 }
 
 pub(super) fn count(call: &mut Call<'_>) -> Outcome {
-    let (key, item) = (call.keys.look_up::<Cuckoo>(), call.args[2].as_ref());
+    let key = call.keys.look_up::<Cuckoo>();
+    let item = call.args[2].as_ref();
     call.reply.count(key.get()?.map_or(0, |cuckoo| cuckoo.count(item)));
     Ok(())
 }
@@ -68,8 +72,10 @@ pub(super) fn debug(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<Cuckoo>(1)?;
     let cuckoo = key.value()?;
     let Settings { bucket_size, moves_max, expansion } = cuckoo.settings();
-    let (buckets, tables) = (cuckoo.first_buckets(), cuckoo.table_count());
-    let (items, deletes) = (cuckoo.items(), cuckoo.deletes());
+    let buckets = cuckoo.first_buckets();
+    let tables = cuckoo.table_count();
+    let items = cuckoo.items();
+    let deletes = cuckoo.deletes();
     let line = format!(
         "bktsize:{bucket_size} buckets:{buckets} items:{items} deletes:{deletes} \
          filters:{tables} max_iterations:{moves_max} expansion:{expansion}"

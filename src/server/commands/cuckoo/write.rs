@@ -41,13 +41,16 @@ pub(super) fn insert(call: &mut Call<'_>, mode: InsertMode) -> Outcome {
     let Call { args, reply, budget, replication, .. } = *call;
     let request = replication.context().parse_creation(|context| syntax::insert(args, context))?;
     let (mut key, ()) = open_or_create::<Cuckoo>(call, request.if_missing)?;
-    let (cuckoo, items) = (key.value_mut()?, &args[request.items_from..]);
+    let cuckoo = key.value_mut()?;
+    let items = &args[request.items_from..];
 
     let (command, as_flags) = match mode {
         InsertMode::Always => (c"CF.INSERT", true),
         InsertMode::IfAbsent => (c"CF.INSERTNX", false),
     };
-    let (mut answered, mut any_stored, mut refused) = (0, false, Vec::new());
+    let mut answered = 0;
+    let mut any_stored = false;
+    let mut refused = Vec::new();
     reply.array(items.len());
     let Ok(()) = cuckoo.insert_each::<Infallible>(
         items.iter(),
@@ -84,13 +87,15 @@ pub(super) fn insert(call: &mut Call<'_>, mode: InsertMode) -> Outcome {
 
 pub(super) fn bulk_add(call: &mut Call<'_>) -> Outcome {
     let Call { args, reply, budget, replication, .. } = *call;
-    let ((blob, options), context) = (Blob::parse(&args[2..])?, replication.context());
+    let (blob, options) = Blob::parse(&args[2..])?;
+    let context = replication.context();
     let if_missing = context.parse_creation(|context| syntax::bulk_options(options, context))?;
     if blob.is_empty() {
         return bulk::add_nothing::<Cuckoo, _>(call, blob, &if_missing);
     }
     let (mut key, ()) = open_or_create::<Cuckoo>(call, if_missing)?;
-    let (cuckoo, mut answers) = (key.value_mut()?, Answers::new(blob));
+    let cuckoo = key.value_mut()?;
+    let mut answers = Answers::new(blob);
     let tables_max = if context.replayed { usize::MAX } else { context.settings.cf_max_expansions };
     let outcome = cuckoo.insert_each(blob.items(), InsertMode::Always, budget, |stored, tables| {
         answers.push(stored.map_err(insert_error)?);
@@ -98,7 +103,8 @@ pub(super) fn bulk_add(call: &mut Call<'_>) -> Outcome {
         let is_at_limit = tables >= tables_max && blob.items().nth(answers.len()).is_some();
         if is_at_limit { Err(at_max_expansions()) } else { Ok(()) }
     });
-    let (added, is_whole) = (answers.len(), outcome.is_ok());
+    let added = answers.len();
+    let is_whole = outcome.is_ok();
     answers.send(reply, outcome);
 
     if added > 0 {
@@ -138,8 +144,10 @@ pub(super) fn del(call: &mut Call<'_>) -> Outcome {
 pub(super) fn mdel(call: &mut Call<'_>) -> Outcome {
     let Call { args, reply, replication, .. } = *call;
     let mut key = open_existing(call, "Not found")?;
-    let (cuckoo, items) = (key.value_mut()?, &args[2..]);
-    let (mut each_item, mut removed) = (items.iter(), Vec::new());
+    let cuckoo = key.value_mut()?;
+    let items = &args[2..];
+    let mut each_item = items.iter();
+    let mut removed = Vec::new();
     reply.array(items.len());
     cuckoo.remove_each(items.iter(), |was_there| {
         reply.flag(was_there);

@@ -54,7 +54,8 @@ fn move_resident_pages(pagemap: &File) {
     let faults = page_faults();
     for array in arrays::unsettled().filter(|array| array.is_due(faults)) {
         array.advance(|page| {
-            let (began, attempt) = (Instant::now(), move_page(pagemap, page));
+            let began = Instant::now();
+            let attempt = move_page(pagemap, page);
             thread::sleep(REST_MAX.min(began.elapsed() * REST_FACTOR));
             attempt
         });

@@ -52,7 +52,8 @@ impl Row<'_> {
         let matching = |is_match: &dyn Fn(&str) -> bool| -> Vec<usize> {
             (0..self.cells.len()).filter(|&index| is_match(&self.cells[index])).collect()
         };
-        let (exact, lowercase) = (matching(&|cell| cell == name), name.to_lowercase());
+        let exact = matching(&|cell| cell == name);
+        let lowercase = name.to_lowercase();
         if exact.is_empty() { matching(&|cell| cell.to_lowercase() == lowercase) } else { exact }
     }
 }
@@ -65,7 +66,9 @@ struct Sample<'t> {
 
 impl<'t> Sample<'t> {
     fn new(chunk: Chunk<'t>, delimiter: u8, selection: &Selection) -> Self {
-        let (mut parser, mut rows, mut start) = (Parser::new(delimiter), Vec::new(), 0);
+        let mut parser = Parser::new(delimiter);
+        let mut rows = Vec::new();
+        let mut start = 0;
         // After an unclosed quote, each attempt reads to the end of the chunk. So the number of
         // failed attempts is limited too.
         let mut failures = 0;
@@ -127,7 +130,8 @@ impl<'t> Sample<'t> {
         // In a table of one column a title looks like data, so allow two such rows.
         let is_doubtful =
             self.rows.iter().filter(is_like_data).count() > if width == 1 { 2 } else { 0 };
-        let (header, delimiter) = (header.map(|row| row.text), self.delimiter);
+        let header = header.map(|row| row.text);
+        let delimiter = self.delimiter;
         Start { header, offset, delimiter, index, width, is_doubtful }
     }
 }

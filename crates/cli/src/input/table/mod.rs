@@ -85,8 +85,11 @@ impl<'s> Table<'s> {
     #[inline]
     fn simple_row<'t>(&self, text: &'t [u8]) -> Option<Row<'t, 't>> {
         let mut marks = Positions::new(text, [self.parser.delimiter, b'"', b'\n']);
-        let (mut item, mut is_filled, mut is_too_wide) = (&text[..0], false, false);
-        let (mut start, mut index) = (0, 0);
+        let mut item = &text[..0];
+        let mut is_filled = false;
+        let mut is_too_wide = false;
+        let mut start = 0;
+        let mut index = 0;
         loop {
             let mut end = marks.next().unwrap_or(text.len());
             let mut cell = &text[start..end];

@@ -89,7 +89,8 @@ impl Parser {
                 self.progress = (read, written, cells);
                 return Ok(None);
             }
-            let (input, output) = (&chunk.text[read..], &mut self.bytes[written..]);
+            let input = &chunk.text[read..];
+            let output = &mut self.bytes[written..];
             let step = self.reader.read_record(input, output, &mut self.ends[cells..]);
             (read, written, cells) = (read + step.1, written + step.2, cells + step.3);
             match step.0 {
@@ -102,7 +103,8 @@ impl Parser {
                 ReadRecordResult::Record | ReadRecordResult::End => break,
             }
         }
-        let (bytes, ends) = (&self.bytes[..written], &self.ends[..cells]);
+        let bytes = &self.bytes[..written];
+        let ends = &self.ends[..cells];
         let mut record = Record { text: &chunk.text[..read], lines: 1, bytes, ends };
         if memchr::memchr(b'\n', bytes).is_some() {
             record.lines += memchr::memchr_iter(b'\n', bytes).count() as u64;

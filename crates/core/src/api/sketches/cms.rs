@@ -49,8 +49,8 @@ impl CountMinSketch {
     /// Raises an item's count, and returns the new estimate. That is `u32::MAX` too where a sketch from
     /// a server has smaller cells, and they refuse the increment.
     pub fn add(&mut self, item: impl Item, increment: u64) -> u32 {
-        let (increment, mut outcome) =
-            (increment.try_into().unwrap_or(i64::MAX), Err(OutOfRange::Overflow));
+        let increment = increment.try_into().unwrap_or(i64::MAX);
+        let mut outcome = Err(OutOfRange::Overflow);
         self.0
             .for_adding()
             .add_each(once((item.item_bytes().as_ref(), increment)), |it| outcome = it);
@@ -69,7 +69,9 @@ impl CountMinSketch {
     /// Adds the counts of a sketch with the same sizes and window. One without a window also takes
     /// another's present window.
     pub fn merge(&mut self, other: &Self) -> Result<()> {
-        let (own, other, now_ms) = (&self.0.sketch, &other.0.sketch, self.0.wall_ms());
+        let own = &self.0.sketch;
+        let other = &other.0.sketch;
+        let now_ms = self.0.wall_ms();
         let sum = |sources: &[(&CountMin, i64)]| {
             CountMin::merged(Some(own), sources, Now::wall(now_ms), &Unlimited)
         };

@@ -259,7 +259,9 @@ mod tests {
     /// Tests run under the system's allocator, which starts a large block 16 bytes into a page.
     #[test]
     fn no_block_spans_two_cache_lines_however_the_filter_came_to_be() {
-        let (layout, rate, capacity) = (BloomLayout::Native1, 0.01, 30_000_000);
+        let layout = BloomLayout::Native1;
+        let rate = 0.01;
+        let capacity = 30_000_000;
         let spec = Spec {
             layout,
             rate,

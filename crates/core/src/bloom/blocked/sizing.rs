@@ -132,7 +132,9 @@ fn part_rate(draws: f64, blocks: u64, probes: u8) -> f64 {
 /// Binary search with no upper bound: the result for the least number from `start` that has one.
 /// All greater numbers must have one too.
 fn least_from<T>(start: u64, attempt: impl Fn(u64) -> Option<T>) -> T {
-    let (mut low, mut high, mut step) = (start, start, start / 32 + 1);
+    let mut low = start;
+    let mut high = start;
+    let mut step = start / 32 + 1;
     let mut best = loop {
         if let Some(found) = attempt(high) {
             break found;

@@ -56,8 +56,9 @@ fn it_holds_what_an_exact_set_does_and_reloads_change_nothing() {
     let mut random = Rng::with_seed(22);
     for rate in [0.25, 0.01, 1e-6, 1e-12, 1e-14, 1e-20] {
         let capacity = random.u64(1..300);
-        let (mut filter, mut twin, mut exact) =
-            (new(rate, capacity), new(rate, capacity), HashSet::new());
+        let mut filter = new(rate, capacity);
+        let mut twin = new(rate, capacity);
+        let mut exact = HashSet::new();
         for round in 0..12 {
             let items: Vec<u64> =
                 (0..random.usize(..20 << round)).map(|_| random.u64(..100_000)).collect();
@@ -102,7 +103,8 @@ fn both_kernels_give_the_same_bytes() {
 
 #[test]
 fn entries_draw_on_more_than_the_first_half_of_the_hash() {
-    let (mut random, mut table) = (Rng::with_seed(24), Table::empty(Shape::fit(1e-12).unwrap()));
+    let mut random = Rng::with_seed(24);
+    let mut table = Table::empty(Shape::fit(1e-12).unwrap());
     // With 8192 pages, a page, a bucket and a remainder are 13 + 8 + 44 bits.
     while table.pages.directory.len() < 8192 {
         put(&mut table, random_hash(&mut random)).unwrap();
@@ -115,7 +117,8 @@ fn entries_draw_on_more_than_the_first_half_of_the_hash() {
 
 #[test]
 fn items_chosen_to_collide_are_held_through_splits() {
-    let (mut random, mut table) = (Rng::with_seed(25), Table::empty(Shape::fit(1e-9).unwrap()));
+    let mut random = Rng::with_seed(25);
+    let mut table = Table::empty(Shape::fit(1e-9).unwrap());
     let mut held = Vec::new();
     for index in 0..6000 {
         let mut hash = random_hash(&mut random);
@@ -144,8 +147,10 @@ impl Budget for Moody {
 
 #[test]
 fn a_refused_add_changes_nothing_and_no_growth_goes_unasked() {
-    let (mut primary, mut replica) = (new(0.25, 5), new(0.25, 5));
-    let (budget, mut refusals) = (Moody(1.into(), primary.bytes().into()), 0);
+    let mut primary = new(0.25, 5);
+    let mut replica = new(0.25, 5);
+    let budget = Moody(1.into(), primary.bytes().into());
+    let mut refusals = 0;
     for item in 0..100_000 {
         match add(&mut primary, item, &budget) {
             Ok(is_new) => assert_eq!(add(&mut replica, item, &Unlimited), Ok(is_new)),
@@ -168,8 +173,8 @@ fn a_table_that_grows_during_its_dump_arrives_with_what_it_held() {
             (Table::empty(shape), (0..before).map(|_| random_hash(&mut random)).collect());
         held.iter().for_each(|&hash| _ = put(&mut source, hash).unwrap());
         let pages = source.pages.directory.len() as u64;
-        let (mut arrival, mut turns) =
-            (Arrival::new(shape, source.items, pages), 0);
+        let mut arrival = Arrival::new(shape, source.items, pages);
+        let mut turns = 0;
         let copy = loop {
             turns += 1;
             for _ in 0..if turns <= 30 { between } else { 0 } {
@@ -188,10 +193,8 @@ fn a_table_that_grows_during_its_dump_arrives_with_what_it_held() {
                 break copy;
             }
             // What a half-loaded key saves loads to the same state.
-            let (so_far, mut again) = (
-                arrival.read(0, usize::MAX).unwrap(),
-                Arrival::new(shape, arrival.items, pages),
-            );
+            let so_far = arrival.read(0, usize::MAX).unwrap();
+            let mut again = Arrival::new(shape, arrival.items, pages);
             again.add(&so_far, 0, &Unlimited).unwrap();
             assert!(again.read(0, usize::MAX).unwrap().data == so_far.data);
             arrival = again;
@@ -211,7 +214,8 @@ fn a_half_loaded_filter_is_saved_and_goes_on_loading() {
         source.dump().unwrap().into_chunk_after(iterator).map(|(next, it)| (next, it.into_owned()))
     };
     let (mut iterator, header) = chunk_after(&source, 0).unwrap();
-    let (mut copy, mut turns) = (Contents::<Bloom>::from_header(&header, &Unlimited).unwrap(), 0);
+    let mut copy = Contents::<Bloom>::from_header(&header, &Unlimited).unwrap();
+    let mut turns = 0;
     while let Some((next, chunk)) = chunk_after(&source, iterator) {
         assert!(!matches!(copy, Contents::Complete(_)));
         assert!(copy.load_chunk(next + 1, &chunk, &Unlimited).is_err());

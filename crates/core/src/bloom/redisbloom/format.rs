@@ -56,7 +56,8 @@ impl Fields {
             (1..=8 * array_bytes).contains(&in_use) && (bits == 0 || bits == 8 * array_bytes),
             "a layer's bits do not match its array",
         )?;
-        let (hashes, modulus) = (hashes as u32, Modulus::new(in_use));
+        let hashes = hashes as u32;
+        let modulus = Modulus::new(in_use);
         Ok(Shape { rate, bits_per_item, hashes, bits, log2, modulus })
     }
 }
@@ -84,12 +85,15 @@ impl Scalable<DoubleHashed> {
     }
 
     fn load(version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
-        let (items, layers) = (source.unsigned()?, source.unsigned()?);
+        let items = source.unsigned()?;
+        let layers = source.unsigned()?;
         let flags = if version >= 2 { source.unsigned()? } else { 0 };
         let expansion = if version >= 4 { source.unsigned()? } else { 2 };
         Self::validated([items, layers, flags, expansion], |held| {
-            let (capacity, rate) = (source.unsigned()?, source.double()?);
-            let (hashes, bits_per_item) = (source.unsigned()?, source.double()?);
+            let capacity = source.unsigned()?;
+            let rate = source.double()?;
+            let hashes = source.unsigned()?;
+            let bits_per_item = source.double()?;
             let (bits, log2) = match version {
                 0 => ((capacity as f64 * bits_per_item) as u64, 0),
                 _ => (source.unsigned()?, source.unsigned()?),
@@ -126,7 +130,8 @@ impl Scalable<DoubleHashed> {
             header.extend(field.to_le_bytes());
         }
         for Layer { shape, capacity, count, bits } in &self.layers {
-            let (rate, bits_per_item) = (shape.rate.to_bits(), shape.bits_per_item.to_bits());
+            let rate = shape.rate.to_bits();
+            let bits_per_item = shape.bits_per_item.to_bits();
             for field in [bits.len() as u64, shape.bits, *count, rate, bits_per_item] {
                 header.extend(field.to_le_bytes());
             }
@@ -168,15 +173,21 @@ impl Scalable<DoubleHashed> {
         budget: &dyn Budget,
     ) -> Result<Self> {
         let mut packed = Packed(header);
-        let (items, layers) = (packed.unsigned::<8>()?, packed.unsigned::<4>()?);
-        let (flags, expansion) = (packed.unsigned::<4>()?, packed.unsigned::<4>()?);
+        let items = packed.unsigned::<8>()?;
+        let layers = packed.unsigned::<4>()?;
+        let flags = packed.unsigned::<4>()?;
+        let expansion = packed.unsigned::<4>()?;
         let expected_bytes = layers * HEADER_LAYER_BYTES;
         verify(packed.0.len() as u64 == expected_bytes, "the header has the wrong length")?;
         Self::validated([items, layers, flags, expansion], |held| {
-            let (array_bytes, bits) = (packed.unsigned::<8>()?, packed.unsigned::<8>()?);
-            let (count, rate) = (packed.unsigned::<8>()?, packed.double()?);
-            let (bits_per_item, hashes) = (packed.double()?, packed.unsigned::<4>()?);
-            let (capacity, log2) = (packed.unsigned::<8>()?, packed.unsigned::<1>()?);
+            let array_bytes = packed.unsigned::<8>()?;
+            let bits = packed.unsigned::<8>()?;
+            let count = packed.unsigned::<8>()?;
+            let rate = packed.double()?;
+            let bits_per_item = packed.double()?;
+            let hashes = packed.unsigned::<4>()?;
+            let capacity = packed.unsigned::<8>()?;
+            let log2 = packed.unsigned::<1>()?;
             let fields = Fields { capacity, rate, hashes, bits_per_item, bits, log2 };
             let shape = fields.shape(array_bytes)?;
             budget.allow_string(held, array_bytes)?;

@@ -136,7 +136,8 @@ impl Scheme for DoubleHashed {
 
     #[inline(always)]
     fn contains(_kernel: impl Kernel, layer: &Layer<Shape>, hash: (u64, u64)) -> bool {
-        let (mut all, mut probe) = (1, 0);
+        let mut all = 1;
+        let mut probe = 0;
         while all == 1 && probe + PROBES_AT_ONCE <= layer.shape.hashes {
             for offset in 0..PROBES_AT_ONCE {
                 all &= layer.bit(hash, probe + offset);
@@ -270,8 +271,8 @@ impl Scalable<DoubleHashed> {
             capacity += (spare / bits_per_item) as u64;
             ((1 << log2).max(64), log2)
         };
-        let (hashes, modulus) =
-            (hashes_for(bits_per_item) as u32, Modulus::new(bits_in_use(bits, log2)));
+        let hashes = hashes_for(bits_per_item) as u32;
+        let modulus = Modulus::new(bits_in_use(bits, log2));
         Ok((Shape { rate, bits_per_item, hashes, bits, log2, modulus }, capacity))
     }
 }

@@ -128,10 +128,11 @@ fn solve_all(spec: &StaticSpec, sorted: Sorted) -> io::Result<(Shape, Vec<Part>)
 fn solve(shape: Shape, segments: Range<u64>, hashes: &[u128]) -> io::Result<Part> {
     let start_of =
         |segment| hashes.partition_point(|&it| shape.segment_of((it >> 64) as u64) < segment);
-    let (mut solver, mut part) = (Solver::default(), Part::default());
+    let mut solver = Solver::default();
+    let mut part = Part::default();
     for segment in segments {
-        let (own, first_word) =
-            (&hashes[start_of(segment)..start_of(segment + 1)], part.words.len() as u64 / 8);
+        let own = &hashes[start_of(segment)..start_of(segment + 1)];
+        let first_word = part.words.len() as u64 / 8;
         let solved = solver.solve(own, shape.columns_of(segment), &mut part.words);
         let (blocks, seed) = solved.ok_or_else(|| io_error(UNEVEN))?;
         part.segments.push(Segment { first_word, blocks, seed });
@@ -146,7 +147,9 @@ fn assemble(spec: StaticSpec, shape: Shape, parts: Vec<Part>) -> Result<Static> 
         parts.iter().map(|it| it.words.len() as u64 / 8).sum::<u64>() + shape.padding_words();
     require(words < Segment::WORDS_MAX, "a static filter takes at most 8 TiB")?;
     let mut solution = Blocks::zeroed(8 * words)?;
-    let (mut directory, mut end, mut items) = (Vec::new(), 0, 0);
+    let mut directory = Vec::new();
+    let mut end = 0;
+    let mut items = 0;
     let parameters = [spec.seed, spec.rate.to_bits(), spec.non_scaling.into()];
     let mut history = parameters.into_iter().fold(0, next_history);
     for part in parts {

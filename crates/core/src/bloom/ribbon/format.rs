@@ -35,7 +35,8 @@ struct Body {
 
 impl Static {
     pub(super) fn chunks(&self) -> Dump<'_> {
-        let (StaticSpec { seed, rate, non_scaling }, built_items) = (self.spec, self.built_items);
+        let StaticSpec { seed, rate, non_scaling } = self.spec;
+        let built_items = self.built_items;
         let Ribbon { shape, ref directory, ref solution } = self.ribbon;
         let words = solution.len() as u64 / 8;
         let body = Body { seed, rate, non_scaling, built_items, shape, words };

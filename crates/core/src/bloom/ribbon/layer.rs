@@ -194,7 +194,8 @@ impl Ribbon {
     #[inline(always)]
     pub(super) fn holds(&self, kernel: impl Kernel, probe: Probe) -> bool {
         let Probe { offset, masks, result, columns } = probe;
-        let (second, half) = (8 * usize::from(columns), self.half_bytes());
+        let second = 8 * usize::from(columns);
+        let half = self.half_bytes();
         let copy;
         let bytes = match self.solution.in_one_piece(offset..offset + second + half) {
             Some(bytes) => bytes,
@@ -213,7 +214,8 @@ impl Ribbon {
         &self,
         Probe { offset, columns, .. }: Probe,
     ) -> [u8; 16 * (COLUMNS_MAX as usize + 1)] {
-        let (mut copy, len) = ([0; _], 16 * usize::from(columns));
+        let mut copy = [0; _];
+        let len = 16 * usize::from(columns);
         copy[..len].copy_from_slice(&self.solution.read(offset..offset + len));
         copy
     }

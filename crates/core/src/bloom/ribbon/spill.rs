@@ -96,7 +96,8 @@ pub(super) struct Sorted(Spill);
 impl Sorted {
     /// The distinct hashes of these partitions, in rising order.
     pub(super) fn read(&self, partitions: Range<usize>) -> io::Result<Vec<u128>> {
-        let (Spill { buffer, runs, file, .. }, mut hashes) = (&self.0, Vec::new());
+        let Spill { buffer, runs, file, .. } = &self.0;
+        let mut hashes = Vec::new();
         for run in buffer.chunks(RUN_HASHES) {
             let [start, end] =
                 [partitions.start, partitions.end].map(|it| partition_start(run, it));
@@ -109,8 +110,9 @@ impl Sorted {
                 hashes = sorted_distinct(hashes);
                 distinct = hashes.len();
             }
-            let (start, end, len) =
-                (starts[partitions.start], starts[partitions.end], hashes.len());
+            let start = starts[partitions.start];
+            let end = starts[partitions.end];
+            let len = hashes.len();
             hashes.resize(len + (end - start) as usize, 0);
             let bytes = bytemuck::cast_slice_mut(&mut hashes[len..]);
             file.read_at(offset + 16 * u64::from(start), bytes)?;

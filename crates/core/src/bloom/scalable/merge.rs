@@ -57,7 +57,8 @@ pub(in crate::bloom) fn merge<S: Scheme>(
     // `e^(n * untouched)` is the share of bits that `n` items leave unset.
     let (bits, untouched) = S::fill_model(model);
     let items_behind = |ones: u64| ln_1p(-(ones as f64 / bits).min(1.0)) / untouched;
-    let (load, counts) = (items_behind(ones), layers.iter().map(|layer| layer.count));
+    let load = items_behind(ones);
+    let counts = layers.iter().map(|layer| layer.count);
     let items = if how == Merge::Union {
         let at_most = counts.clone().fold(0, u64::saturating_add);
         if at_most > model.capacity && load > most_load::<S>(model) {
@@ -87,14 +88,16 @@ pub(in crate::bloom) fn merge<S: Scheme>(
 /// The highest item estimate that a layer at its capacity can give: the capacity, the false
 /// positives that it never counted, and three standard deviations.
 fn most_load<S: Scheme>(layer: &Layer<S::Shape>) -> f64 {
-    let (capacity, (rate, probes)) = (layer.capacity as f64, S::rate_and_probes(layer));
+    let capacity = layer.capacity as f64;
+    let (rate, probes) = S::rate_and_probes(layer);
     distinct_items(capacity, rate, probes) + 3.0 * (0.5 * capacity / probes).sqrt()
 }
 
 /// Returns the ones in the result, and for an intersection those in each source.
 #[inline(always)]
 fn combine<Shape>(target: &mut Blocks, layers: &[&Layer<Shape>], how: Merge) -> (u64, Vec<u64>) {
-    let (mut ones, mut source_ones) = (0, vec![0; layers.len()]);
+    let mut ones = 0;
+    let mut source_ones = vec![0; layers.len()];
     let strides = target.pieces_mut().into_iter().enumerate().flat_map(|(piece, bytes)| {
         bytes.chunks_mut(STRIDE_BYTES).enumerate().map(move |(stride, it)| (piece, stride, it))
     });
@@ -131,8 +134,8 @@ fn common_items(sizes: &[f64], fill: f64, untouched: f64) -> f64 {
             sizes.iter().map(|size| 1.0 - exp((size - common) * untouched)).product();
         1.0 - exp(common * untouched) * (1.0 - by_chance)
     };
-    let (mut low, mut high) =
-        (0.0, sizes.iter().fold(u64::MAX as f64, |least, &size| least.min(size)));
+    let mut low = 0.0;
+    let mut high = sizes.iter().fold(u64::MAX as f64, |least, &size| least.min(size));
     for _ in 0..64 {
         let middle = (low + high) / 2.0;
         *if expected_fill(middle) < fill { &mut low } else { &mut high } = middle;

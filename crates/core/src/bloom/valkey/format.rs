@@ -101,8 +101,9 @@ impl<'a> Reader<'a> {
     /// Checks the array's head and asks the budget for its bits, which the caller then adds to `arrays`.
     fn layer(&mut self, capacity: u64, count: u64, array: &[u8]) -> Result<()> {
         let mut head = Packed(array);
-        let (version, bytes, hashes) =
-            (head.unsigned::<1>()?, head.unsigned::<8>()?, head.unsigned::<4>()? as u32);
+        let version = head.unsigned::<1>()?;
+        let bytes = head.unsigned::<8>()?;
+        let hashes = head.unsigned::<4>()? as u32;
         let (&seed, bits) = head.0.split_first_chunk().ok_or(CUT_SHORT)?;
         verify(version == VERSION.into() && bytes == bits.len() as u64, "an array is malformed")?;
         verify(
@@ -130,7 +131,8 @@ impl Scalable<SipHashed> {
             "the error rate or ratio is out of range",
         )?;
         verify((1..=LAYERS_MAX).contains(&layers.len()), "the number of layers is out of range")?;
-        let (scheme, len) = (SipHashed::new(rate, ratio, seed, layers[0].capacity), layers.len());
+        let scheme = SipHashed::new(rate, ratio, seed, layers[0].capacity);
+        let len = layers.len();
         let mut filter = Self {
             scheme,
             layers: Vec::with_capacity(len),
@@ -169,7 +171,8 @@ impl Scalable<SipHashed> {
 
     fn load(version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
         verify(version == VERSION.into(), "no release has had this version")?;
-        let (layers, expansion) = (source.unsigned()?, source.unsigned()?);
+        let layers = source.unsigned()?;
+        let expansion = source.unsigned()?;
         let mut reader = Reader::new(
             expansion,
             (source.double()?, source.double()?),
@@ -235,13 +238,16 @@ impl Scalable<SipHashed> {
     pub(super) fn from_blob(blob: &[u8], budget: &dyn Budget) -> Result<Self> {
         let mut packed = Packed(blob);
         verify(packed.unsigned::<1>()? == VERSION.into(), "Unsupported version")?;
-        let (expansion, rates) = (packed.unsigned::<4>()?, (packed.double()?, packed.double()?));
-        let (random, layers) = (packed.unsigned::<1>()?, packed.unsigned::<8>()?);
+        let expansion = packed.unsigned::<4>()?;
+        let rates = (packed.double()?, packed.double()?);
+        let random = packed.unsigned::<1>()?;
+        let layers = packed.unsigned::<8>()?;
         let mut reader = Reader::new(expansion, rates, random, layers, budget)?;
         for _ in 0..layers {
             let len: usize = narrow(packed.unsigned::<8>()?)?;
             let array = packed.0.split_off(..len).ok_or(CUT_SHORT)?;
-            let (count, capacity) = (packed.unsigned::<8>()?, packed.unsigned::<8>()?);
+            let count = packed.unsigned::<8>()?;
+            let capacity = packed.unsigned::<8>()?;
             reader.layer(capacity, count, array)?;
             let mut bits: Bytes = crate::base::array::zeroed((len - ARRAY_HEAD_BYTES) as u64)?;
             bits.copy_from_slice(&array[ARRAY_HEAD_BYTES..]);

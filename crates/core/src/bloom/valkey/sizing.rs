@@ -64,7 +64,9 @@ pub enum Bound {
 impl Chain {
     /// The items that it can take within a size of `limit`. It stops counting at `enough`.
     pub fn reach(&self, limit: u64, enough: u64) -> (u64, Bound) {
-        let (mut items, mut capacity, mut arrays) = (0_u64, self.capacity, 0_u64);
+        let mut items = 0_u64;
+        let mut capacity = self.capacity;
+        let mut arrays = 0_u64;
         for index in 0..LAYERS_MAX {
             let rate = self.rate * crate::base::math::power(self.ratio, index as u64);
             if rate <= RATE_FLOOR {

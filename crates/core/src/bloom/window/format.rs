@@ -58,7 +58,8 @@ impl Window {
 
     pub(super) fn chunks(&self) -> Dump<'_> {
         let Self { seed, rate, expansion, history, clock, .. } = *self;
-        let (seconds, tick) = (clock.window.seconds, clock.tick);
+        let seconds = clock.window.seconds;
+        let tick = clock.tick;
         let tables =
             self.tables.iter().map(|it| (it.capacity, it.hashing.width(), it.by_age)).collect();
         let body = Body { seed, rate, expansion: expansion.into(), seconds, tick, tables };

@@ -82,7 +82,8 @@ impl Window {
         budget: &dyn Budget,
     ) -> Result<Self> {
         let width = first_width(spec, seconds)?;
-        let (Spec { rate, seed, .. }, expansion) = (*spec, spec.growth().unwrap_or(0) as u16);
+        let Spec { rate, seed, .. } = *spec;
+        let expansion = spec.growth().unwrap_or(0) as u16;
         let history =
             [seed, rate.to_bits(), spec.capacity, seconds.into()].into_iter().fold(0, next_history);
         let clock = new_clock(seconds);
@@ -164,7 +165,8 @@ impl Window {
         if youngest.is_some_and(|(_, _, age)| age == 0 || !time.refresh) {
             return Ok(false);
         }
-        let (is_new, elapsed) = (youngest.is_none(), now - self.clock.tick);
+        let is_new = youngest.is_none();
+        let elapsed = now - self.clock.tick;
         let (index, former_age) = loop {
             if let Some(written) = self.write_where_room(hash, now) {
                 break written;
@@ -283,7 +285,8 @@ impl Membership for Window {
     }
 
     fn insert(&mut self, item: &[u8], time: AddTime, budget: &dyn Budget) -> Result<bool> {
-        let (hash, now) = (ItemHash::of(item, self.seed), self.clock.at(time.now_ms).tick);
+        let hash = ItemHash::of(item, self.seed);
+        let now = self.clock.at(time.now_ms).tick;
         self.add(hash, now, time, budget, &mut None)
     }
 
@@ -294,7 +297,8 @@ impl Membership for Window {
         budget: &dyn Budget,
         mut each: impl FnMut(Result<bool>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (now, mut growth_error) = (self.clock.at(time.now_ms).tick, None);
+        let now = self.clock.at(time.now_ms).tick;
+        let mut growth_error = None;
         for_each_prefetched!(
             items,
             |_kernel, item| ItemHash::of(item.as_ref(), self.seed),

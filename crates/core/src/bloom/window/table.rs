@@ -95,7 +95,8 @@ impl Table {
         let hashing = hashing_for(capacity, width);
         let [slot_bytes, tick_bytes] = array_bytes(&hashing);
         let slots = Slots::new(arrays.region(slot_bytes)?, BUCKET_SIZE, width + TAG_BITS);
-        let (swept, entries_max) = (arrays.plain(tick_bytes)?, entries_for(capacity));
+        let swept = arrays.plain(tick_bytes)?;
+        let entries_max = entries_for(capacity);
         let by_age = [0; LIVE_TICKS];
         Ok(Self { hashing, slots, swept, crowded: None, capacity, by_age, entries_max })
     }
@@ -234,7 +235,8 @@ impl Buckets for AtTick<'_> {
 
     #[inline(always)]
     fn free_slot(&self, bucket: u64) -> Option<SlotIndex> {
-        let (table, now) = (&*self.table, self.now);
+        let table = &*self.table;
+        let now = self.now;
         let empty = table.slots.find(bucket, 0, 0);
         if empty.is_some() || table.swept_at(bucket) == now as u32 {
             return empty;

@@ -14,7 +14,8 @@ macro_rules! answer_in_passes {
         use $crate::cpu::batch::{PASS_ITEMS, Pass};
         let mut items = $items;
         $crate::cpu::with_kernel!(|$kernel| loop {
-            let (mut prepared, mut answers) = (Pass::new(), Pass::new());
+            let mut prepared = Pass::new();
+            let mut answers = Pass::new();
             for $item in items.by_ref().take(PASS_ITEMS) {
                 prepared.push($prepare);
             }

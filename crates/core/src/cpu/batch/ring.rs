@@ -33,7 +33,8 @@ impl<I: Iterator, P: Copy + Default> PrefetchRing<I, P> {
     pub(crate) fn fill(&mut self, prepare: impl Fn(I::Item) -> P, prefetch: impl Fn(&P)) {
         let mut is_due = self.taken.is_multiple_of(BURST);
         while is_due {
-            let (mut prepared, end) = (self.prepared, self.prepared + BURST);
+            let mut prepared = self.prepared;
+            let end = self.prepared + BURST;
             while prepared < end
                 && let Some(item) = self.items.next()
             {

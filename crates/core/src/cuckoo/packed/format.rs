@@ -73,15 +73,16 @@ impl Scalable<PackedTables> {
     pub(super) fn chunks(&self) -> Dump<'_> {
         let PackedTables { ref tables, settings, rate, seed, history } = self.tables;
         let Settings { bucket_size, moves_max, expansion } = settings;
-        let (capacity, PartialKey { base_buckets: buckets, base_width: width, .. }) =
-            (tables[0].capacity, tables[0].hashing);
+        let capacity = tables[0].capacity;
+        let PartialKey { base_buckets: buckets, base_width: width, .. } = tables[0].hashing;
         let tables = tables.iter().map(|table| TableBody {
             extra_width: table.hashing.extra_width,
             entries: table.entries,
             repeated: table.repeats.bytes() / RECORD_BYTES,
             stash: table.stash.clone(),
         });
-        let (deletes, tables) = (self.deletes, tables.collect());
+        let deletes = self.deletes;
+        let tables = tables.collect();
         let body = Body {
             seed,
             rate,

@@ -50,7 +50,8 @@ heap_blocks!(PackedTables { tables });
 
 impl PackedTables {
     pub(super) fn new(spec: &Spec, rate: f64, budget: &dyn Budget) -> Result<Self> {
-        let (settings, capacity) = (spec.settings, spec.capacity);
+        let settings = spec.settings;
+        let capacity = spec.capacity;
         let hashing =
             sizing::first_table(capacity, settings.bucket_size, rate, settings.expansion > 0)?;
         let history = [spec.seed, rate.to_bits(), capacity, settings.bucket_size.into()];
@@ -281,7 +282,8 @@ impl Tables for PackedTables {
         let last =
             self.tables.last().filter(|_| self.len() < LAYERS_MAX).ok_or(Error::CannotGrow)?;
         let spent = self.tables.iter().map(|table| table.hashing.error_rate(table.capacity));
-        let (capacity, expansion) = (self.tables[0].capacity, self.settings.expansion);
+        let capacity = self.tables[0].capacity;
+        let expansion = self.settings.expansion;
         let hashing = sizing::next_table(&last.hashing, capacity, expansion, self.rate, spent)?;
         self.add_table(hashing, capacity << hashing.doublings, budget)
     }

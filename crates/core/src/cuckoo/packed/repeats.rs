@@ -144,7 +144,8 @@ heap_blocks!(Repeats { pages });
 
 impl Repeats {
     pub(super) fn new(hashing: &PartialKey, bucket_size: u8) -> Self {
-        let (buckets, width) = (hashing.buckets(), hashing.width());
+        let buckets = hashing.buckets();
+        let width = hashing.width();
         let page_buckets_log2 = ((PAGE_SLOTS_LOG2 - bucket_size.ilog2()) as u8).min(64 - width);
         Self { pages: Box::default(), len: 0, buckets, page_buckets_log2, width }
     }
@@ -233,7 +234,8 @@ impl Array for Repeats {
     }
 
     fn read(&self, range: Range<usize>) -> Cow<'_, [u8]> {
-        let (mut bytes, mut start) = (Vec::with_capacity(range.len()), 0);
+        let mut bytes = Vec::with_capacity(range.len());
+        let mut start = 0;
         for (index, page) in self.pages.iter().enumerate() {
             let len = page.len * RECORD_BYTES as usize;
             let [from, to] = [range.start, range.end].map(|at| at.saturating_sub(start).min(len));
@@ -266,7 +268,8 @@ mod tests {
     fn acts_as_a_sorted_map_through_growth_and_decline() {
         let mut random = fastrand::Rng::with_seed(6);
         for width in [8, 33, 56] {
-            let (mut repeats, mut model) = (empty(50 << 10, width), BTreeMap::new());
+            let mut repeats = empty(50 << 10, width);
+            let mut model = BTreeMap::new();
             for keep_percent in [90, 1, 60, 0] {
                 for _ in 0..60_000 {
                     let key = (random.u64(..50) << 10, random.u64(1..64) << (width - 6) | 1);
@@ -303,7 +306,8 @@ mod tests {
             let bucket = random.u64(..599_999).min(random.u64(..599_999));
             repeats.set(&candidates((bucket, random.u64(1..256))), 1);
         }
-        let (mut steps, mut bytes) = (0, 0);
+        let mut steps = 0;
+        let mut bytes = 0;
         for page in &repeats.pages {
             let used = page.places.iter().enumerate().filter(|(_, it)| it.count() > 0);
             let size = page.places.len();

@@ -38,13 +38,15 @@ impl Scalable<RedisBloomTables> {
         mut input: Input<'_>,
         budget: &dyn Budget,
     ) -> Result<Self> {
-        let (bucket_size, moves_max) = (narrow(bucket_size)?, narrow(moves_max)?);
+        let bucket_size = narrow(bucket_size)?;
+        let moves_max = narrow(moves_max)?;
         let settings =
             Settings { bucket_size, moves_max, expansion: narrow(expansion)? }.validated()?;
         verify((1..=LAYERS_MAX as u64).contains(&tables), "the number of tables is out of range")?;
         verify(buckets.is_power_of_two(), "the number of buckets is no power of two")?;
         let mut filter = RedisBloomTables { tables: Vec::new(), settings, buckets };
-        let (mut held, mut least) = (OVERHEAD_BYTES.0, 1);
+        let mut held = OVERHEAD_BYTES.0;
+        let mut least = 1;
         for index in 0..tables as usize {
             let count = match &mut input {
                 Input::Rdb { source, stores_buckets: true } => source.unsigned()?,
@@ -67,7 +69,9 @@ impl Scalable<RedisBloomTables> {
     }
 
     fn load(version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
-        let (tables, buckets, items) = (source.unsigned()?, source.unsigned()?, source.unsigned()?);
+        let tables = source.unsigned()?;
+        let buckets = source.unsigned()?;
+        let items = source.unsigned()?;
         let (deletes, settings) = match version {
             ..4 => (0, OLD_SETTINGS),
             _ => (source.unsigned()?, [source.unsigned()?, source.unsigned()?, source.unsigned()?]),
@@ -112,8 +116,10 @@ impl Scalable<RedisBloomTables> {
     ) -> Result<Self> {
         verify(header.len() == HEADER_BYTES, "the header has the wrong length")?;
         let mut packed = Packed(header);
-        let (items, buckets) = (packed.unsigned::<8>()?, packed.unsigned::<8>()?);
-        let (deletes, tables) = (packed.unsigned::<8>()?, packed.unsigned::<8>()?);
+        let items = packed.unsigned::<8>()?;
+        let buckets = packed.unsigned::<8>()?;
+        let deletes = packed.unsigned::<8>()?;
+        let tables = packed.unsigned::<8>()?;
         let settings = [packed.unsigned::<2>()?, packed.unsigned::<2>()?, packed.unsigned::<2>()?];
         Self::validated([tables, buckets, items, deletes], settings, Input::Header(arrays), budget)
     }

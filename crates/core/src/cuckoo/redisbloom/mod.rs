@@ -241,7 +241,8 @@ impl Tables for RedisBloomTables {
 
     #[inline(always)]
     fn store(&mut self, &probe: &Probe, _budget: &dyn Budget) -> Result<bool> {
-        let (size, rounds) = (self.size(), self.settings.moves_max.into());
+        let size = self.size();
+        let rounds = self.settings.moves_max.into();
         let mut newest_first = self.tables.iter_mut().rev();
         Ok(newest_first.any(|table| table.replace(probe, size, FREE, probe.fingerprint))
             || self.tables.last_mut().is_some_and(|newest| newest.evict(probe, size, rounds)))

@@ -67,7 +67,8 @@ fn search<const NODES: usize>(
 ) -> Option<SlotIndex> {
     let mut nodes = [Node::default(); NODES];
     (nodes[0].bucket, nodes[1].bucket) = (starts[0], starts[1]);
-    let (mut level, mut len) = (0..2, 2);
+    let mut level = 0..2;
+    let mut len = 2;
     while !level.is_empty() && nodes[level.start].moves < moves_max {
         // A whole level is prefetched before any of it is read, so its cache misses overlap.
         for parent in level.clone() {

@@ -172,8 +172,8 @@ mod tests {
                 ..early
             };
             let base = early.base_hash(ItemHash { low: random.u64(..), high: random.u64(..) });
-            let (coarse, Candidates { buckets: [a, b], fingerprint }) =
-                (early.candidates(&base), later.candidates(&base));
+            let coarse = early.candidates(&base);
+            let Candidates { buckets: [a, b], fingerprint } = later.candidates(&base);
             assert!(a != b && a.max(b) < later.buckets() && later.is_fingerprint(fingerprint));
             assert_eq!([later.alternate(b, fingerprint), later.alternate(a, fingerprint)], [a, b]);
             let coarsened = early.coarsened(&later, a, fingerprint);

@@ -69,7 +69,8 @@ impl Directory {
 
     /// What a directory of this many pages takes, without the pages.
     pub(crate) fn bytes_for(pages: u64) -> u64 {
-        let (whole, rest) = (pages / PIECE_PAGES as u64, pages % PIECE_PAGES as u64);
+        let whole = pages / PIECE_PAGES as u64;
+        let rest = pages % PIECE_PAGES as u64;
         let pieces = charged(SLOT_BYTES * (whole + u64::from(rest > 0)));
         pieces + SLOT_BYTES * (pages - rest) + charged(SLOT_BYTES * rest)
     }

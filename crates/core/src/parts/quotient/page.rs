@@ -172,7 +172,8 @@ impl Page {
     fn select_zero(&self, kernel: impl Kernel, mut at: usize, mut rank: u32) -> usize {
         loop {
             // Two words nearly always have it. Which of them does cannot be predicted.
-            let (first, second) = (!self.bits_from(at), !self.bits_from(at + 64));
+            let first = !self.bits_from(at);
+            let second = !self.bits_from(at + 64);
             let later = (second, at + 64, rank.wrapping_sub(first.count_ones()));
             let (zeros, from, left) =
                 select_unpredictable(rank < first.count_ones(), (first, at, rank), later);
@@ -187,8 +188,8 @@ impl Page {
     /// Returns that place, in words.
     #[inline(always)]
     pub(super) fn prefetch(&self, bucket: u8, packing: Packing) -> usize {
-        let (group, rank) =
-            (usize::from(bucket) / GROUP_BUCKETS, usize::from(bucket) % GROUP_BUCKETS);
+        let group = usize::from(bucket) / GROUP_BUCKETS;
+        let rank = usize::from(bucket) % GROUP_BUCKETS;
         let first = self.entries_before(group)
             + usize::from(self.group_entries[group]) * rank / GROUP_BUCKETS;
         let word = unary_words(self.len()) + first * packing.width() / 64;
@@ -208,8 +209,8 @@ impl Page {
 
     #[inline(always)]
     pub(super) fn run(&self, kernel: impl Kernel, bucket: u8) -> Run {
-        let (group, rank) =
-            (usize::from(bucket) / GROUP_BUCKETS, usize::from(bucket) % GROUP_BUCKETS);
+        let group = usize::from(bucket) / GROUP_BUCKETS;
+        let rank = usize::from(bucket) % GROUP_BUCKETS;
         let group_start = group * GROUP_BUCKETS + self.entries_before(group);
         let zero = self.select_zero(kernel, group_start, rank as u32);
         let mut len = 0;
@@ -226,7 +227,9 @@ impl Page {
     #[inline(always)]
     pub(super) fn holds(&self, run: Run, query: u64, packing: Packing) -> bool {
         let mut at = 64 * unary_words(self.len()) + run.first * packing.width();
-        let (mut left, mut found, step) = (run.len * packing.width(), 0, packing.bits.into());
+        let mut left = run.len * packing.width();
+        let mut found = 0;
+        let step = packing.bits.into();
         loop {
             found |= packing.matches(self.bits_from(at), query) & ((1 << left.min(step)) - 1);
             if left <= step {
@@ -252,7 +255,8 @@ impl Page {
     #[inline(always)]
     pub(super) fn insert(&mut self, kernel: impl Kernel, run: Run, entry: u64, packing: Packing) {
         let len = self.len();
-        let (unary_len, needed) = (unary_words(len + 1), used_words(len + 1, packing));
+        let unary_len = unary_words(len + 1);
+        let needed = used_words(len + 1, packing);
         if needed > self.words.len() || unary_len > unary_words(len) {
             self.make_room(packing);
         }
@@ -272,7 +276,8 @@ impl Page {
     #[cold]
     fn make_room(&mut self, packing: Packing) {
         let len = self.len();
-        let (unary_len, used) = (unary_words(len), used_words(len, packing));
+        let unary_len = unary_words(len);
+        let used = used_words(len, packing);
         if self.growth(packing) > 0 {
             let mut words = room_for(used_words(len + 1, packing));
             words[..used].copy_from_slice(&self.words[..used]);
@@ -287,7 +292,8 @@ impl Page {
     /// Visits each bucket and entry in order.
     #[inline(always)]
     fn for_each(&self, packing: Packing, mut visit: impl FnMut(usize, u64)) {
-        let (unary_len, mut index) = (unary_words(self.len()), 0);
+        let unary_len = unary_words(self.len());
+        let mut index = 0;
         for (word, mut ones) in self.words[..unary_len].iter().copied().enumerate() {
             while ones != 0 {
                 let bucket = 64 * word + ones.trailing_zeros() as usize - index - 1;
@@ -302,7 +308,8 @@ impl Page {
     /// remainder to its bucket's number, and a void entry goes to both buckets.
     #[inline(always)]
     pub(super) fn split(&self, packing: Packing) -> [Self; 2] {
-        let (mut entries, void) = (Vec::with_capacity(self.len() + 16), packing.void());
+        let mut entries = Vec::with_capacity(self.len() + 16);
+        let void = packing.void();
         self.for_each(packing, |bucket, entry| match entry & (void - 1) {
             0 => entries.extend([0, 1].map(|bit| ((2 * bucket + bit) as u8, void))),
             rest => entries.push(((2 * bucket + usize::from(entry >= void)) as u8, rest << 1)),
@@ -319,7 +326,8 @@ impl Page {
 
     /// Undoes a split. An entry that is then too long came after the split, and is left out.
     pub(super) fn joined(halves: [&Self; 2], packing: Packing) -> Self {
-        let (mut entries, void) = (Vec::<(u8, u64)>::new(), packing.void());
+        let mut entries = Vec::<(u8, u64)>::new();
+        let void = packing.void();
         for (half, page) in halves.into_iter().enumerate() {
             // Where the last void entry of an even bucket went, until its twin comes.
             let mut twin: Option<(usize, usize)> = None;
@@ -358,7 +366,8 @@ impl Page {
         for (word, &bytes) in page.words.iter_mut().zip(stored.as_chunks().0) {
             *word = u64::from_le_bytes(bytes);
         }
-        let (unary_len, unary_end) = (unary_words(len), BUCKETS + len);
+        let unary_len = unary_words(len);
+        let unary_end = BUCKETS + len;
         let is_sound = count_ones(&stored[..8 * unary_len]) == len as u64
             && page.words[0] & 1 == 0
             && page.words[unary_len - 1] >> (unary_end % 64) == 0

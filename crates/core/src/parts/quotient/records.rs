@@ -33,7 +33,8 @@ fn run_from<'a>(
     page_at: impl Fn(u64) -> Option<(u32, &'a Page)>,
 ) -> Option<RecordRun<'static>> {
     let start = position - position % span(page_at(position)?.0);
-    let (mut end, mut data) = (start, Vec::new());
+    let mut end = start;
+    let mut data = Vec::new();
     while data.len() < bytes_max
         && let Some((depth, page)) = page_at(end)
     {
@@ -114,14 +115,18 @@ impl Arrival {
         run: &RecordRun<'_>,
         pieces: &mut Vec<(u32, Page)>,
     ) -> Result<Vec<Page>> {
-        let (depths, packing) = (Depths::of(self.page_count), Packing::new(self.shape.width));
-        let (mut data, mut end, mut whole) = (Packed(&run.data), run.start, Vec::new());
+        let depths = Depths::of(self.page_count);
+        let packing = Packing::new(self.shape.width);
+        let mut data = Packed(&run.data);
+        let mut end = run.start;
+        let mut whole = Vec::new();
         while !data.0.is_empty() {
-            let (start, mut depth) = (end, data.unsigned::<1>()? as u32);
+            let start = end;
+            let mut depth = data.unsigned::<1>()? as u32;
             let wanted = depths.at(hash_at(start));
             let fits = start < POSITIONS
                 && (wanted..=POSITION_BITS).contains(&depth)
-                && start % span(depth) == 0
+                && start.is_multiple_of(span(depth))
                 && (start >= self.position || start + span(depth) <= self.position);
             verify(fits, "a page is out of place")?;
             let mut page = Page::read(kernel, &mut data, packing)?;
@@ -140,7 +145,8 @@ impl Arrival {
     }
 
     fn finish(&mut self) -> Table {
-        let (mut pages, depths) = (std::mem::take(&mut self.pages), Depths::of(self.page_count));
+        let mut pages = std::mem::take(&mut self.pages);
+        let depths = Depths::of(self.page_count);
         let mut in_order = std::mem::take(&mut pages.directory);
         let by_index =
             (0..in_order.len()).map(|index| std::mem::take(&mut in_order[depths.rank(index)]));

@@ -63,7 +63,8 @@ impl Shape {
         let pages = entries as f64 / f64::from(self.page_entries) + 1.0;
         let doublings = (pages as u64).ilog2();
         let at_last_doubling = (1_u64 << doublings) as f64;
-        let (split, nearly_one) = (pages / at_last_doubling - 1.0, 1.0 - 1.0 / at_last_doubling);
+        let split = pages / at_last_doubling - 1.0;
+        let nearly_one = 1.0 - 1.0 / at_last_doubling;
         // An entry in a page that has been split is a bit longer, and so counts for half.
         let since = split - nearly_one * split * split / 4.0;
         (0.5 * nearly_one + 0.75 * f64::from(doublings) + since) * self.first_page_rate()
@@ -77,8 +78,8 @@ mod tests {
     /// Adds up each page's worth of entries by the length of their prefixes.
     fn summed_rate(shape: Shape, pages: u64) -> f64 {
         let levels = (0..=pages.ilog2()).map(|level| {
-            let (size, steps) =
-                ((1_u64 << level) as f64, (1 << level).min(pages + 1 - (1 << level)));
+            let size = (1_u64 << level) as f64;
+            let steps = (1 << level).min(pages + 1 - (1 << level));
             let mean_split = (steps - 1) as f64 / 2.0 / size;
             steps as f64 * (1.0 - mean_split / 2.0) / size
         });

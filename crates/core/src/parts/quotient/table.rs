@@ -57,7 +57,8 @@ pub(crate) struct Table {
 
 impl Table {
     pub(crate) fn empty(shape: Shape) -> Self {
-        let (page, mut pages) = (Page::of(&[], Packing::new(shape.width)), Pages::default());
+        let page = Page::of(&[], Packing::new(shape.width));
+        let mut pages = Pages::default();
         pages.count(&page);
         pages.directory.push(page);
         Self::of(shape, pages, 0)
@@ -66,8 +67,8 @@ impl Table {
     /// There is at least one page.
     pub(crate) fn of(shape: Shape, pages: Pages, items: u64) -> Self {
         let count = pages.directory.len() as u64;
-        let (packing, split_at) =
-            (Packing::new(shape.width), count * u64::from(shape.page_entries));
+        let packing = Packing::new(shape.width);
+        let split_at = count * u64::from(shape.page_entries);
         Self { shape, packing, depths: Depths::of(count), pages, items, split_at }
     }
 
@@ -138,7 +139,8 @@ impl Table {
         if page.is_crowded_at(bucket) {
             return self.add_crowded(hash, other_bytes(), budget).map(|()| true);
         }
-        let (growth, splits) = (page.growth(self.packing), self.pages.entries + 1 >= self.split_at);
+        let growth = page.growth(self.packing);
+        let splits = self.pages.entries + 1 >= self.split_at;
         if growth > 0 || splits {
             self.admit(other_bytes(), growth, splits, budget)?;
         }
@@ -166,7 +168,8 @@ impl Table {
     /// Asks for an add and its split together, since a replica will do both or neither.
     #[cold]
     fn admit(&self, others: u64, growth: u64, splits: bool, budget: &dyn Budget) -> Result<()> {
-        let (count, mut more) = (self.pages.directory.len() as u64, growth);
+        let count = self.pages.directory.len() as u64;
+        let mut more = growth;
         if splits {
             if self.pages.entries >= ITEMS_MAX || count == 1 << DOUBLINGS_MAX {
                 return Err(Error::CannotGrow);
@@ -180,7 +183,8 @@ impl Table {
 
     #[inline(never)]
     fn split(&mut self) {
-        let (index, pages) = (self.depths.index_of_next_split(), &mut self.pages);
+        let index = self.depths.index_of_next_split();
+        let pages = &mut self.pages;
         let [first, second] = with_kernel!(|_kernel| pages.directory[index].split(self.packing));
         pages.count(&first);
         pages.count(&second);

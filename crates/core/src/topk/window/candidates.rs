@@ -125,8 +125,8 @@ impl Candidates {
     /// that one is returned.
     #[inline(always)]
     pub(super) fn rank(&mut self, member: usize, count: u32) -> Option<usize> {
-        let (place, entry) =
-            (self.members[member].place as usize, Place { count, member: member as u32 });
+        let place = self.members[member].place as usize;
+        let entry = Place { count, member: member as u32 };
         let least = self.places[0];
         if place < self.k || count <= least.count {
             self.sift(place, entry);
@@ -152,7 +152,8 @@ impl Candidates {
     #[inline(always)]
     fn sift(&mut self, place: usize, entry: Place) {
         let root = if place < self.k { 0 } else { self.k };
-        let (mut at, end) = (place, self.places.len().min(root + self.k));
+        let mut at = place;
+        let end = self.places.len().min(root + self.k);
         while at > root && self.places[root + (at - root - 1) / 2].count > entry.count {
             let parent = root + (at - root - 1) / 2;
             self.settle(at, self.places[parent]);

@@ -24,11 +24,13 @@ impl Form for Windowed {
     const TYPE_NAME: &'static CStr = c"rbloom-TK";
 
     fn load(version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
-        let (clock, spec) = (source.clock(version)?, Spec::load(source)?);
+        let clock = source.clock(version)?;
+        let spec = Spec::load(source)?;
         let mut topk = Self::new(&spec, clock, budget)?;
         topk.keeper.generator.0 = source.unsigned()?;
-        let (steps_left, members, pass) =
-            (source.unsigned()?, source.unsigned()?, 2 * u64::from(spec.k));
+        let steps_left = source.unsigned()?;
+        let members = source.unsigned()?;
+        let pass = 2 * u64::from(spec.k);
         verify(members <= pass && steps_left < 3 * pass, "there are too many items")?;
         topk.steps_left = steps_left as usize;
         let mut places: Bytes = zeroed(8 * members)?;

@@ -70,7 +70,8 @@ pub(super) fn sum(counts: &[u32]) -> u32 {
 
 impl Windowed {
     pub(super) fn new(spec: &Spec, clock: SliceClock, budget: &dyn Budget) -> Result<Self> {
-        let (window, members) = (clock.window, 2 * u64::from(spec.k));
+        let window = clock.window;
+        let members = 2 * u64::from(spec.k);
         let beside_grid = Totals::bytes_for(1, window)
             + Sliced::<4>::bytes_for(members, window)
             + u64::from(spec.k) * BYTES_PER_K;
@@ -163,9 +164,11 @@ impl Windowed {
         located: &Located<'_>,
         count: u32,
     ) -> Option<usize> {
-        let (tick, threshold) = (self.clock.tick, self.candidates.threshold());
+        let tick = self.clock.tick;
+        let threshold = self.candidates.threshold();
         // Most items fall short. Four slices, the usual number, show that in one vector.
-        let (mut best, mut rest) = ([0; 4], u64::from(count));
+        let mut best = [0; 4];
+        let mut rest = u64::from(count);
         self.keeper.grid.each_cell(
             kernel,
             located.item,
@@ -324,7 +327,8 @@ impl Windowed {
         now_ms: u64,
         mut each: impl FnMut(u32),
     ) {
-        let (tick, mut counts) = (self.clock.at(now_ms).tick, [0; RING_MAX]);
+        let tick = self.clock.at(now_ms).tick;
+        let mut counts = [0; RING_MAX];
         let counts = &mut counts[..self.clock.window.ring_len()];
         for_each_prefetched!(items, |kernel, item| self.locate(kernel, item), |located| {
             each(match self.candidates.find(located.item, located.fingerprint) {
