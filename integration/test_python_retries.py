@@ -116,7 +116,7 @@ def test_the_default_client_and_a_stall_longer_than_its_timeout(start):
         assert seen.add_many(ITEMS) == [True] * 3
     waking.join()
     assert seen.contains_many(ITEMS) == [True] * 3
-    assert server.info("commandstats")["cmdstat_BF.BULKADD"].startswith("calls=1,")
+    assert b"cmdstat_bf.bulkadd:calls=1," in server("INFO", "commandstats").lower()
 
 
 @pytest.mark.parametrize("text", ["loading:lock", '"replacing"', "BF.RESERVE", '"generation":1}'])
@@ -181,10 +181,10 @@ def test_writes_follow_a_failover_in_a_cluster(start, kind):
 
 
 @full_only
-@pytest.mark.skipif(redis.__version__ == "6.0.0", reason="this is that run")
-def test_with_the_oldest_redis_py(tmp_path):
-    install = ["install", "--quiet", "--no-deps", "--target", tmp_path, "redis==6.0.0"]
+@pytest.mark.parametrize("version", ["6.0.0", "7.0.0", "8.0.0"])
+def test_with_an_older_redis_py(tmp_path, version):
+    install = ["install", "--quiet", "--no-deps", "--target", tmp_path, f"redis=={version}"]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
-    tests = [__file__, ROOT / "integration/test_python.py"]
+    tests = [__file__, ROOT / "integration/test_python.py", "-k", "not older_redis_py"]
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     subprocess.run([sys.executable, "-m", "pytest", "-q", *tests], env=environment, check=True)

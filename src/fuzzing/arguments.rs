@@ -137,7 +137,7 @@ fn header(value: &impl Stored) -> Vec<u8> {
     value.dump().unwrap().header().to_vec()
 }
 
-/// `RESERVE key` and the words that were propagated.
+/// `RESERVE key` and the words that were replicated.
 fn replayed(replication_args: &[String]) -> Vec<&[u8]> {
     ["RESERVE", "key"]
         .into_iter()

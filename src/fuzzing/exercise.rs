@@ -1,4 +1,4 @@
-//! Uses a value in every way, and checks what must hold even for one that was altered.
+//! Uses a value in every way, and checks what must hold even for a corrupt one.
 
 use std::iter::once;
 

@@ -1,10 +1,10 @@
-//! Mends the checksums in RDB fields, as the core's `storage/in_memory.rs` lays them out.
+//! Repairs the checksums in RDB fields, as the core's `storage/in_memory.rs` lays them out.
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::storage::is_native_header;
 
-/// The fields, with the checksum mended if the first is a native header.
+/// The fields, with the checksum repaired if the first field is a native header.
 pub(super) fn with_sound_header(fields: &[u8]) -> Vec<u8> {
     let mut fields = fields.to_vec();
     if let Some((len, rest)) = fields.split_first_chunk_mut()
@@ -16,7 +16,7 @@ pub(super) fn with_sound_header(fields: &[u8]) -> Vec<u8> {
     fields
 }
 
-/// Mends the checksum at the end, as an attacker would, so that the checks behind it are reached.
+/// Repairs the checksum at the end, so that corrupt input reaches the checks behind it.
 pub(super) fn reseal(frame: &mut [u8]) {
     if let Some((content, checksum)) = frame.split_last_chunk_mut() {
         *checksum = xxh3_64(content).to_le_bytes();

@@ -1,4 +1,4 @@
-//! The ways in for stored data. Each says whether the input was accepted.
+//! The loaders of stored data. Each says whether its input was accepted.
 
 use rustbloom_core::exhaustive::FilterMut;
 

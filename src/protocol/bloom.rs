@@ -20,13 +20,13 @@ const CLOCK_SKEW_MAX_MS: u64 = 60_000;
 /// What a command says about the time of its adds.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Timing {
-    /// `AT`, by which the primary's clock reaches its replicas.
+    /// The value of `AT`. A primary sends it to give replicas the time of its own clock.
     pub(crate) at_ms: Option<u64>,
     pub(crate) no_refresh: bool,
 }
 
 impl Timing {
-    /// Is `AT` further ahead of the server's clock than two clocks that mean to agree can be?
+    /// Is `AT` further ahead of the server's clock than ordinary clock skew explains?
     pub(crate) fn is_far_ahead(self, wall_ms: u64) -> bool {
         self.at_ms.is_some_and(|at_ms| at_ms > wall_ms + CLOCK_SKEW_MAX_MS)
     }
@@ -36,8 +36,8 @@ impl Timing {
         match self.at_ms {
             None => window_ms,
             Some(at_ms) if self.is_far_ahead(wall_ms) => at_ms.max(window_ms),
-            // The add is as old to the window as it is to the server. A client's clock that is a
-            // little fast must not expire the other items early, so the add is then taken to be new.
+            // Keeps the add's age, even if the window runs ahead of the server. An `AT` that is
+            // slightly in the future counts as now, so that it expires no other item early.
             Some(at_ms) => window_ms - wall_ms.saturating_sub(at_ms),
         }
     }
@@ -59,7 +59,7 @@ impl Timing {
         .into())
     }
 
-    /// Says whether the option was one of these.
+    /// Parses `AT` or `NOREFRESH`, and says whether the option was one of the two.
     pub(super) fn take<W: Argument>(
         &mut self,
         option: &W,
@@ -91,7 +91,7 @@ pub(crate) fn timing_args(time: AddTime) -> Vec<String> {
     words
 }
 
-/// The words between `BF.INSERT key` and the items that repeat an add to a windowed filter.
+/// The words between `BF.INSERT key` and the items, for replicating an add to a windowed filter.
 pub(crate) fn windowed_insert_args(time: AddTime) -> Vec<String> {
     [timing_args(time), to_args([&"NOCREATE", &"LAYOUT", &"native1", &"ITEMS"])].concat()
 }
@@ -117,13 +117,14 @@ pub(super) fn defaults_for(layout: LayoutName, context: &Context) -> Spec {
         BloomLayout::Valkey { ratio: settings.bloom_ratio.value, seed }
     });
     let (rate, capacity, expansion) = match layout {
-        // RedisBloom's log means what its own settings make of it.
+        // RedisBloom replicates commands as they were typed, so only its own settings may supply
+        // the defaults.
         BloomLayout::RedisBloom if context.is_repeated() => {
             (settings.bf_error_rate, settings.bf_initial_size, settings.bf_expansion)
         }
         _ => settings.bloom_defaults(),
     };
-    // A setting may reach further than this layout does, and must not make every add fail.
+    // A setting may exceed this layout's range. Without these bounds every add would fail.
     let capacity = capacity.min(layout.capacity_max());
     let expansion = expansion.min(layout.expansion_max());
     let rate = rate.max(layout.default_rate_min());
@@ -195,7 +196,7 @@ pub(crate) fn insert(
     Ok((Insert::new(if_missing, words.len(), items)?, timing))
 }
 
-/// Also gives how many words follow `ITEMS`, if it is there.
+/// Returns the number of words after `ITEMS` too, if the command has that keyword.
 fn insert_options(
     options: &[impl Argument],
     Dialect { layout, lenient }: Dialect,
@@ -231,7 +232,7 @@ fn insert_options(
     Ok((if may_create { IfMissing::Create(new) } else { IfMissing::Refuse }, timing, items))
 }
 
-/// An option that both commands take alike.
+/// Parses an option that `BF.RESERVE` and `BF.INSERT` share.
 pub(super) fn shared_option<W: Argument>(
     new: &mut Creation<Spec>,
     option: &W,
@@ -241,7 +242,7 @@ pub(super) fn shared_option<W: Argument>(
     if option.is("NONSCALING") {
         new.spec.non_scaling = true;
     } else if option.is("LAYOUT") {
-        // The dialect has taken the layout already; this only checks the name.
+        // `Context::dialect` has read the layout already. This only checks the name.
         let _: LayoutName = layout(value()?)?;
     } else if option.is("SEED") {
         new.spec.seed = seed(value()?)?;
@@ -261,7 +262,8 @@ fn is_rate(rate: f64) -> bool {
     rate > 0.0 && rate < 1.0
 }
 
-/// The keyword that RedisBloom's `BF.INSERT` takes a word for.
+/// The keyword that RedisBloom's `BF.INSERT` would read this word as. It compares only the first
+/// letters.
 fn abbreviated(word: &impl Argument) -> &'static str {
     match letter(word, 0) {
         Some(b'I') => "ITEMS",

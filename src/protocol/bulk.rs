@@ -10,11 +10,12 @@ pub(crate) struct Blob<'a> {
     bytes: &'a [u8],
     /// `None` for lines.
     width: Option<usize>,
-    /// The length of the reply. It counts empty lines, which are no items.
+    /// The length of the reply. Empty lines get an answer too, although they are not items.
     pub(crate) answers: usize,
 }
 
-/// By its byte order mark, or by two characters that each have a zero byte on the same side.
+/// Detects UTF-16 by its byte order mark, or by two characters that each have a zero byte on the
+/// same side.
 fn is_utf16(bytes: &[u8]) -> bool {
     matches!(
         bytes,
@@ -70,7 +71,7 @@ impl<'a> Blob<'a> {
         Ok(Self { bytes, width: None, answers })
     }
 
-    /// One for each answer.
+    /// The blob's lines or fixed-width pieces, one for each answer.
     fn pieces(&self) -> Pieces<'a> {
         let text = self.bytes.strip_prefix(UTF8_BOM).filter(|_| self.width.is_none());
         Pieces { rest: text.unwrap_or(self.bytes), width: self.width }
@@ -98,7 +99,7 @@ impl<'a> Blob<'a> {
             .collect()
     }
 
-    /// The words that give the first `items` items again.
+    /// The form and the part of the blob that replicate its first `items` items.
     pub(crate) fn replication_args(&self, items: usize) -> (Vec<String>, &'a [u8]) {
         let mut taken = Items(self.pieces());
         taken.by_ref().take(items).for_each(drop);
@@ -109,7 +110,7 @@ impl<'a> Blob<'a> {
     }
 }
 
-/// By hand, because `filter` is not inlined into a kernel.
+/// Skips empty lines by hand, because `Iterator::filter` is not inlined into a SIMD kernel.
 struct Items<'a>(Pieces<'a>);
 
 impl<'a> Iterator for Items<'a> {

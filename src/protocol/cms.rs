@@ -29,7 +29,7 @@ pub(crate) fn by_probability<W: Argument>(error: &W, probability: &W) -> Outcome
     checked(dimensions_for(error, probability).ok_or(BAD_SIZES)?)
 }
 
-/// May a client use what RedisBloom 8.12 brought? Not where 8.8 may have to follow.
+/// May a client use the features that are new in RedisBloom 8.12? Not if a replica may run 8.8.
 pub(crate) fn allows_8_12(context: &Context) -> bool {
     context.replayed || !context.insists_on_redisbloom()
 }
@@ -72,8 +72,8 @@ pub(crate) fn increments<W: Argument>(
     Ok(parsed)
 }
 
-/// `numkeys source... [WEIGHTS weight...]`. Gives one weight for each source. A bad weight is only
-/// an error when its source's turn comes.
+/// Parses `numkeys source... [WEIGHTS weight...]` into one weight for each source. As in
+/// RedisBloom, a bad weight is reported only after the sources before it have been checked.
 pub(crate) fn merge_weights(words: &[impl Argument]) -> Outcome<Vec<Outcome<i64>>> {
     let [count, rest @ ..] = words else { return Err(ErrorReply::Arity) };
     count.integer().ok_or("CMS: invalid numkeys")?;

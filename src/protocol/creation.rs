@@ -14,13 +14,14 @@ pub(crate) struct Context {
     pub(crate) layout: LayoutName,
     /// The command comes from the primary or the AOF.
     pub(crate) replayed: bool,
-    /// The command will be replayed as it was typed, in a script, and must mean the same then.
+    /// The command is in a script that replicas will run whole, so it must mean the same on every
+    /// server.
     pub(crate) in_verbatim_script: bool,
 }
 
 impl Context {
-    /// The layout of a creation that names none. We always name ours when we propagate, so in a
-    /// replay it came from RedisBloom.
+    /// The layout of a creation that names none. rustbloom names the layout in every creation that
+    /// it replicates, so a replayed creation without one came from RedisBloom.
     pub(crate) fn default_layout(&self) -> LayoutName {
         if self.is_repeated() { LayoutName::RedisBloom } else { self.layout }
     }
@@ -48,7 +49,8 @@ impl Context {
 
     /// The words before `ITEMS`, if there is one.
     pub(super) fn before_items<'a, W: Argument>(&self, options: &'a [W]) -> &'a [W] {
-        // RedisBloom takes any word that begins with its letter. One of 32 bytes is valkey-bloom's seed.
+        // RedisBloom reads any word that begins with `I` as `ITEMS`. A word of 32 bytes is
+        // valkey-bloom's seed instead.
         let ends = |word: &W| {
             word.is("ITEMS")
                 || (self.replayed && letter(word, 0) == Some(b'I') && word.as_ref().len() != 32)
@@ -66,7 +68,8 @@ impl Context {
         }
         let mut named = options.windows(2).filter(|pair| pair[0].is("LAYOUT"));
         Ok(match named.next_back().and_then(|pair| layout(&pair[1]).ok()) {
-            // A script that travels whole must mean the same in every release that replays it.
+            // A script that is replicated whole must mean the same in every release that replays
+            // it.
             Some(LayoutName::Native) if self.is_repeated() => {
                 Dialect { layout: LayoutName::Native1, lenient: false }
             }
@@ -79,12 +82,12 @@ impl Context {
 #[derive(Clone, Copy)]
 pub(super) struct Dialect {
     pub(super) layout: LayoutName,
-    /// RedisBloom logs commands as they were typed, and accepts much that we refuse from a
-    /// client. Refusing it in a replay would silently drop data.
+    /// Accept what RedisBloom accepts. It replicates commands as they were typed, including many
+    /// that we refuse from a client, and refusing those in a replay would silently drop data.
     pub(super) lenient: bool,
 }
 
-/// A new filter and its key.
+/// The parameters of a new filter, and the expiry of its key.
 pub(crate) struct Creation<Spec> {
     pub(crate) spec: Spec,
     pub(crate) expires_in_ms: Option<i64>,
@@ -116,7 +119,7 @@ pub(crate) struct Insert<Spec> {
 }
 
 impl<Spec> Insert<Spec> {
-    /// `items` is what follows the options, and is `None` if `ITEMS` is missing.
+    /// `items` is the number of words after `ITEMS`, or `None` if that keyword is missing.
     pub(super) fn new(
         if_missing: IfMissing<Spec>,
         words: usize,
@@ -132,7 +135,7 @@ pub(super) fn layout(word: &impl Argument) -> Outcome<LayoutName> {
         .ok_or_else(|| format!("ERR bad layout: use {}", LayoutName::choices()).into())
 }
 
-/// The value of `EX`. Its bound leaves room to add the time of day.
+/// Parses the value of `EX`. Its bound leaves room to add the current time.
 pub(super) fn expiry_ms(seconds: &impl Argument) -> Outcome<i64> {
     Ok(1000 * seconds.within(1..=i64::MAX / 2000).ok_or("ERR invalid expire time")?)
 }
@@ -149,7 +152,7 @@ pub(super) fn seed(word: &impl Argument) -> Outcome<u64> {
     word.within(0..=u64::MAX).ok_or_else(|| "ERR bad seed: use an integer from 0".into())
 }
 
-/// For an option that a layout's bytes have no room for.
+/// The error for an option that a layout's format cannot store.
 pub(super) fn cannot_honour(layout: &str, option: &str) -> ErrorReply {
     format!("ERR the {layout} layout cannot honour {option}").into()
 }

@@ -99,7 +99,7 @@ pub(crate) fn bulk_options(words: &[impl Argument], context: &Context) -> Outcom
     }
 }
 
-/// Also gives how many words follow `ITEMS`, if it is there.
+/// Returns the number of words after `ITEMS` too, if the command has that keyword.
 fn insert_options(
     options: &[impl Argument],
     Dialect { layout, lenient }: Dialect,
@@ -156,7 +156,8 @@ fn capacity_for(
     lenient: bool,
 ) -> Outcome<u64> {
     word.integer().ok_or(BAD_CAPACITY)?;
-    // In a replay the bucket size may be this server's own, which is no reason to drop data.
+    // In a replay the bucket size may come from this server's settings. A capacity that is too
+    // small for that size is no reason to drop data.
     let least = if lenient { 1 } else { 2 * u64::from(spec.settings.bucket_size) };
     let most = spec.layout.capacity_max();
     let refusal = || format!("Capacity must be in the range [{least_named}, {most}]").into();

@@ -19,7 +19,7 @@ pub(crate) use crate::storage::LayoutName;
 pub(crate) use creation::{Context, Creation, IfMissing, Insert};
 pub(crate) use panic::contain_panic;
 
-/// One argument of a command. What counts as a number is for the server to say.
+/// One argument of a command. The server's own parser decides what counts as a number.
 pub(crate) trait Argument: AsRef<[u8]> {
     fn integer(&self) -> Option<i64>;
     fn number(&self) -> Option<f64>;
@@ -76,7 +76,7 @@ impl From<Error> for ErrorReply {
     }
 }
 
-/// RedisBloom's `text` for a failure, unless it comes from a limit that only we have.
+/// Answers a failure with RedisBloom's `text`, unless the cause is a limit that only rustbloom has.
 pub(crate) fn redisbloom_error(error: Error, text: &'static str) -> ErrorReply {
     match error {
         Error::OverLimit { .. } | Error::Invalid(_) | Error::Mismatch(_) => error.into(),
@@ -91,17 +91,18 @@ pub(crate) fn counted_sources<W: Argument>(words: &[W]) -> Outcome<(usize, &[W])
     Ok((count, rest.get(count..).ok_or(ErrorReply::Arity)?))
 }
 
-/// Where `keyword` first stands. RedisBloom looks for options among all words, the key included.
+/// The index of the first `keyword`. RedisBloom looks for options among all words, the key
+/// included.
 fn position_of(words: &[impl Argument], keyword: &str) -> Option<usize> {
     words.iter().position(|word| word.is(keyword))
 }
 
-/// A word's letter at `index`, in upper case, by which RedisBloom tells keywords apart.
+/// A word's letter at `index`, in upper case. RedisBloom tells keywords apart by single letters.
 fn letter(word: &impl Argument, index: usize) -> Option<u8> {
     word.as_ref().get(index).map(u8::to_ascii_uppercase)
 }
 
-/// The words of a command that we propagate.
+/// The words of a command that we replicate.
 pub(crate) fn to_args<const N: usize>(words: [&dyn ToString; N]) -> Vec<String> {
     words.iter().map(|word| word.to_string()).collect()
 }

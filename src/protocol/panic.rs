@@ -7,8 +7,9 @@ use super::Outcome;
 
 const INTERNAL_ERROR: &str = "ERR internal error in rustbloom; see the server's output";
 
-/// Runs a handler. A panic becomes an error reply, unless the handler has set `committed`: a
-/// half-changed value would part from its replicas, and half an array would hang the client.
+/// Runs a handler. A panic becomes an error reply, unless the handler has set `committed`. Then the
+/// process aborts, because a half-changed value would differ from its replicas, and half an array
+/// reply would hang the client.
 #[inline]
 pub(crate) fn contain_panic(committed: &Cell<bool>, handler: impl FnOnce() -> Outcome) -> Outcome {
     match catch_unwind(AssertUnwindSafe(handler)) {
@@ -31,7 +32,7 @@ mod tests {
         assert_eq!(contain_panic(&Cell::new(false), || panic!()), Err(INTERNAL_ERROR.into()));
     }
 
-    /// Runs itself again, in a process that may die.
+    /// The test runs itself again in a child process, which is expected to abort.
     #[test]
     fn after_a_commit_it_aborts() {
         if std::env::var_os("MAY_ABORT").is_some() {
@@ -41,7 +42,7 @@ mod tests {
                 panic!()
             }));
         }
-        // Under an emulator, that has to start it.
+        // Under an emulator, the emulator has to start the child.
         let runner = std::env::var_os("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER");
         let mut words = runner.into_iter().chain([std::env::current_exe().unwrap().into()]);
         let mut child = std::process::Command::new(words.next().unwrap());

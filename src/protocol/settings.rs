@@ -10,7 +10,7 @@ use crate::storage::LayoutName;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum HugePages {
     No,
-    /// Once they are resident.
+    /// Once their memory is resident.
     Auto,
     /// From their allocation on.
     Yes,
@@ -31,7 +31,7 @@ pub(crate) struct Settings {
     pub(crate) cf_initial_size: u64,
     pub(crate) cf_bucket_size: u8,
     pub(crate) cf_max_iterations: u16,
-    /// Unset, it depends on the layout.
+    /// While this is unset, the expansion depends on the layout.
     pub(crate) cf_expansion: Option<u16>,
     pub(crate) cf_max_expansions: usize,
     pub(crate) bloom_capacity: u64,
@@ -47,7 +47,7 @@ pub(crate) struct Settings {
 #[derive(Clone, Copy)]
 pub(crate) struct Share {
     pub(crate) value: f64,
-    /// Padded with zeros, and empty if it was too long.
+    /// The text as typed, padded with zeros. Empty if the text was too long.
     typed: [u8; 24],
 }
 
@@ -100,8 +100,8 @@ impl Settings {
         bloom_defrag: true,
     };
 
-    /// The rate, capacity and expansion of a new Bloom filter. Both peers have the same defaults, and
-    /// a setting of valkey-bloom's counts where it differs from them.
+    /// The rate, capacity and expansion of a new Bloom filter. RedisBloom and valkey-bloom have the
+    /// same defaults. Each of valkey-bloom's settings wins once it differs from that default.
     pub(crate) fn bloom_defaults(&self) -> (f64, u64, u32) {
         fn either<T: PartialEq>(valkeys: T, redisblooms: T, default: T) -> T {
             if valkeys == default { redisblooms } else { valkeys }
@@ -120,12 +120,13 @@ impl Settings {
         })
     }
 
-    /// Under `auto` this stays the native default, or `CONFIG REWRITE` would write down a change.
+    /// The value that `CONFIG GET` shows. Under `auto` it stays the native default, or `CONFIG
+    /// REWRITE` would write the change into the file.
     pub(crate) fn cf_expansion_shown(&self) -> u16 {
         self.cf_expansion_for(self.layout.unwrap_or(LayoutName::Native))
     }
 
-    /// The rule that spans settings.
+    /// Checks the one rule that involves two settings.
     pub(crate) fn check(&self) -> Result<(), String> {
         if self.cf_initial_size < 2 * u64::from(self.cf_bucket_size) {
             return Err("`cf-initial-size` must be at least twice `cf-bucket-size`".into());
@@ -167,12 +168,12 @@ pub(crate) struct Setting {
 }
 
 impl Setting {
-    /// RedisBloom has it too, and on Redis 8 without the module's prefix.
+    /// Does RedisBloom have this setting too? Redis 8 then lists it without the module's prefix.
     pub(crate) fn is_redisblooms(&self) -> bool {
         self.name.starts_with("bf-") || self.name.starts_with("cf-")
     }
 
-    /// The commands are registered by it, so it cannot change afterwards.
+    /// This setting decides which commands are registered, so it cannot change afterwards.
     pub(crate) fn is_fixed_at_load(&self) -> bool {
         self.name == "replies"
     }

@@ -14,8 +14,8 @@ pub(crate) struct Options {
     pub(crate) expires_in_ms: Option<i64>,
 }
 
-/// Splits the words after the key into sizes, of one of these lengths, and options with their values.
-/// Anything else has the wrong number of words, as it has for RedisBloom.
+/// Splits the words after the key into sizes and options. `lengths` lists how many sizes there may
+/// be. Any other shape is an arity error, as in RedisBloom.
 pub(crate) fn split<'a, W: Argument>(
     words: &'a [W],
     lengths: &[usize],
@@ -76,7 +76,7 @@ pub(crate) fn window_args(window: Option<Window>) -> Vec<String> {
     window.map(words).unwrap_or_default()
 }
 
-/// The time of an `ADVANCE`. `now_ms` is `None` in a replay, which takes any.
+/// Parses the time of an `ADVANCE`. `now_ms` is `None` in a replay, which accepts any time.
 pub(crate) fn time(word: &impl Argument, now_ms: Option<u64>) -> Outcome<u64> {
     let at_ms = creation::time_ms(word)?;
     if now_ms.is_some_and(|now_ms| at_ms.saturating_sub(now_ms) >= CENTURY_MS) {

@@ -24,7 +24,8 @@ pub(crate) fn create(words: &[impl Argument]) -> Outcome<u64> {
     }
 }
 
-/// Numbers that are called `name` when they do not parse, and break `rule` unless they are `valid`.
+/// Parses numbers. `name` is for the error about a word that is not a number, and `rule` is the
+/// error for a number that is not `valid`.
 pub(crate) fn numbers(
     words: &[impl Argument],
     name: &str,
@@ -65,8 +66,8 @@ pub(crate) struct Merge {
     pub(crate) overrides: bool,
 }
 
-/// `numkeys source... [COMPRESSION n] [OVERRIDE]`. RedisBloom passes over other words beside
-/// these, so a replay must too.
+/// Parses `numkeys source... [COMPRESSION n] [OVERRIDE]`. RedisBloom ignores unknown words here, so
+/// a replay must too.
 pub(crate) fn merge(words: &[impl Argument], replayed: bool) -> Outcome<Merge> {
     let [count, rest @ ..] = words else { return Err(ErrorReply::Arity) };
     count.integer().ok_or_else(|| refusal("error parsing numkeys"))?;

@@ -1,6 +1,8 @@
-//! valkey-bloom's syntax of `BF.RESERVE` and `BF.INSERT`, its errors, and what it propagates.
+//! valkey-bloom's syntax for `BF.RESERVE` and `BF.INSERT`, its errors, and the commands that it
+//! replicates.
 //!
-//! Our own options work in it too. Where a parser gives `None`, the usual syntax applies.
+//! rustbloom's own options work in this syntax too. Where a parser here returns `None`,
+//! RedisBloom's syntax applies.
 
 use super::bloom::{Timing, defaults_for, native_only, shared_option};
 use super::creation::{Context, Creation, IfMissing, Insert, cannot_honour};
@@ -16,14 +18,14 @@ const BAD_RATE: [&str; 2] = ["ERR bad error rate", "ERR (0 < error rate range < 
 const BAD_RATIO: [&str; 2] = ["ERR bad tightening ratio", "ERR (0 < tightening ratio range < 1)"];
 const BAD_SEED: &str = "ERR invalid seed";
 
-/// The ratio that a native filter shows.
+/// The tightening ratio that a native filter reports.
 pub(crate) const USUAL_RATIO: f64 = Settings::DEFAULT.bloom_ratio.value;
 
-/// The options beside `SEED n` that only we have.
+/// The options that only rustbloom has, other than a numeric `SEED`.
 const OUR_OPTIONS: [&str; 3] = ["WINDOW", "EX", "LAYOUT"];
 
-/// Applies `bloom-memory-usage-limit` to a filter of this size. Only someone who has asked for
-/// valkey-bloom's ways expects that limit of other layouts.
+/// Applies `bloom-memory-usage-limit` to a filter of this size. For layouts other than `valkey` it
+/// holds only if the user has changed it, or has set `replies valkey`.
 pub(crate) fn check_memory_limit(
     settings: &Settings,
     is_valkey_layout: bool,
@@ -34,7 +36,7 @@ pub(crate) fn check_memory_limit(
     if applies && bytes > settings.bloom_memory_limit { Err(OVER_LIMIT) } else { Ok(()) }
 }
 
-/// Does a client expect valkey-bloom's syntax? A stream has its own.
+/// True for client commands under `replies valkey`. Replayed commands ignore that setting.
 fn is_spoken(context: &Context) -> bool {
     context.settings.valkey_replies && !context.is_repeated()
 }
@@ -71,14 +73,15 @@ struct Request {
 
 impl Request {
     fn new(context: &Context) -> Self {
-        // The settings count in full, since they may call for valkey-bloom's layout.
+        // The settings are not clamped to the native layout's range here, since a larger value
+        // selects the `valkey` layout.
         let (_, capacity, expansion) = context.settings.bloom_defaults();
         let spec = Spec { capacity, expansion, ..defaults_for(LayoutName::Native, context) };
         let new = Creation::lasting(spec);
         Self { new, ratio: None, seed: None, native_option: None }
     }
 
-    /// Says whether the option was one that both commands take.
+    /// Parses an option that `BF.RESERVE` and `BF.INSERT` share, and says whether it was one.
     fn take<W: Argument>(
         &mut self,
         option: &W,
@@ -121,8 +124,8 @@ impl Request {
         self.settle(context.dialect(options)?.layout, is_named, context)
     }
 
-    /// Unless the layout `is_named`, what the native one cannot honour, or would show otherwise, gets
-    /// valkey-bloom's.
+    /// Chooses the layout. Unless the command names one, a filter gets the `valkey` layout if the
+    /// native layout cannot honour its options or would report them differently.
     fn settle(
         mut self,
         name: LayoutName,
@@ -214,12 +217,13 @@ pub(crate) fn reserve(
 pub(crate) struct ValkeyInsert {
     pub(crate) insert: Insert<Spec>,
     pub(crate) timing: Timing,
-    /// valkey-bloom would take it as it was typed, whatever its own settings.
+    /// A valkey-bloom replica would run this command correctly as typed, whatever its own settings.
     pub(crate) is_portable: bool,
 }
 
-/// `BF.INSERT key [option...] [ITEMS item...]`. It is also read so where it has valkey-bloom's own
-/// options, and in a replay where `has_valkey_key` says that the filter is one of its.
+/// Parses `BF.INSERT key [option...] [ITEMS item...]`. This syntax applies under `replies valkey`,
+/// to a command with valkey-bloom's own options, and to a replayed command whose key has the
+/// `valkey` layout.
 pub(crate) fn insert(
     words: &[impl Argument],
     context: &Context,
@@ -266,7 +270,7 @@ fn parse_insert(words: &[impl Argument], context: &Context) -> Outcome<ValkeyIns
             return Err("ERR unknown argument received".into());
         }
     }
-    // The primary has judged it, under its own limit.
+    // A replay skips this check, which the primary made under its own memory limit.
     if let Some(items) = scale_to.filter(|_| !context.replayed) {
         validate_scale(
             &request.chain(&context.settings),

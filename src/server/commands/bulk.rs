@@ -6,7 +6,7 @@ use crate::protocol::bulk::Blob;
 use crate::protocol::{Argument, ErrorReply, IfMissing, Outcome};
 use crate::server::host::{Call, Key, ReadOnly, Replication, Reply, Value};
 
-/// How many items travel in one command where a bulk command cannot.
+/// How many items go in each replicated command when a bulk command has to be translated.
 const ITEMS_PER_COMMAND: usize = 1000;
 
 /// The reply, as it builds up: `1` or `0` for each item.
@@ -69,7 +69,7 @@ pub(super) fn add_nothing<F: Value, Spec>(
     Ok(())
 }
 
-/// Propagates the blob's first `items` items as a bulk command.
+/// Replicates the blob's first `items` items as a bulk command.
 pub(super) fn replicate_prefix(
     replication: Replication<'_>,
     command: &CStr,
@@ -83,7 +83,7 @@ pub(super) fn replicate_prefix(
     replication.send(command, form.chain([bytes]).chain(options));
 }
 
-/// Propagates the blob's first `items` items as commands that RedisBloom has.
+/// Replicates the blob's first `items` items as commands that RedisBloom has.
 pub(super) fn replicate_as_lists(
     replication: Replication<'_>,
     command: &CStr,

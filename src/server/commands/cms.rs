@@ -73,7 +73,8 @@ impl Family for CountMin {
     const MERGED: &'static CStr = c"cms.merge";
 
     fn size_args(&self) -> Vec<String> {
-        // A depth from a probability depends on the platform's logarithm.
+        // The depth is replicated, because working it out from a probability depends on the
+        // platform's logarithm.
         syntax::replication_args(self.sizes())
     }
 }
@@ -101,7 +102,8 @@ fn incrby(call: &mut Call<'_>) -> Outcome {
     let increments =
         syntax::increments(pairs, || !is_windowed && syntax::allows_8_12(&replication.context()))?;
 
-    // Even an increment of 0 would move a window's words along.
+    // In a window even an increment of 0 would rewrite the counters' slices, so it is answered as a
+    // read.
     if is_windowed && increments.iter().all(|&(_, by)| by == 0) && !replication.is_replay() {
         reply.array(increments.len());
         let items = increments.iter().map(|&(item, _)| item);

@@ -17,7 +17,7 @@ pub(super) const EXISTS: &str = "ERR item exists";
 /// What differs between the two families.
 pub(super) trait Filter: Value {
     type Spec;
-    /// The part of replicating a creation that is left to the command. The default is no part.
+    /// What a command must still replicate of a creation. The default value means nothing.
     type Pending: Default;
 
     const RESERVE: &'static CStr;
@@ -28,11 +28,12 @@ pub(super) trait Filter: Value {
     fn defaults(context: &Context) -> Self::Spec;
     fn create(spec: &Self::Spec, budget: &dyn Budget) -> Result<Self>;
 
-    /// The words after `RESERVE key` that make this filter under any settings. `None` in a peer's
-    /// layout, whose `RESERVE` cannot describe every filter and misreads some key names.
+    /// The words after `RESERVE key` that make this filter under any settings. `None` in another
+    /// module's layout, because that module's `RESERVE` cannot describe every filter and misreads
+    /// some key names.
     fn replication_args(spec: &Self::Spec) -> Option<Vec<String>>;
 
-    /// Follows the storing of a new filter.
+    /// Called once a new filter has been stored.
     fn replicate_creation(
         key: &mut Key<'_, Self>,
         creation: &Creation<Self::Spec>,
@@ -45,7 +46,7 @@ pub(super) trait Filter: Value {
     /// May a command add to this filter, or to one that is yet to be made?
     fn check_adds(filter: Option<&Self>, replication: Replication<'_>) -> Outcome;
 
-    /// RedisBloom's words for a `LOADCHUNK` that fails.
+    /// RedisBloom's error text for a `LOADCHUNK` that fails.
     fn load_error(fault: LoadFault<'_>) -> &'static str;
 }
 
@@ -98,7 +99,7 @@ pub(super) fn reserve<'k, F: Filter>(
     call.reply.ok().map(|()| (key, pending))
 }
 
-/// The key of a command that adds items. It holds a filter.
+/// Opens the key of a command that adds items, and creates its filter if need be.
 #[inline]
 pub(super) fn open_or_create<'k, F: Filter>(
     call: &'k mut Call<'_>,
@@ -119,7 +120,7 @@ pub(super) fn open_or_create<'k, F: Filter>(
     Ok((key, pending))
 }
 
-/// The items but those at the indexes of `refused`, which rise.
+/// The items whose indexes are not in `refused`, which is sorted.
 pub(super) fn accepted<'a>(items: &'a [Arg], refused: &[usize]) -> impl Iterator<Item = &'a Arg> {
     let kept = items.iter().enumerate().filter(|(at, _)| refused.binary_search(at).is_err());
     kept.map(|(_, item)| item)
@@ -143,7 +144,7 @@ pub(super) fn send_chunk(
     true
 }
 
-/// RedisBloom has no words for the faults of a native dump.
+/// RedisBloom has no error texts for the faults of a native dump, so the cause is appended.
 fn bad_native_data(error: Error) -> ErrorReply {
     format!("ERR received bad data: {error}").into()
 }
@@ -195,8 +196,9 @@ pub(super) fn load_chunk<F: Filter>(call: &mut Call<'_>, iterator: i64) -> Outco
     reply.ok()
 }
 
-/// valkey-bloom has no chunks. So while it may be a replica, a filter in its layout is replicated only
-/// once it is whole. That can change in mid-load, and `was_replicated` says whether the chunks so far were.
+/// valkey-bloom has no chunks. While it may be a replica, a filter in its layout is therefore
+/// replicated only once it is whole. The setting can change in mid-load, so `was_replicated` says
+/// whether the earlier chunks were sent.
 fn replicate_chunk<F: Filter>(
     key: &mut Key<'_, F>,
     was_replicated: bool,

@@ -1,4 +1,4 @@
-//! A table and its handlers for each family.
+//! For each family, a table of commands and their handlers.
 
 pub(super) mod bloom;
 mod bulk;
@@ -57,7 +57,7 @@ fn reset<T: Value>(call: &mut Call<'_>) -> Outcome {
 /// clock once all its events have expired, since nothing is lost by emptying it then.
 #[inline]
 fn drop_lead<T: Value>(value: &mut T, now: Now, replication: Replication<'_>) {
-    // A smaller lead comes from the rounding and the adjustments of a sound clock.
+    // A smaller lead can come from rounding, or from small corrections to a good clock.
     const LEAD_MIN_MS: u64 = 1000;
     let Some(clock) = value.clock() else { return };
     if value.time_ms(now) > now.wall_ms + LEAD_MIN_MS && clock.has_expired_by(clock.present(now)) {

@@ -18,14 +18,14 @@ pub(super) trait Family: Value + Sketch {
     const CREATED: &'static CStr;
     const ADVANCED: &'static CStr;
     const MERGED: &'static CStr;
-    /// In RedisBloom, so that such a replica must be told the expiry again.
+    /// RedisBloom's merge clears the expiry, so a RedisBloom replica must be sent the expiry again.
     const MERGE_CLEARS_EXPIRY: bool = false;
 
     /// The words after `CREATE key` that give its sizes under any settings.
     fn size_args(&self) -> Vec<String>;
 }
 
-/// Stores a new sketch, and propagates it with everything spelt out.
+/// Stores a new sketch, and replicates it with everything spelt out.
 pub(super) fn create<S: Family>(
     mut key: Key<'_, S>,
     sketch: S,
@@ -44,9 +44,11 @@ pub(super) fn creation<S: Family>(sketch: &S) -> (&'static CStr, Vec<Vec<u8>>) {
     (S::CREATE, sketch.size_args().into_iter().map(Vec::from).collect())
 }
 
-/// Comes right before an add, once nothing else can refuse it, and says whether the sketch changed.
-/// The add commands have no room for a time. So a new slice is replicated ahead of them, and a replay
-/// never looks at its own clock.
+/// Opens the slice for the current time, and says whether that changed the sketch. Call it right
+/// before an add, once nothing else can refuse the add.
+///
+/// The add commands have no argument for a time. So the new slice is replicated ahead of them as
+/// `ADVANCE`, and a replay never reads its own clock.
 #[inline]
 pub(super) fn open_slice<S: Family>(sketch: &mut S, replication: Replication<'_>) -> Outcome<bool> {
     if sketch.clock().is_none() || replication.is_replay() {
@@ -65,7 +67,7 @@ pub(super) fn open_slice<S: Family>(sketch: &mut S, replication: Replication<'_>
     Ok(has_opened)
 }
 
-/// Says whether that opened a slice.
+/// Moves the window to this time, and says whether that opened a slice.
 #[inline]
 fn advance_to(sketch: &mut impl Sketch, time_ms: u64) -> bool {
     let opens = sketch.clock().is_some_and(|clock| clock.at(time_ms) != clock);
@@ -89,7 +91,7 @@ pub(super) fn advance<S: Family>(call: &mut Call<'_>) -> Outcome {
     call.reply.ok()
 }
 
-/// Every write to a window moves its clock from 1970, and `RESET` takes it back.
+/// A window that was never written, or was reset, still has its clock at 1970.
 pub(super) fn is_unused_window(sketch: &impl Sketch) -> bool {
     sketch.clock().is_some_and(|clock| clock.tick == 0) && sketch.stats(0).total == 0
 }
@@ -101,7 +103,8 @@ pub(super) struct Merged<S> {
     pub(super) is_timed: bool,
 }
 
-/// Stores it under the first key. `may_repeat` says whether every replica has the command.
+/// Stores a merge's result under the first key. `may_repeat` says whether every replica has the
+/// merge command.
 pub(super) fn store<S: Family>(
     call: &mut Call<'_>,
     Merged { mut sketch, is_timed }: Merged<S>,

@@ -75,7 +75,8 @@ impl Value for TDigest {
         &REGISTRY
     }
 
-    /// RedisBloom compresses on saving too. The digest and a copy loaded from it then stay equal.
+    /// RedisBloom also compresses a digest as it saves. The digest and a copy that is loaded from
+    /// it then stay equal.
     fn before_save(&mut self) {
         self.compress();
     }
@@ -150,7 +151,7 @@ fn extreme(call: &mut Call<'_>, pick: fn((f64, f64)) -> f64) -> Outcome {
     Ok(())
 }
 
-/// An estimate, which an empty digest does not have.
+/// A number that a read answers with. An empty digest has a fixed answer in its place.
 trait Estimate: Sized {
     fn send(estimate: Option<Self>, reply: Reply<'_>);
 }

@@ -114,7 +114,7 @@ fn incrby(call: &mut Call<'_>) -> Outcome {
     let topk = key.value_mut()?;
     let items = syntax::increments(pairs, || call.replication.is_replay())?;
     topk.admit_items(items.iter().map(|&(item, _)| item), call.budget)?;
-    // RedisBloom would list an item for an increment of 0.
+    // Pairs with an increment of 0 are not replicated, because RedisBloom would list their items.
     let counted = items.iter().filter(|&&(_, units)| units > 0);
     let count = counted.clone().count();
     if count > 0 {

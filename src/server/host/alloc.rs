@@ -12,17 +12,19 @@ struct ServerAllocator;
 /// The alignment that a server's allocator gives under any build.
 const SERVER_ALIGN: usize = 8;
 
-/// Smaller requests fail only when the whole server is lost anyway.
+/// If a smaller request fails, the whole server is out of memory anyway.
 const PROBE_FROM_BYTES: usize = 1 << 20;
 
-/// Outside a server there is no API, and the system allocates.
+/// Does the server's allocator serve this alignment? Outside a server the system's allocator serves
+/// all.
 pub(super) fn is_the_servers(align: usize) -> bool {
     // SAFETY: the pointer is set once, before the module's first allocation.
     align <= SERVER_ALIGN && unsafe { optional_api!(RedisModule_Alloc) }.is_some()
 }
 
-/// `Alloc` and `Calloc` end the server when they fail. Where it has no calls that may fail, a
-/// large request is first tried on the system's allocator, which maps it and touches nothing.
+/// The server's `Alloc` and `Calloc` abort when they fail, and older servers have no calls that may
+/// fail. There a large request is first tried on the system's allocator, which maps the memory
+/// without touching it.
 fn seems_available(layout: Layout) -> bool {
     if layout.size() < PROBE_FROM_BYTES {
         return true;

@@ -25,7 +25,8 @@ struct ValkeyMigration {
     range_count: u32,
 }
 
-/// No client can write to such a slot, so whatever does is the migration.
+/// The slots that an atomic migration is importing. No client can write to such a slot, so any
+/// write to it is the migration's.
 static IMPORTING: [AtomicBool; SLOTS] = [const { AtomicBool::new(false) }; SLOTS];
 
 /// `None` on a server that cannot tell.
@@ -48,7 +49,7 @@ pub(super) fn crosses_slots(ctx: Ctx<'_>, first: &Arg, others: &[Arg]) -> bool {
 impl Module {
     /// Whether commands with counted keys may have the flag `getkeys-api`.
     ///
-    /// Redis 8 and Valkey 8 call such a command on I/O threads, and Redis 8 also while it propagates
+    /// Redis 8 and Valkey 8 call such a command on I/O threads, and Redis 8 also while it replicates
     /// during a slot export. Both crash the server. So wherever a module can work out slots, the flag
     /// is left out: key specs serve the ACLs, and [`crosses_slots`] serves the cluster.
     pub(super) fn may_list_keys(&self) -> bool {

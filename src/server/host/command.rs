@@ -19,14 +19,14 @@ pub(crate) struct Command {
     pub(super) syntax: &'static str,
     pub(super) summary: &'static str,
     pub(super) complexity: &'static str,
-    /// The first release that has it.
+    /// The first release that has this command.
     pub(super) since: &'static str,
-    /// The number of words with the name. A negative one is a minimum.
+    /// The number of words, the command's name included. A negative number is a minimum.
     pub(super) arity: c_int,
     pub(super) writes: bool,
-    /// The keys that argument 2 counts are read.
+    /// Argument 2 is a count of source keys, which follow it and are only read.
     pub(super) has_sources: bool,
-    /// Clients may keep its reply until the key changes.
+    /// Clients may cache the reply until the key changes.
     pub(super) cacheable: bool,
     pub(super) flags: &'static str,
     pub(super) acl_fast: bool,

@@ -24,7 +24,8 @@ use redis_module::raw::{
 use super::command::{READ_KEY, WRITE_KEY};
 use super::{Command, c_string};
 
-/// One tip in two spellings: the proposal has the hyphen, and Redis's own modules the underscore.
+/// One command tip in two spellings. The proposal for it has the hyphen, and Redis's own modules
+/// use the underscore.
 const DONT_CACHE: &CStr = c"dont-cache dont_cache";
 
 #[derive(Default)]

@@ -25,7 +25,8 @@ fn put_in_force(settings: Settings) {
 }
 
 impl Module {
-    /// The load arguments are the defaults, and the server's own config goes over them.
+    /// Registers the settings. Load arguments become their defaults, and the server's config file
+    /// overrides those.
     pub(crate) fn add_settings(&self, load_arguments: &[Arg]) -> Result<(), String> {
         let defaults = Settings::from_load_arguments(load_arguments)?;
         put_in_force(defaults);
@@ -40,14 +41,15 @@ impl Module {
         settings().check()
     }
 
-    /// While it is unset, this setting shows a value that depends on the layout. That value must
-    /// be its registered default, or `CONFIG REWRITE` would write it down. So it comes last.
+    /// While `cf-expansion-factor` is unset, it shows a value that depends on the layout. That
+    /// value must be its registered default, or `CONFIG REWRITE` would write it into the file. So
+    /// it is registered after the layout is known.
     fn add_cf_expansion(&self) -> Result<(), String> {
         let loaded = settings();
         let shown = Some(loaded.cf_expansion_shown());
         put_in_force(Settings { cf_expansion: shown, ..loaded });
         self.register(&CF_EXPANSION, &loaded)?;
-        // The server reads the present value only to compare it with one from its config.
+        // The server reads the current value only to compare it with a value from its config file.
         CF_EXPANSION_WAS_READ.store(false, Ordering::Relaxed);
         self.load_configs()?;
         let is_configured = CF_EXPANSION_WAS_READ.load(Ordering::Relaxed);
@@ -86,7 +88,8 @@ impl Module {
         }
     }
 
-    /// Redis 7 refuses the flag, and Valkey accepts and ignores it.
+    /// Only Redis 8 can register a config without the module's prefix. Redis 7 refuses the flag,
+    /// and Valkey ignores it.
     fn has_unprefixed_configs(&self) -> bool {
         // SAFETY: takes no arguments.
         !self.is_valkey() && unsafe { api!(RedisModule_GetServerVersion)() } >= 0x0008_0000
@@ -94,7 +97,8 @@ impl Module {
 }
 
 unsafe extern "C" fn get(_name: *const c_char, setting: *mut c_void) -> *mut RedisModuleString {
-    // The server copies the answer and leaves it to us, so it lives until the next one.
+    // The server copies a getter's string and does not free it. So each string is kept until the
+    // next call.
     static LAST_ANSWER: AtomicPtr<RedisModuleString> = AtomicPtr::new(null_mut());
     // SAFETY: the pointer is the row that was registered. The last answer is no longer in use.
     unsafe {

@@ -28,7 +28,8 @@ impl Module {
     fn add_type<T: Value>(&self, format: &Format<T>) -> Result<DataType, String> {
         let mut methods = RedisModuleTypeMethods {
             version: raw::REDISMODULE_TYPE_METHOD_VERSION.into(),
-            // The server does not tell a loader its type, so each layout has its own.
+            // The server does not tell a loader which data type it is loading, so each layout has
+            // its own loader.
             rdb_load: Some(match format.layout {
                 Layout::Native => rdb_load::<T, { Layout::Native as u8 }>,
                 Layout::RedisBloom => rdb_load::<T, { Layout::RedisBloom as u8 }>,

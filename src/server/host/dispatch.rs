@@ -63,7 +63,8 @@ impl Module {
         }
     }
 
-    /// Registers a family's commands under its ACL category. Of rows with one name, the first counts.
+    /// Registers a family's commands under its ACL category. If two rows have the same name, the
+    /// first is used.
     pub(super) fn add_commands(
         &self,
         category: &str,
@@ -160,7 +161,7 @@ fn answer(command: &Command, ctx: Ctx<'_>, args: &[Arg], progress: &Progress) ->
     })
 }
 
-/// Does for a command with counted keys what the server does for the others.
+/// Checks the slots and the ACLs of a command with counted keys, as far as the server has not.
 fn check_sources(ctx: Ctx<'_>, args: &[Arg]) -> Outcome {
     if cluster::crosses_slots(ctx, &args[1], sources(args)) {
         return Err(CROSS_SLOT.into());
@@ -171,7 +172,8 @@ fn check_sources(ctx: Ctx<'_>, args: &[Arg]) -> Outcome {
     }
 }
 
-/// The keys from argument 3 on that argument 2 counts, as far as there are any.
+/// The source keys, which start at argument 3. If argument 2 counts more than there are, those that
+/// exist.
 fn sources(args: &[Arg]) -> &[Arg] {
     let count = args.get(2).and_then(|count| count.within(0..=args.len())).unwrap_or(0);
     args.get(3..args.len().min(3 + count)).unwrap_or_default()

@@ -34,7 +34,7 @@ pub(super) fn next_serial() -> Serial {
     Serial::new(NEXT.fetch_add(1, Relaxed)).unwrap_or_else(next_serial)
 }
 
-/// After a load every value is a new one, and the stamps must do.
+/// After a load every value is a new one, so only the chunks' stamps can tell filters apart.
 pub(super) fn forget_all() {
     open().clear();
 }

@@ -17,15 +17,16 @@ static REFUSALS: AtomicU64 = AtomicU64::new(0);
 static REFUSED_REPLAYS: AtomicU64 = AtomicU64::new(0);
 static MORE_SECTIONS: OnceLock<fn() -> Vec<Section>> = OnceLock::new();
 
-/// A log line shows no more of a key.
+/// A log line shows at most this many bytes of a key.
 const KEY_BYTES_SHOWN: usize = 200;
 
-/// For an item, or a new filter, that there was no room for.
+/// Counts an item, or a new filter, that was refused for lack of room.
 pub(crate) fn count_refusal() {
     REFUSALS.fetch_add(1, Relaxed);
 }
 
-/// For a write that had to be obeyed and was not. Nobody reads its reply, and data is lost.
+/// Logs and counts a replayed write that was refused. Nobody reads the reply to such a write, and
+/// its data is lost.
 #[cold]
 pub(super) fn report_refused_replay(what: &str, key: Option<&[u8]>, cause: &str) {
     REFUSED_REPLAYS.fetch_add(1, Relaxed);

@@ -38,7 +38,8 @@ impl Sink for Rdb {
 }
 
 impl Rdb {
-    /// After a failed read every load answers 0 or null.
+    /// After a failed read the server answers every further load with 0 or null, so each result
+    /// needs this check.
     fn checked<T>(&self, value: T) -> Result<T> {
         // SAFETY: the stream is the running callback's.
         if unsafe { api!(RedisModule_IsIOError)(self.0) } == 0 { Ok(value) } else { Err(CUT_SHORT) }

@@ -1,4 +1,5 @@
-//! Open keys. The borrow of [`Keys`] keeps a value that is being changed from being seen twice.
+//! Open keys. A writable key borrows [`Keys`] exclusively, so no second reference to its value can
+//! exist.
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_int};
@@ -22,7 +23,8 @@ use crate::storage::{Contents, Layout};
 const READ: c_int = raw::REDISMODULE_READ as _;
 const WRITE: c_int = raw::REDISMODULE_WRITE as _;
 
-/// Either class of `notify-keyspace-events` brings our events: valkey-bloom's, or the modules'.
+/// Our events are in two classes of `notify-keyspace-events`: generic, as valkey-bloom's are, and
+/// module.
 const EVENT_CLASSES: c_int = raw::REDISMODULE_NOTIFY_GENERIC | raw::REDISMODULE_NOTIFY_MODULE;
 
 pub(crate) struct Keys<'a> {
@@ -38,7 +40,7 @@ impl Keys<'_> {
         self.open(index, READ).of_this_type()
     }
 
-    /// The first key, for a lookup, to which another type is as good as no key.
+    /// Opens the first key for a lookup. A key of another type counts as missing.
     pub(crate) fn look_up<T: Value>(&self) -> Key<'_, T, ReadOnly> {
         self.open(1, READ)
     }
@@ -101,9 +103,10 @@ pub(crate) struct Key<'a, T: Value, Access = Writable> {
     limits: &'a Limits<'a>,
     handle: *mut RedisModuleKey,
     entry: *mut Entry<T>,
-    /// The event of a creation that is yet to be announced.
+    /// The keyspace event for a creation that has not been announced yet.
     created: Option<&'static CStr>,
-    /// What the registry has for the value of a key that is open for writing.
+    /// The counts that the registry holds for this value. Set only for a key that is open for
+    /// writing.
     counted: Tally,
     access: PhantomData<Access>,
 }
@@ -241,7 +244,8 @@ impl<T: Value> Key<'_, T> {
     pub(crate) fn finish_loading(&mut self) {
         let Some(contents) = self.contents_mut() else { return };
         let admitted = Admitted::again(contents.take());
-        // Native chunks may have made a value of another module, which has another data type.
+        // Native chunks may have produced a value in another module's layout, which has another
+        // data type.
         match admitted.layout() {
             Layout::Native => *contents = admitted.into_contents(),
             _ => self.set_entry(admitted),
@@ -304,7 +308,7 @@ impl<T: Value> Key<'_, T> {
         std::mem::ManuallyDrop::new(self).close(events);
     }
 
-    /// The same, but a creation is announced last.
+    /// As `commit`, but announces a creation after the change, as valkey-bloom does.
     #[inline]
     pub(crate) fn commit_before_creation(self, event: &CStr) {
         let events = [Some(event), self.created];

@@ -33,10 +33,10 @@ pub(super) fn in_force() -> LayoutName {
     })
 }
 
-/// Takes note of a new value that the module of the layout `reader` can read.
+/// Records a new value. `reader` is the layout of the module that can read the value.
 ///
-/// Only a filter from a file or a primary shows that such a module is about. A plain sketch does
-/// not, because ours are in RedisBloom's layout too.
+/// Only a filter that arrives from a file or a primary shows that another module is in use. A plain
+/// sketch does not, because rustbloom's own sketches are in RedisBloom's layout too.
 pub(super) fn note_value(reader: Layout, is_arriving_filter: impl FnOnce() -> bool) {
     let seen = SEEN.load(Relaxed) | bit(reader);
     SEEN.store(seen, Relaxed);
@@ -108,7 +108,8 @@ unsafe extern "C" fn on_flush(
         return;
     }
     SEEN.store(0, Relaxed);
-    // A server has a backlog while it is a replica or has one, which may run the other module.
+    // A server has a replication backlog while it is a replica or has one. The other server may run
+    // the other module, so the layout then stays.
     if ServerInfo::section(c"replication").text(c"repl_backlog_active") != "1" {
         choose(Layout::Native);
     }

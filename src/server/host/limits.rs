@@ -20,11 +20,11 @@ use crate::base::error::{Error, Result};
 /// A command that allocates again and again is granted this much at a time.
 const GRANT_BYTES: u64 = 16 << 10;
 
-/// A larger request is worth a fresh look at `INFO`.
+/// A request above this size reads `INFO` afresh, in place of the cached figures.
 const RECENT_INFO_UP_TO_BYTES: u64 = 1 << 20;
 
-/// Under eviction a healthy server sits at its limit, so every write passes it a little. One part
-/// in this many of `maxmemory` counts as that, and not as an overshoot.
+/// Under eviction a healthy server sits at its limit, so every write exceeds the limit a little. An
+/// excess of up to one part in this many of `maxmemory` does not count as an overshoot.
 const SLACK_PARTS: u64 = 100;
 
 /// Redis 6.2 saves a longer string without complaint, and cannot load it again.
@@ -56,7 +56,7 @@ impl<'a> Limits<'a> {
         if let Some(memory) = Memory::settled() {
             return self.check_maxmemory(&memory, flags, held, more);
         }
-        // Otherwise only fresh figures from `INFO` may refuse, and a command reads them at most once.
+        // Otherwise a refusal needs fresh figures from `INFO`, which a command reads at most once.
         if more <= RECENT_INFO_UP_TO_BYTES || self.has_read_info.get() {
             let verdict = self.check_maxmemory(&Memory::recent(), flags, held, more);
             if verdict.is_ok() || self.has_read_info.get() {
@@ -89,10 +89,12 @@ impl<'a> Limits<'a> {
         let pinned = if overshoot > slack { memory.pinned(used) } else { 0 };
         let mut room = memory.limit.saturating_sub(memory.startup);
         if more <= slack {
-            // Growth in small steps would end right at the limit, where any client's buffer evicts.
+            // A value that grows in small steps would end right at the limit, where any client's
+            // buffer would get it evicted.
             room -= room / 8;
         }
-        // Eviction takes time, so a large request queues behind an earlier overshoot.
+        // Eviction takes time, so a large request must also leave room for what is still to be
+        // evicted.
         let queued = if more > slack { over } else { 0 };
         within(
             charged(held).saturating_add(more).saturating_add(queued),

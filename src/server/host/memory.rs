@@ -6,20 +6,22 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::c_string;
 use super::server_info::ServerInfo;
 
-/// `INFO` has a field for each database, and the module API cannot list fields.
+/// `INFO` has a field for each database, and the module API cannot list fields. So this many are
+/// tried.
 const DATABASES_READ: usize = 256;
 
-/// After this many readings in one turn of the server's timer, the last one is trusted even to refuse.
+/// After this many readings of `INFO` in one turn of the server's timer, the last reading may be
+/// used to refuse a write.
 const READS_PER_TURN: u32 = 4;
 
 /// A share of `maxmemory`. If the memory in use moves by more, the limit itself may have been changed.
 const RATIO_DRIFT_MAX: f32 = 1.0 / 256.0;
 
-/// The values of all our types, and what the allocator charges for them.
+/// The number of values of all our types, and the bytes that the allocator charges for them.
 pub(super) static OUR_KEYS: AtomicU64 = AtomicU64::new(0);
 pub(super) static OUR_BYTES: AtomicU64 = AtomicU64::new(0);
 
-/// What we have been allowed past `maxmemory` since the server last had a chance to evict.
+/// The bytes that we have allowed past `maxmemory` since the server last had a chance to evict.
 pub(super) static OVERSHOOT: AtomicU64 = AtomicU64::new(0);
 
 static READS: AtomicU64 = AtomicU64::new(0);
@@ -46,7 +48,7 @@ pub(super) struct Memory {
     pub(super) limit: u64,
     /// What an empty server takes.
     pub(super) startup: u64,
-    /// Known under a `volatile-*` policy, where only keys that expire can be evicted.
+    /// Read only under a `volatile-*` policy, where only keys that expire can be evicted.
     keyspace: Option<Keyspace>,
     /// The share of the limit that was in use.
     ratio: f32,
@@ -97,15 +99,15 @@ impl Memory {
         (f64::from(used_ratio()) * self.limit as f64) as u64
     }
 
-    /// Under an eviction policy: is there any key that it may evict?
+    /// Under an eviction policy, is there any key that the server may evict?
     pub(super) fn has_victims(&self) -> bool {
         self.keyspace.is_none_or(|keyspace| keyspace.expiring > 0)
     }
 
-    /// Under an eviction policy: an estimate of the bytes in keys that it may not evict.
+    /// Under an eviction policy, estimates the bytes in keys that the server may not evict.
     ///
-    /// The server counts the keys without an expiry, but not their bytes. They are taken to be our
-    /// own values first, since filters are large and are seldom meant to be evicted.
+    /// The server counts the keys without an expiry, but not their bytes. Those keys are assumed to
+    /// be our own values first, since filters are large and are seldom meant to be evicted.
     pub(super) fn pinned(&self, used: u64) -> u64 {
         let Some(Keyspace { keys, expiring }) = self.keyspace else { return 0 };
         let share = |bytes: u64, part: u64, whole: u64| {
@@ -135,7 +137,8 @@ impl Keyspace {
     }
 }
 
-/// The timer never runs inside a transaction, so the server has had its chance to evict.
+/// Forgets the cached figures and the overshoot. The timer never runs inside a transaction, so the
+/// server has had its chance to evict.
 pub(super) fn tick() {
     *recent() = None;
     OVERSHOOT.store(0, Relaxed);

@@ -78,7 +78,7 @@ use redis_module::raw;
 const OK: c_int = raw::REDISMODULE_OK as _;
 const ERR: c_int = raw::REDISMODULE_ERR as _;
 
-/// Our own text for the server. It never holds a zero byte.
+/// Converts text of our own, which never holds a zero byte.
 fn c_string(text: &str) -> CString {
     CString::new(text).unwrap_or_default()
 }
@@ -90,7 +90,7 @@ fn log(level: &CStr, text: &CStr) {
     };
 }
 
-/// For a function that the crate's header lacks.
+/// Looks up a function that the `redis-module` crate's header lacks.
 fn function_named(name: &CStr) -> Option<*mut c_void> {
     let mut function: *mut c_void = std::ptr::null_mut();
     // SAFETY: the server writes one pointer to the place that it is given.
@@ -103,7 +103,7 @@ fn is_redis_6() -> bool {
     unsafe { optional_api!(RedisModule_TryAlloc) }.is_none()
 }
 
-/// From the server's own generator, which it seeds from the system.
+/// Bytes from the server's own generator, which it seeds from the system.
 pub(super) fn random_bytes<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     // SAFETY: the server writes that many bytes.

@@ -89,7 +89,8 @@ impl Module {
         function_named(c"ValkeyModule_Alloc").is_some()
     }
 
-    /// A server that lacks the event refuses, and then has nothing to tell.
+    /// Subscribes to a server event. An older server refuses an event that it lacks, which is
+    /// harmless.
     pub(super) fn subscribe(&self, event: impl Into<u64>, callback: EventCallback) {
         let event = RedisModuleEvent { id: event.into(), dataver: 1 };
         // SAFETY: the module is loading, and is never unloaded.

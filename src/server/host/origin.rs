@@ -34,7 +34,8 @@ impl Origin<'_> {
         match self {
             Self::Command(ctx) => {
                 let flags = ctx.flags();
-                // Redis 6.2 may send a script whole, and then does not mark its commands.
+                // Redis 6.2 may replicate a script whole, and then does not flag the script's
+                // commands as replicated.
                 let is_primarys_script = is_redis_6() && flags & (LUA | REPLICA) == LUA | REPLICA;
                 // SAFETY: the context is the running command's.
                 let by_valkey = MUST_OBEY_CLIENT.is_some_and(|it| unsafe { it(ctx.raw()) } != 0);
@@ -48,9 +49,11 @@ impl Origin<'_> {
     }
 }
 
-/// Is this a script that Redis 6.2 will send whole, in place of the commands that we propagate?
+/// Is this a script that Redis 6.2 will replicate whole, in place of the commands that we
+/// replicate?
 ///
-/// A script that calls `redis.replicate_commands()` is not, but a module cannot see that.
+/// A script that calls `redis.replicate_commands()` is replicated by its effects. A module cannot
+/// see that call, so this returns true for such a script too.
 pub(super) fn is_in_verbatim_script(ctx: Ctx<'_>) -> bool {
     if !is_redis_6() || ctx.flags() & LUA == 0 || Origin::Command(ctx).must_obey() {
         return false;

@@ -33,10 +33,10 @@ pub(crate) trait Value: Stored + HeapBlocks + Timed {
     /// The family's own static registry.
     fn registry() -> &'static Registry;
 
-    /// Is it as `RESET` would leave it?
+    /// Is the value already as `RESET` would leave it?
     fn is_reset(&self) -> bool;
 
-    /// The layout of the module that can read it. `Native` if only rustbloom can.
+    /// The layout of the module that can read this value. `Native` if only rustbloom can.
     fn reader(&self) -> Layout {
         self.layout()
     }
@@ -46,12 +46,14 @@ pub(crate) trait Value: Stored + HeapBlocks + Timed {
         Ok(())
     }
 
-    /// The command, and the words after the key, that a rewrite takes in place of chunks or a payload.
+    /// For a value that an AOF rewrite writes as one command, in place of chunks or a payload: that
+    /// command, and its words after the key.
     fn as_one_command(&self) -> Option<(&'static CStr, Vec<Vec<u8>>)> {
         None
     }
 
-    /// Counts of the family's choosing, which its registry can sum. Only a write may change them.
+    /// Counts that the family's registry sums over all values, for `INFO`. Only a write may change
+    /// them.
     fn tally(&self) -> Tally {
         Tally::default()
     }
@@ -169,7 +171,8 @@ impl Registry {
 /// What the server holds for a key.
 pub(super) struct Entry<T: Value> {
     pub(super) contents: Contents<T>,
-    /// What this value has added to the totals: its bytes, above one bit for [`PAST_RESERVE`].
+    /// What this value has added to the totals. The lowest bit is for [`PAST_RESERVE`], and the
+    /// other bits are its bytes.
     counted: U48,
     /// Given at the first `SCANDUMP`.
     pub(super) serial: Option<Serial>,

@@ -15,7 +15,7 @@ use super::string::{Arg, Strings};
 use crate::protocol::{Context, LayoutName};
 use crate::storage::Layout;
 
-/// A Redis 6.2 replica drops its primary at a command of more than 2^20 words.
+/// A Redis 6.2 replica disconnects from its primary at a command of more than 2^20 words.
 const ITEMS_PER_COMMAND_MAX: usize = 1_000_000;
 
 pub(crate) const NO_WORDS: [&str; 0] = [];
@@ -40,17 +40,19 @@ impl Replication<'_> {
         Origin::Command(self.ctx).must_obey()
     }
 
-    /// The server will send the running script, and nothing that we propagate.
+    /// The server will replicate the running script whole, and ignore the commands that we
+    /// replicate.
     pub(crate) fn is_in_verbatim_script(self) -> bool {
         origin::is_in_verbatim_script(self.ctx)
     }
 
-    /// A replica may be RedisBloom.
+    /// May a replica be running RedisBloom?
     pub(crate) fn reaches_redisbloom(self) -> bool {
         layout::in_force() == LayoutName::RedisBloom
     }
 
-    /// Must a command that this layout's own module lacks, on a value in it, travel as others?
+    /// May a replica be running the module that owns this layout? A command that the module lacks
+    /// must then be replicated as commands that it has.
     pub(crate) fn needs_translation(self, layout: Layout) -> bool {
         match layout {
             Layout::Native => false,
@@ -85,8 +87,8 @@ impl Replication<'_> {
         self.replicate(command, Strings::new(words).as_args(), &[]);
     }
 
-    /// Sends `command key words... items...`, sharing the items with the client's command. Very
-    /// many are spread over several commands.
+    /// Sends `command key words... items...` without copying the items. A very long list is split
+    /// over several commands.
     pub(crate) fn send_with_items<'i>(
         self,
         command: &CStr,

@@ -95,8 +95,8 @@ impl Reply<'_> {
         };
     }
 
-    /// An error that the primary gave too. A replica would log it as a sign of divergence,
-    /// or stop under `propagation-error-behavior`, so in a replay it is a null.
+    /// Answers with an error that the primary gave too. In a replay the answer is a null, because a
+    /// replica would log an error as divergence, or stop under `propagation-error-behavior`.
     pub(crate) fn refuse_as_expected(self, refusal: &ErrorReply) {
         if Origin::Command(self.ctx).must_obey() { self.null() } else { self.refuse(refusal) }
     }

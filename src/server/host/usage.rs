@@ -15,7 +15,8 @@ use crate::base::array::zeroed;
 use crate::base::budget::Budget;
 use crate::base::heap::{HeapBlocks, Meter};
 
-/// The server frees a value in the background when its effort is above 64: here, from 1 MiB.
+/// The server frees a value in the background when its effort is above 64, which here means from 1
+/// MiB.
 const BYTES_PER_EFFORT: u64 = 16 << 10;
 
 /// The server keeps a type and a pointer beside each value, and leaves those out of its count.

@@ -230,7 +230,7 @@ impl BloomFilter {
         file::write(Family::Bloom.file_code(), &self.0, writer)
     }
 
-    /// Reads a filter file. One that is cut, altered or foreign gives
+    /// Reads a filter file. One that is cut short, corrupt or of another kind gives
     /// [`io::ErrorKind::InvalidData`].
     pub fn read_from(reader: impl io::Read) -> io::Result<Self> {
         Family::Bloom.expect(reader)?.value().map(Self)

@@ -29,7 +29,7 @@ pub enum Filter {
 }
 
 impl Filter {
-    /// Reads a filter file. One that is cut, altered or foreign gives
+    /// Reads a filter file. One that is cut short, corrupt or of another kind gives
     /// [`io::ErrorKind::InvalidData`].
     pub fn read_from(reader: impl io::Read) -> io::Result<Self> {
         match Family::open(reader)? {

@@ -14,7 +14,8 @@ pub fn zeroed<T: Zeroable>(len: u64) -> Result<Box<[T]>> {
         .ok_or(Error::OutOfMemory(len.saturating_mul(size_of::<T>() as u64)))
 }
 
-/// The distance between jemalloc's sizes near `bytes`: it has four for each doubling.
+/// The distance between jemalloc's size classes near `bytes`. There are four classes for each
+/// doubling.
 pub(crate) fn allocation_step(bytes: u64) -> u64 {
     1 << (bytes.max(4).ilog2() - 2)
 }
@@ -44,7 +45,7 @@ pub(crate) fn is_zero(bytes: &[u8]) -> bool {
 
 static PAGE: [u8; 4096] = [0; 4096];
 
-/// Appends without spare capacity, which would count for much in a small filter.
+/// Appends without leaving spare capacity, which would be a large share of a small filter's memory.
 pub(crate) fn push_exact<T>(list: &mut Vec<T>, element: T) {
     list.reserve_exact(1);
     list.push(element);

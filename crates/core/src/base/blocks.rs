@@ -1,4 +1,4 @@
-//! An array of cache-line blocks that the allocator charges little more for than its length.
+//! An array of cache-line blocks, for which the allocator charges little more than its length.
 
 use std::hint::select_unpredictable;
 use std::ops::Range;
@@ -15,11 +15,11 @@ const BLOCK_BYTES: usize = 64;
 const SMALL_BYTES: u64 = 4 << 10;
 
 /// jemalloc would round one allocation up by as much as a quarter. So the array is held in two
-/// pieces: the largest of jemalloc's sizes that fits, and the rest. That wastes under 3%.
+/// pieces: the largest size class that fits, and the rest. That wastes under 3%.
 ///
-/// Each piece starts on a cache line, so that no block spans two. jemalloc aligns them anyway, and
-/// there padding would tip a piece into the next size. So a piece is padded only where the allocator
-/// turns out not to align it. Neither the pieces nor the padding reach stored bytes.
+/// Each piece starts on a cache line, so that no block spans two lines. jemalloc aligns such pieces
+/// anyway, and padding would tip a piece into the next size class. So a piece is padded only if the
+/// allocator did not align it. Neither the pieces nor the padding affect stored bytes.
 #[derive(Default)]
 pub struct Blocks {
     pieces: [Region; 2],
@@ -48,7 +48,8 @@ impl Blocks {
 
     /// An array of zeroes with the same pieces, so that the two can be walked side by side.
     pub(crate) fn zeroed_like(&self) -> Result<Self> {
-        // What may have been made from `Bytes` must stay unpadded, for `plain`.
+        // An array that may have been made from `Bytes` must stay unpadded, because `plain` returns
+        // all of it.
         if self.pieces[1].is_empty() && self.padding[0] == (0, 0) {
             return Region::zeroed(self.len() as u64).map(Self::from);
         }
@@ -107,7 +108,7 @@ impl Blocks {
         (&self.pieces[piece], at)
     }
 
-    /// `None` if the bytes lie in both pieces.
+    /// The bytes in `range`, or `None` if they span both pieces.
     #[inline(always)]
     pub(crate) fn in_one_piece(&self, range: Range<usize>) -> Option<&[u8]> {
         let (piece, at) = self.locate(range.start);
@@ -134,7 +135,7 @@ impl Blocks {
         self.pieces[piece][at..].first_chunk_mut().expect("the block is in the array")
     }
 
-    /// All of an array that was made from [`Bytes`].
+    /// The whole array as one slice. Only for an array that was made from [`Bytes`].
     #[inline(always)]
     pub fn plain(&self) -> &[u8] {
         &self.pieces[0]
@@ -151,7 +152,7 @@ impl Blocks {
     }
 }
 
-/// In one piece, wherever that happens to lie.
+/// Keeps the region as a single piece, whatever its alignment.
 impl From<Region> for Blocks {
     fn from(bytes: Region) -> Self {
         Self { first_len: bytes.len(), pieces: [bytes, Region::default()], padding: [(0, 0); 2] }

@@ -1,4 +1,4 @@
-//! The limit that is asked before a value takes more memory.
+//! The memory limit that is checked before a value grows.
 
 use super::error::Result;
 
@@ -7,7 +7,7 @@ pub trait Budget {
     /// May a value that holds `held` bytes take `more`?
     fn allow(&self, held: u64, more: u64) -> Result<()>;
 
-    /// The same, for an array that RedisBloom's format saves as one string.
+    /// As `allow`, for an array that RedisBloom's format saves as one string.
     fn allow_string(&self, held: u64, more: u64) -> Result<()> {
         self.allow(held, more)
     }

@@ -27,7 +27,7 @@ pub enum Error {
     /// The allocator refused this many bytes.
     #[error("could not allocate {0} bytes")]
     OutOfMemory(u64),
-    /// Stored data is cut short, altered or of an unknown kind.
+    /// Stored data is cut short, corrupt or of an unknown kind.
     #[error("{0}")]
     Corrupt(&'static str),
     /// The inputs of a merge do not go together.

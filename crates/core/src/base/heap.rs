@@ -23,7 +23,8 @@ macro_rules! heap_blocks {
 pub(crate) use heap_blocks;
 
 pub trait Meter {
-    /// It takes the owner, because only that is sure to point to the start of an allocation.
+    /// Takes the box itself, because a plain reference might not point to the start of an
+    /// allocation.
     #[expect(clippy::borrowed_box)]
     fn add_box<T: ?Sized>(&mut self, block: &Box<T>);
     #[expect(clippy::ptr_arg)]
@@ -34,7 +35,7 @@ pub trait Meter {
 
 pub trait Defragmenter {
     fn relocate<T>(&mut self, list: &mut Vec<T>);
-    /// Where a long list goes on, if the last turn paused in it, and else 0.
+    /// The index at which the last turn paused in a long list, or 0.
     fn resumes_at(&self) -> usize;
     /// Is the turn over? If so, the next will resume at `index`.
     fn pauses_at(&mut self, index: usize) -> bool;

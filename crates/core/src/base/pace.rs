@@ -20,7 +20,8 @@ impl Now {
     }
 }
 
-/// It is neither stored nor replicated, since each replicated write carries its time.
+/// How a window's time relates to the steady clock. It is neither stored nor replicated, since each
+/// replicated write carries its time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Pace {
     /// The window's time when the steady clock showed 0.

@@ -24,7 +24,8 @@ pub struct Stats {
     pub window: Option<Duration>,
     /// The capacity that it was made with.
     pub reserved_capacity: u64,
-    /// 1 for `native1` and 2 for `native2`. A peer's layout has none of ours.
+    /// The version of a native format: 1 for `native1`, 2 for `native2`, and one more for a filter
+    /// that holds items which were chosen to collide. `None` in another module's layout.
     pub format_version: Option<u8>,
     /// Whether it was built from all its items at once.
     pub is_static: bool,
@@ -46,6 +47,6 @@ pub struct SketchStats {
     pub bytes: u64,
     /// By what share of the total a count or a rank may be off.
     pub error: f64,
-    /// RedisBloom's layout has none of ours.
+    /// The version of the native format. `None` in RedisBloom's layout.
     pub format_version: Option<u8>,
 }

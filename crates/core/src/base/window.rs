@@ -45,11 +45,11 @@ impl Window {
     }
 }
 
-/// It never goes back, whatever the wall clock does.
+/// The time of a window. It never goes back, whatever the wall clock does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SliceClock {
     pub window: Window,
-    /// Of the open slice.
+    /// The number of the open slice.
     pub tick: u64,
     pub pace: Pace,
 }
@@ -75,11 +75,12 @@ impl SliceClock {
         later.tick - self.tick > self.window.slices.into()
     }
 
-    /// The tick at which a merge that has this clock reads `source`.
+    /// The tick at which a merge with this clock reads `source`.
     ///
-    /// As a rule that is the merge's own tick, so that equal slices are joined. But one source may
-    /// have been pushed ahead of the server's clock, which must not expire the others' events. So a
-    /// source that goes by the server's clock, or is a whole window behind, is read as it stands.
+    /// As a rule that is the merge's own tick, so that equal slices are joined. But a source that
+    /// was pushed ahead of the server's clock must not expire the other sources' events. So a
+    /// source that follows the server's clock, or is a whole window behind, is read at its own
+    /// tick.
     pub(crate) fn tick_for(self, source: Self, now: Now) -> u64 {
         let own = source.present(now);
         let goes_by_wall_clock = own.tick == Self::new(self.window).at(now.wall_ms).tick;
@@ -140,7 +141,8 @@ pub trait Timed {
 /// A family of sketches, each of which may have a window. Its reads take the time, and its writes go
 /// to the slice that [`Self::advance`] opened last.
 pub trait Sketch: Timed {
-    /// Opens the slice of this time, if that is a later one. It takes no time in proportion to the size.
+    /// Opens the slice of this time, if that is later than the open one. The cost does not grow
+    /// with the sketch's size.
     fn advance(&mut self, now_ms: u64);
 
     fn stats(&self, now_ms: u64) -> SketchStats;

@@ -48,7 +48,7 @@ pub(super) trait Membership: Clone + HeapBlocks {
     /// Empties the filter, or returns an empty one in another layout to take its place.
     fn reset(&mut self) -> Option<Bloom>;
 
-    /// The server asks for parts of it after every write, so it must be cheap and inlined.
+    /// The server reads some of these fields after every write, so this must be cheap and inlined.
     fn summary(&self, now_ms: u64) -> Summary;
 
     fn estimated_rate(&self, now_ms: u64) -> f64;
@@ -115,7 +115,7 @@ pub(super) trait Membership: Clone + HeapBlocks {
 pub struct Summary {
     /// How many adds were of new items. With a window, how many items have not expired.
     pub items: u64,
-    /// Moves with every add that changed the filter, and so must be replicated.
+    /// Changes with every add that changed the filter. Only such adds are replicated.
     pub writes: u64,
     pub capacity: u64,
     pub reserved_capacity: u64,
@@ -124,7 +124,7 @@ pub struct Summary {
     pub has_grown: bool,
     /// `None` if the filter must not grow.
     pub expansion: Option<u32>,
-    /// How many new items it is sure to take even if it must not grow.
+    /// How many more items are sure to fit without growth.
     pub room: u64,
     pub target_rate: f64,
     /// `None` in another module's layout.

@@ -1,4 +1,5 @@
-//! Where the items go that a filter's first layer has no room for: a table, made for the first one.
+//! The quotient table for the items that a filter's first layer has no room for. It is created for
+//! the first such item.
 
 use bincode::{Decode, Encode};
 
@@ -13,8 +14,8 @@ use crate::parts::exact::ExactLog;
 use crate::parts::quotient::{Arrival, DOUBLINGS_MAX, ITEMS_MAX, Shape, Table};
 use crate::storage::{Array, ArraySource, Dump, Header, RecordRun, Records, Stamp, Tag};
 
-/// A filter has this version of its kind once it has crowded items, and version 2 until then. Its
-/// header then ends with their number, and their hashes are its last array.
+/// The format version of a filter that has crowded items. Until then it has version 2. In this
+/// version the header ends with the number of crowded items, and their hashes are the last array.
 pub(super) const CROWDED_VERSION: u8 = 3;
 
 #[derive(Clone, Default)]
@@ -23,7 +24,7 @@ pub(super) struct Overflow(Option<Box<State>>);
 #[derive(Clone)]
 enum State {
     Table(Table),
-    /// Storage lets nobody use the filter meanwhile.
+    /// The table's records are still being loaded, and no command can use the filter.
     Arriving(Arrival),
 }
 
@@ -97,8 +98,8 @@ impl Overflow {
         self.table().map(Table::estimated_rate)
     }
 
-    /// The number and capacity of the layers that `native1` would have for as many items, after a
-    /// `first` of that capacity. Programs watch those, so they step as they always have.
+    /// The number of layers and the capacity that `native1` would have for as many items, given a
+    /// first layer of capacity `first`. `BF.INFO` reports these, because programs watch them.
     #[inline]
     pub(super) fn steps(&self, first: u64, expansion: u32) -> (u64, u64) {
         let items = self.table().map_or(0, |table| table.items);
@@ -123,7 +124,7 @@ impl Overflow {
         pages.crowded.as_deref()
     }
 
-    /// The tag of a filter that has `plain` without crowded items.
+    /// The filter's tag, given the one that it has without crowded items.
     #[inline]
     pub(super) fn tag(&self, plain: Tag) -> Tag {
         self.crowded().map_or(plain, |_| Tag { version: CROWDED_VERSION, ..plain })
@@ -174,8 +175,8 @@ impl Overflow {
         Ok((body, OverflowBody { table, crowded }))
     }
 
-    /// `is_allowed` says whether the rest of the filter can have a table. The rest has taken its
-    /// arrays.
+    /// `is_allowed` says whether the rest of the filter may have a table. The rest must already
+    /// have taken its own arrays.
     pub(super) fn from_body(
         OverflowBody { table, crowded }: OverflowBody,
         is_allowed: bool,
@@ -230,7 +231,7 @@ impl Overflow {
 }
 
 impl HeapBlocks for Overflow {
-    /// By the table's running total, since visiting its pages would take milliseconds.
+    /// Uses the table's running total, since visiting its pages would take milliseconds.
     fn measure(&self, meter: &mut impl Meter) {
         match self.0.as_deref() {
             None => {}

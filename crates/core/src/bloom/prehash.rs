@@ -25,13 +25,13 @@ impl Hasher {
 }
 
 impl Bloom {
-    /// Only the default layout has one.
+    /// `None` unless the filter has the default layout.
     pub(crate) fn hasher(&self) -> Option<Hasher> {
         let Variant::Growing(filter) = &self.0 else { return None };
         Some(Hasher { seed: filter.seed() })
     }
 
-    /// As `insert_each` of their items.
+    /// Acts as `insert_each` on the items that these hashes came from.
     pub(crate) fn insert_hashes(
         &mut self,
         Hashes { hasher, hashes }: &Hashes,

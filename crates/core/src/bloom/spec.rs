@@ -18,7 +18,7 @@ pub enum BloomLayout {
     Valkey {
         /// Each layer's rate is this times the last one's.
         ratio: f64,
-        /// `None` asks a server for a random one. Without a server it is the fixed one.
+        /// `None` asks the server for a random seed. Outside a server it means the fixed seed.
         seed: Option<Seed>,
     },
 }
@@ -83,12 +83,12 @@ pub struct Spec {
 }
 
 impl Spec {
-    /// By how much each layer is larger than the last, if there may be more than one.
+    /// The factor by which each layer is larger than the last. `None` if the filter must not grow.
     pub fn growth(&self) -> Option<u32> {
         (!self.non_scaling && self.expansion > 0).then_some(self.expansion)
     }
 
-    /// Checks the ranges, and caps the rate at [`RATE_MAX`], which valkey-bloom does not.
+    /// Checks the ranges, and caps the rate at [`RATE_MAX`] in every layout but `valkey`.
     pub(super) fn validated(&self) -> Result<Self> {
         require(self.rate > 0.0 && self.rate < 1.0, "the error rate must lie between 0 and 1")?;
         require(

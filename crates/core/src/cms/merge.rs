@@ -14,8 +14,10 @@ use crate::storage::{Form, on_form};
 const STRIDE: usize = 1024;
 
 impl CountMin {
-    /// The sum of one or more sources, all plain or all of one window. It takes the place of
-    /// `destination`, and has its form: a plain one gets the sources' present window.
+    /// The sum of one or more sources, which are all plain or all of one window.
+    ///
+    /// The result replaces `destination`, and has its form. A plain destination gets the sum of the
+    /// sources' current windows.
     pub fn merged(
         destination: Option<&Self>,
         sources: &[(&Self, i64)],

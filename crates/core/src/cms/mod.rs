@@ -54,7 +54,7 @@ impl CountMin {
         }
     }
 
-    /// It has no window and has counted nothing, so its sizes say all there is.
+    /// Does the sketch have no window and no counts? Its sizes alone then describe it.
     pub fn is_blank(&self) -> bool {
         self.as_plain().is_some_and(|it| it.total == 0 && crate::base::array::is_zero(&it.counters))
     }

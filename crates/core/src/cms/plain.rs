@@ -58,7 +58,7 @@ impl Plain {
         }
     }
 
-    /// The count fits a cell.
+    /// The count must fit in a cell.
     #[inline(always)]
     pub(super) fn set_counter(&mut self, at: usize, count: u64) {
         match self.cell.bytes() {
@@ -146,7 +146,8 @@ impl Plain {
         let mut fits = true;
         let mut least = u64::MAX;
         let changed = |count: u64| match cell.outcome(count) {
-            // Its true count is unknown, so lowering it could make an estimate too low.
+            // A saturated counter's true count is unknown, so lowering it could make an estimate
+            // too low.
             Err(_) => Some(count),
             Ok(_) => count.checked_add_signed(increment).filter(|&count| count <= cell.max()),
         };
@@ -195,7 +196,7 @@ impl Plain {
     fn estimate(&self, kernel: impl Kernel, item: &[u8], columns: Columns) -> u64 {
         let mut least = u64::MAX;
         if self.cell == CellSize::DEFAULT {
-            // The size is looked at once, and not for each row.
+            // The cell size is matched once, and not for each row.
             let counters = self.counters.as_chunks().0;
             self.grid.each_cell(
                 kernel,

@@ -6,8 +6,8 @@
 //! other cell sizes:  0 | 1 | the fields of version 1
 //! ```
 //!
-//! A server saves all values of a type under one version, which must be 0 for RedisBloom 8.8 to read
-//! them. So the third form stands inside version 0, behind a width that no sketch has.
+//! A server saves all values of a type under one version, and RedisBloom 8.8 reads only version 0.
+//! So the third form is saved as version 0 too, and is marked by a width of 0, which no sketch has.
 
 use std::ffi::CStr;
 

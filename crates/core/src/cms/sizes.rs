@@ -7,7 +7,8 @@ use crate::parts::grid::Grid;
 /// Replies give counts as signed integers.
 pub(super) const TOTAL_MAX: u64 = i64::MAX as u64;
 
-/// Every item visits every row, so depth is time. The least probability asks for 149 rows.
+/// Every item visits every row, so the depth bounds a command's time. The lowest probability asks
+/// for only 149 rows.
 const DEPTH_MAX: u64 = 65_536;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,8 +30,9 @@ pub enum OutOfRange {
 }
 
 impl CellSize {
-    /// The only one that RedisBloom 8.8 has. Such a counter stops at its maximum, and stays there. With
-    /// any other size, as in RedisBloom 8.12, an increment that does not fit is refused.
+    /// The only cell size that RedisBloom 8.8 has. Such a counter stops at its maximum, and stays
+    /// there. With any other size, an increment that does not fit is refused, as in RedisBloom
+    /// 8.12.
     pub const DEFAULT: Self = Self(4);
 
     pub fn new(bytes: u64) -> Option<Self> {
@@ -74,7 +76,7 @@ impl Sizes {
         Self { width: grid.width as u64, depth: grid.depth as u64, cell }
     }
 
-    /// Of one counter for each cell.
+    /// The bytes of a plain sketch's counters.
     pub(super) fn bytes(&self) -> u64 {
         self.width.saturating_mul(self.depth).saturating_mul(self.cell.0.into())
     }

@@ -1,11 +1,12 @@
-//! A count-min sketch with a window. Each counter has a part for every live slice, and counts as
-//! their sum. So it answers as a plain sketch would that had seen only those slices' events.
+//! A count-min sketch with a window. Each counter has a part for every live slice, and its value is
+//! their sum. So the sketch answers as a plain one would that had seen only those slices' events.
 //!
 //! ```text
 //! seconds | slices | tick | width | depth | cell size | totals | counters, in pieces
 //! ```
 //!
-//! Parts lie in words of 8 bytes: as many neighbouring counters as fit share theirs, from the lowest bit.
+//! Parts lie in words of 8 bytes. As many neighbouring counters as fit share a word, from its
+//! lowest bit.
 
 use std::ffi::CStr;
 
@@ -81,7 +82,7 @@ impl Windowed {
         sum(self.counters.live(words, tick).1, shift, self.cell.max())
     }
 
-    /// The part stops at its maximum. Returns what the counter was before.
+    /// Raises one part, which stops at its maximum. Returns the counter's value before.
     #[inline(always)]
     pub(super) fn raise(&mut self, at: usize, age: usize, rise: u64) -> u64 {
         let (words, shift) = self.place(at);
@@ -105,7 +106,8 @@ impl Windowed {
         columns
     }
 
-    /// A window takes no negative increment, which could outlive the events that it took back.
+    /// A window takes no negative increment, because that could outlive the events that it
+    /// cancelled.
     pub(super) fn add_each<'a>(
         &mut self,
         items: impl Iterator<Item = (&'a [u8], i64)>,
@@ -177,7 +179,7 @@ impl Windowed {
     }
 }
 
-/// A counter from its parts. The usual five take no loop.
+/// Sums a counter's parts. The usual five parts are summed without a loop.
 #[inline(always)]
 fn sum(words: &[[u8; 8]], shift: usize, max: u64) -> u64 {
     let add =

@@ -65,7 +65,7 @@ pub(crate) trait Kernel: Copy {
     /// Are the first `probes` bits of `pattern` all set?
     fn block_has_bits(self, block: &Block, pattern: u32, probes: u8) -> bool;
 
-    /// The place of the set bit that has `rank` others below it. There is one.
+    /// The index of the set bit that has `rank` others below it. Such a bit must exist.
     fn select(self, word: u64, rank: u32) -> u32;
 
     /// Moves the bits of `words[..end]` from `at` on up by `width`, which is 1 to 63, and leaves zeros
@@ -81,9 +81,11 @@ pub(crate) trait Kernel: Copy {
     /// Each hash modulo the width.
     fn columns(self, hashes: Lanes, width: Width) -> Lanes;
 
-    /// One HeavyKeeper step for the first `used` cells, each a fingerprint and a count. Another
-    /// item's count falls by 1 where the draw is below the threshold, which is at most 2^31. The
-    /// item counts in its own cells and takes empty ones. Returns its largest count, or 0.
+    /// One HeavyKeeper step on the first `used` cells, each of which is a fingerprint and a count.
+    /// Returns the item's largest count, or 0.
+    ///
+    /// Another item's count falls by 1 where the draw is below the threshold, which is at most
+    /// 2^31. The item counts up in its own cells, and takes empty ones.
     fn count_in_cells(
         self,
         cells: &mut Cells,
@@ -108,8 +110,9 @@ pub fn kernel_name() -> &'static str {
     if vector_kernel().is_some() { Vector::NAME } else { Portable::NAME }
 }
 
-/// Evaluates an expression with the best kernel. What it calls must be `#[inline(always)]` down
-/// to the kernel's methods, or those are compiled without their instructions and called slowly.
+/// Evaluates an expression with the best kernel. Everything that it calls must be
+/// `#[inline(always)]` down to the kernel's methods. Otherwise those are compiled without the
+/// kernel's instructions, and are slow.
 macro_rules! with_kernel {
     (|$kernel:ident| $body:expr) => {
         match $crate::cpu::vector_kernel() {

@@ -21,8 +21,8 @@ fn halves(lanes: Lanes) -> [uint32x4_t; 2] {
     cast(lanes)
 }
 
-/// Finds the first byte whose running sum is above `rank`. Gives its place in bits, and what is
-/// left of `rank` there.
+/// Finds the first byte whose running sum is above `rank`. Returns that byte's offset in bits, and
+/// what is left of `rank` there.
 #[inline(always)]
 fn byte_of_rank(counts: uint8x8_t, rank: u32) -> (u32, u32) {
     let sums = cast::<_, u64>(counts).wrapping_mul(0x0101_0101_0101_0101);

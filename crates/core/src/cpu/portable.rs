@@ -92,7 +92,7 @@ impl Kernel for Portable {
             let count = (word >> 32) as u32;
             let is_own = owner == fingerprint;
             let left = count.saturating_sub(((draws[lane] < thresholds[lane]) & !is_own).into());
-            // Whose a cell is cannot be predicted, so nothing branches on it.
+            // The CPU cannot predict which item owns a cell, so nothing branches on that.
             let takes = is_own | (left == 0);
             let (owner, count) =
                 select_unpredictable(takes, (fingerprint, left.saturating_add(1)), (owner, left));

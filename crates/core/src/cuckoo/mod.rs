@@ -42,7 +42,7 @@ pub struct Settings {
     pub bucket_size: u8,
     /// `MAXITERATIONS`: how many fingerprints one insert may move.
     pub moves_max: u16,
-    /// A filter rounds it up to a power of two. 0 forbids growth.
+    /// A filter rounds this up to a power of two. 0 forbids growth.
     pub expansion: u16,
 }
 
@@ -90,7 +90,8 @@ pub struct Spec {
     pub layout: CuckooLayout,
     pub capacity: u64,
     pub settings: Settings,
-    /// For the native layout, as is the seed. By default it follows from the bucket size.
+    /// The rate and the seed are for the native layout only. By default the rate follows from the
+    /// bucket size.
     pub rate: Option<f64>,
     pub seed: u64,
 }

@@ -44,7 +44,7 @@ pub(super) trait Tables: Clone {
     fn target_rate(&self) -> f64;
     fn estimated_rate(&self, items: u64) -> f64;
     fn capacity(&self) -> u64;
-    /// That of the first table.
+    /// The capacity of the first table.
     fn reserved_capacity(&self) -> u64;
 
     /// Lets the layout compact after a delete, and says whether it did.
@@ -68,7 +68,7 @@ pub(super) trait Tables: Clone {
 #[derive(Clone)]
 pub(super) struct Scalable<T> {
     pub(super) tables: T,
-    /// Copies held. RedisBloom's data need not have this agree with its slots.
+    /// The copies held. In RedisBloom's data this need not agree with the slots.
     pub(super) items: u64,
     /// Deletes since the last compaction.
     pub(super) deletes: u64,

@@ -23,7 +23,7 @@ pub(crate) fn each_scrambled(item: &[u8], mut each: impl FnMut(u32)) -> &[u8] {
         for (to, &word) in scrambled.iter_mut().zip(run) {
             *to = scramble32(word);
         }
-        // Through memory, or the compiler goes back to one word at a time.
+        // The words pass through memory, or the compiler would go back to one word at a time.
         for &word in std::hint::black_box(&scrambled) {
             each(word);
         }

@@ -30,7 +30,7 @@ impl Modulus {
 /// A row's width, fixed in advance so that a remainder takes two multiplications.
 #[derive(Clone, Copy)]
 pub(crate) struct Width {
-    /// Both are 0 for a width that no 32-bit hash reaches.
+    /// Both fields are 0 for a width that is above every 32-bit hash.
     pub(crate) divisor: u32,
     pub(crate) reciprocal: u32,
 }

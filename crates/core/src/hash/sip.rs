@@ -1,5 +1,6 @@
-//! SipHash-1-3 (Aumasson and Bernstein, 2012) as valkey-bloom uses it: of an item's length and bytes,
-//! under two keys. Both run side by side, since one alone leaves most of a CPU idle.
+//! SipHash-1-3 (Aumasson and Bernstein, 2012) as valkey-bloom uses it: an item's length and bytes,
+//! hashed under two keys. The two hashes run side by side, since one alone leaves most of a CPU
+//! idle.
 
 use super::murmur::tail_value;
 

@@ -1,14 +1,14 @@
-//! An exact, ordered set of 128-bit keys, for what a filter cannot or must not store by chance.
+//! An exact, ordered set of 128-bit keys, for entries that a filter's hashed table has no room for.
 //!
-//! Anyone who knows the seed can choose items that crowd one spot of a hashed table. They come here,
-//! where no choice of keys makes a lookup slower than a binary search.
+//! Anyone who knows the seed can choose items that crowd one spot of a hashed table. Those items
+//! come here, where no choice of keys makes a lookup slower than a binary search.
 //!
 //! ```text
 //! key: u64 high | u64 low
 //! ```
 //!
-//! An [`ExactTable`] stores its keys in rising order. An [`ExactLog`] stores them as they came, so
-//! that a dump can run during adds.
+//! An [`ExactTable`] stores its keys in rising order. An [`ExactLog`] stores them in the order of
+//! their arrival, so that a dump can run during adds.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -48,8 +48,8 @@ fn read(leaves: &[Vec<Key>], range: Range<usize>) -> Cow<'static, [u8]> {
     padded.skip(range.start % KEY_BYTES).take(range.len()).collect()
 }
 
-/// Takes an array with room for `slots` keys, and gives the first `len`. Once they are loaded they
-/// count for `bytes_each`.
+/// Takes an array with room for `slots` keys, and returns the first `len`. Each loaded key counts
+/// as `bytes_each` against the limits.
 fn load(len: u64, slots: u64, bytes_each: u64, arrays: &mut dyn ArraySource) -> Result<Vec<Key>> {
     verify(len <= KEYS_MAX, "an exact table is out of range")?;
     let array_bytes = slots * KEY_BYTES as u64;
@@ -78,7 +78,8 @@ impl ExactTable {
         Self { leaves: keys.chunks(LEAF_KEYS).map(Vec::from).collect(), len: keys.len() as u64 }
     }
 
-    /// Takes the next array. Corrupt data may have keys in any order, twice, or not `is_sound`.
+    /// Takes the next array. Corrupt data may have keys in any order, repeated keys, or keys that
+    /// fail `is_sound`.
     pub(crate) fn load(
         len: u64,
         arrays: &mut dyn ArraySource,
@@ -171,8 +172,8 @@ pub(crate) struct ExactLog {
     /// The same keys as they came. All pieces but the last have [`LEAF_KEYS`].
     pieces: Vec<Vec<Key>>,
     len: u64,
-    /// A bit for each sixty-fourth of all keys that has one here. Keys that crowd one spot share
-    /// their first bits, so this spares most lookups the search.
+    /// One bit for each value of a key's first six bits, set if a key here has that prefix. Keys
+    /// that crowd one spot share their first bits, so this spares most lookups the search.
     prefixes: u64,
 }
 

@@ -85,7 +85,7 @@ impl Grid {
         if self.depth < FIRST_ROWS {
             return visit(&indexes(0, first.0)[..self.depth]);
         }
-        // Apart from the rest, so that the usual depth compiles to straight code.
+        // The first pass has its own call, so that the usual depth compiles to code without a loop.
         visit(&indexes(0, first.0)[..FIRST_ROWS]);
         let mut row = FIRST_ROWS;
         while row < self.depth {

@@ -1,15 +1,15 @@
 //! An array of cells that each have a word for every live slice of a window. Part of the format of
 //! windowed sketches.
 //!
-//! Opening a slice touches nothing. Each group of cells keeps the tick of its last write, and the
-//! next write to it moves its words up to their new ages.
+//! Opening a slice touches no cell. Each group of cells keeps the tick of its last write, and the
+//! next write to the group moves its words up to their new ages.
 //!
 //! ```text
 //! group: tick | cell 0: a word for each age | cell 1 | cell 2 | cell 3
 //! ```
 //!
-//! The tick is cut to a word. With words of 4 bytes, a group that lies untouched for just 2^32 slices,
-//! which is two years at the least, shows its old counts for one more window.
+//! The tick is truncated to one word. With words of 4 bytes, a group that lies untouched for a
+//! multiple of 2^32 slices, which is two years or more, shows its old counts for one more window.
 
 use crate::base::array::{Bytes, clear, zeroed};
 use crate::base::error::Result;
@@ -17,7 +17,8 @@ use crate::base::heap::heap_blocks;
 use crate::base::window::Window;
 use crate::cpu::{LANES, prefetch};
 
-/// More would spread a cell and its tick over more cache lines, and fewer would take more memory.
+/// Larger groups would spread a cell and its tick over more cache lines. Smaller groups would take
+/// more memory.
 const GROUP_CELLS: usize = 4;
 
 /// Words have `N` bytes, and are 0 when empty.
@@ -43,7 +44,7 @@ impl<const N: usize> Sliced<N> {
         &self.bytes
     }
 
-    /// Any content is safe.
+    /// A loader may write any content here.
     pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
         &mut self.bytes
     }
@@ -73,7 +74,7 @@ impl<const N: usize> Sliced<N> {
         lag.min(self.ring_len as u64) as usize
     }
 
-    /// The cell's words that are alive at this tick, after the age of the first of them.
+    /// The age of the cell's newest word at this tick, and its words that are still alive.
     #[inline(always)]
     pub(crate) fn live(&self, cell: usize, tick: u64) -> (usize, &[[u8; N]]) {
         let (group, first) = self.locate(cell);
@@ -151,7 +152,7 @@ impl<const N: usize> Sliced<N> {
 }
 
 impl Sliced<4> {
-    /// Of words that are counts.
+    /// The sum of the cell's live words, where the words are counts.
     #[inline(always)]
     pub(crate) fn sum(&self, cell: usize, tick: u64) -> u64 {
         sum(self.live(cell, tick).1)
@@ -167,7 +168,7 @@ impl Sliced<4> {
     }
 }
 
-/// The usual four words take no loop.
+/// The usual four words are summed without a loop.
 #[inline(always)]
 fn sum(words: &[[u8; 4]]) -> u64 {
     let count = |&word: &[u8; 4]| u64::from(u32::from_le_bytes(word));
@@ -181,7 +182,7 @@ fn sum(words: &[[u8; 4]]) -> u64 {
 pub(crate) type Totals = Sliced<8>;
 
 impl Totals {
-    /// Replies give it as a signed integer.
+    /// Replies give a total as a signed integer.
     pub(crate) const MAX: u64 = i64::MAX as u64;
 
     pub(crate) fn raise(&mut self, tick: u64, age: usize, events: u64) {

@@ -9,7 +9,7 @@ use crate::base::blocks::Blocks;
 use crate::base::error::Result;
 use crate::base::region::Region;
 
-/// A run of stored bytes, which need not lie in memory as such.
+/// A run of stored bytes. In memory the data may be arranged differently.
 pub trait Array {
     fn byte_len(&self) -> usize;
     fn read(&self, range: Range<usize>) -> Cow<'_, [u8]>;
@@ -65,19 +65,20 @@ pub(super) fn pieces<'a>(
     })
 }
 
-/// Supplies a value's arrays in order, by their length.
+/// Supplies a value's arrays in order, given their lengths.
 ///
 /// A header is first read in a dry run, in which every array is empty and the value is dropped
-/// unused. So a loader checks its header, and must be safe with any content that it does not check.
+/// unused. So a loader must check its header, and must be safe with any array content that it does
+/// not check.
 pub trait ArraySource {
     fn region(&mut self, len: u64) -> Result<Region>;
     fn plain(&mut self, len: u64) -> Result<Bytes>;
     fn blocks(&mut self, len: u64) -> Result<Blocks>;
 
-    /// Notes by how much the value will be larger than an array that it is made from.
+    /// Notes how many bytes the value will take beyond the array that it is made from.
     fn note_growth(&mut self, _bytes: u64) {}
 
-    /// The next array, if it has its stored content. A loader that refuses the content must do so
+    /// The next array, or `None` in a dry run. A loader that refuses an array's content must do so
     /// before it takes any array.
     fn peek(&self) -> Option<&Blocks> {
         None

@@ -1,4 +1,4 @@
-//! The fields of a stored value, whichever way they travel.
+//! The fields of a stored value, in RDB, in a `DUMP` payload or in a digest.
 
 use crate::base::array::{Bytes, copy_sparse};
 use crate::base::error::{Error, Result, verify};
@@ -12,7 +12,8 @@ pub trait Sink {
     fn double(&mut self, value: f64);
     fn bytes(&mut self, value: &[u8]);
 
-    /// An array as several strings. The server would double the memory of one large string.
+    /// Writes an array as several strings, because the server would double the memory of one large
+    /// string.
     fn pieces(&mut self, array: &[u8]) {
         array.chunks(CHUNK_BYTES).for_each(|piece| self.bytes(piece));
     }

@@ -13,7 +13,8 @@ use crate::base::heap::{Defragmenter, HeapBlocks, Meter};
 
 #[derive(Clone)]
 pub enum Contents<T> {
-    /// In a peer's layout, from its header on: those chunks do not say when they are all there.
+    /// A value in RedisBloom's layout is complete from its header on, because its chunks do not say
+    /// which is the last.
     Complete(T),
     /// Some of its arrays have yet to arrive.
     Partial(Box<Partial>),
@@ -26,11 +27,12 @@ pub enum Contents<T> {
 pub enum Loaded {
     Nothing,
     Data,
-    /// The last of the arrays, and the count of the items that the source took during its dump.
+    /// The chunk completed the arrays, and raised the count by the items that the source took
+    /// during its dump.
     ///
-    /// A replay never raises a count unasked. Its primary may be a release or a module that does
-    /// not, and a replica that was full sooner than its primary would lose items. So the primary
-    /// replicates the new count: see `Dump::count_chunk`.
+    /// A replay never raises a count by itself. Its primary may be a release or a module that does
+    /// not raise it, and a replica that became full sooner than its primary would lose items. So
+    /// the primary replicates the new count: see `Dump::count_chunk`.
     DataAndCount,
 }
 
@@ -110,7 +112,7 @@ impl<T: Stored> Contents<T> {
         }
     }
 
-    /// Leaves a native value that holds nothing.
+    /// Moves the contents out, and leaves an empty half-loaded value behind.
     pub fn take(&mut self) -> Self {
         std::mem::replace(self, Self::Partial(Box::default()))
     }
@@ -124,8 +126,9 @@ impl<T: Stored> Contents<T> {
     }
 }
 
-/// A complete value takes a chunk that came before, and one that only has items from after the
-/// dump's start, which a source that grew goes on to send. Both are checked and left out.
+/// Takes a chunk for a value that is already complete. That is either a repeat of an earlier chunk,
+/// or a chunk of items that the source took after the dump began. Both are checked and then
+/// ignored.
 fn load_after_last(value: &mut impl Stored, chunk: &frame::Chunk<'_>) -> Result<Loaded> {
     const COMPLETE: &str = "the filter is already complete";
     let (stamp, len) = native_extent(value)?;
@@ -213,7 +216,7 @@ impl<T: Stored> Contents<T> {
         }
     }
 
-    /// The layout that it has once it is whole.
+    /// The layout that the value will have once it is whole.
     pub fn final_layout(&self) -> Layout {
         if let Self::Partial(partial) = self { partial.layout } else { self.layout() }
     }

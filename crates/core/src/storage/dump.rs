@@ -14,7 +14,7 @@ use super::records::{FIRST_OFFSET, Records};
 
 pub const HEADER_ITERATOR: i64 = 1;
 
-/// What `SCANDUMP` must answer at a time to give RedisBloom's iterators.
+/// `SCANDUMP` must answer chunks of this size to give the same iterators as RedisBloom.
 const PEER_SCANDUMP_BYTES: usize = 16 << 20;
 
 type Chunk<'a> = (i64, Cow<'a, [u8]>);
@@ -72,9 +72,11 @@ impl<'a> Dump<'a> {
         std::iter::once((HEADER_ITERATOR, header)).chain(data)
     }
 
-    /// The RDB fields of a native value: the header, how many bytes of data there are, and those in
-    /// pieces. The server would double the memory of one large string, to save it and to load it.
-    /// Records follow in runs, each after its end, until an end of 0.
+    /// Writes the RDB fields of a native value: the header, the number of data bytes, and the data
+    /// in pieces. Pieces are used because the server would double the memory of one large string.
+    ///
+    /// Any records follow in runs. Each run comes after its end position, and an end of 0 closes
+    /// the list.
     pub fn save(&self, sink: &mut dyn Sink) {
         sink.bytes(&self.header);
         sink.unsigned(self.len as u64);
@@ -137,15 +139,16 @@ impl<'a> Dump<'a> {
         }
     }
 
-    /// A chunk without data. Its stamp raises the item count of a copy that has all the arrays.
-    /// `None` in a peer's layout, which has no such chunk.
+    /// A chunk without data, whose stamp raises the item count of a copy that has all the arrays.
+    /// `None` in RedisBloom's layout, which has no such chunk.
     pub fn count_chunk(&self) -> Option<Chunk<'a>> {
         let Framing::Native(stamp) = self.framing else { return None };
         let chunk = frame::chunk(stamp, self.len..self.len, std::iter::empty());
         Some((self.len as i64 + 1, chunk.into()))
     }
 
-    /// The chunks that a loader needs. A peer's starts from zeroed arrays, and notices no gap.
+    /// The chunks that a loader needs. RedisBloom's loader starts from zeroed arrays, so chunks of
+    /// zeros are left out for it.
     pub fn into_needed_chunks(self) -> impl Iterator<Item = Chunk<'a>> {
         let framing = self.framing;
         self.into_chunks().filter(move |(iterator, chunk)| match framing {

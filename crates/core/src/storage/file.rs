@@ -17,11 +17,12 @@ use super::whole::from_chunks;
 use crate::base::budget::Unlimited;
 use crate::base::error::{Error, verify};
 
-/// After PNG's signature: a transfer that rewrites line ends or drops the high bit spoils it.
+/// Modelled on PNG's signature, so that a transfer which rewrites line ends or drops the high bit
+/// is noticed.
 pub const MAGIC: [u8; 8] = *b"\x89RBF\r\n\x1a\n";
 const VERSION: u8 = 1;
 
-/// Above the longest header.
+/// Longer than the longest header.
 const CHUNK_BYTES_MAX: u32 = 64 << 20;
 
 pub(crate) const FROM_NEWER_RELEASE: Error =

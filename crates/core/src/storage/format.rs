@@ -11,7 +11,8 @@ use super::records::RecordRun;
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
 
-/// The version of a native value's RDB fields. It stays, since the header has the format's own.
+/// The version of a native value's RDB fields. It never changes, since the header holds the
+/// format's own version.
 const NATIVE_RDB_VERSION: u32 = 1;
 
 type FromHeader<T> = fn(&Header<'_>, &mut dyn ArraySource) -> Result<T>;
@@ -21,11 +22,11 @@ type FromPeerHeader<T> = fn(&[u8], &mut dyn ArraySource, &dyn Budget) -> Result<
 /// One way in which a family's values are stored, and how to read it.
 pub struct Format<T> {
     pub layout: Layout,
-    /// The server's data type. Formats of one layout have the same.
+    /// The server's data type. All formats of one layout share it.
     pub type_name: &'static CStr,
     /// The version of the RDB fields that is written. Earlier ones still load.
     pub rdb_version: u32,
-    /// The newest that loads.
+    /// The newest version that loads.
     pub newest_version: u32,
     pub(super) reader: Reader<T>,
 }
@@ -37,7 +38,7 @@ pub(super) enum Reader<T> {
     },
     Fields {
         from_fields: FromFields<T>,
-        /// Where the peer has a dump in chunks.
+        /// `Some` if the other module has dumps in chunks.
         from_header: Option<FromPeerHeader<T>>,
     },
 }
@@ -55,7 +56,7 @@ impl<T> Format<T> {
         }
     }
 
-    /// RDB fields of our own, for a value that travels in one piece.
+    /// RDB fields of our own, for a value that has no chunks.
     pub(crate) const fn native_fields(
         type_name: &'static CStr,
         version: u8,
@@ -80,7 +81,7 @@ impl<T> Format<T> {
         }
     }
 
-    /// For a peer whose later releases write a version that we read and do not write.
+    /// For another module whose later releases write a version that we read, but do not write.
     pub(crate) const fn reading_up_to(mut self, newest_version: u32) -> Self {
         self.newest_version = newest_version;
         self
@@ -113,12 +114,13 @@ pub trait Stored: Clone + Send + 'static {
     /// Writes its RDB fields.
     fn save(&self, sink: &mut dyn Sink);
 
-    /// `None` if it can only travel in one piece, as its RDB fields.
+    /// `None` for a value that has no chunks, and is stored only as its RDB fields.
     fn dump(&self) -> Option<Dump<'_>> {
         None
     }
 
-    /// The arrays that a peer's chunks are written into. `None` unless it takes such chunks.
+    /// The arrays that RedisBloom's chunks are written into. `None` unless the value takes such
+    /// chunks.
     fn peer_arrays_mut(&mut self) -> Option<Vec<&mut [u8]>> {
         None
     }
@@ -132,13 +134,14 @@ pub trait Stored: Clone + Send + 'static {
     /// Counts the [`Self::uncounted_adds`], so that the copy grows when its arrays are full.
     fn count_adds(&mut self, _later: Stamp) {}
 
-    /// The same after the last of a peer's chunks, which have no stamp. Says whether a count rose.
+    /// As [`Self::count_adds`], after the last of RedisBloom's chunks, which have no stamp. Says
+    /// whether the count rose.
     fn count_adds_by_bits(&mut self) -> bool {
         false
     }
 
-    /// For a value that a header has announced records for: the position that they have reached.
-    /// `None` once it is whole.
+    /// For a value whose header announced records, the position that the loaded records have
+    /// reached. `None` once the value is whole.
     fn awaited_position(&self) -> Option<u64> {
         None
     }
@@ -170,7 +173,7 @@ pub(super) fn from_native_header<T: Stored>(
     }))
 }
 
-/// The value that a peer's header describes, which its chunks then fill.
+/// The value that a RedisBloom header describes, with empty arrays for its chunks to fill.
 pub(super) fn from_peer_header<T: Stored>(
     header: &[u8],
     arrays: &mut dyn ArraySource,

@@ -19,8 +19,8 @@ use super::records::{FIRST_OFFSET, RecordRun};
 use crate::base::error::{Error, Result, verify};
 use crate::hash::mix;
 
-/// No RedisBloom header starts so: it would have billions of layers, or buckets that are no power
-/// of two.
+/// No RedisBloom header starts with these bytes. It would have billions of layers, or a number of
+/// buckets that is not a power of two.
 const MAGIC: &[u8] = b"rustbloom\xff\xff\xff";
 
 /// Bounds what decoding a body may allocate. The most tables, with every stash full, take 39 MB.
@@ -42,8 +42,8 @@ pub struct Tag {
 pub struct Stamp {
     /// A running hash of the parameters, and of every write that could move or remove an item.
     pub history: u32,
-    /// A hash of a Bloom filter's first item. It tells the filter from another with the same
-    /// parameters that has replaced it under its key.
+    /// A hash of a Bloom filter's first item. It tells this filter from another with the same
+    /// parameters.
     pub(crate) first_item: u32,
     /// The item count, which never falls while `history` stays the same.
     pub items: u64,
@@ -56,7 +56,7 @@ pub(crate) fn next_history(history: u32, detail: u64) -> u32 {
 }
 
 impl Stamp {
-    /// Does a filter stamped `later` still hold, in the same places, all that this one held?
+    /// Does a filter stamped `later` still hold everything that this one held, at the same offsets?
     pub(super) fn admits(self, later: Self) -> Result<()> {
         verify(
             self.is_same_filter(later) && self.items <= later.items,

@@ -1,7 +1,7 @@
 //! Layouts: whose format a value has, and the names by which users choose one.
 
-/// Whose bytes a value is made of. A key keeps its layout for life, and each layout of a family is
-/// one data type of the server.
+/// The module whose format a value has. A key keeps its layout for life, and each layout of a
+/// family is one data type of the server.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Layout {
     #[default]

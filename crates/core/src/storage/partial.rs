@@ -16,7 +16,7 @@ use crate::base::heap::heap_blocks;
 pub struct Partial {
     header: Bytes,
     stamp: Stamp,
-    /// That of the whole value, once it is there.
+    /// The layout that the value will have once it is whole.
     pub(super) layout: Layout,
     /// For a server: its replicas and its AOF are known to have all that has arrived so far.
     pub is_replicated: bool,
@@ -93,7 +93,8 @@ impl Partial {
         }
     }
 
-    /// Gives the arrays away. `start` has tried the header, so only their content can be refused.
+    /// Builds the value from the arrays. `start` has checked the header, so only the arrays'
+    /// content can be refused.
     pub(super) fn assemble<T: Stored>(&mut self) -> Result<T> {
         from_native_header(&Header::open(&self.header)?, &mut self.arrays.iter_mut())
     }
@@ -122,7 +123,7 @@ impl Partial {
         self.loaded as u64
     }
 
-    /// As far as it has arrived.
+    /// The dump of the data that has arrived so far.
     pub(super) fn dump(&self) -> Dump<'_> {
         Dump {
             header: self.header[..].into(),

@@ -1,6 +1,7 @@
-//! A value as the payload of `DUMP` and `RESTORE`, for what has no chunks.
+//! A value as the payload of `DUMP` and `RESTORE`, for values that have no chunks.
 //!
-//! The server's own `DUMP` is out of reach in a rewrite: it looks in database 0.
+//! An AOF rewrite cannot call the server's own `DUMP`, because there the call would look for the
+//! key in database 0.
 
 use crc::{CRC_64_REDIS, Crc, Table};
 
@@ -16,7 +17,7 @@ const UNSIGNED: u8 = 2;
 const DOUBLE: u8 = 4;
 const STRING: u8 = 5;
 
-/// Redis 6.2's, which every later server reads.
+/// The RDB version of Redis 6.2, which every later server reads.
 const RDB_VERSION: u16 = 9;
 
 const VERSION_BITS: u32 = 10;

@@ -1,8 +1,9 @@
-//! Loading a peer's data chunk: bare bytes of one array, placed by their iterator alone.
+//! Loads one of RedisBloom's data chunks. Such a chunk is bare bytes of one array, and only its
+//! iterator says where they go.
 
 use crate::base::error::Error;
 
-/// Why a data chunk was refused. RedisBloom has its own words for the first three.
+/// Why a data chunk was refused. RedisBloom has its own error texts for the first three.
 #[derive(Clone, Copy, Debug)]
 pub enum ChunkError {
     BeforeStart,

@@ -33,10 +33,11 @@ pub(crate) use on_form;
 pub trait Form: Clone + Send + 'static {
     /// The server's data type.
     const TYPE_NAME: &'static CStr;
-    /// Of a plain form's fields. Version 0 is the one that is written.
+    /// The newest version of a plain form's fields that loads. Version 0 is the one that is
+    /// written.
     const NEWEST_VERSION: u32 = 0;
 
-    /// The one way in for stored data. It must check all that the form's code relies on.
+    /// Builds a sketch from stored data. It must check everything that the form's code relies on.
     fn load(version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self>;
     fn save(&self, sink: &mut dyn Sink);
     fn bytes(&self) -> u64;

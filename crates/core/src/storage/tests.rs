@@ -1,4 +1,4 @@
-//! A made-up family that is no filter, with two native versions and a peer's format, by every route.
+//! A made-up family that is no filter, with two native versions and another module's format, by every route.
 
 use super::*;
 use crate::base::array::Bytes;

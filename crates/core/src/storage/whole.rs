@@ -9,8 +9,8 @@ use super::frame::{Header, is_native_header};
 use crate::base::budget::Unlimited;
 use crate::base::error::{Error, Result, verify};
 
-/// A few bytes of header can ask for any amount of memory. So nothing is allocated until one part
-/// in this many of the data has arrived.
+/// A few bytes of header can ask for any amount of memory. So nothing is allocated until this
+/// fraction, one part in so many, of the data has arrived.
 const PARTS_TRUSTED: u64 = 64;
 
 /// The bytes of data that a header calls for.
@@ -39,7 +39,7 @@ pub(crate) fn from_chunks<T: Stored, E: From<Error>>(
     let mut contents = Contents::<T>::from_header(&header, &Unlimited)?;
     for chunk in early.into_iter().chain(chunks) {
         let (iterator, chunk) = chunk?;
-        // A peer's chunks would not notice a gap themselves.
+        // RedisBloom's chunks have no check against gaps, so it is made here.
         let follows = end.checked_add(chunk.len() as i64) == Some(iterator);
         verify(follows || is_native_header(&header), "a chunk is missing")?;
         contents.load_chunk(iterator, &chunk, &Unlimited).map_err(Error::from)?;

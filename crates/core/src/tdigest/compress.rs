@@ -1,13 +1,14 @@
 //! Compression: one pass from the left, in which a centroid absorbs its neighbours while it is
-//! light enough for its place.
+//! light enough for its position.
 //!
 //! Real data has ties and gaps, and a centroid that straddles one is wrong by its whole weight. So
-//! beside Dunning's size rule, which keeps the tails fine, there are two more. With `c` the
-//! compression:
+//! two rules are added to Dunning's size rule, which keeps the tails fine. Here `c` is the
+//! compression.
 //!
-//! - No centroid grows past `1 / 2c` of the weight.
-//! - The `c` heaviest *runs* of equal values are kept apart from their neighbours. Each is stored as
-//!   two centroids of that mean, which is how the curve knows to be level there.
+//! First, no centroid grows past `1 / 2c` of the weight.
+//!
+//! Second, the `c` heaviest *runs* of equal values are kept apart from their neighbours. Each run
+//! is stored as two centroids of the same mean, which tells the curve to be level there.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -67,9 +68,11 @@ fn interleaved(a: &[Centroid], b: &[Centroid]) -> Vec<Centroid> {
     nodes
 }
 
-/// Splits each centroid that is far too heavy for a digest of `total` into pieces, spread over its
-/// range with the same joint mean. RedisBloom's centroids are that heavy, as are those of a lower
-/// compression. Left whole, later values from within their range would pile up beside them.
+/// Splits each centroid that is far too heavy for a digest of weight `total`. The pieces are spread
+/// over the centroid's range, and together keep its mean.
+///
+/// RedisBloom's centroids are that heavy, as are those of a lower compression. If they were left
+/// whole, later values from within their range would pile up beside them.
 pub(super) fn refined(centroids: &[Centroid], total: u64, compression: u64) -> Cow<'_, [Centroid]> {
     let piece_max = (total / (2 * compression)).max(1);
     // How far to either side of its mean a centroid is to be spread, if at all.
@@ -117,8 +120,9 @@ pub(super) fn compress(
     compression: u64,
 ) -> Vec<Centroid> {
     let nodes = interleaved(&refined(merged, total, compression), &sorted(unmerged));
-    // A third of the capacity must stay free. Where it would not, the two extra rules give way.
-    // After them the size rule does, which alone lets very uneven weights fill a small digest.
+    // A third of the capacity must stay free. If it would not, the two extra rules are relaxed
+    // first, and then the size rule. The size rule alone lets very uneven weights fill a small
+    // digest.
     let centroids_max = capacity_for(compression) / 3 * 2;
     let mut resolution = compression;
     let mut leeway = 1.0;
@@ -146,7 +150,8 @@ struct Pass {
     cost: f64,
     weight_max: u64,
     runs_max: usize,
-    /// So many equal nodes are a run whatever their weight, which catches a value that comes late.
+    /// This many equal nodes count as a run whatever their weight, which catches a common value
+    /// that starts late.
     run_nodes_min: usize,
     centroids: Vec<Centroid>,
     /// The weight of those centroids.
@@ -181,7 +186,7 @@ impl Pass {
         self.centroids
     }
 
-    /// The place and weight of each run, from the left.
+    /// The index and weight of each run, from the left.
     fn runs(&self, nodes: &[Centroid]) -> Vec<(Range<usize>, u64)> {
         let mut runs = Vec::new();
         let mut end = 0;

@@ -59,7 +59,7 @@ impl Curve {
         index.checked_sub(1).map_or(0, |previous| self.points[previous].end)
     }
 
-    /// From where to where the curve is at a centroid's mean.
+    /// The range of positions over which the curve equals a centroid's mean.
     fn level(&self, index: usize) -> (f64, f64) {
         let Point { mean, end } = self.points[index];
         let start = self.start(index);

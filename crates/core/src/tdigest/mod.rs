@@ -33,8 +33,11 @@ impl TDigest {
         }
     }
 
-    /// A new digest of all that `sources` have seen, which are all plain or all of one window. It takes
-    /// the place of `destination`, and has its form: a plain one gets the sources' present window.
+    /// A new digest of everything that `sources` have seen. They are all plain, or all of one
+    /// window.
+    ///
+    /// The result replaces `destination`, and has its form. A plain destination gets the sources'
+    /// current windows.
     pub fn merged(
         destination: Option<Destination<'_>>,
         sources: &[&Self],
@@ -82,12 +85,13 @@ impl TDigest {
         check_weight(self.live(0).iter().map(Plain::observations).chain([values.len() as u64]))
     }
 
-    /// The values have been admitted.
+    /// The values must have passed [`Self::admit`].
     pub fn add(&mut self, values: &[f64]) {
         crate::storage::on_form!(self, form => form.add(values));
     }
 
-    /// `None` if the digest is empty. It is kept until the next write, if the budget has room.
+    /// `None` if the digest is empty. The curve is cached until the next write, if the budget has
+    /// room.
     pub fn curve(&self, now_ms: u64, budget: &dyn Budget) -> Option<Cow<'_, Curve>> {
         match self {
             Self::Plain(digest) => digest.curve(budget),
@@ -96,7 +100,7 @@ impl TDigest {
     }
 }
 
-/// The digest whose place a merge takes.
+/// The digest that a merge replaces.
 #[derive(Clone, Copy)]
 pub struct Destination<'a> {
     pub digest: &'a TDigest,
@@ -128,7 +132,8 @@ impl TDigest {
         }
     }
 
-    /// Makes a plain digest equal to the copy that saving it gives. A windowed one always is.
+    /// Makes a plain digest equal to the copy that saving it gives. A windowed digest always equals
+    /// its copy.
     pub fn compress(&mut self) {
         if let Self::Plain(digest) = self {
             digest.compress();

@@ -33,7 +33,7 @@ pub struct Plain {
 heap_blocks!(Centroid {});
 heap_blocks!(Plain { nodes, curve });
 
-/// By hand, so that a copy has the room for its buffer that it was charged for.
+/// Written by hand, so that a copy keeps the spare capacity for its buffer that it was charged for.
 impl Clone for Plain {
     fn clone(&self) -> Self {
         let mut nodes = Vec::with_capacity(self.nodes.capacity());
@@ -111,7 +111,8 @@ impl Plain {
         (self.min, self.max, self.counts) = (f64::MAX, f64::MIN, Counts::default());
     }
 
-    /// `None` if the digest is empty. It is kept until the next write, if the budget has room.
+    /// `None` if the digest is empty. The curve is cached until the next write, if the budget has
+    /// room.
     pub(super) fn curve(&self, budget: &dyn Budget) -> Option<Cow<'_, Curve>> {
         if let Some(kept) = self.curve.get() {
             return Some(Cow::Borrowed(kept));
@@ -155,7 +156,7 @@ impl Plain {
         }
     }
 
-    /// Also with an empty buffer, since stored centroids may take every node.
+    /// Compresses even if the buffer is empty, since stored centroids may fill every node.
     pub(super) fn compress_now(&mut self) {
         let merged_weight = self.observations();
         let (merged, unmerged) = self.nodes.split_at(self.counts.merged_nodes as usize);

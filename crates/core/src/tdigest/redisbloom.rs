@@ -13,8 +13,8 @@ use crate::base::budget::Budget;
 use crate::base::error::{Result, verify};
 use crate::storage::{Form, Sink, Source};
 
-/// Release 0.1.0 could save a small digest with more centroids than its capacity. The size rule
-/// kept those under this many, at any weights.
+/// Stored data may have a small digest with more centroids than its capacity. The size rule kept
+/// such a digest under this many centroids, at any weights.
 const OVERFULL_NODES_MAX: u64 = 64;
 
 /// Rounded down, so that weights near the limit do not add up to more when they are loaded.
@@ -23,7 +23,8 @@ fn stored_weight(weight: u64) -> f64 {
     if nearest as u64 > weight { nearest.next_down() } else { nearest }
 }
 
-/// Early releases of RedisBloom stored fractions, which it too cuts off.
+/// Early releases of RedisBloom stored fractional weights. RedisBloom truncates those as it loads,
+/// and so do we.
 fn loaded_weight(source: &mut dyn Source) -> Result<u64> {
     let weight = source.double()?;
     verify((0.0..WEIGHT_MAX as f64).contains(&weight), "a weight is out of range")?;
@@ -87,7 +88,8 @@ impl Form for Plain {
         }
         verify(total.max(claimed_weight) <= WEIGHT_MAX, "the weights add up to too much")?;
         digest.nodes.retain(|node| node.weight > 0);
-        // It saves a lone observation without its node, but the value survives as the minimum.
+        // RedisBloom saves a lone observation without its node, but the value survives as the
+        // minimum.
         if (merged, unmerged) == (0, 1) {
             digest.nodes.push(Centroid { mean: finite(min), weight: 1 });
             total = 1;

@@ -27,7 +27,7 @@ const NODE_BYTES: usize = 16;
 
 pub struct Windowed {
     clock: SliceClock,
-    /// By age.
+    /// The newest comes first.
     slices: Vec<Plain>,
     cache: OnceLock<Cache>,
 }

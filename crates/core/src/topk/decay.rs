@@ -20,8 +20,8 @@ const SKIP_BELOW: f64 = 1.0 / 16.0;
 /// takeover out for most adds.
 const TAKEOVER_ODDS_MIN: u32 = 32;
 
-/// SplitMix64 (Steele, Lea and Flood, 2014). Any state is as good as another, which matters because
-/// data from RedisBloom has an address where we store it.
+/// SplitMix64 (Steele, Lea and Flood, 2014). Any state is as good as another. That matters because
+/// RedisBloom's data has a memory address in the field where we store the state.
 #[derive(Clone, Copy)]
 pub(super) struct Generator(pub(super) u64);
 
@@ -87,11 +87,12 @@ pub(super) struct Decay {
     zero_from: u32,
 }
 
-/// What many trials left of another item's count.
+/// What is left of another item's count after many trials.
 #[derive(Debug, PartialEq)]
 pub(super) enum Decayed {
     DownTo(u32),
-    /// With this many units left, the one that emptied the cell included.
+    /// The cell was emptied. The number is the units that are left, including the one that emptied
+    /// it.
     Emptied(u32),
 }
 

@@ -1,6 +1,6 @@
-//! The top-k list: a binary min-heap of `k` places by count, and a hash index from item to place.
+//! The top-k list: a binary min-heap of `k` slots by count, and a hash index from item to slot.
 //!
-//! The order of the heap is stored, so it moves exactly as RedisBloom's does.
+//! The order of the heap is stored, so items must move in it exactly as they do in RedisBloom's.
 
 use bytemuck::Zeroable;
 
@@ -12,7 +12,7 @@ use crate::hash::range::reduce;
 /// A member's number counts from 1, so that zeroed memory is an empty list.
 const NOBODY: u32 = 0;
 
-/// What a place and a listed item count for in the size, beside the item's bytes.
+/// What a slot and a listed item count for in the reported size, beside the item's bytes.
 pub(super) const PLACE_BYTES: u64 = 16;
 pub(super) const MEMBER_BYTES: u64 = 32;
 
@@ -78,7 +78,7 @@ impl Heap {
         self.places[0].count
     }
 
-    /// Every place in order: its count, and who has it.
+    /// Every slot in order, with its count and its item.
     pub(super) fn places(&self) -> impl Iterator<Item = (u32, Option<&Member>)> {
         self.places.iter().map(|place| (place.count, self.member(place.member)))
     }
@@ -91,7 +91,8 @@ impl Heap {
         listed.into_iter().map(|member| (&*member.name, count(member))).collect()
     }
 
-    /// The item's place. Stored data can list an item twice, and then the last place counts.
+    /// The item's slot. Stored data can list an item twice, and then the last slot is the one that
+    /// counts.
     #[inline(always)]
     pub(super) fn find(&self, item: &[u8], fingerprint: u32) -> Option<usize> {
         let mut number = self.index[self.chain(fingerprint)];
@@ -111,7 +112,7 @@ impl Heap {
         self.find(item, fingerprint).map_or(0, |place| self.places[place].count)
     }
 
-    /// Lists the item with this count, and returns whom that expelled.
+    /// Lists the item with this count, and returns the item that it expelled.
     #[inline(always)]
     pub(super) fn offer(&mut self, item: &[u8], fingerprint: u32, count: u32) -> Option<Bytes> {
         if let Some(place) = self.find(item, fingerprint) {
@@ -124,7 +125,7 @@ impl Heap {
         expelled
     }
 
-    /// Gives a place to an item without moving anything.
+    /// Gives a slot to an item without moving any other item.
     pub(super) fn put(
         &mut self,
         place: usize,
@@ -164,7 +165,7 @@ impl Heap {
         *link = next;
     }
 
-    /// The first step is also taken on equal counts, and later ones are not.
+    /// As in RedisBloom, the first step down is taken on equal counts too, and later steps are not.
     #[inline(always)]
     fn sink(&mut self, start: usize) {
         let sinking = self.places[start];

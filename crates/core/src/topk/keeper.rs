@@ -16,10 +16,12 @@ use crate::storage::{Sink, Source, narrow};
 /// RedisBloom's seed for an item's MurmurHash2 fingerprint.
 pub(super) const FINGERPRINT_SEED: u32 = 1919;
 
-/// Every addition visits every row, so depth is time. Accuracy gains nothing beyond about 20.
+/// Every add visits every row, so the depth bounds a command's time. Accuracy gains nothing beyond
+/// about 20.
 const DEPTH_MAX: u32 = 1024;
 
-/// Saving writes every place, used or not, and builds their records in one piece of memory.
+/// Saving writes every slot, used or not, and builds their records in one piece of memory. That
+/// bounds `k`.
 const K_MAX: u32 = 1 << 24;
 
 #[derive(Clone, Copy, Debug)]
@@ -32,7 +34,7 @@ pub struct Spec {
 
 impl Spec {
     /// Sizes that suit `k`. On skewed streams a width of 15 k finds over 99% of the true top `k`.
-    /// The added 200 keep a small `k` as good.
+    /// The extra 200 columns keep a small `k` as accurate.
     pub fn defaults(k: u32) -> Self {
         Self { k, width: k.saturating_mul(15).saturating_add(200), depth: 7, decay: 0.9 }
     }
@@ -194,8 +196,9 @@ impl Keeper {
         self.generator.allows_takeover(units) && estimate == 0
     }
 
-    /// The way in for an item whose cells all hold too much to decay. By chance it takes the lowest,
-    /// and starts there from `count`, which it is known to have. Returns its estimate.
+    /// Lets in an item whose cells all hold counts that are too high to decay. By chance the item
+    /// takes its lowest cell, and starts there from `count`, which it is known to have. Returns its
+    /// estimate.
     #[cold]
     #[inline(never)]
     pub(super) fn take_over(

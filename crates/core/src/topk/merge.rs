@@ -1,8 +1,9 @@
-//! Merges of Top-Ks of one size. Replicas repeat a plain one, so every step is part of the format.
+//! Merges of Top-Ks of one size. Replicas repeat a plain merge, so every step is part of the
+//! format.
 //!
-//! Each cell goes to the owner whose counts there add up to the most. Then all items that any source
-//! names are ranked, by the sum of their listed counts or by the merged cells, whichever is higher.
-//! Asking each source for each item would take time in the square of the sources.
+//! Each cell goes to the owner whose counts there add up to the most. Then every item that a source
+//! names is ranked, by the sum of its listed counts or by the merged cells, whichever is higher.
+//! Looking each item up in each source would take time in the square of the number of sources.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -52,7 +53,8 @@ fn check_alike(a: &Spec, b: &Spec) -> Result<()> {
     differences.into_iter().find(|it| it.0).map_or(Ok(()), |(_, how)| Err(Error::Mismatch(how)))
 }
 
-/// `None` if all are empty. `owners` is room to work in.
+/// The cell of the owner with the highest summed count, or `None` if all cells are empty. `owners`
+/// is scratch space.
 fn heaviest(cells: impl Iterator<Item = Cell>, owners: &mut Vec<(u32, u32)>) -> Option<Cell> {
     owners.clear();
     owners.extend(cells.map(unpack).filter(|&(_, count)| count > 0));

@@ -38,7 +38,7 @@ impl TopK {
         on_form!(self, form => form.spec())
     }
 
-    /// Counts one item so many times. Returns whom that expelled from the list.
+    /// Counts one item `units` times. Returns the item that it expelled from the list.
     pub fn add(&mut self, item: &[u8], units: u32) -> Option<Vec<u8>> {
         crate::cpu::with_kernel!(|kernel| match (&mut *self, units) {
             (Self::Plain(form), 1) =>
@@ -86,7 +86,7 @@ impl TopK {
 }
 
 impl TopK {
-    /// Counts each item once, and tells `each` whom that expelled from the list.
+    /// Counts each item once, and tells `each` which item that expelled from the list.
     pub fn add_each<'a>(
         &mut self,
         items: impl Iterator<Item = &'a [u8]>,
@@ -98,7 +98,7 @@ impl TopK {
         }
     }
 
-    /// Raises each item's count, and tells `each` whom that expelled from the list.
+    /// Raises each item's count, and tells `each` which item that expelled from the list.
     pub fn increment_each<'a>(
         &mut self,
         items: impl Iterator<Item = (&'a [u8], u32)>,
@@ -123,13 +123,14 @@ impl TopK {
             }
         };
         let bytes = |item: &[u8]| item.len() as u64 + heap::MEMBER_BYTES;
-        // Only near a limit is it worth finding out which it has already.
+        // Near a limit, asks again for only the names that are not stored yet. Finding those costs
+        // a lookup each.
         ask(&mut items.clone().map(bytes)).or_else(|_| {
             ask(&mut items.filter(|item| !on_form!(self, form => form.knows(item))).map(bytes))
         })
     }
 
-    /// It has no window and has counted nothing, so its sizes say all there is.
+    /// Does the sketch have no window and no counts? Its sizes alone then describe it.
     pub fn is_blank(&self) -> bool {
         self.as_plain().is_some_and(|it| {
             it.keeper.generator.0 == 0

@@ -132,7 +132,7 @@ impl Plain {
         self.keeper.take_over(kernel, &mut self.cells, *located, units, count)
     }
 
-    /// Does it hold the item's name?
+    /// Is the item's name stored?
     pub(super) fn knows(&self, item: &[u8]) -> bool {
         self.heap.find(item, hash32(item, FINGERPRINT_SEED)).is_some()
     }
@@ -150,7 +150,8 @@ impl Plain {
         )
     }
 
-    /// As in RedisBloom it is 0 for a listed item whose cells have decayed below the whole list.
+    /// As in RedisBloom, the estimate is 0 for a listed item whose cells have decayed below every
+    /// count in the list.
     pub(super) fn count_each<'a>(
         &self,
         items: impl Iterator<Item = &'a [u8]>,

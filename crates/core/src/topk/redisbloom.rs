@@ -73,7 +73,8 @@ impl Form for Plain {
         self.keeper.generator.0 = 0;
     }
 
-    /// The format has no room for it. No event counts twice in a row, or in the list.
+    /// RedisBloom's format stores no total. The sum of any row of the grid is a lower bound on it,
+    /// and so is the sum of the list.
     fn total(&self, _now_ms: u64) -> u64 {
         let rows = self.cells.as_chunks().0.chunks(self.keeper.grid.width);
         let sums = rows.map(|row| row.iter().map(|&cell| u64::from(unpack(cell).1)).sum());

@@ -97,7 +97,7 @@ impl Value for Bloom {
         self.valkey_blob().map(|blob| (c"BF.LOAD", vec![blob]))
     }
 
-    /// A window's items are those as of its last write.
+    /// For a window, the item count is the one at its last write.
     fn tally(&self) -> Tally {
         let Summary { layers, items, capacity, .. } = self.summary(0);
         [layers, items, capacity]

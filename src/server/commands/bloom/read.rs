@@ -1,4 +1,4 @@
-//! The commands that ask a Bloom filter, or describe it.
+//! The commands that look items up in a Bloom filter, or describe it.
 
 use super::replies::Replies;
 use crate::base::window::Timed;
@@ -72,7 +72,8 @@ pub(super) fn info(call: &mut Call<'_>) -> Outcome {
         (c"Number of filters", Field::Count(summary.layers)),
         (c"Number of items inserted", Field::Count(summary.items)),
         (c"Expansion rate", expansion),
-        // Only on request: some clients fail on a field that RedisBloom lacks.
+        // This field is sent only when it is asked for, since some clients fail on a field that
+        // RedisBloom lacks.
         (c"Error rate", Field::Number(summary.target_rate)),
     ];
     let Some(selector) = selector else { return send_fields(call.reply, &fields[..5]) };

@@ -1,4 +1,4 @@
-//! Where the two peers answer differently to commands that otherwise run alike.
+//! The replies in which RedisBloom and valkey-bloom differ, for commands that otherwise run alike.
 
 use crate::base::error::Error;
 use crate::bloom::Bloom;
@@ -6,7 +6,7 @@ use crate::bloom::valkey::DEGRADES;
 use crate::protocol::{ErrorReply, Outcome, redisbloom_error};
 use crate::server::host::{Call, Key, ReadOnly, Reply, count_refusal};
 
-/// Each row of a table of commands passes one to its handler.
+/// Whose replies a handler gives. Each row of a table of commands passes one to its handler.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Replies {
     RedisBloom,
@@ -31,7 +31,7 @@ impl Replies {
         }
     }
 
-    /// Counts the refusal too.
+    /// The error for an item that was refused. Also counts the refusal for `INFO`.
     pub(super) fn insert_error(self, error: Error) -> ErrorReply {
         count_refusal();
         match (error, self) {
@@ -52,7 +52,7 @@ impl Replies {
         if error == Error::Full || self.stops_at_any_error() { Err(error) } else { Ok(()) }
     }
 
-    /// Does any item's error end a batch? For RedisBloom only that of a full filter does.
+    /// Does any item's error end a batch? In RedisBloom only the error of a full filter does.
     pub(super) fn stops_at_any_error(self) -> bool {
         self == Self::Valkey
     }

@@ -25,7 +25,7 @@ static COMMANDS: &[Registration] = commands![
     LOAD.in_capitals(),
 ];
 
-/// The rows that take the place of the usual ones.
+/// The commands that replace the usual ones under `replies valkey`.
 pub(crate) fn choose_replies() -> &'static [Registration] {
     if settings().valkey_replies { COMMANDS } else { &[] }
 }
@@ -68,7 +68,8 @@ fn info(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<Bloom>(1)?;
     let bloom = key.value()?;
     let summary = bloom.summary(read_time(bloom));
-    // Another layout shows how far one of valkey-bloom's with its parameters would reach.
+    // A filter in another layout reports how far a `valkey` filter with the same parameters could
+    // grow.
     let Summary { reserved_capacity: capacity, target_rate: rate, expansion, .. } = summary;
     let chain = bloom
         .valkey_parameters()

@@ -107,7 +107,8 @@ impl Filter for Cuckoo {
         syntax::replication_args(spec)
     }
 
-    /// As in RedisBloom, the limit on tables is checked once a command, even if there is room.
+    /// As in RedisBloom, the limit on tables is checked once for each command, even if the tables
+    /// have room.
     #[inline]
     fn check_adds(filter: Option<&Self>, replication: Replication<'_>) -> Outcome {
         let is_below = filter.map_or(1, Self::table_count) < settings().cf_max_expansions;
@@ -134,7 +135,7 @@ fn reserve(call: &mut Call<'_>) -> Outcome {
 
 fn loadchunk(call: &mut Call<'_>) -> Outcome {
     let iterator = call.args[2].integer().filter(|&at| at != 0).ok_or(INVALID_POSITION)?;
-    // RedisBloom refuses an empty data chunk here as it does one with a negative iterator.
+    // RedisBloom refuses an empty data chunk with the same error as a negative iterator.
     let is_empty_data = iterator != HEADER_ITERATOR && call.args[3].as_ref().is_empty();
     filter::load_chunk::<Cuckoo>(call, if is_empty_data { -1 } else { iterator })
 }

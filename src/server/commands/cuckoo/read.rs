@@ -1,4 +1,4 @@
-//! The commands that ask a cuckoo filter, or describe it.
+//! The commands that look items up in a cuckoo filter, or describe it.
 
 use super::INVALID_POSITION;
 use crate::cuckoo::{Cuckoo, Settings};

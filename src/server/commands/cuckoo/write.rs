@@ -16,7 +16,7 @@ use crate::storage::Stored;
 const ADDED: &CStr = c"cuckoo.add";
 const DELETED: &CStr = c"cuckoo.del";
 
-/// Counts the refusal too.
+/// The error for an item that was refused. Also counts the refusal for `INFO`.
 fn insert_error(error: Error) -> ErrorReply {
     count_refusal();
     match error {
@@ -99,7 +99,7 @@ pub(super) fn bulk_add(call: &mut Call<'_>) -> Outcome {
     let tables_max = if context.replayed { usize::MAX } else { context.settings.cf_max_expansions };
     let outcome = cuckoo.insert_each(blob.items(), InsertMode::Always, budget, |stored, tables| {
         answers.push(stored.map_err(insert_error)?);
-        // `CF.ADD` would refuse the next item, if there is one.
+        // At the limit on tables `CF.ADD` would refuse the next item, so the batch stops there too.
         let is_at_limit = tables >= tables_max && blob.items().nth(answers.len()).is_some();
         if is_at_limit { Err(at_max_expansions()) } else { Ok(()) }
     });
@@ -124,7 +124,8 @@ pub(super) fn bulk_add(call: &mut Call<'_>) -> Outcome {
     Ok(())
 }
 
-/// The key of a command that has one error for a missing key and for another type.
+/// Opens the key for a command that gives the same error for a missing key and for a key of another
+/// type.
 fn open_existing<'k>(call: &'k mut Call<'_>, error: &'static str) -> Outcome<Key<'k, Cuckoo>> {
     call.keys.write().ok().filter(Key::exists).ok_or_else(|| error.into())
 }

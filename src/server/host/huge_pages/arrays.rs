@@ -6,16 +6,16 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-/// Further arrays keep small pages.
+/// Arrays beyond this number keep small pages.
 const ARRAYS_MAX: usize = 4096;
 
 /// The kernel refuses a page for a moment while it compacts or scans it, so a refused page is tried
-/// again at the next tick. After this many refusals in a row the cause is taken to last, as in an old
-/// kernel or a fragmented host, and each page gets one try.
+/// again at the next tick. After this many refusals in a row the cause is assumed to last, as on an
+/// old kernel or a fragmented host, and each page gets only one try.
 const RETRIES_MAX: usize = 30;
 
 static ARRAYS: [Array; ARRAYS_MAX] = [const { Array::new(0, 0) }; _];
-/// Places from here on have never been used.
+/// The number of slots of the list that have ever been used.
 static USED: AtomicUsize = AtomicUsize::new(0);
 
 pub(super) enum Attempt {
@@ -27,7 +27,7 @@ pub(super) enum Attempt {
     Moved,
 }
 
-/// Its huge pages are `first..end`. Both are 0 in a vacant place.
+/// The array covers the huge pages `first..end`. Both are 0 in a vacant slot.
 pub(super) struct Array {
     first: AtomicUsize,
     next: AtomicUsize,
@@ -99,7 +99,7 @@ pub(super) fn remove(first_page: usize) {
     }
 }
 
-/// Has every page moved again.
+/// Marks every page as still to be moved.
 pub(super) fn rewind() {
     used().for_each(|array| array.restart_at(array.first.load(SeqCst)));
 }

@@ -1,8 +1,8 @@
-//! The thread that moves arrays to huge pages, each 2 MB once all of it is resident. So no first
-//! write has to zero a huge page, and memory does not grow.
+//! The thread that moves arrays to huge pages. It moves each 2 MB once all of it is resident, so no
+//! first write has to zero a huge page, and memory does not grow.
 //!
-//! It is a thread because the kernel may compact memory to find a page. The server waits only if it
-//! touches the 2 MB that are being copied.
+//! This is a thread because the kernel may compact memory to find a huge page. While the kernel
+//! collapses a page, any page fault of the process may wait.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -18,7 +18,8 @@ const SMALL_PAGE_BYTES: usize = 4 << 10;
 /// After each piece of work the thread rests this many times as long, which bounds both its CPU time
 /// and the share of time in which the server may wait for it.
 const REST_FACTOR: u32 = 9;
-/// Time in which the process was stopped looks like work, and must not cost nine times as much again.
+/// Time in which the process was stopped looks like work. This cap keeps it from causing a rest
+/// nine times as long.
 const REST_MAX: Duration = Duration::from_secs(5);
 
 /// In `/proc/self/pagemap`: the page is present, and mapped only here. That rules out the zero page
@@ -34,9 +35,10 @@ pub(super) fn wake() {
 
 fn start() -> Option<Thread> {
     let system = |name| fs::read_to_string(format!("/sys/kernel/mm/transparent_hugepage/{name}"));
-    // A collapse would override an administrator's `never`.
+    // An explicit collapse would override an administrator's `never`, so the setting is checked
+    // here.
     let is_allowed = !system("enabled").ok()?.contains("[never]");
-    // Huge pages have this size only where small ones have theirs.
+    // The code assumes small pages of 4 KiB and huge pages of 2 MiB, which come together.
     if !is_allowed || system("hpage_pmd_size").ok()?.trim().parse() != Ok(PAGE_BYTES) {
         return None;
     }
@@ -66,7 +68,8 @@ fn move_page(pagemap: &File, page: usize) -> Attempt {
     if !ONCE_RESIDENT.load(Relaxed) {
         return Attempt::NotReady { before_faults: 0 };
     }
-    // Each missing page takes a fault to become resident. So an idle server is not looked at again.
+    // A missing page becomes resident only by a page fault. So an idle server, which has no faults,
+    // is not scanned again.
     let faults = page_faults();
     match missing_small_pages(pagemap, page) {
         0 if advise(page..page + 1, Advice::Collapse) => Attempt::Moved,

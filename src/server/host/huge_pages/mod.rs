@@ -1,5 +1,5 @@
-//! The setting `huge-pages`. In a large filter nearly every item misses the TLB, and above all in a
-//! virtual machine that costs more than everything else.
+//! The setting `huge-pages`. In a large filter nearly every item misses the TLB. That miss costs
+//! more than the rest of the lookup, above all in a virtual machine.
 
 mod arrays;
 mod collapse;
@@ -50,7 +50,8 @@ pub(super) fn before_freeing(block: *mut u8, size: usize) {
     }
 }
 
-/// A huge page is named by its address over its size.
+/// The huge pages that lie wholly within a block. A page's number is its address divided by its
+/// size.
 fn pages_within(block: *mut u8, size: usize) -> Range<usize> {
     block.addr().div_ceil(PAGE_BYTES)..(block.addr() + size) / PAGE_BYTES
 }
@@ -58,7 +59,8 @@ fn pages_within(block: *mut u8, size: usize) -> Range<usize> {
 enum Advice {
     Huge,
     Small,
-    /// Moves what is there to huge pages now, and leaves no mark on the range. From Linux 6.1.
+    /// Moves the resident memory to huge pages now, and leaves no mark on the range. Needs Linux
+    /// 6.1.
     Collapse,
 }
 
@@ -88,14 +90,15 @@ impl Module {
     }
 }
 
-/// While a child lives, a write splits the huge page that it shares.
+/// While a forked child lives, a write splits the huge page that the two share. So pages are moved
+/// again afterwards.
 extern "C" fn on_fork(_: *mut RedisModuleCtx, _: RedisModuleEvent, event: u64, _: *mut c_void) {
     if event == raw::REDISMODULE_SUBEVENT_FORK_CHILD_DIED {
         arrays::rewind();
     }
 }
 
-/// For the server's timer.
+/// Called by the server's timer.
 pub(super) fn tick() {
     if ONCE_RESIDENT.load(Relaxed) && arrays::unsettled().next().is_some() {
         let faults = page_faults();
@@ -105,7 +108,7 @@ pub(super) fn tick() {
     }
 }
 
-/// How many the process has had.
+/// How many page faults the process has had.
 fn page_faults() -> usize {
     // SAFETY: the struct is all integers, and the system only writes to it.
     let usage = unsafe {

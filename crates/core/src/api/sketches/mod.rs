@@ -38,7 +38,7 @@ macro_rules! sketch {
                 $crate::storage::file::write($family.file_code(), &self.0.sketch, writer)
             }
 
-            /// Reads a sketch file. One that is cut, altered or foreign gives
+            /// Reads a sketch file. One that is cut short, corrupt or of another kind gives
             /// [`std::io::ErrorKind::InvalidData`].
             pub fn read_from(reader: impl std::io::Read) -> std::io::Result<Self> {
                 $family.expect(reader)?.payload_value().map(super::Timed::new).map(Self)

@@ -40,7 +40,7 @@ impl Scalable<Blocked> {
         Body { seed, rate, expansion: self.expansion.unwrap_or(0), layers }
     }
 
-    /// The one way in for stored data.
+    /// Builds a filter from stored data, and checks every field.
     pub(in crate::bloom) fn from_body(
         Body { seed, rate, expansion, layers }: Body,
         Stamp { history, first_item, items }: Stamp,

@@ -30,8 +30,8 @@ use crate::parts::growth;
 use crate::storage::{Array, Dump, Format, Layout, Stamp, next_history};
 pub(super) use sizing::Shape;
 
-/// The first layer's share of the target rate. Part of the format. Most filters that may grow never
-/// do, so it is high: 3/4 costs 0.6 bits an item, where 1/2 would cost 1.4.
+/// The first layer's share of the target rate. Part of the format. The share is high because most
+/// filters that may grow never do: 3/4 costs 0.6 bits an item, where 1/2 would cost 1.4.
 const FIRST_SHARE: f64 = 0.75;
 
 /// Far more than memory holds, and low enough for sizing not to overflow.
@@ -50,7 +50,7 @@ pub(super) struct Blocked {
     pub(super) seed: u64,
     /// The target false positive rate of the whole filter.
     pub(super) rate: f64,
-    /// These two are fields of the dump's stamp.
+    /// `history` and `first_item` are fields of a dump's stamp.
     history: u32,
     first_item: u32,
 }
@@ -93,8 +93,8 @@ impl Scheme for Blocked {
         ItemHash::of(item, self.seed)
     }
 
-    /// Every block in the newest layer, which an add writes to. In older layers only the first
-    /// block, since that nearly always rules an item out.
+    /// Prefetches every block in the newest layer, which an add writes to. In older layers the
+    /// first block is enough, since that nearly always rules an item out.
     #[inline(always)]
     fn prefetch(layers: &[Layer<Shape>], hash: ItemHash) {
         let Some((newest, sealed)) = layers.split_last() else { return };
@@ -174,8 +174,8 @@ impl Scheme for Blocked {
         (layer.shape.rate, layer.shape.hashes() as f64)
     }
 
-    /// After an intersection `items` is the estimate of common items. The layer's own count stays
-    /// higher: it says how full the bits are, and so when to grow.
+    /// After an intersection, `items` is the estimate of the common items. The layer's own count
+    /// stays higher, because it tracks how full the bits are, and so decides when to grow.
     fn replace_count(filter: &mut Scalable<Self>, items: u64, detail: u64) {
         filter.items = items;
         filter.scheme.history = next_history(filter.scheme.history, detail);
@@ -228,7 +228,7 @@ fn empty_layer(
 }
 
 impl Scalable<Blocked> {
-    /// What the layers, when full, leave of the target rate.
+    /// The part of the target rate that is left when all layers are full.
     pub(super) fn rate_left(&self) -> f64 {
         self.layers.iter().fold(self.scheme.rate, |left, layer| left - layer.shape.rate)
     }

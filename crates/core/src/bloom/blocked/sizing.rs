@@ -20,7 +20,7 @@ const BLOCK_BITS: f64 = (8 * BLOCK_BYTES) as f64;
 /// costs a cache miss for each item.
 const RATE_BITS_PER_PART: f64 = 7.25;
 
-/// More than the lowest rate needs.
+/// More parts than the lowest rate needs.
 pub(super) const PARTS_MAX: u16 = 256;
 
 /// An item's bits in a block come from 32 bits of its hash, so two items may share them all. This
@@ -129,8 +129,8 @@ fn part_rate(draws: f64, blocks: u64, probes: u8) -> f64 {
     all_set.max(0.0) + SAME_PATTERN * draws / blocks as f64
 }
 
-/// Binary search with no upper bound: the result for the least number from `start` that has one.
-/// All greater numbers must have one too.
+/// A binary search with no upper bound. Returns the result of the least number from `start` for
+/// which `attempt` succeeds. It must succeed for all greater numbers too.
 fn least_from<T>(start: u64, attempt: impl Fn(u64) -> Option<T>) -> T {
     let mut low = start;
     let mut high = start;

@@ -1,5 +1,8 @@
-//! The header of a `native2` Bloom filter: `native1`'s, and then that of the table, if there is one.
-//! Its arrays are each layer's blocks and then any crowded items, and its records the table's pages.
+//! The header of a `native2` Bloom filter: the body of `native1`, and then that of the table, if
+//! there is one.
+//!
+//! The arrays are each layer's blocks, and then any crowded items. The records are the table's
+//! pages.
 
 use super::Growing;
 use crate::base::error::Result;
@@ -16,7 +19,7 @@ pub(super) const FORMATS: &[Format<Bloom>] = &[
     Format::native(TYPE_NAME, Tag { version: CROWDED_VERSION, ..TAG }, from_header),
 ];
 
-/// The one way in for stored data.
+/// Builds a filter from stored data, and checks every field.
 fn from_header(header: &Header<'_>, arrays: &mut dyn ArraySource) -> Result<Bloom> {
     let (layers, overflow) = Overflow::bodies(header)?;
     let filter = Growing::from(Scalable::from_body(layers, header.stamp, arrays)?);

@@ -31,7 +31,7 @@ use format::TAG;
 
 #[derive(Clone)]
 pub(super) struct Growing {
-    /// One, if there is a table. Their item count covers the table's too.
+    /// A filter with a table has one layer. The item count here includes the table's items.
     pub(super) layers: Scalable<Blocked>,
     pub(super) overflow: Overflow,
 }
@@ -100,7 +100,7 @@ impl Growing {
             }
             return self.layers.add_absent(hash, budget, growth_error);
         };
-        // Only altered data has a count at the limit.
+        // Only corrupt data has a count at the limit.
         if self.layers.items == COUNT_MAX {
             return Err(Error::CannotGrow);
         }

@@ -24,11 +24,11 @@ pub(super) const FORMATS: &[Format<Bloom>] = &[Format::peer(
 
 const HEADER_LAYER_BYTES: u64 = 53;
 const FLAGS_MAX: u64 = 15;
-/// What the smallest double asks for.
+/// The number of hashes that the lowest possible error rate asks for.
 const HASHES_MAX: u64 = 1075;
 
-/// The end of an array from which a layer's count is estimated. A dump reads it last, so no other
-/// part is fuller. Its size bounds the time, and gives the count to within 1%.
+/// A layer's count is estimated from this many bytes at the end of its array. A dump reads the end
+/// last, so no other part is fuller. This size bounds the time, and gives the count to within 1%.
 const SAMPLE_BYTES: usize = 1 << 20;
 
 /// A layer as it was read, before any check.
@@ -63,7 +63,8 @@ impl Fields {
 }
 
 impl Scalable<DoubleHashed> {
-    /// The one way in for stored data. `read_layer` asks the budget with the bytes held so far.
+    /// Builds a filter from stored data, and checks every field. `read_layer` gets the bytes held
+    /// so far, for its budget.
     fn validated(
         [items, layers, flags, expansion]: [u64; 4],
         mut read_layer: impl FnMut(u64) -> Result<Layer<Shape>>,

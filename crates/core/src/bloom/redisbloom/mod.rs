@@ -24,13 +24,13 @@ use crate::hash::murmur::{M64, hash32, hash64};
 use crate::hash::range::Modulus;
 use crate::storage::{Dump, Format, Layout, Sink};
 
-/// A flag: layers have the bits they need. Before RedisBloom 2.2 they had a power of two.
+/// A flag: each layer has just the bits that it needs. Before RedisBloom 2.2 it had a power of two.
 const EXACT_SIZE: u32 = 1;
 /// A flag: the hash is MurmurHash64A, not the 32-bit MurmurHash2.
 const WIDE_HASH: u32 = 4;
 const NON_SCALING: u32 = 8;
 
-/// The seed of the 32-bit hash. That of the 64-bit one is its own multiplier.
+/// The seed of the 32-bit hash. The 64-bit hash uses its own multiplier as its seed.
 const NARROW_SEED: u32 = 0x9747_b28c;
 
 // Rounded as RedisBloom rounds them, since they decide the stored bytes.
@@ -90,7 +90,7 @@ impl Shape {
 }
 
 impl Layer<Shape> {
-    /// The probe's bit, in the lowest bit of the result. The higher ones are arbitrary.
+    /// The probed bit, as the lowest bit of the result. The other bits are arbitrary.
     #[inline(always)]
     fn bit(&self, hash: (u64, u64), probe: u32) -> u8 {
         let position = self.shape.position(hash, probe);
@@ -170,7 +170,7 @@ impl Scheme for DoubleHashed {
         first_rate * if filter.expansion.is_some() { 2.0 } else { 1.0 }
     }
 
-    /// As if the bits were independent, which in a small layer they are not.
+    /// Assumes that the bits are independent, which is too hopeful for a small layer.
     fn estimated_rate(layer: &Layer<Shape>, _index: usize) -> f64 {
         let fill = 1.0 - exp(layer.count as f64 * Self::fill_model(layer).1);
         power(fill, layer.shape.hashes.into())
@@ -189,7 +189,8 @@ impl Scheme for DoubleHashed {
         (layer.shape.rate, layer.shape.hashes.into())
     }
 
-    /// This format has a single count, which also decides when to grow. So it takes the layer's.
+    /// This format stores a single count, which also decides when to grow. So the filter takes the
+    /// layer's count.
     fn replace_count(filter: &mut Scalable<Self>, _items: u64, _detail: u64) {
         filter.items = filter.layers[0].count;
     }

@@ -29,7 +29,8 @@ const ROWS_PER_ITEM: f64 = 1.031;
 /// The ribbon's share of the rate. Leaving an eighth to later adds costs it 0.19 bits an item.
 const GROWING_SHARE: f64 = 7.0 / 8.0;
 
-/// A little is kept back, so that a measured rate is below the target and not around it.
+/// The share of a filter that cannot grow. A little is kept back, so that a measured rate falls
+/// below the target and not around it.
 const FIXED_SHARE: f64 = 31.0 / 32.0;
 
 const UNEVEN: Error = Error::Invalid("the items' hashes are too alike; choose another seed");
@@ -87,7 +88,7 @@ struct Part {
 }
 
 impl StaticBuilder {
-    /// So many, which share one temporary file and the memory of one.
+    /// Makes `count` builders that share one temporary file and the memory of one builder.
     pub(crate) fn sharing(spec: StaticSpec, count: usize) -> Result<impl Iterator<Item = Self>> {
         let spec = spec.validated()?;
         Ok(Spill::sharing(count).map(move |hashes| Self { spec, hashes }))
@@ -107,7 +108,8 @@ impl StaticBuilder {
 }
 
 fn solve_all(spec: &StaticSpec, sorted: Sorted) -> io::Result<(Shape, Vec<Part>)> {
-    // Hashes are even, so the first partition tells how many segments each of them needs.
+    // Hashes are evenly spread, so the first partition shows how many segments each partition
+    // needs.
     let sample = sorted.read(0..1)?.len() as u64;
     if sample >= 2 * SEGMENT_ITEMS {
         let each = segments_for(sample);
@@ -124,7 +126,7 @@ fn solve_all(spec: &StaticSpec, sorted: Sorted) -> io::Result<(Shape, Vec<Part>)
     Ok((shape, parts.collect::<io::Result<_>>()?))
 }
 
-/// `hashes` are sorted, and include all of these segments'.
+/// `hashes` is sorted, and includes every hash that falls in these segments.
 fn solve(shape: Shape, segments: Range<u64>, hashes: &[u128]) -> io::Result<Part> {
     let start_of =
         |segment| hashes.partition_point(|&it| shape.segment_of((it >> 64) as u64) < segment);

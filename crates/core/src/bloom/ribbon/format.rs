@@ -1,5 +1,5 @@
-//! The header of a static filter. Its arrays are the ribbon's directory and solution and then any
-//! crowded items, and its records the table's pages.
+//! The header of a static filter. The arrays are the ribbon's directory and solution, and then any
+//! crowded items. The records are the table's pages.
 
 use bincode::{Decode, Encode};
 
@@ -13,7 +13,7 @@ use crate::bloom::scalable::COUNT_MAX;
 use crate::parts::growth::RATE_MAX;
 use crate::storage::{ArraySource, Dump, Format, Header, Stamp, Tag};
 
-/// The version is that of its table, `native2`.
+/// Static filters began at version 2, to match their quotient table.
 pub(super) const TAG: Tag = Tag { kind: 4, version: 2 };
 const CROWDED_TAG: Tag = Tag { version: CROWDED_VERSION, ..TAG };
 
@@ -29,7 +29,7 @@ struct Body {
     non_scaling: bool,
     built_items: u64,
     shape: Shape,
-    /// Of the solution.
+    /// The length of the solution.
     words: u64,
 }
 
@@ -44,7 +44,7 @@ impl Static {
         self.overflow.dump(TAG, stamp, body, vec![directory, solution])
     }
 
-    /// The one way in for stored data.
+    /// Builds a filter from stored data, and checks every field.
     fn from_header(header: &Header<'_>, arrays: &mut dyn ArraySource) -> Result<Bloom> {
         let (body, overflow) = Overflow::bodies(header)?;
         let Body { seed, rate, non_scaling, built_items, shape, words } = body;

@@ -36,7 +36,8 @@ pub(super) struct Shape {
     pub(super) segments: u64,
     /// Each column halves the false positive rate.
     pub(super) columns: u8,
-    /// The first so many segments have one more column, for a rate between two powers of two.
+    /// This many of the first segments have one more column, which gives a rate between two powers
+    /// of two.
     pub(super) wide_segments: u64,
 }
 
@@ -163,7 +164,7 @@ impl Ribbon {
         let columns = self.shape.columns_of(index);
         let Equation { start, coefficients, result } =
             Equation::of(hash.low, blocks, seed, columns);
-        // No rows XOR to 1, so an empty segment holds nothing.
+        // An empty selection of rows never XORs to 1, so nothing is found in an empty segment.
         let (coefficients, result) =
             select_unpredictable(blocks == 0, (0, 1), (coefficients, result));
         let shift = start % WIDTH;
@@ -175,8 +176,8 @@ impl Ribbon {
         }
     }
 
-    /// The bytes that a lookup reads of each block. They are as many for every item, so that loops end
-    /// where the CPU expects, and may run on into the next block.
+    /// How many bytes of each block a lookup reads. The number is the same for every item, so that
+    /// the CPU can predict where loops end. The bytes may run on into the next block.
     #[inline(always)]
     fn half_bytes(&self) -> usize {
         (usize::from(self.shape.columns) / 4 + 1) * size_of::<FourWords>()
@@ -208,7 +209,7 @@ impl Ribbon {
         (kernel.parities(halves, masks) ^ result) << (32 - columns) == 0
     }
 
-    /// For the few lookups at the end of one of the array's pieces.
+    /// Copies the blocks of a lookup that lies at the end of one of the array's two pieces.
     #[cold]
     fn copy_of_blocks(
         &self,

@@ -35,10 +35,11 @@ use crate::storage::{Dump, Format, RecordRun};
 pub(crate) use build::{StaticBuilder, StaticSpec};
 use layer::{Probe, Ribbon};
 
-/// A result has 32 bits.
+/// An equation's result has 32 bits, which bounds the rate.
 const RATE_MIN: f64 = 1e-9;
 
-/// How the reported capacity steps, and the expansion and capacity after a reset. Part of the format.
+/// The factor by which the reported capacity steps, and the expansion and capacity after a reset.
+/// Part of the format.
 const EXPANSION: u32 = 2;
 const RESET_CAPACITY: u64 = 100;
 
@@ -51,7 +52,7 @@ pub(super) struct Static {
     ribbon: Ribbon,
     /// The distinct items that it was built from.
     built_items: u64,
-    /// Those, and the ones added since.
+    /// Those items, and the ones added since.
     items: u64,
     /// A hash of the parameters and the ribbon, for the dump's stamp.
     history: u32,
@@ -105,7 +106,7 @@ impl Static {
         if self.ribbon.holds(kernel, probe) {
             return Ok(false);
         }
-        // Only altered data has a count at the limit.
+        // Only corrupt data has a count at the limit.
         if self.items == COUNT_MAX {
             return Err(Error::CannotGrow);
         }

@@ -1,4 +1,4 @@
-//! Solves one segment's equations, by Gaussian elimination as they come.
+//! Solves one segment's equations, by Gaussian elimination of one equation at a time.
 
 use super::layer::{Equation, WIDTH};
 use crate::cpu::with_kernel;
@@ -16,8 +16,8 @@ pub(super) struct Solver {
 }
 
 impl Solver {
-    /// Appends the solution to `words`, and gives its blocks and seed. `None` if the segment has
-    /// millions of items, which only chosen ones can bring about.
+    /// Appends the solution to `words`, and returns its blocks and seed. `None` if the segment has
+    /// millions of items, which happens only with items that were chosen to collide.
     pub(super) fn solve(
         &mut self,
         hashes: &[u128],

@@ -44,7 +44,7 @@ fn sorted_distinct(mut hashes: Vec<u128>) -> Vec<u128> {
 }
 
 impl Spill {
-    /// So many, which share one file and the memory of one.
+    /// Makes `count` spills that share one file and the memory of one spill.
     pub(super) fn sharing(count: usize) -> impl Iterator<Item = Self> {
         let file = Arc::<SpillFile>::default();
         (0..count).map(move |_| Self {
@@ -105,7 +105,8 @@ impl Sorted {
         }
         let mut distinct = hashes.len();
         for Run { offset, starts } in runs {
-            // Else the same items in every run would take memory for each.
+            // Removes repeats on the way, or an item that is in every run would take memory for
+            // each run.
             if hashes.len() > (2 * distinct).max(4 * RUN_HASHES) {
                 hashes = sorted_distinct(hashes);
                 distinct = hashes.len();

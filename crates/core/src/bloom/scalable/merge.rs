@@ -93,7 +93,7 @@ fn most_load<S: Scheme>(layer: &Layer<S::Shape>) -> f64 {
     distinct_items(capacity, rate, probes) + 3.0 * (0.5 * capacity / probes).sqrt()
 }
 
-/// Returns the ones in the result, and for an intersection those in each source.
+/// Returns the number of set bits in the result, and for an intersection the number in each source.
 #[inline(always)]
 fn combine<Shape>(target: &mut Blocks, layers: &[&Layer<Shape>], how: Merge) -> (u64, Vec<u64>) {
     let mut ones = 0;

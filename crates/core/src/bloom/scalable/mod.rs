@@ -41,7 +41,7 @@ pub(super) trait Scheme: Clone + 'static {
 
     const LAYOUT: Layout;
     const FORMATS: &'static [Format<Bloom>];
-    /// Of a native format.
+    /// `None` in another module's layout.
     const FORMAT_VERSION: Option<u8> = None;
 
     /// The bytes that the reported size counts for the filter and for each layer, beside the bits.
@@ -53,7 +53,7 @@ pub(super) trait Scheme: Clone + 'static {
     /// Do an item's bits share cache lines? It decides when they are prefetched.
     const IS_BLOCKED: bool = false;
 
-    /// What the reported size counts for the list of so many layers.
+    /// What the reported size counts for a list of this many layers.
     fn list_bytes(_layers: usize) -> u64 {
         0
     }
@@ -82,7 +82,7 @@ pub(super) trait Scheme: Clone + 'static {
     /// The rate of the layer at `index` as it stands.
     fn estimated_rate(layer: &Layer<Self::Shape>, index: usize) -> f64;
 
-    /// Does an item have the same hash in both?
+    /// Does an item have the same hash under both schemes?
     fn hashes_like(&self, other: &Self) -> bool;
 
     /// For estimating items from set bits: the bits in use, and the logarithm of the chance that
@@ -237,7 +237,7 @@ impl<S: Scheme> Scalable<S> {
         budget: &dyn Budget,
         growth_error: &mut Option<Error>,
     ) -> Result<bool> {
-        // Only altered data has a count at the limit.
+        // Only corrupt data has a count at the limit.
         if self.items == COUNT_MAX {
             return Err(Error::CannotGrow);
         }

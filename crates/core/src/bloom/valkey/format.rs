@@ -1,4 +1,5 @@
-//! valkey-bloom's two encodings of a filter, and a native header for the chunks that it lacks.
+//! valkey-bloom's two encodings of a filter, and a native header for dumps in chunks, which
+//! valkey-bloom lacks.
 //!
 //! ```text
 //! array:  u8 1 | u64 bytes | u32 hashes | seed | the bits
@@ -44,7 +45,7 @@ pub(super) const FORMATS: &[Format<Bloom>] = &[
 const VERSION: u8 = 1;
 const ARRAY_HEAD_BYTES: usize = 45;
 
-/// Above what the smallest double asks for.
+/// More hashes than the lowest possible error rate asks for.
 const HASHES_MAX: u32 = 1100;
 
 /// A filter as it was read, before any check. It is also the body of the native header.
@@ -123,7 +124,8 @@ impl<'a> Reader<'a> {
 }
 
 impl Scalable<SipHashed> {
-    /// The one way in for stored data. `array` gives each layer's bits, by their length.
+    /// Builds a filter from stored data, and checks every field. `array` returns a layer's bits,
+    /// given their length.
     fn validated(fields: Fields, mut array: impl FnMut(u64) -> Result<Bytes>) -> Result<Self> {
         let Fields { seed, rate, ratio, expansion, layers } = fields;
         verify(
@@ -185,7 +187,7 @@ impl Scalable<SipHashed> {
             let count = if left == 0 { source.unsigned()? } else { capacity };
             let mut array = source.bytes()?.into_vec();
             reader.layer(capacity, count, &array)?;
-            // In place, since a copy would double the memory of a large layer.
+            // Removes the head in place, since a copy would double the memory of a large layer.
             array.drain(..ARRAY_HEAD_BYTES);
             reader.arrays.push(array.into());
         }

@@ -46,7 +46,7 @@ pub(super) struct SipHashed {
     rate: f64,
     ratio: f64,
     seed: Seed,
-    /// For a dump's stamp. valkey-bloom's bytes have no room for it, so it starts anew with each load.
+    /// For a dump's stamp. valkey-bloom's format cannot store it, so it starts anew with each load.
     history: u32,
 }
 
@@ -76,7 +76,7 @@ impl Layer<Shape> {
         self.shape.bits.of(word) as usize
     }
 
-    /// The probe's bit, in the lowest bit of the result. The higher ones are arbitrary.
+    /// The probed bit, as the lowest bit of the result. The other bits are arbitrary.
     #[inline(always)]
     fn bit(&self, hash: (u64, u64), probe: u32) -> u8 {
         let position = self.position(hash, probe);
@@ -148,7 +148,7 @@ impl Scheme for SipHashed {
         filter.scheme.rate
     }
 
-    /// As if the bits were independent, which in a small layer they are not.
+    /// Assumes that the bits are independent, which is too hopeful for a small layer.
     fn estimated_rate(layer: &Layer<Shape>, _index: usize) -> f64 {
         power(1.0 - exp(layer.count as f64 * Self::fill_model(layer).1), layer.shape.hashes.into())
     }
@@ -166,7 +166,8 @@ impl Scheme for SipHashed {
         (layer.shape.rate, layer.shape.hashes.into())
     }
 
-    /// This format has a single count, which also decides when to grow. So it takes the layer's.
+    /// This format stores a single count, which also decides when to grow. So the filter takes the
+    /// layer's count.
     fn replace_count(filter: &mut Scalable<Self>, _items: u64, detail: u64) {
         filter.items = filter.layers[0].count;
         filter.scheme.history = next_history(filter.scheme.history, detail);
@@ -224,7 +225,7 @@ impl Scalable<SipHashed> {
         let scheme = SipHashed::new(spec.rate, ratio, seed, spec.capacity);
         Ok(Self { scheme, layers: vec![first], items: 0, expansion: spec.growth() })
     }
-    /// What it was made with.
+    /// The parameters that the filter was made with.
     fn parameters(&self) -> (Chain, Seed) {
         let SipHashed { rate, ratio, seed, .. } = self.scheme;
         (Chain { capacity: self.layers[0].capacity, rate, ratio, expansion: self.expansion }, seed)

@@ -1,14 +1,15 @@
-//! valkey-bloom's sizes: of a layer, of a key as it reports and limits it, and how far a filter can grow.
+//! valkey-bloom's sizes: that of a layer, that of a key as reported and limited, and how far a
+//! filter can grow.
 
 use std::f64::consts::LN_2;
 
 use crate::base::error::{Error, Result};
 use crate::bloom::scalable::COUNT_MAX;
 
-/// What its `Size` counts for the filter and for each layer.
+/// What valkey-bloom's `Size` counts for the filter and for each layer.
 pub(super) const OVERHEAD_BYTES: (u64, u64) = (48, 208);
 
-/// More than its default limit has room for.
+/// More layers than valkey-bloom's default memory limit has room for.
 pub(super) const LAYERS_MAX: usize = 1 << 20;
 
 /// A layer's rate must be above this.
@@ -25,7 +26,7 @@ pub(super) fn overhead_bytes(layers: usize) -> u64 {
     OVERHEAD_BYTES.0 + list_bytes(layers) + layers as u64 * OVERHEAD_BYTES.1
 }
 
-/// By the platform's logarithm, because the result is stored and must equal valkey-bloom's.
+/// Uses the platform's logarithm, because the result is stored and must equal valkey-bloom's.
 pub(super) fn bytes_for(capacity: u64, rate: f64) -> u64 {
     (capacity as f64 * rate.ln() / (-8.0 * (LN_2 * LN_2))).ceil() as u64
 }
@@ -62,7 +63,7 @@ pub enum Bound {
 }
 
 impl Chain {
-    /// The items that it can take within a size of `limit`. It stops counting at `enough`.
+    /// How many items the filter can take within a size of `limit`. Counting stops at `enough`.
     pub fn reach(&self, limit: u64, enough: u64) -> (u64, Bound) {
         let mut items = 0_u64;
         let mut capacity = self.capacity;

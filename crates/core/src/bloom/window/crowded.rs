@@ -1,5 +1,5 @@
-//! The entries of a windowed table that found no slot, in an exact table for each tick that is
-//! alive. So those of one tick expire at once.
+//! The entries of a windowed table that found no slot. Each live tick has an exact table of its
+//! own, so that a tick's entries expire together.
 
 use super::TICKS_PER_WINDOW;
 use crate::base::error::{Result, verify};
@@ -25,7 +25,7 @@ impl OfTick {
 
 #[derive(Clone, Default)]
 pub(super) struct Crowded {
-    /// Oldest first. None is empty, or later than the filter's tick.
+    /// Oldest first. No table is empty, and none is later than the filter's tick.
     ticks: Vec<OfTick>,
 }
 

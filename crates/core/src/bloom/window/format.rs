@@ -77,7 +77,7 @@ impl Window {
         Dump::native(CROWDED_TAG, stamp, &(body, crowding), arrays.collect())
     }
 
-    /// The one way in for stored data.
+    /// Builds a filter from stored data, and checks every field.
     fn from_header(header: &Header<'_>, arrays: &mut dyn ArraySource) -> Result<Bloom> {
         let (body, crowding) = match header.tag {
             CROWDED_TAG => header.body()?,

@@ -1,11 +1,12 @@
-//! A sliding-window filter: an item is present for a window after its last add, and gone by a
-//! window and a quarter.
+//! A sliding-window filter. An item is present for a window after its last add, and is gone within
+//! a window and a quarter.
 //!
-//! It answers as a Bloom filter does, but bits cannot expire. So it is a cuckoo filter (Fan and
-//! others, 2014) whose fingerprints carry the time of their last add; [`table`] has the bytes.
+//! The filter answers as a Bloom filter does, but a Bloom filter's bits cannot expire. So this is a
+//! cuckoo filter (Fan and others, 2014) whose fingerprints carry the time of their last add.
+//! [`table`] describes the bytes.
 //!
 //! When a table is full, a larger one is appended. Items go to the oldest table that has room, so
-//! the tables that a burst added empty themselves, and are then dropped.
+//! the tables that a burst added become empty, and are then dropped.
 
 mod crowded;
 mod format;
@@ -148,7 +149,7 @@ impl Window {
         false
     }
 
-    /// The filter's tick moves only if the add changes an entry, since only then is it propagated.
+    /// The filter's tick moves only if the add changes an entry, since only then is it replicated.
     /// `growth_error` remembers a failure to grow, so that a batch tries to grow only once.
     fn add(
         &mut self,
@@ -190,7 +191,7 @@ impl Window {
         }
         let by_age = &mut self.tables[index].by_age;
         match former_age {
-            // Only altered data counts fewer entries than it has.
+            // Only corrupt data counts fewer entries than it has.
             Some(age) if by_age[age] == 0 => {}
             Some(age) => (by_age[age], by_age[0]) = (by_age[age] - 1, by_age[0] + 1),
             None => by_age[0] += 1,
@@ -207,8 +208,8 @@ impl Window {
     /// Writes to the oldest table that has room. Returns its index, and the age of the entry that
     /// was refreshed, if one was.
     ///
-    /// A full table is passed over even if it has a match. In a burst, the false positives of all
-    /// the items that it has no room for would otherwise keep its old ones alive.
+    /// A full table is skipped even if it has a matching entry. Otherwise, in a burst, false
+    /// positives among the many new items would keep that table's old entries alive.
     fn write_where_room(&mut self, hash: ItemHash, now: u64) -> Option<(usize, Option<usize>)> {
         let elapsed = now - self.clock.tick;
         let with_room = self
@@ -229,11 +230,12 @@ impl Window {
         None
     }
 
-    /// The table that takes an entry for which no slot can be freed, if the filter is not to grow.
+    /// For an entry that found no slot: the table whose exact table takes it, or `None` if the
+    /// filter should grow.
     ///
-    /// Chance does that only to a table that is nearly full. Below half, the items were chosen to
-    /// collide, and a few more of them would double the filter again and again. A filter that must
-    /// not grow takes all that it was sized for.
+    /// By chance, an entry finds no slot only in a table that is nearly full. In a table under half
+    /// full the items were chosen to collide, and growing for them would double the filter again
+    /// and again. A filter that must not grow takes every item that it was sized for.
     #[cold]
     fn crowded_table(&self, elapsed: u64) -> Option<usize> {
         let parts = if self.expansion().is_some() { 2 } else { 1 };
@@ -248,8 +250,9 @@ impl Window {
                     tables.retain(|table| std::mem::take(&mut is_first) || table.live(0) > 0)
                 });
             }
-            // Only from the end. The smaller tables then take what the first has no room for, where
-            // in `native1` a few such items keep a burst's largest table alive for ever.
+            // Drops tables only from the end. The smaller tables then take the items that the first
+            // has no room for. In `native1` a few such items keep a burst's largest table alive for
+            // ever.
             Version::Native2 => {
                 let last_alive = self.tables.iter().rposition(|table| table.live(0) > 0);
                 self.edit_tables(|tables| tables.truncate(last_alive.unwrap_or(0) + 1));

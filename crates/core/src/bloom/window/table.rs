@@ -5,9 +5,9 @@
 //! group: 32 buckets, and in a second array the tick at which they were last swept (u32)
 //! ```
 //!
-//! A tick is a quarter of the window. To sweep a group is to clear its expired entries, which the
-//! first write to it in each tick does. A tag is read relative to its group's last sweep, so it
-//! never wraps, however long the filter is idle. Every constant here is part of format version 1.
+//! A tick is a quarter of the window. The first write to a group in each tick *sweeps* it, which
+//! clears its expired entries. A tag is read relative to its group's last sweep, so it never wraps,
+//! however long the filter is idle. Every constant here is part of format version 1.
 
 use super::TICKS_PER_WINDOW;
 use super::crowded::Crowded;
@@ -25,13 +25,14 @@ use crate::storage::ArraySource;
 /// An entry lives through its own tick and a whole window more.
 pub(super) const LIVE_TICKS: usize = TICKS_PER_WINDOW as usize + 1;
 
-/// The fewest that tell the five live ticks apart.
+/// The fewest bits that tell the five live ticks apart.
 const TAG_BITS: u8 = 3;
 const TAG_MASK: u64 = (1 << TAG_BITS) - 1;
 pub(super) const WIDTHS: std::ops::RangeInclusive<u8> = 7..=WIDTH_MAX - TAG_BITS;
 
 const BUCKET_SIZE: u8 = 4;
-/// A group's tick then costs a quarter of a bit for each slot, and a sweep reads 128 slots.
+/// With groups of this size, a group's tick costs a quarter of a bit for each slot, and a sweep
+/// reads 128 slots.
 const GROUP_BUCKETS: u64 = 32;
 /// The share of slots in use at capacity. Buckets of four fill to about 95% (Fan and others).
 const LOAD: f64 = 0.94;
@@ -62,8 +63,8 @@ pub(super) enum Place {
     Crowded(Key),
 }
 
-/// A steady `capacity` items a window keeps a window and a quarter of them alive. Four standard
-/// deviations more allow for random arrivals.
+/// With a steady `capacity` items in each window, a window and a quarter of them are alive. Four
+/// standard deviations more allow for random arrivals.
 fn entries_for(capacity: u64) -> u64 {
     capacity + capacity.div_ceil(TICKS_PER_WINDOW) + 4 * capacity.isqrt()
 }
@@ -145,7 +146,7 @@ impl Table {
         }
     }
 
-    /// The place and age of the item's entry, unless it is absent or expired.
+    /// Where the item's entry is, and its age. `None` if the entry is absent or expired.
     #[inline(always)]
     pub(super) fn find(&self, candidates: &Candidates, now: u64) -> Option<(Place, usize)> {
         if let Some(crowded) = &self.crowded
@@ -182,7 +183,7 @@ impl Table {
         let Some(place) = free.or_else(|| make_room(&mut at, candidates.buckets, MOVES_MAX)) else {
             return false;
         };
-        // Both buckets, so that an expired entry of the same item cannot hide the new one.
+        // Sweeps both buckets, so that an expired entry of the same item cannot hide the new one.
         candidates.buckets.into_iter().for_each(|bucket| self.sweep(bucket, now));
         self.slots.set(place, candidates.fingerprint << TAG_BITS | now & TAG_MASK);
         true

@@ -1,7 +1,7 @@
-//! The two loops of batches: a ring that hides memory latency, and passes for sketches.
+//! The two kinds of batch loop: a ring that hides memory latency, and passes for sketches.
 //!
-//! Both are macros, because their early steps borrow the structure that a later one changes, and
-//! all are compiled once for each kernel.
+//! Both are macros, for two reasons. Their early steps borrow the structure that a later step
+//! changes, and every step is compiled once for each kernel.
 
 mod passes;
 mod ring;

@@ -1,11 +1,11 @@
 //! A batch that hashes many items, then answers them all, and then hands the answers on.
 //!
-//! Printing a reply branches on the answer. If that is known by then, a wrong guess by the CPU throws
-//! away no other item's work.
+//! Writing a reply branches on the answer. Once all answers are known, a mispredicted branch no
+//! longer discards the work on other items.
 
 pub(crate) const PASS_ITEMS: usize = 32;
 
-/// Its room is not initialised, so a short batch does not pay for it.
+/// Its spare capacity is not initialised, so a short batch does not pay for it.
 pub(crate) type Pass<T> = arrayvec::ArrayVec<T, PASS_ITEMS>;
 
 /// `prepare` must not depend on anything that `answer` changes. Both may use the kernel.

@@ -1,13 +1,16 @@
 //! A batch whose items are hashed, and their memory prefetched, ahead of their turn.
 
 /// Items are prepared this many in a row, so that the CPU can overlap their hashes and page walks.
-/// Longer bursts gain with small pages, but with huge ones they outrun what Zen 3 can fetch at once.
+/// Longer bursts help with small pages. With huge pages they exceed the prefetches that Zen 3 can
+/// have in flight.
 const BURST: usize = 8;
 
-/// At least one burst is always waiting. More would queue up behind the CPU's page walks.
+/// At least one burst is always waiting. A longer ring would only queue behind the CPU's page
+/// walks.
 const RING: usize = 2 * BURST;
 
-/// Where an address is itself in memory, the second prefetch runs this many items ahead.
+/// If the first prefetch fetches an address, the second prefetch follows that address this many
+/// items ahead.
 const SECOND_LEAD: usize = 5;
 
 pub(crate) struct PrefetchRing<I, P> {
@@ -24,11 +27,11 @@ impl<I: Iterator, P: Copy + Default> PrefetchRing<I, P> {
         Self { items, ring: [P::default(); RING], prepared: 0, taken: 0, revisited: 0 }
     }
 
-    /// Prepares more items, if it is time to. `prepare` must not depend on anything that the items in
-    /// between can change. The items must stay ended once they have ended.
+    /// Prepares more items, if it is time to. `prepare` must not depend on anything that the items
+    /// in between can change, and the iterator must be fused.
     ///
-    /// `prefetch` has a loop of its own: one that misses the TLB holds up the core until its page walk
-    /// ends, so only those with little between them overlap their walks.
+    /// `prefetch` runs in a loop of its own. A prefetch that misses the TLB holds up the core until
+    /// its page walk ends, so page walks overlap only if little work lies between the prefetches.
     #[inline(always)]
     pub(crate) fn fill(&mut self, prepare: impl Fn(I::Item) -> P, prefetch: impl Fn(&P)) {
         let mut is_due = self.taken.is_multiple_of(BURST);
@@ -96,14 +99,14 @@ impl<E> Step for Result<(), E> {
     }
 }
 
-/// `prepare` hashes an item, several items before `apply` gets the result. Both may use the kernel. It
-/// evaluates to the last [`Step`].
+/// Runs `prepare` to hash an item, several items before `apply` gets the result. Both may use the
+/// kernel. The macro evaluates to the last [`Step`].
 ///
-/// An item that touches a cache line or two has them fetched by `prefetch`. One that touches many is
-/// quicker if `prepare` fetches them, between the hashes.
+/// If an item touches a cache line or two, fetch them in `prefetch`. If it touches many, it is
+/// quicker to fetch them in `prepare`, between the hashes.
 ///
-/// The last, optional part is a second prefetch, whose address the first has fetched. It may
-/// complete what `prepare` gave.
+/// The last, optional part is a second prefetch, for an address that the first one has fetched. It
+/// may also complete the value that `prepare` returned.
 macro_rules! for_each_prefetched {
     ($items:expr, |$kernel:ident, $item:pat_param| $prepare:expr, $(prefetch: |$fetched:pat_param| $prefetch:expr,)? |$prepared:pat_param| $apply:expr $(, if let $pattern:pat = $source:expr => |$soon:pat_param| $second:expr)? $(,)?) => {{
         let mut ring = $crate::cpu::batch::PrefetchRing::new($items);

@@ -1,7 +1,7 @@
-//! The header of a native cuckoo filter. Its arrays are each table's slots and then its repeats.
+//! The header of a native cuckoo filter. The arrays are each table's slots and then its repeats.
 //!
-//! A filter has version 2 only while it has crowded entries. Its header then ends with their number
-//! for each table, and they follow all other arrays.
+//! A filter has version 2 only while it has crowded entries. The header then ends with their number
+//! for each table, and the entries follow all other arrays.
 
 use bincode::{Decode, Encode};
 
@@ -33,7 +33,7 @@ struct Body {
     moves_max: u16,
     expansion: u16,
     deletes: u64,
-    /// Of the first table, as are the next two.
+    /// The capacity, buckets and width are those of the first table.
     capacity: u64,
     buckets: u64,
     width: u8,
@@ -106,7 +106,7 @@ impl Scalable<PackedTables> {
         Dump::native(CROWDED_TAG, stamp, &(body, lens), arrays)
     }
 
-    /// The one way in for stored data.
+    /// Builds a filter from stored data, and checks every field.
     fn from_header(header: &Header<'_>, arrays: &mut dyn ArraySource) -> Result<Cuckoo> {
         let (body, crowded): (Body, Vec<u64>) = match header.tag {
             TAG => (header.body()?, Vec::new()),

@@ -32,8 +32,8 @@ use table::Table;
 /// They are constants, not `size_of`, so that all servers report the same.
 const OVERHEAD_BYTES: (u64, u64) = (80, 144);
 
-/// With fewer moves than this, the default, chance fills a stash too. The filter then grows, as
-/// whoever set so low a limit expects. Part of the format.
+/// With fewer moves than this, which is the default, a stash can fill by chance. The filter then
+/// grows, and takes no crowded entries. Part of the format.
 const CROWDING_FROM_MOVES: u16 = 20;
 
 #[derive(Clone)]
@@ -112,8 +112,9 @@ impl PackedTables {
         false
     }
 
-    /// For an entry that found no room. If a table is below its capacity, chosen items have filled
-    /// its stash, and they must not use up the filter's tables. Says whether there was such a table.
+    /// Stores an entry that found no room in a table's exact table, and says whether it did. That
+    /// is for a table below its capacity, whose stash only items chosen to collide can fill. Such
+    /// items must not make the filter grow.
     #[cold]
     fn insert_crowded(&mut self, hash: &BaseHash, budget: &dyn Budget) -> Result<bool> {
         let with_room = self.tables.iter().rposition(|table| table.entries < table.capacity);
@@ -260,7 +261,7 @@ impl Tables for PackedTables {
 
     #[inline(always)]
     fn store(&mut self, hash: &BaseHash, budget: &dyn Budget) -> Result<bool> {
-        // Apart from the rest, so that the usual case reads its buckets once.
+        // A filter with one table has its own path, which reads the buckets only once.
         let is_stored = if let [only] = &mut self.tables[..]
             && let candidates = only.hashing.candidates(hash)
             && !only.holds(&candidates)
@@ -288,7 +289,8 @@ impl Tables for PackedTables {
         self.add_table(hashing, capacity << hashing.doublings, budget)
     }
 
-    /// Only in the newest table that holds the item is it safe to take a copy away.
+    /// Removes the copy from the newest table that holds the item. In an older table the match
+    /// might be another item's.
     #[inline(always)]
     fn remove(&mut self, hash: &BaseHash) -> bool {
         let mut newest_first = self.tables.iter_mut().rev();

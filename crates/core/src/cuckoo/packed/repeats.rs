@@ -1,8 +1,9 @@
-//! How many further copies an entry stands for. In slots of their own, copies would fill both of an
-//! item's buckets, and no eviction could move them.
+//! How many further copies an entry stands for. If copies took slots of their own, they would fill
+//! both of an item's buckets, and no eviction could move them.
 //!
-//! A hash table for each range of buckets. So a count is one cache miss away, and growing or
-//! sorting touches only a bounded page. Stored, they are 16-byte records in rising order:
+//! Each range of buckets has a hash table of counts, called a page. So a count is one cache miss
+//! away, and growing or sorting touches only one bounded page. Counts are stored as 16-byte records
+//! in rising order:
 //!
 //! ```text
 //! from the top: the lower bucket of the pair (40 bits) | fingerprint (56) | count (32)
@@ -25,8 +26,8 @@ const FINGERPRINT_BITS: u32 = 56;
 /// A page covers about 2^13 slots of the cuckoo table.
 const PAGE_SLOTS_LOG2: u32 = 13;
 
-/// The bucket within its page above the fingerprint, in two halves, and then the count. A count of
-/// 0 marks a free slot.
+/// The two halves of a key, and then the count. The key is the bucket within its page, above the
+/// fingerprint. A count of 0 marks a free slot.
 #[derive(Clone, Copy, Default)]
 struct Counter([u32; 3]);
 
@@ -44,7 +45,7 @@ impl Counter {
     }
 }
 
-/// Linear probing. Unless it has no places at all, it has a free one.
+/// A hash table with linear probing. It either has no slots, or has a free one.
 #[derive(Clone, Default)]
 struct Page {
     places: Box<[Counter]>,
@@ -62,7 +63,7 @@ impl Page {
         if at + 1 == self.places.len() { 0 } else { at + 1 }
     }
 
-    /// The key's place, or else the free one that it would take.
+    /// The slot that has the key, or else the free slot that would take it.
     #[inline(always)]
     fn find(&self, key: u64) -> usize {
         let mut at = self.home(key);
@@ -95,7 +96,8 @@ impl Page {
         self.places[at] = Counter::new(key, count);
     }
 
-    /// Closes the gap with each later counter whose search would otherwise end there.
+    /// Removes a counter, and shifts back each later counter whose search would otherwise stop at
+    /// the gap.
     fn remove(&mut self, mut gap: usize) {
         let mut at = self.after(gap);
         while self.places[at].count() > 0 {
@@ -113,8 +115,8 @@ impl Page {
         }
     }
 
-    /// To a size with a quarter to spare, of which the allocator wastes nothing: a power of two of
-    /// bytes, or one and a half times that.
+    /// Resizes to leave a quarter of the slots free. The size is a power of two of bytes, or one
+    /// and a half times that, so the allocator wastes nothing.
     #[cold]
     fn resize(&mut self) {
         let needed = (self.len + self.len.div_ceil(4)) * size_of::<Counter>();
@@ -130,7 +132,7 @@ impl Page {
 
 #[derive(Clone)]
 pub(super) struct Repeats {
-    /// None until there is a repeat.
+    /// Empty until there is a repeat.
     pages: Box<[Page]>,
     len: usize,
     buckets: u64,
@@ -150,8 +152,8 @@ impl Repeats {
         Self { pages: Box::default(), len: 0, buckets, page_buckets_log2, width }
     }
 
-    /// Takes records as [`Array::read`] gives them. Altered data may have them in any order, and
-    /// some that no entry could have.
+    /// Takes records as [`Array::read`] gives them. Corrupt data may have them in any order, or
+    /// have records that fit no entry.
     pub(super) fn load(&mut self, records: &[u8]) {
         for &record in records.as_chunks().0 {
             let record = u128::from_le_bytes(record);
@@ -167,7 +169,7 @@ impl Repeats {
         (self.pages, self.len) = Default::default();
     }
 
-    /// As stored.
+    /// The size of the stored records.
     pub(super) fn bytes(&self) -> u64 {
         self.len as u64 * RECORD_BYTES
     }
@@ -297,7 +299,7 @@ mod tests {
         }
     }
 
-    /// Stands for the time and memory that `make bench` measures.
+    /// Short searches are what keep the time and memory that `make bench` measures low.
     #[test]
     fn a_count_is_a_few_steps_from_where_it_is_prefetched() {
         let mut random = fastrand::Rng::with_seed(17);

@@ -65,7 +65,8 @@ pub(super) fn is_addressable(hashing: &PartialKey) -> bool {
         && hashing.base_buckets <= 1 << (BUCKET_BITS - u32::from(hashing.doublings))
 }
 
-/// The bucket size that takes the least memory. Above 8 the load gains less than the rate loses.
+/// The bucket size that takes the least memory. Above 8, the higher load saves less than the wider
+/// fingerprints cost.
 pub(crate) fn leanest_bucket_size(capacity: u64, rate: f64, can_grow: bool) -> u8 {
     let bytes = |bucket_size| {
         let table = first_table(capacity, bucket_size, rate, can_grow);

@@ -17,10 +17,11 @@ pub(super) struct Table {
     pub(super) slots: Slots,
     /// The lower bucket of the pair, and the fingerprint.
     pub(super) stash: Vec<(u64, u64)>,
-    /// The entries that the stash had no room for. Only with a full stash, and never empty.
+    /// The entries that the stash had no room for. `Some` only while the stash is full, and never
+    /// empty.
     pub(super) crowded: Option<Box<ExactTable>>,
     pub(super) repeats: Repeats,
-    /// Crowded ones included. Holding no more than `capacity` is what keeps the error rate.
+    /// Includes crowded entries. The error rate holds because this never exceeds `capacity`.
     pub(super) entries: u64,
     pub(super) capacity: u64,
 }
@@ -87,7 +88,7 @@ impl Table {
             Some(place) => self.slots.set(place, 0),
             None => self.remove_outside_slots(candidates.key()),
         }
-        // Altered data may count fewer entries than it has.
+        // Corrupt data may count fewer entries than it has.
         self.entries = self.entries.saturating_sub(1);
     }
 

@@ -31,7 +31,7 @@ enum Input<'a> {
 }
 
 impl Scalable<RedisBloomTables> {
-    /// The one way in for stored data.
+    /// Builds a filter from stored data, and checks every field.
     fn validated(
         [tables, buckets, items, deletes]: [u64; 4],
         [bucket_size, moves_max, expansion]: [u64; 3],
@@ -101,8 +101,9 @@ impl Scalable<RedisBloomTables> {
         [counts.as_flattened(), settings.fields().map(u16::to_le_bytes).as_flattened()].concat()
     }
 
-    /// A header leaves the tables' sizes to be worked out. RedisBloom can have others, if it
-    /// loaded data from before version 4 under a changed `cf-expansion-factor`.
+    /// Can a dump's header describe this filter? A header implies the tables' sizes. They can
+    /// differ from those if RedisBloom loaded data from before version 4 under a changed
+    /// `cf-expansion-factor`.
     fn header_is_complete(&self) -> bool {
         let mut tables = self.tables.tables.iter().enumerate();
         tables

@@ -91,8 +91,8 @@ impl Table {
         std::mem::swap(&mut held.fingerprint, &mut self.slots[at]);
     }
 
-    /// A random walk with no randomness: evicts fingerprints from bucket to bucket, and undoes it
-    /// all if none finds a free slot.
+    /// Evicts fingerprints from bucket to bucket in a fixed order, and undoes every move if none
+    /// finds a free slot.
     fn evict(&mut self, mut held: Probe, size: usize, rounds: usize) -> bool {
         for round in 0..rounds {
             self.exchange(&mut held, size, round);
@@ -289,12 +289,12 @@ impl Tables for RedisBloomTables {
         clear(&mut self.tables[0].slots);
     }
 
-    /// For one full table. Each further table adds as much again.
+    /// The rate of one full table. Each further table adds as much again.
     fn target_rate(&self) -> f64 {
         (2.0 * self.size() as f64 / 255.0).min(1.0)
     }
 
-    /// The format does not count by table, so this takes them to be equally full.
+    /// The format has no count for each table, so this assumes that the tables are equally full.
     fn estimated_rate(&self, items: u64) -> f64 {
         let per_slot = (items as f64 / self.capacity() as f64).min(1.0) / 255.0;
         joint_rate(std::iter::repeat_n(

@@ -23,7 +23,7 @@ pub(crate) trait Buckets {
 
     fn free_slot(&self, bucket: u64) -> Option<SlotIndex>;
 
-    /// The other bucket of the entry at `place`.
+    /// The other bucket of the entry in this slot.
     fn alternate_of(&self, place: SlotIndex) -> u64;
 
     fn prefetch(&self, bucket: u64);
@@ -52,7 +52,7 @@ pub(crate) fn make_room(
         .or_else(|| search_far(table, starts, moves_max))
 }
 
-/// Out of line, so that a short search does not pay for this one's stack.
+/// Not inlined, so that a short search does not pay for this function's large stack frame.
 #[cold]
 #[inline(never)]
 fn search_far(table: &mut impl Buckets, starts: [u64; 2], moves_max: u16) -> Option<SlotIndex> {

@@ -19,7 +19,7 @@ pub(crate) struct Candidates {
 }
 
 impl Candidates {
-    /// What stands for the entry outside the slots: the lower bucket, and the fingerprint.
+    /// The key of an entry that is kept outside the slots: the lower bucket, and the fingerprint.
     #[inline(always)]
     pub(crate) fn key(&self) -> (u64, u64) {
         (self.buckets[0].min(self.buckets[1]), self.fingerprint)
@@ -65,7 +65,7 @@ pub(crate) struct PartialKey {
 }
 
 impl PartialKey {
-    /// The base for `entries` at no more than `load` of the slots.
+    /// The number of base buckets that holds `entries` with at most `load` of the slots in use.
     pub(crate) fn base_buckets_for(entries: u64, bucket_size: u8, load: f64) -> u64 {
         ((entries as f64 / load / f64::from(bucket_size)).ceil() as u64).next_multiple_of(2)
     }
@@ -85,7 +85,7 @@ impl PartialKey {
         2.0 * entries as f64 / (self.buckets() as f64 * self.fingerprints() as f64)
     }
 
-    /// Whether an item can have this fingerprint. Only altered data has others.
+    /// Can an item have this fingerprint? Only corrupt data has others.
     pub(crate) fn is_fingerprint(&self, value: u64) -> bool {
         (1..1 << self.base_width).contains(&(value >> self.extra_width))
     }
@@ -126,7 +126,7 @@ impl PartialKey {
         self.refined_alternate(bucket, base_alternate)
     }
 
-    /// The candidates in this table of an entry of a later one.
+    /// The candidates in this table for an entry of a later table.
     pub(crate) fn coarsened(&self, later: &Self, bucket: u64, fingerprint: u64) -> Candidates {
         let bucket = bucket >> (later.doublings - self.doublings);
         let fingerprint = fingerprint >> (later.extra_width - self.extra_width);

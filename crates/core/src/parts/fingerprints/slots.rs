@@ -9,7 +9,7 @@ use crate::cpu::prefetch;
 /// A slot of this width fits one 8-byte load at any bit offset.
 pub(crate) const WIDTH_MAX: u8 = 56;
 
-/// Lets the last slot be read by such a load.
+/// The padding that lets the last slot be read by an 8-byte load.
 const PADDING_BYTES: u64 = 7;
 
 const RECIPROCAL_BITS: u32 = 15;
@@ -90,8 +90,8 @@ impl Slots {
         in_a | self.equal_slots(SlotIndex { bucket: b, slot: 0 }, value, 0) != 0
     }
 
-    /// The lowest slot of either bucket that holds `value`. Among free slots that is most likely in
-    /// the emptier bucket, and filling evenly puts off evictions.
+    /// The lowest slot of either bucket that holds `value`. When the search is for a free slot, the
+    /// lowest is most likely in the emptier bucket, and filling buckets evenly puts off evictions.
     #[inline(always)]
     pub(crate) fn find_in_either(
         &self,

@@ -1,7 +1,8 @@
-//! Which page has a hash, by linear hashing (Litwin, 1980).
+//! Finds the page that holds a hash, by linear hashing (Litwin, 1980).
 //!
-//! A page of *depth* `d` has the hashes that share their first `d` bits. Pages split one at a time,
-//! in hash order, so all have one of two depths, and their number alone says which.
+//! A page of *depth* `d` holds the hashes that share their first `d` bits. Pages split one at a
+//! time, in hash order. So every page has one of two depths, and the number of pages alone says
+//! which.
 
 use std::ops::{Index, IndexMut};
 
@@ -35,8 +36,10 @@ impl Depths {
         self.shallow + u32::from(hash < self.next_split)
     }
 
-    /// A split leaves the first half at its page's index and puts the second half last, so the
-    /// index is the page's prefix, after a leading 1, without its trailing zeros and lowest 1.
+    /// The index of the page that holds this hash.
+    ///
+    /// A split leaves the first half at the page's index, and appends the second half. So to get
+    /// the index, put a 1 before the page's prefix, and drop the trailing zeros and the lowest 1.
     #[inline(always)]
     pub(crate) fn index(self, hash: u64) -> usize {
         let prefix = (hash >> 1 | 1 << 63) >> (63 - self.at(hash));

@@ -24,8 +24,9 @@ pub(super) const BUCKETS: usize = 256;
 const GROUP_BUCKETS: usize = 32;
 const GROUPS: usize = BUCKETS / GROUP_BUCKETS;
 
-/// Chance gives a group 80 entries at most on average, and never this many: only items chosen to
-/// collide reach it. It leaves room below 256 for the void entries that splits double.
+/// By chance a group has at most 80 entries on average, and never this many. Only items that were
+/// chosen to collide reach this limit. It leaves room below 256 for the void entries that splits
+/// double.
 const GROUP_ENTRIES_MAX: u8 = 224;
 
 /// How entries of one width lie side by side in a word, to be compared at once.
@@ -34,7 +35,7 @@ pub(crate) struct Packing {
     /// The lowest bit of each entry.
     lows: u64,
     width: u8,
-    /// The bits of those entries: under 64.
+    /// The bits of all the entries in a word, which is under 64.
     bits: u8,
 }
 
@@ -73,7 +74,8 @@ pub(crate) struct Run {
 
 #[derive(Clone, Default)]
 pub(crate) struct Page {
-    /// As long as the allocator's size for the words in use, whatever the page's past.
+    /// Its length is the used words rounded up to a size class, so that equal pages report equal
+    /// sizes.
     words: Box<[u64]>,
     group_entries: [u8; GROUPS],
 }
@@ -136,7 +138,8 @@ impl Page {
         Self { words, group_entries }
     }
 
-    /// Only altered data overfills a group. Making it match everything loses no item.
+    /// Only corrupt data overfills a group. The group then gets void entries, which match every
+    /// item, so no item is lost.
     #[cold]
     #[inline(never)]
     fn with_void_group(entries: &[(u8, u64)], group: usize, packing: Packing) -> Self {
@@ -167,11 +170,12 @@ impl Page {
         word(at / 64) >> (at % 64) | word(at / 64 + 1) << 1 << (63 - at % 64)
     }
 
-    /// The place of the first zero from `at` on that has `rank` others before it.
+    /// The index of the first zero bit from `at` on that has `rank` other zeros before it.
     #[inline(always)]
     fn select_zero(&self, kernel: impl Kernel, mut at: usize, mut rank: u32) -> usize {
         loop {
-            // Two words nearly always have it. Which of them does cannot be predicted.
+            // The zero is nearly always in the next two words. Which of the two cannot be
+            // predicted.
             let first = !self.bits_from(at);
             let second = !self.bits_from(at + 64);
             let later = (second, at + 64, rank.wrapping_sub(first.count_ones()));
@@ -184,8 +188,8 @@ impl Page {
         }
     }
 
-    /// Prefetches the bucket's unary counts, and the place where its entries most likely are.
-    /// Returns that place, in words.
+    /// Prefetches the bucket's unary counts, and the word where its entries most likely are.
+    /// Returns that word's index.
     #[inline(always)]
     pub(super) fn prefetch(&self, bucket: u8, packing: Packing) -> usize {
         let group = usize::from(bucket) / GROUP_BUCKETS;
@@ -251,7 +255,7 @@ impl Page {
         if needed <= self.words.len() { 0 } else { charged(8 * needed as u64) - self.bytes() }
     }
 
-    /// The page is not crowded at the run's bucket.
+    /// The run's bucket must not be crowded.
     #[inline(always)]
     pub(super) fn insert(&mut self, kernel: impl Kernel, run: Run, entry: u64, packing: Packing) {
         let len = self.len();
@@ -268,11 +272,12 @@ impl Page {
         put_bits(&mut self.words, at, entry);
         let counts = u64::from_le_bytes(self.group_entries);
         let one_more = 1 << (8 * (usize::from(run.bucket) / GROUP_BUCKETS));
-        // As a word, since loading one right after storing a byte of it would stall.
+        // The counts are written as one word, since loading a word right after storing one of its
+        // bytes would stall.
         self.group_entries = (counts + one_more).to_le_bytes();
     }
 
-    /// Gives both halves of the page the words that they need for one more entry.
+    /// Gives the unary counts and the entries the words that they need for one more entry.
     #[cold]
     fn make_room(&mut self, packing: Packing) {
         let len = self.len();
@@ -353,7 +358,8 @@ impl Page {
         data.extend(words.iter().flat_map(|word| word.to_le_bytes()));
     }
 
-    /// Reads what [`Self::write`] wrote. Any bits are a sound entry, so only the rest is checked.
+    /// Reads what [`Self::write`] wrote. Any bits are a valid entry, so only the counts are
+    /// checked.
     #[inline(always)]
     pub(super) fn read(
         kernel: impl Kernel,

@@ -4,8 +4,8 @@
 //! record: u8 depth | u16 entries | the page's words
 //! ```
 //!
-//! Clients may add between chunks, so a page can arrive deeper than it was when the header was read.
-//! The loader joins such pages again, and so ends with the pages that the header counted.
+//! Pages can split during a dump, so a page can arrive deeper than it was when the header was read.
+//! The loader joins such pages again, and ends with the pages that the header counted.
 
 use super::directory::{Depths, Directory};
 use super::page::{Packing, Page};
@@ -61,9 +61,9 @@ pub(crate) struct Arrival {
     pub(crate) items: u64,
     /// How many pages the header counted.
     pub(crate) page_count: u64,
-    /// Those that are whole, in hash order.
+    /// The pages that are whole, in hash order.
     pub(crate) pages: Pages,
-    /// The start of the next one, in pieces that wait to be joined: each one's depth, and its page.
+    /// The parts of the next page that have arrived and wait to be joined, each with its depth.
     pieces: Vec<(u32, Page)>,
     /// Where the next record starts.
     pub(crate) position: u64,
@@ -78,7 +78,8 @@ impl Arrival {
         self.pages.table_bytes() + self.pieces.iter().map(|(_, page)| page.bytes()).sum::<u64>()
     }
 
-    /// Less than the whole table will take, which lets a limit refuse it at its header.
+    /// A lower bound on the whole table's size, so that a memory limit can refuse the table at its
+    /// header.
     pub(crate) fn announced_bytes(&self) -> u64 {
         let Shape { width, page_entries } = self.shape;
         (self.page_count - 1) * u64::from(page_entries) * u64::from(width) / 8

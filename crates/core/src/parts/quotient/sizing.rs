@@ -17,14 +17,14 @@ use bincode::{Decode, Encode};
 
 use super::page::BUCKETS;
 
-/// A table refuses further items, which is what bounds its doublings.
+/// A table refuses items beyond this number, which bounds its doublings.
 pub(crate) const ITEMS_MAX: u64 = 1 << 40;
 
 /// From one page to [`ITEMS_MAX`] at the lowest load.
 pub(crate) const DOUBLINGS_MAX: u32 = 33;
 
-/// A bit more in each entry allows twice the entries in a page. Near 200 entries that bit costs as
-/// much memory as the emptier pages would, and smaller pages are quicker to insert into.
+/// One more bit in each entry allows twice the entries in a page. Near 200 entries, that bit costs
+/// as much memory as emptier pages would, and smaller pages are quicker to insert into.
 const PAGE_ENTRIES: RangeInclusive<u16> = 160..=319;
 
 /// At the highest rate 8 bits are needed. Above 56, a bucket's number and an entry outgrow a word.
@@ -39,7 +39,8 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
-    /// The narrowest that stays under `rate` at any size. There is none below about 1e-15.
+    /// The shape with the narrowest entries that stays under `rate` at any size. There is none for
+    /// a rate below about 1e-15.
     pub(crate) fn fit(rate: f64) -> Option<Self> {
         let doublings = 0.5 + 0.75 * f64::from(DOUBLINGS_MAX);
         WIDTHS.into_iter().find_map(|width| {
@@ -65,7 +66,8 @@ impl Shape {
         let at_last_doubling = (1_u64 << doublings) as f64;
         let split = pages / at_last_doubling - 1.0;
         let nearly_one = 1.0 - 1.0 / at_last_doubling;
-        // An entry in a page that has been split is a bit longer, and so counts for half.
+        // An entry in a page that has split is one bit longer, and so adds half as much to the
+        // rate.
         let since = split - nearly_one * split * split / 4.0;
         (0.5 * nearly_one + 0.75 * f64::from(doublings) + since) * self.first_page_rate()
     }

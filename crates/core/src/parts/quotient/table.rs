@@ -24,7 +24,7 @@ const OVERHEAD_BYTES: u64 = 128;
 pub(crate) struct Pages {
     pub(crate) directory: Directory,
     pub(crate) entries: u64,
-    /// Of the pages themselves.
+    /// The bytes of the pages alone.
     pub(crate) bytes: u64,
     /// The hashes that found their group full.
     pub(crate) crowded: Option<Box<ExactLog>>,
@@ -72,7 +72,7 @@ impl Table {
         Self { shape, packing, depths: Depths::of(count), pages, items, split_at }
     }
 
-    /// A crowded item matches no other, and so adds nothing.
+    /// A crowded item is stored exactly, and so adds nothing to the rate.
     pub(crate) fn estimated_rate(&self) -> f64 {
         let crowded = self.pages.crowded.as_ref().map_or(0, |crowded| crowded.len());
         self.shape.rate_at(self.items - crowded)
@@ -165,7 +165,7 @@ impl Table {
         Ok(())
     }
 
-    /// Asks for an add and its split together, since a replica will do both or neither.
+    /// Asks the budget for an add and its split together, since a replica will do both or neither.
     #[cold]
     fn admit(&self, others: u64, growth: u64, splits: bool, budget: &dyn Budget) -> Result<()> {
         let count = self.pages.directory.len() as u64;

@@ -1,7 +1,8 @@
-//! The `2k` items that a windowed Top-K knows by name: `k` listed ones, and `k` spares that can take
-//! their places when a slice expires. With only `k`, recall falls by up to 0.15 at that moment.
+//! The `2k` items that a windowed Top-K knows by name: `k` listed ones, and `k` spares that can
+//! replace them when a slice expires. Without spares, recall falls by up to 0.15 at that moment.
 //!
-//! Each half is a binary min-heap by count. Their order is stored, so every step is part of the format.
+//! Each half is a binary min-heap by count. The heaps' order is stored, so every step is part of
+//! the format.
 
 use crate::base::array::{Bytes, clear, zeroed};
 use crate::base::error::{Result, verify};
@@ -9,12 +10,12 @@ use crate::base::heap::heap_blocks;
 use crate::hash::range::reduce;
 use crate::topk::heap::MEMBER_BYTES;
 
-/// What the places and the index take for each of `k`.
+/// The bytes that the slots and the index take for each of `k`.
 pub(super) const BYTES_PER_K: u64 = 32;
 
 #[derive(Clone, Copy)]
 pub(super) struct Place {
-    /// Over the window, when it was last ranked.
+    /// The count over the window, as of the last ranking.
     pub(super) count: u32,
     pub(super) member: u32,
 }
@@ -31,7 +32,7 @@ pub(super) struct Member {
 #[derive(Clone)]
 pub(super) struct Candidates {
     k: usize,
-    /// The listed ones, and from `k` on the spares.
+    /// The first `k` slots are the list, and the rest are the spares.
     places: Vec<Place>,
     /// A member keeps its index here until another replaces it.
     members: Vec<Member>,
@@ -95,7 +96,7 @@ impl Candidates {
         if self.places.len() < 2 * self.k { 0 } else { self.places[self.k].count }
     }
 
-    /// Makes the item a member, in the place of the least spare if there is no room. [`Self::rank`]
+    /// Makes the item a member. If there is no room, it replaces the lowest spare. [`Self::rank`]
     /// must follow.
     pub(super) fn admit(&mut self, name: Bytes, fingerprint: u32) -> usize {
         self.name_bytes += name.len() as u64;
@@ -121,8 +122,8 @@ impl Candidates {
         at
     }
 
-    /// Gives a member its count. A spare that passes the least of the list changes places with it, and
-    /// that one is returned.
+    /// Sets a member's count. A spare that passes the lowest listed member swaps with it, and that
+    /// member is returned.
     #[inline(always)]
     pub(super) fn rank(&mut self, member: usize, count: u32) -> Option<usize> {
         let place = self.members[member].place as usize;
@@ -137,7 +138,7 @@ impl Candidates {
         Some(least.member as usize)
     }
 
-    /// Takes the places of stored data, which must name each member once.
+    /// Takes the slots of stored data, which must name each member once.
     pub(super) fn restore(&mut self, places: impl Iterator<Item = Place>) -> Result<()> {
         self.members.iter_mut().for_each(|member| member.place = u32::MAX);
         for (at, entry) in places.enumerate() {
@@ -148,7 +149,7 @@ impl Candidates {
         Ok(())
     }
 
-    /// Puts an entry in a place, and moves it to where it belongs in that half.
+    /// Puts an entry in a slot, and moves it to where it belongs in that half's heap.
     #[inline(always)]
     fn sift(&mut self, place: usize, entry: Place) {
         let root = if place < self.k { 0 } else { self.k };

@@ -37,7 +37,7 @@ pub struct Windowed {
     candidates: Candidates,
     /// Each candidate's count in each slice.
     counts: Sliced<4>,
-    /// Of ranking again.
+    /// The steps of ranking that remain since a slice expired.
     steps_left: usize,
 }
 
@@ -117,7 +117,7 @@ impl Windowed {
         )
     }
 
-    /// Returns whom that expelled from the list.
+    /// Returns the item that this expelled from the list.
     #[inline(always)]
     pub(super) fn increment(
         &mut self,
@@ -250,7 +250,8 @@ impl Windowed {
     }
 
     fn open_slice(&mut self, clock: SliceClock) {
-        // Passes run over all `2k` indexes, and go on from where an unfinished one stands.
+        // Each pass runs over all `2k` indexes. A new ranking starts from where an unfinished one
+        // stands.
         let pass = 2 * self.candidates.k() as usize;
         (self.clock, self.steps_left) = (clock, 2 * pass + self.steps_left % pass);
         self.rank_again(STEPS_ON_ADVANCE);
@@ -277,7 +278,8 @@ impl Windowed {
         (Reverse(self.count_of(member, tick)), !self.candidates.is_listed(member), member)
     }
 
-    /// The `k` first, in no order but that the last is last. Some may have a count of 0.
+    /// The top `k` candidates, unsorted except that the lowest comes last. Some may have a count of
+    /// 0.
     fn first_k(&self, tick: u64) -> Vec<(Reverse<u32>, bool, usize)> {
         let mut all: Vec<_> =
             (0..self.candidates.members().len()).map(|it| self.order_of(it, tick)).collect();
@@ -298,7 +300,7 @@ impl Windowed {
         named.filter(|&(_, count)| count > 0).collect()
     }
 
-    /// Does it hold the item's name?
+    /// Is the item's name stored?
     pub(super) fn knows(&self, item: &[u8]) -> bool {
         self.candidates.find(item, hash32(item, FINGERPRINT_SEED)).is_some()
     }
