@@ -208,7 +208,7 @@ def test_active_defrag_moves_values_without_harm(laid_out):
 
 
 def test_the_manual_has_every_command(server):
-    manual = (ROOT / "docs/commands.md").read_text()
+    manual = "".join(page.read_text() for page in (ROOT / "docs/commands").iterdir())
     assert [name for name in our_commands(server) if f"`{name} " not in manual] == []
 
 

@@ -125,3 +125,19 @@ def test_the_module_changes_nothing_in_the_tool():
     gained = {(crate.split()[0], it) for crate in alone for it in together[crate] - alone[crate]}
     # This one only derives traits such as `Debug`, which the tool cannot use: it builds without them.
     assert gained == {("libc", "extra_traits")}
+
+
+def test_links_between_the_docs_lead_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", it.lower()).replace(" ", "-") for it in headings}
+
+    links = [
+        (page, path, anchor)
+        for page in [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]
+        for path, anchor in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", page.read_text())
+    ]
+    assert len(links) > 100
+    for page, path, anchor in links:
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), (page, path, anchor)

@@ -44,7 +44,7 @@ pub struct BloomOptions(Spec);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Layout {
-    /// Grows by doubling layers. Release 0.1.0 reads no other.
+    /// Grows by doubling layers.
     Native1,
     /// Grows with its items, in about half the memory.
     Native2,
