@@ -181,7 +181,7 @@ def test_writes_follow_a_failover_in_a_cluster(start, kind):
 
 
 @full_only
-@pytest.mark.parametrize("version", ["6.0.0", "7.0.0", "8.0.0"])
+@pytest.mark.parametrize("version", ["6.0.0", "7.0.0", "8.0.0", "8.1.0"])
 def test_with_an_older_redis_py(tmp_path, version):
     install = ["install", "--quiet", "--no-deps", "--target", tmp_path, f"redis=={version}"]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)

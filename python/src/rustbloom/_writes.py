@@ -104,6 +104,8 @@ def send(pipelines: list[tuple[redis.ConnectionPool, list[Command]]]) -> list[li
             stack.callback(pool.release, connection)
             links.append((connection, commands))
         try:
+            for connection, _ in links:
+                drop_if_closed(connection)
             for connection, commands in links:
                 connection.send_packed_command(connection.pack_commands(commands))
             return [[read_reply(connection) for _ in commands] for connection, commands in links]
@@ -112,6 +114,19 @@ def send(pipelines: list[tuple[redis.ConnectionPool, list[Command]]]) -> list[li
             for connection, _ in links:
                 connection.disconnect()
             raise
+
+
+def drop_if_closed(connection: Any) -> None:
+    """The pools of redis-py 8.0 and 8.1 hand out connections that the server closed while idle.
+
+    Such a connection is readable, as is one with a push message. The next send connects again.
+    """
+    try:
+        if connection.can_read():
+            connection.send_packed_command(connection.pack_commands([["PING"]]))
+            read_reply(connection)
+    except redis.ConnectionError:
+        connection.disconnect()
 
 
 def read_reply(connection: redis.Connection) -> Any:
@@ -124,6 +139,7 @@ def read_reply(connection: redis.Connection) -> Any:
 async def send_async(pool: redis.asyncio.ConnectionPool, commands: list[Command]) -> list[Any]:
     connection = await pool.get_connection()
     try:
+        await drop_if_closed_async(connection)
         await connection.send_packed_command(connection.pack_commands(commands))
         return [await read_reply_async(connection) for _ in commands]
     except BaseException:
@@ -131,6 +147,16 @@ async def send_async(pool: redis.asyncio.ConnectionPool, commands: list[Command]
         raise
     finally:
         await pool.release(connection)
+
+
+async def drop_if_closed_async(connection: Any) -> None:
+    try:
+        # Before redis-py 8 there is no `can_read`, and the pool's own check works.
+        if hasattr(connection, "can_read") and await connection.can_read():
+            await connection.send_packed_command(connection.pack_commands([["PING"]]))
+            await read_reply_async(connection)
+    except redis.ConnectionError:
+        await connection.disconnect(nowait=True)
 
 
 async def read_reply_async(connection: redis.asyncio.Connection) -> Any:
