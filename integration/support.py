@@ -16,7 +16,7 @@ from harness.wire import Error, unframe
 FULL = bool(os.environ.get("FULL"))
 TOOL = Path(os.environ.get("TOOL") or ROOT / "target/release/rustbloom").resolve()
 ABSENT = 10**9
-# In 2096, so that the server's own clock plays no part. Slices of a second begin there.
+# In 2096, far ahead of the server's clock. Slices of 1,000 seconds begin there.
 FUTURE_MS = 4_000_000_000_000
 
 full_only = pytest.mark.skipif(not FULL, reason="takes long: make test-full")

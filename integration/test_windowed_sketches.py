@@ -22,7 +22,7 @@ from support import (
 pytestmark = pytest.mark.parametrize("family", SKETCHES)
 
 
-def create(server, family, key, options="WINDOW 4"):
+def create(server, family, key, options="WINDOW 4000"):
     return server.ask(*creation(family, key), *options.split())
 
 
@@ -30,8 +30,9 @@ def stats(server, family, key):
     return fields(server(f"{SKETCHES[family]}.STATS", key))
 
 
-def advance(server, family, key, second):
-    server(f"{SKETCHES[family]}.ADVANCE", key, FUTURE_MS + 1000 * second)
+def advance(server, family, key, step):
+    """Each step is a slice of 1,000 seconds, so that real time opens none."""
+    server(f"{SKETCHES[family]}.ADVANCE", key, FUTURE_MS + 1_000_000 * step)
 
 
 def merge(server, family, destination, *sources):
@@ -52,27 +53,27 @@ def reads(server, family, key):
     return [*replies, stats(server, family, key)["total"]]
 
 
-def fill(server, family, key, seconds):
-    """In second `n`, item `n` comes `n` + 1 times."""
-    for second in seconds:
+def fill(server, family, key, steps):
+    """In step `n`, item `n` comes `n` + 1 times."""
+    for step in steps:
         if stats(server, family, key)["window"]:
-            advance(server, family, key, second)
-        server(*addition(family, key, [second] * (second + 1)))
+            advance(server, family, key, step)
+        server(*addition(family, key, [step] * (step + 1)))
 
 
-def plain_reads(server, family, seconds):
+def plain_reads(server, family, steps):
     server("DEL", "model")
     create(server, family, "model", "")
-    fill(server, family, "model", seconds)
+    fill(server, family, "model", steps)
     return reads(server, family, "model")
 
 
 def test_every_read_answers_for_the_window(server, family):
     create(server, family, "k")
-    for second in range(13):
-        advance(server, family, "k", second)
-        fill(server, family, "k", [second] * (second < 8))
-        live = range(max(0, second - 4), min(8, second + 1))
+    for step in range(13):
+        advance(server, family, "k", step)
+        fill(server, family, "k", [step] * (step < 8))
+        live = range(max(0, step - 4), min(8, step + 1))
         assert reads(server, family, "k") == plain_reads(server, family, live)
 
 
@@ -119,9 +120,9 @@ def test_every_route_keeps_it_to_the_byte(start, family, route):
     )
     for key in ("empty", "k"):
         create(server, family, key)
-    for second in range(7):
-        advance(server, family, "k", second)
-        server(*addition(family, "k", range(50 * second, 200 * second + 1)))
+    for step in range(7):
+        advance(server, family, "k", step)
+        server(*addition(family, "k", range(50 * step, 200 * step + 1)))
     expected = digests(server)
     server("SAVE") if route == "rdb" else server.rewrite_aof()
     assert digests(server) == digests(server.restart()) == expected
@@ -146,15 +147,15 @@ def test_every_route_keeps_it_to_the_byte(start, family, route):
 def test_merges_go_slice_by_slice_and_reach_replicas(start, family):
     primary = start("--appendonly", "yes", tcp=True)
     replica = start().follow(primary)
-    for key, seconds in {"a": [0, 2, 4], "b": [1, 3, 5], "like": []}.items():
+    for key, steps in {"a": [0, 2, 4], "b": [1, 3, 5], "like": []}.items():
         create(primary, family, key)
-        fill(primary, family, key, seconds)
+        fill(primary, family, key, steps)
     primary("EXPIRE", "like", 1000)
     for key in ("new", "like"):
         assert merge(primary, family, key, "a", "b") == "OK"
-        for second in range(5, 11):
-            advance(primary, family, key, second)
-            assert reads(primary, family, key) == plain_reads(primary, family, range(second - 4, 6))
+        for step in range(5, 11):
+            advance(primary, family, key, step)
+            assert reads(primary, family, key) == plain_reads(primary, family, range(step - 4, 6))
     assert_follows(replica, primary)
     assert replica("TTL", "like") > 900
     expected = digests(primary)
@@ -163,21 +164,21 @@ def test_merges_go_slice_by_slice_and_reach_replicas(start, family):
 
 def test_a_plain_destination_gets_the_present_window(pair, family):
     primary, replica = pair
-    create(primary, family, "w", "WINDOW 4 LAYOUT native")
+    create(primary, family, "w", "WINDOW 4000 LAYOUT native")
     create(primary, family, "d", "")
     fill(primary, family, "w", range(7))
     assert merge(primary, family, "d", "w") == "OK"
     assert reads(primary, family, "d") == plain_reads(primary, family, range(2, 7))
     # A Top-K's destination is always replaced.
-    assert stats(primary, family, "d")["window"] == (4 if family == "topk" else None)
+    assert stats(primary, family, "d")["window"] == (4000 if family == "topk" else None)
     assert_follows(replica, primary)
 
 
 def test_plain_sources_merge_too(pair, family):
     primary, replica = pair
-    for key, seconds in {"a": [0, 2, 7], "b": [2, 3], "d": []}.items():
+    for key, steps in {"a": [0, 2, 7], "b": [2, 3], "d": []}.items():
         create(primary, family, key, "EX 1000")
-        fill(primary, family, key, seconds)
+        fill(primary, family, key, steps)
     assert merge(primary, family, "d", "a", "b") == "OK"
     assert reads(primary, family, "d") == plain_reads(primary, family, [0, 2, 2, 3, 7])
     assert primary("TYPE", "d") in ("TopK-TYPE", "CMSk-TYPE", "TDIS-TYPE")
@@ -191,7 +192,7 @@ def test_unlike_sources_are_told_how_they_differ(server, family):
     server("SET", "text", "x")
     for options, how in {
         "WINDOW 5": "length",
-        "WINDOW 4 SLICES 5": "slices",
+        "WINDOW 4000 SLICES 5": "slices",
         "": "has none",
     }.items():
         server("DEL", "other")
@@ -207,13 +208,13 @@ def test_unlike_sources_are_told_how_they_differ(server, family):
 
 
 def test_stats(server, family):
-    for key, options in {"plain": "", "windowed": "WINDOW 60 SLICES 6"}.items():
+    for key, options in {"plain": "", "windowed": "WINDOW 60000 SLICES 6"}.items():
         create(server, family, key, options)
         fill(server, family, key, [3, 12])
     error = {"topk": 1 / 50, "cms": 2 / 200, "tdigest": 1 / 20}[family]
     for key, expected in {
         "plain": [b"redisbloom", None, None, 17, error, None, None],
-        "windowed": [b"native", 60, 6, 17, error, FUTURE_MS + 10_000, 1],
+        "windowed": [b"native", 60_000, 6, 17, error, FUTURE_MS + 10_000_000, 1],
     }.items():
         found = stats(server, family, key)
         assert found.pop("bytes") == pytest.approx(server("MEMORY", "USAGE", key), rel=0.25)
@@ -228,11 +229,11 @@ def test_four_slices_take_at_most_six_times_the_memory(start, family):
     for size in [1, 3, 10, 37, 100, 128, 160, 1000]:
         sizes = {"topk": [size], "cms": [20 * size, 5], "tdigest": ["COMPRESSION", size]}[family]
         charges = []
-        for options in ([], ["WINDOW", 4]):
+        for options in ([], ["WINDOW", 4000]):
             server(creation(family, "k")[0], "k", *sizes, *options)
-            for second in range(5):
+            for step in range(5):
                 if options:
-                    advance(server, family, "k", second)
+                    advance(server, family, "k", step)
                 server(*addition(family, "k", range(9 * size)))
             answers(server, family, "k", [1])
             usage = server("MEMORY", "USAGE", "k")
@@ -246,9 +247,9 @@ def test_four_slices_take_at_most_six_times_the_memory(start, family):
 def test_limits_count_every_slice(start, family):
     server = start(load=["max-key-bytes", "50kb"])
     assert create(server, family, "k") == "OK"
-    assert refused(create(server, family, "large", "WINDOW 4 SLICES 60"), "OOM")
+    assert refused(create(server, family, "large", "WINDOW 4000 SLICES 60"), "OOM")
     free = start()
-    create(free, family, "large", "WINDOW 4 SLICES 60")
+    create(free, family, "large", "WINDOW 4000 SLICES 60")
     assert isinstance(server.ask("RESTORE", "large", 0, free("DUMP", "large")), Error)
     before = digests(server)
     bad = {"topk": ["x" * 60_000], "cms": ["a", -1], "tdigest": ["inf"]}[family]
@@ -291,12 +292,12 @@ def test_wrong_options_change_nothing(start, family):
 def test_a_reset_takes_the_clock_back(pair, family):
     primary, replica = pair
     for key in ("used", "new"):
-        create(primary, family, key, "WINDOW 4 LAYOUT native")
+        create(primary, family, key, "WINDOW 4000 LAYOUT native")
     fill(primary, family, "used", range(8))
     primary(f"{SKETCHES[family]}.RESET", "used")
     assert digests(primary)[b"used"] == digests(primary)[b"new"]
     primary(*addition(family, "used", [1]))
-    assert stats(primary, family, "used")["time"] == pytest.approx(1000 * time.time(), abs=60_000)
+    assert stats(primary, family, "used")["time"] == pytest.approx(1000 * time.time(), abs=1_060_000)
     assert_follows(replica, primary)
 
 

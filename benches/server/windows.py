@@ -11,7 +11,7 @@ from meter import Cost, Ids, measure, measure_frames, zipf
 from tables import Rows, pair
 from workloads import M, create
 
-# In 2096, so that only `ADVANCE` opens a slice.
+# In 2096. With slices of 1,000 seconds, only `ADVANCE` opens a slice.
 FUTURE_MS = 4_000_000_000_000
 
 
@@ -29,11 +29,11 @@ def window_costs() -> Rows:
     with Server() as windowed, Server() as plain:
         servers = [windowed.start(), plain.start()]
         for setup in ["TOPK.RESERVE k 100", "CMS.INITBYDIM k 8000 7", "TDIGEST.CREATE k"]:
-            create([windowed], f"{setup} WINDOW 4")
+            create([windowed], f"{setup} WINDOW 4000")
             create([plain], setup)
             family, costs = setup.split(".")[0], []
-            for second, ids in enumerate(np.split(zipf(6 * M), 20)):
-                windowed(f"{family}.ADVANCE", "k", FUTURE_MS + 1000 * second)
+            for step, ids in enumerate(np.split(zipf(6 * M), 20)):
+                windowed(f"{family}.ADVANCE", "k", FUTURE_MS + 1_000_000 * step)
                 costs.append([it.inside for it in add(servers, family, ids)])
             times, sizes = (
                 np.mean(costs, axis=0),
