@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from support import FULL, bulk, fields, rate, refused, urls
+from support import FULL, bulk, fields, linux_only, rate, refused, urls
 
 DEFAULT_RATE = 4 / 255
 M = 10**6
@@ -95,3 +95,44 @@ def test_mdel_answers_for_each_item(laid_out):
     assert laid_out("CF.MDEL", "k", "a", "c", "a", "a") == [1, 0, 1, 0]
     assert laid_out("CF.MEXISTS", "k", "a", "b") == [0, 1]
     assert laid_out.ask("CF.MDEL", "missing", "a") == "Not found"
+
+
+def test_repeats_do_not_force_growth(server):
+    server("CF.RESERVE", "c", 16384, "EXPANSION", 2)
+    assert server("CF.INSERT", "c", "ITEMS", *["a"] * 1000) == [1] * 1000
+    assert server("MEMORY", "USAGE", "c") < 64_000
+    assert server("CF.COUNT", "c", "a") == 1000
+    assert server("CF.MDEL", "c", *["a"] * 1001) == [1] * 1000 + [0]
+
+
+@linux_only
+def test_a_delete_does_not_walk_the_filter(server):
+    """A walk would fault in its pages. `make bench` times the delete."""
+    server("CF.RESERVE", "c", 100_000_000)
+    server("CF.INSERT", "c", "ITEMS", *["a"] * 5)
+
+    def page_faults():
+        with open(f"/proc/{server.process.pid}/stat") as stat:
+            return int(stat.read().rsplit(")", 1)[1].split()[7])
+
+    before = page_faults()
+    assert server("CF.MDEL", "c", *["a"] * 5) == [1] * 5
+    assert page_faults() - before < 1000
+    assert fields(server("CF.INFO", "c"))["Number of filters"] == 1
+
+
+def test_compaction_loses_no_item(laid_out):
+    laid_out("CF.RESERVE", "c", 1024, "EXPANSION", 2)
+    laid_out("CF.INSERT", "c", "ITEMS", *urls(20_000))
+    assert laid_out("CF.MDEL", "c", *urls(10_000)) == [1] * 10_000
+    laid_out("CF.COMPACT", "c")
+    assert laid_out("CF.MEXISTS", "c", *urls(20_000, 10_000)) == [1] * 10_000
+
+
+def test_growth_by_zero(laid_out):
+    laid_out("CF.RESERVE", "c", 4, "EXPANSION", 0)
+    replies = dict(
+        zip(urls(20), laid_out.link.pipeline(["CF.ADD", "c", url] for url in urls(20)), strict=True)
+    )
+    assert set(replies.values()) == {1, "Filter is full"}
+    assert all(laid_out("CF.EXISTS", "c", url) for url, reply in replies.items() if reply == 1)

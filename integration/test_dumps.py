@@ -187,3 +187,55 @@ def test_a_valkey_load_across_a_restart_ends_whole_or_in_an_error(start, is_rewr
     assert_follows(replica, primary)
     assert digests(replica).get(b"copy") == (digests(replica)[b"k"] if is_rewritten else None)
     assert digests(primary.restart()) == digests(replica)
+
+
+@pytest.mark.parametrize("route", ["rdb", "aof", "rewritten aof"])
+@pytest.mark.parametrize("sent", [1, 2])
+@pytest.mark.parametrize(("family", "reserve"), [("BF", [0.01, 10**6]), ("CF", [10**6])])
+def test_half_loaded_dump(start, family, reserve, sent, route):
+    server = start(
+        "--appendonly", "no" if route == "rdb" else "yes", "--aof-use-rdb-preamble", "no"
+    )
+    server(f"{family}.RESERVE", "whole", *reserve)
+    bulk(server, f"{family}.BULKADD", "whole", urls(50_000))
+    dump = chunks(server, family, "whole")
+    load_chunks(server, family, "copy", dump[:sent])
+    {"rdb": lambda: server("SAVE"), "aof": list, "rewritten aof": server.rewrite_aof}[route]()
+    server.restart()
+    for command in (
+        "EXISTS copy a",
+        "MEXISTS copy a",
+        "ADD copy a",
+        "INFO copy",
+        "BULKEXISTS copy LINES a",
+    ):
+        assert refused(server.ask(*f"{family}.{command}".split()), "still loading")
+    load_chunks(server, family, "copy", dump[sent:])
+    assert digests(server)[b"copy"] == digests(server)[b"whole"]
+
+
+@pytest.mark.parametrize(("capacity", "size"), [(16_000_000, 10_000_000), (50_000, 1000)])
+def test_chunks_cut_by_another_tool(server, capacity, size):
+    server("BF.RESERVE", "b", 0.01, capacity, "LAYOUT", "redisbloom")
+    bulk(server, "BF.BULKADD", "b", urls(20_000))
+    header, *pieces = chunks(server, "BF", "b")
+    data = b"".join(piece for _, piece in pieces)
+    recut = [
+        (min(at + size, len(data)) + 1, data[at : at + size]) for at in range(0, len(data), size)
+    ]
+    load_chunks(server, "BF", "copy", [header, *recut])
+    assert digests(server)[b"copy"] == digests(server)[b"b"]
+
+
+def test_chunks_are_propagated(pair):
+    primary, replica = pair
+    primary("CF.INSERT", "c", "ITEMS", *urls(500))
+    load_chunks(primary, "CF", "copy", chunks(primary, "CF", "c"))
+    replica.catch_up(primary)
+    assert replica("CF.MEXISTS", "copy", *urls(500)) == [1] * 500
+
+
+def test_an_empty_native_filter_has_a_dump(server):
+    server("CF.RESERVE", "c", 500, "BUCKETSIZE", 3, "MAXITERATIONS", 9)
+    load_chunks(server, "CF", "copy", chunks(server, "CF", "c"))
+    assert server("CF.INFO", "copy") == server("CF.INFO", "c")

@@ -232,3 +232,15 @@ def test_defragmentation_moves_pages_and_changes_nothing():
             pytest.skip("this server cannot defragment")
         wait_for(lambda: int(server.info("stats")["active_defrag_hits"]) > 1000, "pages to move")
         assert digests(server) == before
+
+
+@pytest.mark.parametrize(
+    ("reserve", "items", "target"),
+    [("0.001 10", 100_000, 0.001), ("0.01 100 EXPANSION 1", 200_000, 0.01)],
+)
+def test_rate_after_a_small_start(server, reserve, items, target):
+    server("BF.RESERVE", "b", *reserve.split())
+    assert len(bulk(server, "BF.BULKADD", "b", urls(items))) == items
+    assert b"0" not in bulk(server, "BF.BULKEXISTS", "b", urls(items))
+    # Four standard deviations of sampling error.
+    assert rate(server, "BF", "b", 200_000) <= target + 4 * (target / 200_000) ** 0.5

@@ -220,3 +220,16 @@ def test_a_setting_works_or_is_refused(start, layout, settings):
         reply = server.ask(f"{family}.ADD", family, "a")
         is_large = "capacity" in settings or "bf-initial-size" in settings
         assert reply == 1 or (is_large and re.search("max-key-bytes|memory limit", reply)), reply
+
+
+def test_degenerate_size(laid_out):
+    laid_out("BF.RESERVE", "b", 0.99, 3, "NONSCALING")
+    assert laid_out("BF.ADD", "b", "a") == laid_out("BF.EXISTS", "b", "a") == 1
+
+
+def test_capacity_beyond_32_bits(server):
+    server("BF.RESERVE", "b", 0.01, 5_000_000_000)
+    assert server("BF.ADD", "b", "a") == 1
+    assert server("BF.MEXISTS", "b", "a", "b") == [1, 0]
+    assert 6.5e9 < server("BF.INFO", "b", "SIZE")[0] <= server("MEMORY", "USAGE", "b") < 8e9
+    assert int(server.info("memory")["used_memory_rss"]) < 100e6

@@ -119,3 +119,9 @@ def test_a_refusal_does_not_cost_a_look_at_info_either(start, policy):
     assert int(server.info("bf")["bf_memory_checks"]) < 100
     server("CONFIG", "SET", "maxmemory", 200 * MB)
     assert server("BF.ADD", "k", "new") == 1
+
+
+def test_allocation_past_maxmemory(laid_out):
+    laid_out("CONFIG", "SET", "maxmemory", "1gb")
+    assert laid_out.ask("BF.RESERVE", "b", 0.01, 2**30).startswith("OOM")
+    assert laid_out("SET", "a", "b") == "OK"

@@ -253,3 +253,22 @@ def test_every_acknowledged_item_survives_a_kill(start, layout):
         assert fields(server("CMS.INFO", "cms"))["count"] >= acknowledged
         assert fields(server("TDIGEST.INFO", "tdigest"))["Observations"] >= acknowledged
     assert acknowledged > 0
+
+
+def test_derived_state_survives_a_load(server):
+    server("TOPK.RESERVE", "t", 1, 1, 1, 0.9)
+    server("TOPK.ADD", "t", "a")
+    server("SAVE")
+    assert server.restart()("TOPK.INCRBY", "t", "b", 1000) == [b"a"]
+    assert server("TOPK.LIST", "t") == [b"b"]
+
+
+def test_a_rewrite_keeps_the_database(start, layout):
+    server = start("--appendonly", "yes", "--aof-use-rdb-preamble", "no", load=["layout", layout])
+    server("SELECT", 3)
+    populate(server)
+    before = digests(server)
+    server.rewrite_aof()
+    assert server.restart()("DBSIZE") == 0
+    server("SELECT", 3)
+    assert digests(server) == before

@@ -15,9 +15,11 @@ from support import (
     assert_follows,
     chunks,
     digests,
+    fields,
     load_chunks,
     our_commands,
     refused,
+    urls,
 )
 
 OTHER_SETTINGS = [
@@ -203,3 +205,29 @@ def test_redisblooms_log_means_what_it_meant_there(start, logged, meant):
     )
     server.args += ["--appendonly", "yes"]
     assert digests(server.restart()) == digests(reference)
+
+
+def test_half_applied_batch(pair):
+    primary, replica = pair
+    reply = primary("BF.INSERT", "b", "CAPACITY", 3, "NONSCALING", "ITEMS", *"abcde")
+    assert reply == [1, 1, 1, "ERR non scaling filter is full"]
+    assert_follows(replica, primary)
+
+
+def test_a_failed_write_makes_no_key(start, layout):
+    primary = start(load=["layout", layout, "cf-max-expansions", 1], tcp=True)
+    replica = start().follow(primary)
+    assert primary.ask("CF.ADD", "c", "a") == "Maximum expansions reached"
+    assert primary("EXISTS", "c") == 0
+    assert_follows(replica, primary)
+
+
+def test_settings_do_not_leak_into_replay(start, layout):
+    settings = ["cf-max-expansions", 100, "bf-initial-size", 7, "cf-initial-size", 8]
+    primary = start(load=["layout", layout, "cf-expansion-factor", 1, *settings], tcp=True)
+    replica = start().follow(primary)
+    primary.link.pipeline(
+        [f"{family}.ADD", family, url] for url in urls(500) for family in ("BF", "CF")
+    )
+    assert fields(primary("CF.INFO", "CF"))["Number of filters"] > 32
+    assert_follows(replica, primary)

@@ -81,3 +81,28 @@ def test_a_listed_item_rises_by_its_increment_even_without_a_cell(server):
     server("TOPK.RESERVE", "t", 2, 1, 1, 0.9)
     server("TOPK.INCRBY", "t", "heavy", 9000, "light", 40, "light", 1, "light", 30)
     assert server("TOPK.LIST", "t", "WITHCOUNT") == [b"heavy", 9000, b"light", 71]
+
+
+def test_top_k_items_are_any_bytes(laid_out):
+    items = [b"", b"x\x00y", b"x\x00z"]
+    laid_out("TOPK.RESERVE", "t", 3, 2000, 7, 0.9)
+    laid_out("TOPK.ADD", "t", *items)
+    laid_out("SAVE")
+    assert sorted(laid_out.restart()("TOPK.LIST", "t")) == items
+
+
+def test_large_increments_on_a_crowded_top_k(server):
+    """Unit by unit these would be 70 billion trials. `make bench` times the increment."""
+    server("TOPK.RESERVE", "t", 10, 8, 7, 0.9)
+    pairs = [word for url in urls(50) for word in (url, 100_000)]
+    assert {
+        len(reply) for reply in server.link.pipeline([["TOPK.INCRBY", "t", *pairs]] * 2000)
+    } == {50}
+    assert server("TOPK.LIST", "t", "WITHCOUNT")[1] == 2000 * 100_000
+
+
+def test_size_counts_top_k_items(server):
+    server("TOPK.RESERVE", "t", 5)
+    before = server("MEMORY", "USAGE", "t")
+    server("TOPK.ADD", "t", b"x" * 10**6)
+    assert server("MEMORY", "USAGE", "t") >= before + 10**6

@@ -297,7 +297,9 @@ def test_a_reset_takes_the_clock_back(pair, family):
     primary(f"{SKETCHES[family]}.RESET", "used")
     assert digests(primary)[b"used"] == digests(primary)[b"new"]
     primary(*addition(family, "used", [1]))
-    assert stats(primary, family, "used")["time"] == pytest.approx(1000 * time.time(), abs=1_060_000)
+    assert stats(primary, family, "used")["time"] == pytest.approx(
+        1000 * time.time(), abs=1_060_000
+    )
     assert_follows(replica, primary)
 
 

@@ -77,3 +77,13 @@ def test_a_key_that_changes_its_type_keeps_its_frequency(start):
     server.link.pipeline([["BF.ADD", "k", "a"]] * 100)
     server("BF.MERGE", "k", 1, "source")
     assert server("TYPE", "k") == "MBbloom--" and server("OBJECT", "FREQ", "k") > 100
+
+
+@pytest.mark.parametrize("family", ["bloom", "cuckoo", "topk", "cms", "tdigest"])
+def test_a_write_is_signalled(laid_out, family):
+    laid_out(*creation(family, "k"))
+    laid_out("WATCH", "k")
+    other = laid_out.connect()
+    other(*addition(family, "k", [1]))
+    other.close()
+    assert laid_out.link.pipeline([["MULTI"], ["PING"], ["EXEC"]])[-1] is None
