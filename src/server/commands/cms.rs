@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 
 use super::fields::{Field, send_fields};
+use super::filter::accepted;
 use super::sketch::{self, Family, Merged, open_slice};
 use super::{FIRST_SOURCE, pairs, reset};
 use crate::base::error::Error;
@@ -113,15 +114,19 @@ fn incrby(call: &mut Call<'_>) -> Outcome {
         return Ok(());
     }
 
-    let mut has_changed = open_slice(sketch, replication)?;
-    let mut amounts = increments.iter().map(|&(_, by)| by);
+    let has_new_slice = open_slice(sketch, replication)?;
+    let mut refused = Vec::new();
+    let mut answered = 0;
     reply.array(increments.len());
     sketch.add_each(increments.iter().copied(), |estimate| {
-        let is_zero = amounts.next() == Some(0);
-        has_changed |= cell.has_taken(estimate) && (is_windowed || !is_zero);
+        if !cell.has_taken(estimate) {
+            refused.push(answered);
+        }
+        answered += 1;
         send_estimate(reply, estimate);
     });
-    if has_changed {
+    let mut taken = accepted(&increments, &refused);
+    if has_new_slice || taken.any(|&(_, by)| is_windowed || by != 0) {
         replicate_increments(pairs, &increments, replication);
         key.commit(c"cms.incrby");
     }
@@ -144,7 +149,7 @@ fn replicate_increments(
     increments: &[(&[u8], i64)],
     replication: Replication<'_>,
 ) {
-    if increments.iter().any(|&(_, by)| by < 0) && replication.reaches_redisbloom() {
+    if replication.reaches_redisbloom() && increments.iter().any(|&(_, by)| by < 0) {
         pairs.iter().for_each(|pair| replication.send_with_items(c"CMS.INCRBY", NO_WORDS, pair));
     } else {
         replication.verbatim();

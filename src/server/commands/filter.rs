@@ -7,7 +7,7 @@ use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
 use crate::base::stats::Stats;
 use crate::protocol::{Context, Creation, ErrorReply, IfMissing, Outcome, redisbloom_error};
-use crate::server::host::{Arg, Call, Key, Replication, Reply, Value, ValueBudget, count_refusal};
+use crate::server::host::{Call, Key, Replication, Reply, Value, ValueBudget, count_refusal};
 use crate::storage::{
     ChunkError, Contents, Dump, HEADER_ITERATOR, Layout, Loaded, is_native_header,
 };
@@ -121,7 +121,7 @@ pub(super) fn open_or_create<'k, F: Filter>(
 }
 
 /// The items whose indexes are not in `refused`, which is sorted.
-pub(super) fn accepted<'a>(items: &'a [Arg], refused: &[usize]) -> impl Iterator<Item = &'a Arg> {
+pub(super) fn accepted<'a, T>(items: &'a [T], refused: &[usize]) -> impl Iterator<Item = &'a T> {
     let kept = items.iter().enumerate().filter(|(at, _)| refused.binary_search(at).is_err());
     kept.map(|(_, item)| item)
 }

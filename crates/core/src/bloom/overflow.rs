@@ -100,21 +100,9 @@ impl Overflow {
 
     /// The number of layers and the capacity that `native1` would have for as many items, given a
     /// first layer of capacity `first`. `BF.INFO` reports these, because programs watch them.
-    #[inline]
+    #[inline(always)]
     pub(super) fn steps(&self, first: u64, expansion: u32) -> (u64, u64) {
-        let items = self.table().map_or(0, |table| table.items);
-        if expansion <= 1 {
-            let layers = 1 + items.div_ceil(first);
-            return (layers, layers * first);
-        }
-        let mut layers = 1;
-        let mut capacity = first;
-        let mut last = first;
-        while capacity - first < items {
-            last = last.saturating_mul(expansion.into());
-            (layers, capacity) = (layers + 1, capacity.saturating_add(last).min(COUNT_MAX));
-        }
-        (layers, capacity)
+        steps(first, expansion, self.table().map_or(0, |table| table.items))
     }
 
     #[inline]
@@ -230,6 +218,35 @@ impl Overflow {
     }
 }
 
+/// The fewest layers that take `items` beyond the first layer, and their capacity with it.
+///
+/// The server asks after every write, so the default expansion has a closed form. Nothing here can
+/// panic or loop for ever, which lets the compiler drop the call where the result is unused.
+#[inline(always)]
+fn steps(first: u64, expansion: u32, items: u64) -> (u64, u64) {
+    if expansion == 2 && first <= ITEMS_MAX {
+        // n layers hold first * (2^n - 1).
+        let needed = items + 2 * first;
+        let doublings = first.leading_zeros() - needed.leading_zeros();
+        let layers = doublings + u32::from(first << doublings < needed);
+        return (layers.into(), (first << layers) - first);
+    }
+    if expansion <= 1 {
+        let layers = 1 + items.div_ceil(first.max(1));
+        return (layers, layers * first);
+    }
+    let mut capacity = first;
+    let mut last = first;
+    for layers in 1..u64::BITS.into() {
+        if capacity - first >= items {
+            return (layers, capacity);
+        }
+        last = last.saturating_mul(expansion.into());
+        capacity = capacity.saturating_add(last).min(COUNT_MAX);
+    }
+    (u64::BITS.into(), capacity)
+}
+
 impl HeapBlocks for Overflow {
     /// Uses the table's running total, since visiting its pages would take milliseconds.
     fn measure(&self, meter: &mut impl Meter) {
@@ -248,6 +265,30 @@ impl HeapBlocks for Overflow {
                 pages.crowded.defragment(mover);
             }
             pages.directory.defragment(mover);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::steps;
+
+    #[test]
+    fn steps_are_the_layers_that_take_the_items() {
+        for first in [1, 2, 3, 100, 127, 128, 129, 1 << 40, (1 << 40) + 1] {
+            for expansion in 1..=4 {
+                let mut capacity = first;
+                let mut last = first;
+                assert_eq!(steps(first, expansion, 0), (1, first));
+                for layers in 2..10 {
+                    let fewest = capacity - first + 1;
+                    last *= u64::from(expansion);
+                    capacity += last;
+                    for items in [fewest, capacity - first] {
+                        assert_eq!(steps(first, expansion, items), (layers, capacity));
+                    }
+                }
+            }
         }
     }
 }

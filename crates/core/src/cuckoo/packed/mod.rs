@@ -229,12 +229,10 @@ impl Tables for PackedTables {
     #[inline(always)]
     fn prefetch(&self, hash: &BaseHash) {
         for table in self.tables.iter().rev() {
-            if table.slots.bytes.len() < super::PREFETCH_FROM_BYTES {
+            let buckets = || table.hashing.candidates(hash).buckets;
+            if !table.slots.prefetch_both(super::PREFETCH_FROM_BYTES, buckets) {
                 break;
             }
-            let [first, second] = table.hashing.candidates(hash).buckets;
-            table.slots.prefetch(first);
-            table.slots.prefetch(second);
         }
     }
 

@@ -51,24 +51,41 @@ impl Slots {
         prefetch(&self.bytes, (self.bit_of(SlotIndex { bucket, slot: 0 }) / 8) as usize);
     }
 
+    /// Prefetches both buckets, unless the slots take fewer than `from_bytes`. Says whether it did.
+    #[inline(always)]
+    pub(crate) fn prefetch_both(&self, from_bytes: usize, both: impl FnOnce() -> [u64; 2]) -> bool {
+        let bytes = &*self.bytes;
+        if bytes.len() < from_bytes {
+            return false;
+        }
+        for bucket in both() {
+            prefetch(bytes, (self.bit_of(SlotIndex { bucket, slot: 0 }) / 8) as usize);
+        }
+        true
+    }
+
     #[inline(always)]
     pub(crate) fn get(&self, place: SlotIndex) -> u64 {
-        self.bits_from(place) & self.mask()
+        self.bits_from(&self.bytes, place) & self.mask()
     }
 
     #[inline(always)]
     pub(crate) fn set(&mut self, place: SlotIndex, value: u64) {
         let bit = self.bit_of(place);
-        let word = self.word_at(bit) & !(self.mask() << (bit % 8)) | value << (bit % 8);
-        self.bytes[(bit / 8) as usize..][..8].copy_from_slice(&word.to_le_bytes());
+        let kept = !(self.mask() << (bit % 8));
+        let start = (bit / 8) as usize;
+        let word: &mut [u8; 8] = (&mut self.bytes[start..start + 8]).try_into().expect("8 bytes");
+        *word = (u64::from_le_bytes(*word) & kept | value << (bit % 8)).to_le_bytes();
     }
 
     /// The first slot of the bucket that holds `value`, apart from the bits of `ignored`.
     #[inline(always)]
     pub(crate) fn find(&self, bucket: u64, value: u64, ignored: u64) -> Option<SlotIndex> {
+        let bytes = &*self.bytes;
         let mut first = 0;
         while first < u32::from(self.bucket_size) {
-            let equal = self.equal_slots(SlotIndex { bucket, slot: first as u8 }, value, ignored);
+            let bits = self.bits_from(bytes, SlotIndex { bucket, slot: first as u8 });
+            let equal = self.equal_slots(bits, value, ignored);
             if equal != 0 {
                 // The last load of a long bucket reaches into the next bucket.
                 let slot = first + u32::from(self.slot_at(equal.trailing_zeros()));
@@ -86,8 +103,8 @@ impl Slots {
         if self.slots_per_load < self.bucket_size {
             return self.find_in_either([a, b], value, 0).is_some();
         }
-        let in_a = self.equal_slots(SlotIndex { bucket: a, slot: 0 }, value, 0);
-        in_a | self.equal_slots(SlotIndex { bucket: b, slot: 0 }, value, 0) != 0
+        let [in_a, in_b] = self.equal_slots_in_both([a, b], value, 0);
+        in_a | in_b != 0
     }
 
     /// The lowest slot of either bucket that holds `value`. When the search is for a free slot, the
@@ -103,10 +120,9 @@ impl Slots {
             let places = [self.find(a, value, ignored), self.find(b, value, ignored)];
             return places.into_iter().flatten().min_by_key(|place| place.slot);
         }
-        let in_a =
-            self.equal_slots(SlotIndex { bucket: a, slot: 0 }, value, ignored).trailing_zeros();
-        let in_b =
-            self.equal_slots(SlotIndex { bucket: b, slot: 0 }, value, ignored).trailing_zeros();
+        let [in_a, in_b] = self.equal_slots_in_both([a, b], value, ignored);
+        let in_a = in_a.trailing_zeros();
+        let in_b = in_b.trailing_zeros();
         let bucket = std::hint::select_unpredictable(in_a <= in_b, a, b);
         let bit = in_a.min(in_b);
         (bit < u64::BITS).then(|| SlotIndex { bucket, slot: self.slot_at(bit) })
@@ -121,21 +137,26 @@ impl Slots {
     /// Compares all slots of one load at once, by the usual test for a zero field in a word. The
     /// result's lowest set bit lies in the first equal slot; higher ones may be false.
     #[inline(always)]
-    fn equal_slots(&self, place: SlotIndex, value: u64, ignored: u64) -> u64 {
-        let differences = (self.bits_from(place) ^ (value * self.lows)) & !(ignored * self.lows);
+    fn equal_slots(&self, bits: u64, value: u64, ignored: u64) -> u64 {
+        let differences = (bits ^ (value * self.lows)) & !(ignored * self.lows);
         differences.wrapping_sub(self.lows) & !differences & self.lows << (self.width - 1)
     }
 
+    /// For buckets that fit one load each.
     #[inline(always)]
-    fn bits_from(&self, place: SlotIndex) -> u64 {
-        let bit = self.bit_of(place);
-        self.word_at(bit) >> (bit % 8)
+    fn equal_slots_in_both(&self, [a, b]: [u64; 2], value: u64, ignored: u64) -> [u64; 2] {
+        let bytes = &*self.bytes;
+        let in_a = self.bits_from(bytes, SlotIndex { bucket: a, slot: 0 });
+        let in_b = self.bits_from(bytes, SlotIndex { bucket: b, slot: 0 });
+        [self.equal_slots(in_a, value, ignored), self.equal_slots(in_b, value, ignored)]
     }
 
+    /// `bytes` are those of `self`. Callers pass them in, because each look into a `Region` is a branch.
     #[inline(always)]
-    fn word_at(&self, bit: u64) -> u64 {
+    fn bits_from(&self, bytes: &[u8], place: SlotIndex) -> u64 {
+        let bit = self.bit_of(place);
         let start = (bit / 8) as usize;
-        u64::from_le_bytes(self.bytes[start..start + 8].try_into().expect("eight bytes"))
+        u64::from_le_bytes(bytes[start..start + 8].try_into().expect("8 bytes")) >> (bit % 8)
     }
 
     #[inline(always)]
