@@ -9,7 +9,8 @@ LIBRARY := librustbloom.$(if $(filter Darwin,$(shell uname -s)),dylib,so)
 MODULE := target/release/$(LIBRARY)
 TOOL := target/release/rustbloom
 PYTHON = $(or $(shell scripts/provide python),$(error no Python))
-QUICK_PYTEST = $(PYTHON) -m pytest -n 2 $(PYTEST)
+# Three workers keep two cores busy, because many tests wait for a server or a clock.
+QUICK_PYTEST = $(PYTHON) -m pytest -n 3 --dist worksteal $(PYTEST)
 SCRIPTS := .ci/run $(filter-out %.py %__pycache__,$(wildcard scripts/*))
 
 export PEER

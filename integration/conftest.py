@@ -11,18 +11,21 @@ def pytest_addoption(parser):
     parser.addoption(
         "--server-tests",
         action="store_true",
-        help="leave out the command's tests that need no server",
+        help="run only the tests that depend on the server's version",
     )
 
 
-def pytest_collection_modifyitems(config, items):
-    def needs_no_server(item):
-        # The tests of sets ask for their server only as they run.
-        is_known = item.path.stem.startswith("test_tool") and item.path.stem != "test_tool_sets"
-        return is_known and "start" not in item.fixturenames
+def depends_on_the_version(item):
+    if item.get_closest_marker("any_server"):
+        return False
+    # The tests of sets ask for their server only as they run.
+    is_tool = item.path.stem.startswith("test_tool") and item.path.stem != "test_tool_sets"
+    return not is_tool or "start" in item.fixturenames
 
+
+def pytest_collection_modifyitems(config, items):
     if config.getoption("--server-tests"):
-        items[:] = [item for item in items if not needs_no_server(item)]
+        items[:] = filter(depends_on_the_version, items)
 
 
 @pytest.fixture

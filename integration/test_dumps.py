@@ -28,6 +28,7 @@ def dump_during(server, key, items):
     return [header, *chunks(server, "BF", key)[1:]]
 
 
+@pytest.mark.any_server
 @pytest.mark.parametrize("before", [0, 500_000])
 @pytest.mark.parametrize("layout", BLOOM_LAYOUTS)
 def test_a_copy_of_a_busy_filter_keeps_its_rate(start, layout, before):

@@ -7,6 +7,8 @@ import pytest
 
 from harness.server import ROOT
 
+pytestmark = pytest.mark.any_server
+
 
 @pytest.fixture
 def make_run(tmp_path):

@@ -26,6 +26,8 @@ from rustbloom import Filter
 from support import FULL, full_only
 from tool_support import cluster, names
 
+pytestmark = pytest.mark.any_server
+
 LOST = redis.ConnectionError, redis.TimeoutError
 KEY = f"{TAG}k"
 ITEMS = ["a", "b", "c"]

@@ -16,6 +16,8 @@ from rustbloom import Filter
 from support import FULL, FUTURE_MS, full_only
 from tool_support import cluster
 
+pytestmark = pytest.mark.any_server
+
 # ruff: noqa: F811
 
 WEEK = 7 * 86_400

@@ -5,7 +5,11 @@ import re
 import subprocess
 from collections import defaultdict
 
+import pytest
+
 from harness.server import ROOT
+
+pytestmark = pytest.mark.any_server
 
 # The root package imports the core's folders under their own names, so the two form one tree.
 SOURCES = [ROOT / "src", ROOT / "crates/core/src"]

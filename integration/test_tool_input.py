@@ -27,6 +27,8 @@ from tool_support import (
     warned,
 )
 
+pytestmark = pytest.mark.any_server
+
 HOSTS = (SAMPLES / "hosts.txt").read_bytes()
 NAMES = ["ads.example", "tracker.example", "Phish.Example", "malware.example"]
 HOSTS_OPTIONS = ["--field", 2, "--comment", "#"]

@@ -12,6 +12,8 @@ import pytest
 from support import linux_only, tool, urls
 from tool_support import failure, in_a_scratch_folder, lines, remote, running  # noqa: F401
 
+pytestmark = pytest.mark.any_server
+
 # Some thirty batches, with repeats far apart and close together.
 ITEMS = random.Random(20).choices(list(urls(120_000)), k=240_000)
 LONG = b"x" * 700_000

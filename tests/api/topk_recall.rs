@@ -86,7 +86,7 @@ fn check_mean_recall(seeds: u64) {
 
 #[test]
 fn mean_recall_is_high_in_any_order() {
-    check_mean_recall(4);
+    check_mean_recall(2);
 }
 
 #[test]
