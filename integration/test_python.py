@@ -46,10 +46,10 @@ AWKWARD = [
     params=[
         "plain resp2",
         "plain resp3 decoding",
-        "asyncio resp2 decoding",
-        "asyncio resp3",
+        pytest.param("asyncio resp2 decoding", marks=pytest.mark.any_server),
+        pytest.param("asyncio resp3", marks=pytest.mark.any_server),
         "cluster resp3",
-        "asyncio cluster resp2 decoding",
+        pytest.param("asyncio cluster resp2 decoding", marks=pytest.mark.any_server),
     ]
 )
 def make(request, start):

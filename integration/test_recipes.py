@@ -13,6 +13,8 @@ from harness.server import ROOT, program
 from support import TOOL, fields, tool
 from tool_support import cluster
 
+pytestmark = pytest.mark.any_server
+
 EXAMPLES = ROOT / "examples"
 RECIPES = ROOT / "docs/recipes"
 

@@ -20,6 +20,8 @@ from rustbloom.scrapy import DupeFilter
 from support import FULL, fields, linux_only
 from tool_support import names
 
+pytestmark = pytest.mark.any_server
+
 REQUESTS = [Request(f"https://example.org/{page}") for page in range(100)]
 
 

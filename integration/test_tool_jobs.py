@@ -26,6 +26,8 @@ from tool_support import (
     warned,
 )
 
+pytestmark = pytest.mark.any_server
+
 
 @pytest.fixture(params=["file", "key"])
 def where(request):

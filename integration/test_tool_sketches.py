@@ -14,6 +14,8 @@ import pytest
 from support import SKETCHES, TOOL, addition, creation, digests, fields, linux_only, tool, urls
 from tool_support import cluster
 
+pytestmark = pytest.mark.any_server
+
 forms = pytest.mark.parametrize("options", [[], ["WINDOW", 10**8]], ids=["plain", "windowed"])
 families = pytest.mark.parametrize("family", SKETCHES)
 

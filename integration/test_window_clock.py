@@ -7,6 +7,8 @@ import pytest
 from harness.server import wait_for
 from support import SKETCHES, addition, assert_follows, creation, digests, fields
 
+pytestmark = pytest.mark.any_server
+
 DAY_MS = 86_400_000
 PREFIXES = {"bloom": "BF", **SKETCHES}
 families = pytest.mark.parametrize("family", PREFIXES)
