@@ -5,7 +5,7 @@ import subprocess
 import pytest
 import redis
 
-from harness.server import ROOT, program
+from harness.server import ROOT, program, provide
 from support import needs
 
 protocols = pytest.mark.parametrize("protocol", [2, pytest.param(3, marks=needs(7, 0))])
@@ -90,7 +90,7 @@ def test_redis_py_tdigest(client):
 
 @protocols
 def test_node_redis(laid_out, protocol):
-    node = subprocess.check_output([ROOT / "scripts/provide", "node"], text=True).strip()
+    node = provide("node")
     script = ROOT / "integration/node/client.js"
     assert (
         subprocess.check_output([node, script, laid_out.socket, str(protocol)], timeout=60)

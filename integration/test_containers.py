@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.server import ROOT
+from harness.server import ROOT, provide
 from support import fields
 from test_package import pytestmark, run  # noqa: F401
 
@@ -63,7 +63,7 @@ def images(tmp_path_factory):
 def base_server(stage):
     """The server of the stage's default image."""
     [version] = re.findall(r":(\d+\.\d+)\.\d+-", ARGUMENTS[STAGES[stage][0].removeprefix("$")])
-    return run(ROOT / "scripts/provide", "server", f"{stage}-{version}").strip()
+    return provide("server", f"{stage}-{version}")
 
 
 def test_the_redis_image_has_ours_in_the_place_of_redisbloom(images, start):

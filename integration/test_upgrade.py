@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.server import LIBRARY, ROOT, Server
+from harness.server import LIBRARY, ROOT, Server, provide
 from harness.workload import LAYOUTS, Workload
 from support import (
     assert_estimates_agree,
@@ -41,8 +41,8 @@ pytestmark = full_only
 
 @functools.cache
 def released(commit, name):
-    folder = subprocess.check_output([ROOT / "scripts/provide", "release", commit], text=True)
-    return Path(folder.strip()) / name
+    folder = provide("release", commit)
+    return Path(folder) / name
 
 
 def write(server, seed):

@@ -1,6 +1,7 @@
 """A private server with the module loaded."""
 
 import contextlib
+import fcntl
 import functools
 import os
 import re
@@ -28,11 +29,18 @@ class StartError(Exception):
     """The server exited instead of listening. The message is its log."""
 
 
+def provide(*what: str) -> str:
+    """Runs `scripts/provide`. Workers take turns, so that none uses what another is still installing."""
+    script = ROOT / "scripts/provide"
+    with script.open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return subprocess.check_output([str(script), *what], text=True).strip()
+
+
 @functools.cache
 def program() -> str:
     """The server under test: `SERVER`, or else whichever is to hand."""
-    provide = [str(ROOT / "scripts/provide"), "server"]
-    return os.environ.get("SERVER") or subprocess.check_output(provide, text=True).strip()
+    return os.environ.get("SERVER") or provide("server")
 
 
 @functools.cache
