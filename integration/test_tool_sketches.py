@@ -7,12 +7,12 @@ import os
 import pty
 import random
 import subprocess
-import sys
+from pathlib import Path
 
 import pytest
 
 from support import SKETCHES, TOOL, addition, creation, digests, fields, linux_only, tool, urls
-from tool_support import cluster
+from tool_support import cluster, running
 
 pytestmark = pytest.mark.any_server
 
@@ -154,11 +154,14 @@ def test_top_says_when_it_cannot_know():
 @pytest.mark.parametrize(("count", "length"), [(2_000_000, 60), (30_000, 5000)])
 def test_top_takes_fixed_memory(tmp_path, count, length):
     (tmp_path / "in").write_bytes(b"".join(b"%0*d\n" % (length, it) for it in range(count)))
-    script = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], capture_output=True, check=True); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
-    peak = subprocess.check_output(
-        [sys.executable, "-S", "-c", script, TOOL, "top", tmp_path / "in"]
-    )
-    assert 1024 * int(peak) < 30_000_000
+    # Standard input comes after the file. Once the command has taken more than a pipe holds, it is
+    # done with the file, and it waits for the rest.
+    with running("top", tmp_path / "in", "-") as process:
+        process.stdin.write(b"a\n" * 500_000)
+        status = Path(f"/proc/{process.pid}/status").read_text()
+    peak_kb, code_kb = (int(status.split(name)[1].split()[0]) for name in ("VmHWM:", "RssFile:"))
+    # The size of the program's code depends on the build.
+    assert 1024 * (peak_kb - code_kb) < 25_000_000
 
 
 def test_items_stay_text():
