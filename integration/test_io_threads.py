@@ -92,6 +92,10 @@ def test_every_command_valid_and_mangled(site, start):
     assert {command[0] for command in commands} >= set(our_commands(primary))
     replies = crowd(primary, commands, clients=30, depth=8)
     assert not any(refused(reply, "internal error") for reply in replies)
+    # A mangled time to live may be so short that the key would expire during the comparison.
+    for key in primary("KEYS", "*"):
+        if primary("PTTL", key) > 0:
+            primary("EXPIRE", key, 100_000)
     replica.catch_up(primary)
     assert "CRITICAL" not in replica.log()
     assert_agrees(replica, primary)
