@@ -108,6 +108,13 @@ def digests(server: Server):
     return dict(zip(keys, server("DEBUG", "DIGEST-VALUE", *keys) if keys else [], strict=True))
 
 
+def put_off_expiry(server, keys):
+    """A mangled time to live may be so short that its key would expire between two digests."""
+    for key in keys:
+        if server("PTTL", key) > 0:
+            server("EXPIRE", key, 100_000)
+
+
 def chunks(server, family, key):
     pairs = [server(f"{family}.SCANDUMP", key, 0)]
     while pairs[-1][0] != 0:

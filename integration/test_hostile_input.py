@@ -17,6 +17,7 @@ from support import (
     digests,
     load_chunks,
     populate,
+    put_off_expiry,
     refused,
 )
 
@@ -133,6 +134,4 @@ def test_mangled_commands_are_answered_and_errors_change_nothing(start, layout):
         if isinstance(reply, Error) and "went in" not in reply:
             assert "internal error" not in reply
             assert before in (None, digests(server)), command
-        # A mangled time to live may be so short that the key would expire between two digests.
-        if len(command) > 1 and server("PTTL", command[1]) > 0:
-            server("EXPIRE", command[1], 100_000)
+        put_off_expiry(server, command[1:2])

@@ -9,7 +9,16 @@ from harness import cluster
 from harness.server import is_valkey
 from harness.wire import Error, frame
 from harness.workload import LAYOUTS, Workload, mangled
-from support import FULL, assert_agrees, assert_follows, chunks, digests, our_commands, refused
+from support import (
+    FULL,
+    assert_agrees,
+    assert_follows,
+    chunks,
+    digests,
+    our_commands,
+    put_off_expiry,
+    refused,
+)
 from test_valkey_layout import BLOBS
 
 MERGES = [f"{prefix}.MERGE" for prefix in ("BF", "CMS", "TOPK", "TDIGEST")]
@@ -92,10 +101,7 @@ def test_every_command_valid_and_mangled(site, start):
     assert {command[0] for command in commands} >= set(our_commands(primary))
     replies = crowd(primary, commands, clients=30, depth=8)
     assert not any(refused(reply, "internal error") for reply in replies)
-    # A mangled time to live may be so short that the key would expire during the comparison.
-    for key in primary("KEYS", "*"):
-        if primary("PTTL", key) > 0:
-            primary("EXPIRE", key, 100_000)
+    put_off_expiry(primary, primary("KEYS", "*"))
     replica.catch_up(primary)
     assert "CRITICAL" not in replica.log()
     assert_agrees(replica, primary)

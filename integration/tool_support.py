@@ -5,11 +5,11 @@ import os
 import re
 import socket
 import subprocess
-import threading
 
 import pytest
 
 from harness.cluster import form
+from harness.relay import Relay
 from harness.server import ROOT
 from harness.wire import frame
 from support import TOOL, tool, urls
@@ -76,33 +76,16 @@ def cluster(start, count):
     return nodes
 
 
-class Proxy(contextlib.AbstractContextManager):
+class Proxy(Relay):
     """Relays to a server, and shows each command to `hook` first, so that a test can act at an
     exact point. If the hook raises `ConnectionError`, the client is cut off."""
 
     def __init__(self, server, hook):
-        self.server, self.hook = server, hook
-        self.listener = socket.create_server(("127.0.0.1", 0))
-        self.port = self.listener.getsockname()[1]
+        self.hook = hook
+        super().__init__(server)
         self.remote = ["--server", f"redis://127.0.0.1:{self.port}"]
-        self._spawn(self._accept)
 
-    def __exit__(self, *_):
-        self.listener.shutdown(socket.SHUT_RDWR)
-        self.listener.close()
-
-    def _spawn(self, work, *args):
-        def until_closed():
-            with contextlib.suppress(OSError):
-                work(*args)
-
-        threading.Thread(target=until_closed, daemon=True).start()
-
-    def _accept(self):
-        while True:
-            self._spawn(self._relay_commands, self.listener.accept()[0])
-
-    def _relay_commands(self, client):
+    def _relay_requests(self, client):
         with client, client.makefile("rb") as stream, socket.socket(socket.AF_UNIX) as upstream:
             client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             upstream.connect(str(self.server.socket))

@@ -1,33 +1,22 @@
 """A proxy that lets a command through to the server, and then loses the reply."""
 
-import contextlib
 import socket
 import threading
-from collections.abc import Callable
-from typing import Any, Literal, Self
+from typing import Literal
 
+from harness.relay import Relay
 from harness.server import Server
 
 # "drop" closes the connection. "delay" keeps it open and silent until the client gives up.
 Loss = Literal["drop", "delay"]
 
 
-class LossyProxy:
+class LossyProxy(Relay):
     def __init__(self, server: Server) -> None:
-        self.server = server
-        self.listener = socket.create_server(("127.0.0.1", 0))
-        self.port: int = self.listener.getsockname()[1]
         self.losses = 0
         self._planned: list[tuple[bytes, Loss]] = []
         self._lock = threading.Lock()
-        self._spawn(self._accept)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.listener.shutdown(socket.SHUT_RDWR)
-        self.listener.close()
+        super().__init__(server)
 
     def lose_reply(self, text: str, loss: Loss) -> None:
         """To the next request that holds this text."""
@@ -42,17 +31,6 @@ class LossyProxy:
                     self.losses += 1
                     return loss
         return None
-
-    def _spawn(self, work: Callable[..., None], *args: Any) -> None:
-        def until_closed() -> None:
-            with contextlib.suppress(OSError):
-                work(*args)
-
-        threading.Thread(target=until_closed, daemon=True).start()
-
-    def _accept(self) -> None:
-        while True:
-            self._spawn(self._relay_requests, self.listener.accept()[0])
 
     def _relay_requests(self, client: socket.socket) -> None:
         with client, socket.socket(socket.AF_UNIX) as upstream:
