@@ -55,7 +55,7 @@ def test_no_item_is_refused_or_lost(start, creation, chosen, others, version):
 
 @cases
 def test_chosen_items_count_against_the_memory_limit(start, creation, chosen, others, version):
-    server, family = start(), creation[:2]
+    server, family = start(load=["sparse", "no"]), creation[:2]
     server(*creation.split())
     bulk(server, f"{family}.BULKADD", "k", chosen)
     size, payload = fields(server(f"{family}.STATS", "k"))["bytes"], server("DUMP", "k")

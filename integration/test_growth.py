@@ -1,7 +1,9 @@
 """`native2`: Bloom filters whose size follows their items, by every route through a server."""
 
 import random
+import re
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +15,7 @@ from support import (
     chunks,
     digests,
     fields,
+    linux_only,
     load_chunks,
     needs,
     rate,
@@ -55,6 +58,22 @@ def test_a_default_filter_is_charged_little_at_every_size(metered, target, bits)
         assert usage == pytest.approx(charged, rel=0.03)
 
 
+def anonymous_bytes(server):
+    """What the kernel charges the process, without its code."""
+    totals = Path(f"/proc/{server.process.pid}/smaps_rollup").read_text()
+    return int(re.search(r"Anonymous: +(\d+)", totals)[1]) << 10
+
+
+@linux_only
+def test_a_grown_filter_has_little_resident_memory_at_every_size(metered):
+    draws = random.Random(46)
+    empty = anonymous_bytes(metered)
+    for count in range(10_000, (10**8 if FULL else 7 * 10**6) + 1, 10_000):
+        add_random(metered, "k", 10_000, draws)
+        if count >= 5 * 10**6 and count % 250_000 == 0:
+            assert 8 * (anonymous_bytes(metered) - empty) <= 18 * count
+
+
 def test_a_little_too_many_items_cost_a_little(metered):
     metered("BF.RESERVE", "k", 0.001, 1_000_000)
     add_random(metered, "k", 1_050_000, random.Random(41))
@@ -68,6 +87,7 @@ def test_a_filter_is_charged_what_it_uses(metered, version):
     ratios = []
     for step in range(120):
         metered("BF.RESERVE", "k", 0.01, int(195_000 * 1.013**step), "LAYOUT", version)
+        add_random(metered, "k", 300, random.Random(step))
         [size] = metered("BF.INFO", "k", "SIZE")
         ratios.append(metered.freed_by_deleting("k") / size)
     metered("BF.RESERVE", "k", 0.01, 100, "LAYOUT", version)
@@ -219,18 +239,18 @@ def test_a_large_table_is_freed_in_the_background(server):
 
 def test_defragmentation_moves_pages_and_changes_nothing():
     eager = ["--active-defrag-ignore-bytes", 1, "--active-defrag-threshold-lower", 0]
-    # A table above this effort is defragmented in turns.
     with Server(*eager, "--active-defrag-max-scan-fields", 10, "--hz", 100) as server:
         server.start()
         draws = random.Random(45)
-        for _ in range(100):
+        # Only a table that is too small for slabs has pages to move.
+        for _ in range(50):
             for key in "ab":
                 add_random(server, key, 10_000, draws)
         server("DEL", "b")
         before = digests(server)
         if server.ask("CONFIG", "SET", "activedefrag", "yes") != "OK":
             pytest.skip("this server cannot defragment")
-        wait_for(lambda: int(server.info("stats")["active_defrag_hits"]) > 1000, "pages to move")
+        wait_for(lambda: int(server.info("bf")["bf_bloom_defrag_hits"]) > 500, "pages to move")
         assert digests(server) == before
 
 

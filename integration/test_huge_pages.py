@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import random
 import re
 import signal
 import time
@@ -163,3 +164,13 @@ def test_the_command_asks_for_them(options):
         process.stdin.write(b"a\n")
         assert process.stdout.readline() == b"a\n"
         assert advised(process)
+
+
+@collapses
+def test_a_growing_table_gets_huge_pages_when_it_is_large(server):
+    draws = random.Random(47)
+    server("BF.RESERVE", "k", 1e-12, 100)
+    for _ in range(600):
+        server("BF.BULKADD", "k", "WIDTH", 8, draws.randbytes(80_000))
+    wait_until_huge(server)
+    assert not advised(server.process)

@@ -59,7 +59,7 @@ def test_a_full_cache_makes_room(start, policy):
     ("capacity", "count", "size"), [(62_500_000, 10, 80 * MB), (20_000, 9000, MB)]
 )
 def test_a_transaction_overshoots_at_most_once(start, policy, form, capacity, count, size):
-    server = limited(start, 100, policy)
+    server = limited(start, 100, policy, load=["sparse", "no"])
     server("SET", "expiring", "x", "EX", 1000)
     if form == "MULTI":
         commands = (["BF.RESERVE", key, 0.01, capacity] for key in range(count))
@@ -68,6 +68,17 @@ def test_a_transaction_overshoots_at_most_once(start, policy, form, capacity, co
         script = "for i = 1, ARGV[1] do redis.pcall('BF.RESERVE', i, 0.01, ARGV[2]) end"
         server("EVAL", script, 0, count, capacity)
     assert 80 * MB < peak(server) < 102 * MB + (size if policy == "allkeys-lru" else 0)
+
+
+@pytest.mark.parametrize("policy", EACH_KIND)
+def test_a_script_that_fills_sparse_keys_overshoots_at_most_once(start, policy):
+    server = limited(start, 100, policy)
+    server("SET", "expiring", "x", "EX", 1000)
+    script = """for i = 1, 600 do
+        redis.pcall('BF.RESERVE', i, 0.01, 500000) redis.pcall('BF.MADD', i, unpack(ARGV)) end"""
+    server("EVAL", script, 0, *range(200))
+    # A list takes up to 5 kB without asking, as any small write in a script does.
+    assert 80 * MB < peak(server) < 102 * MB + 600 * 5200
 
 
 @pytest.mark.parametrize("policy", EACH_KIND)

@@ -76,8 +76,12 @@ def test_info_counts_keys_and_bytes(laid_out, layout):
 
     assert laid_out.info("bf")["bf_rustbloom_version"] in (ROOT / "Cargo.toml").read_text()
     populate(laid_out)
-    assert usage()[f"bf_bloom_{layout}_bytes"] == laid_out("BF.INFO", "bloom", "SIZE")[0]
-    assert usage()[f"bf_cuckoo_{layout}_bytes"] == fields(laid_out("CF.INFO", "cuckoo"))["Size"]
+    for family in ("bloom", "cuckoo"):
+        # The allocator's rounding and the server's own bytes are in `MEMORY USAGE` alone.
+        charged = laid_out("MEMORY", "USAGE", family)
+        assert 0.8 * charged - 100 < usage()[f"bf_{family}_{layout}_bytes"] < charged
+    # Loading leaves no spare room in a value.
+    laid_out("DEBUG", "RELOAD")
     before = usage()
     assert sum(count for name, count in before.items() if name.endswith("_keys")) == 5
     laid_out("DEBUG", "RELOAD")

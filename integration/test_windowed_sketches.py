@@ -207,7 +207,8 @@ def test_unlike_sources_are_told_how_they_differ(server, family):
     assert refused(merge(server, family, "text", "k"), "WRONGTYPE")
 
 
-def test_stats(server, family):
+def test_stats(start, family):
+    server = start(load=["sparse", "no"])
     for key, options in {"plain": "", "windowed": "WINDOW 60000 SLICES 6"}.items():
         create(server, family, key, options)
         fill(server, family, key, [3, 12])
@@ -223,7 +224,7 @@ def test_stats(server, family):
 
 
 def test_four_slices_take_at_most_six_times_the_memory(start, family):
-    server, ratios = start("--lazyfree-lazy-user-del", "no"), []
+    server, ratios = start("--lazyfree-lazy-user-del", "no", load=["sparse", "no"]), []
     # Or deleting the last key would free the server's own table too.
     server("SET", "other", "x")
     for size in [1, 3, 10, 37, 100, 128, 160, 1000]:

@@ -12,7 +12,10 @@ LAYOUTS = ("native", "native1", "redisbloom", "valkey")
 
 
 class Workload:
-    """With `ours` off it keeps to what RedisBloom has, and to what it gets right."""
+    """With `ours` off it keeps to what RedisBloom has, and to what it gets right.
+
+    `scale` multiplies capacities and widths, and `tempo` the steps of the clock.
+    """
 
     def __init__(
         self,
@@ -22,14 +25,20 @@ class Workload:
         layouts: tuple[str, ...] = (),
         prefix: str = "",
         windows: tuple[int, ...] = (1, 60),
+        scale: int = 1,
+        tempo: int = 1,
     ) -> None:
         self.random, self.ours, self.layouts = random.Random(seed), ours, layouts
         self.prefix, self.windows = prefix, windows
+        self.scale, self.tempo = scale, tempo
         self.keys = [f"{prefix}{family}{number}" for family in FAMILIES for number in range(4)]
         self.clock_ms = 4_000_000_000_000
 
     def pick(self, *choices: Word) -> Word:
         return self.random.choice(choices)
+
+    def size(self, *choices: int) -> int:
+        return self.scale * self.random.choice(choices)
 
     def maybe(self, *words: Word, chance: float = 0.3) -> Command:
         return list(words) if self.random.random() < chance else []
@@ -70,7 +79,7 @@ class Workload:
         return (window if is_windowed else []) + (self.maybe("EX", 100_000) if self.ours else [])
 
     def sketch_commands(self, prefix: str, key: str) -> list[Command]:
-        self.clock_ms += self.random.choice([-500, 0, 100, 400])
+        self.clock_ms += self.tempo * self.random.choice([-500, 0, 100, 400])
         commands: list[Command] = [
             [f"{prefix}.ADVANCE", key, self.clock_ms],
             [f"{prefix}.STATS", key],
@@ -87,11 +96,11 @@ class Workload:
         key, rate, capacity = (
             self.key("bf"),
             self.pick(0.01, 0.01, 1e-6, 0.5),
-            self.pick(1, 20, 500, 500),
+            self.size(1, 20, 500, 500),
         )
         growth = self.maybe("NONSCALING") or self.maybe("EXPANSION", self.pick(0, 2, 3, 40_000))
         options = growth + self.own_options(["WINDOW", self.pick(*self.windows)])
-        self.clock_ms += self.random.choice([-500, 0, 100, 2000])
+        self.clock_ms += self.tempo * self.random.choice([-500, 0, 100, 2000])
         timing = self.maybe("AT", self.clock_ms) + self.maybe("NOREFRESH") if self.ours else []
         commands: list[Command] = [
             ["BF.RESERVE", key, rate, capacity, *options],
@@ -129,7 +138,7 @@ class Workload:
         return commands
 
     def cuckoo(self) -> list[Command]:
-        key, capacity = self.key("cf"), self.pick(8, 64, 1000)
+        key, capacity = self.key("cf"), self.size(8, 64, 1000)
         options = self.own_options(["ERROR", self.pick(0.001, 1e-9)])
         sizes = self.maybe("BUCKETSIZE", self.pick(1, 3, 4)) + self.maybe(
             "MAXITERATIONS", self.pick(1, 50)
@@ -169,7 +178,7 @@ class Workload:
     def topk(self) -> list[Command]:
         # RedisBloom's own results are left to chance, except at these two decays.
         key, decay = self.key("topk"), self.pick(1, 1e-300, *([0.9, 0.999] if self.layouts else []))
-        sizes: Command = [self.pick(4, 50), self.pick(1, 7, 12), decay]
+        sizes: Command = [self.size(4, 50), self.pick(1, 7, 12), decay]
         increments: Command = [1, 2, 300, *([0, 100_000] if self.ours else [])]
         return [
             [
@@ -193,7 +202,14 @@ class Workload:
         cell_size = self.maybe("CELL_SIZE", self.pick(1, 8), chance=0.2) if self.layouts else []
         weights = self.maybe("WEIGHTS", *(self.pick(-1, 0, 1, 2) for _ in sources[1:]), chance=0.5)
         return [
-            ["CMS.INITBYDIM", key, 20, self.pick(7, 7, 17), *cell_size, *self.sketch_options(key)],
+            [
+                "CMS.INITBYDIM",
+                key,
+                20 * self.scale,
+                self.pick(7, 7, 17),
+                *cell_size,
+                *self.sketch_options(key),
+            ],
             ["CMS.INITBYPROB", key, 0.1, 0.01, *self.sketch_options(key)],
             ["CMS.INCRBY", key, *self.pairs(*[0, 1, 9] * 30, 2**32, -1)],
             ["CMS.MERGE", key, *sources, *weights],

@@ -124,7 +124,7 @@ impl Exercise for TDigest {
                 );
                 _ = (curve.rank(value), curve.reverse_rank(value), curve.trimmed_mean(0.1, 0.9));
             }
-            if self.admit(&[value; 9]).is_ok() {
+            if self.admit(&[value; 9], &Small).is_ok() {
                 self.advance(2000 * step);
                 self.add(&[value; 9]);
             }

@@ -23,6 +23,7 @@ pub(crate) struct Settings {
     /// Whether Bloom commands answer as valkey-bloom's do.
     pub(crate) valkey_replies: bool,
     pub(crate) max_key_bytes: u64,
+    pub(crate) sparse: bool,
     pub(crate) simd: bool,
     pub(crate) huge_pages: HugePages,
     pub(crate) bf_error_rate: f64,
@@ -81,6 +82,7 @@ impl Settings {
         layout: None,
         valkey_replies: false,
         max_key_bytes: 16 << 30,
+        sparse: true,
         simd: true,
         huge_pages: HugePages::Auto,
         bf_error_rate: 0.01,
@@ -266,6 +268,7 @@ pub(crate) static SETTINGS: &[Setting] = &[
         show: |settings| settings.max_key_bytes.to_string(),
         parse: |settings, text| byte_count(text).map(|bytes| settings.max_key_bytes = bytes),
     },
+    switch_setting!("sparse", sparse),
     switch_setting!("simd", simd),
     Setting {
         name: "huge-pages",

@@ -23,10 +23,9 @@ fn load(module: &Module, load_arguments: &[Arg]) -> Result<(), String> {
     module.add_family::<CountMin>(&[commands::cms::COMMANDS])?;
     module.add_family::<TDigest>(&[commands::tdigest::COMMANDS])?;
     module.add_info(commands::bloom::valkey::info_sections);
-    module.follow_timer();
+    module.follow_events();
     module.watch_loads();
     module.warn_of_acls();
-    module.watch_forks();
     module.watch_slot_migrations();
     Ok(())
 }

@@ -7,13 +7,13 @@ use super::filter::accepted;
 use super::sketch::{self, Family, Merged, open_slice};
 use super::{FIRST_SOURCE, pairs, reset};
 use crate::base::error::Error;
-use crate::base::window::{Sketch, Timed};
+use crate::base::window::{Sketch, Timed, Window};
 use crate::cms::{CellSize, CountMin, OutOfRange, Sizes};
 use crate::protocol::sketch::{options, split};
 use crate::protocol::{Outcome, cms as syntax, redisbloom_error};
 use crate::server::host::{
-    Arg, Call, Command, NO_WORDS, Registration, Registry, Replication, Reply, Value, commands, now,
-    read_time,
+    Arg, Call, Command, NO_WORDS, RecentWords, Registration, Registry, Replication, Reply, Value,
+    commands, now, read_time,
 };
 use crate::storage::{Layout, Stored};
 
@@ -67,16 +67,27 @@ impl Value for CountMin {
 }
 
 impl Family for CountMin {
+    type Sizes = Sizes;
+
     const CREATE: &'static CStr = c"CMS.INITBYDIM";
     const ADVANCE: &'static CStr = c"CMS.ADVANCE";
     const CREATED: &'static CStr = c"cms.init";
     const ADVANCED: &'static CStr = c"cms.advance";
     const MERGED: &'static CStr = c"cms.merge";
 
-    fn size_args(&self) -> Vec<String> {
+    fn own_sizes(&self) -> Sizes {
+        self.sizes()
+    }
+
+    fn recent_words() -> &'static RecentWords<(Sizes, Option<Window>)> {
+        static WORDS: RecentWords<(Sizes, Option<Window>)> = RecentWords::new();
+        &WORDS
+    }
+
+    fn size_args(sizes: Sizes) -> Vec<String> {
         // The depth is replicated, because working it out from a probability depends on the
         // platform's logarithm.
-        syntax::replication_args(self.sizes())
+        syntax::replication_args(sizes)
     }
 }
 
@@ -114,6 +125,7 @@ fn incrby(call: &mut Call<'_>) -> Outcome {
         return Ok(());
     }
 
+    sketch.admit(increments.len(), call.budget)?;
     let has_new_slice = open_slice(sketch, replication)?;
     let mut refused = Vec::new();
     let mut answered = 0;

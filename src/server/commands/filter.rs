@@ -7,7 +7,9 @@ use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
 use crate::base::stats::Stats;
 use crate::protocol::{Context, Creation, ErrorReply, IfMissing, Outcome, redisbloom_error};
-use crate::server::host::{Call, Key, Replication, Reply, Value, ValueBudget, count_refusal};
+use crate::server::host::{
+    Call, Key, RecentWords, Replication, Reply, Value, ValueBudget, count_refusal,
+};
 use crate::storage::{
     ChunkError, Contents, Dump, HEADER_ITERATOR, Layout, Loaded, is_native_header,
 };
@@ -16,7 +18,7 @@ pub(super) const EXISTS: &str = "ERR item exists";
 
 /// What differs between the two families.
 pub(super) trait Filter: Value {
-    type Spec;
+    type Spec: PartialEq + Copy;
     /// What a command must still replicate of a creation. The default value means nothing.
     type Pending: Default;
 
@@ -32,6 +34,9 @@ pub(super) trait Filter: Value {
     /// module's layout, because that module's `RESERVE` cannot describe every filter and misreads
     /// some key names.
     fn replication_args(spec: &Self::Spec) -> Option<Vec<String>>;
+
+    /// The family's own static list.
+    fn recent_words() -> &'static RecentWords<Self::Spec>;
 
     /// Called once a new filter has been stored.
     fn replicate_creation(
@@ -78,9 +83,11 @@ pub(super) fn replicate_creation<F: Filter>(
     Creation { spec, expires_in_ms }: &Creation<F::Spec>,
     replication: Replication<'_>,
 ) {
-    if let Some(words) = F::replication_args(spec) {
-        replication.send(F::RESERVE, words);
-    } else if let Some((command, dump)) = F::LOAD_CHUNK.zip(key.value().ok().and_then(F::dump)) {
+    let spell = || F::replication_args(spec);
+    if replication.may_be_heard()
+        && replication.send_creation(F::RESERVE, F::recent_words(), spec, spell).is_none()
+        && let Some((command, dump)) = F::LOAD_CHUNK.zip(key.value().ok().and_then(F::dump))
+    {
         replication.send(command, [HEADER_ITERATOR.to_string().as_bytes(), dump.header()]);
     }
     super::expire_new(key, *expires_in_ms, replication);
@@ -96,6 +103,9 @@ pub(super) fn reserve<'k, F: Filter>(
         return Err(EXISTS.into());
     }
     let pending = create(&mut key, &creation, call.budget, call.replication)?;
+    if !call.replication.may_be_heard() {
+        call.replication.verbatim();
+    }
     call.reply.ok().map(|()| (key, pending))
 }
 

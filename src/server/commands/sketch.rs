@@ -3,14 +3,19 @@
 use std::ffi::CStr;
 
 use super::fields::{Field, send_fields};
-use crate::base::window::Sketch;
+use crate::base::window::{Sketch, Window};
 use crate::protocol::sketch::{self as syntax, Options};
 use crate::protocol::{Outcome, TIMED_IN_VERBATIM_SCRIPT};
-use crate::server::host::{Call, Key, Replication, Value, keep_pace, now, now_ms, read_time};
+use crate::server::host::{
+    Call, Key, RecentWords, Replication, Value, keep_pace, now, now_ms, read_time,
+};
 use crate::storage::Contents;
 
 /// What differs between the families.
 pub(super) trait Family: Value + Sketch {
+    /// All that a creation decides, but the window.
+    type Sizes: PartialEq + Copy;
+
     /// The command that creates a sketch from all its sizes.
     const CREATE: &'static CStr;
     const ADVANCE: &'static CStr;
@@ -21,8 +26,13 @@ pub(super) trait Family: Value + Sketch {
     /// RedisBloom's merge clears the expiry, so a RedisBloom replica must be sent the expiry again.
     const MERGE_CLEARS_EXPIRY: bool = false;
 
-    /// The words after `CREATE key` that give its sizes under any settings.
-    fn size_args(&self) -> Vec<String>;
+    fn own_sizes(&self) -> Self::Sizes;
+
+    /// The family's own static list.
+    fn recent_words() -> &'static RecentWords<(Self::Sizes, Option<Window>)>;
+
+    /// The words after `CREATE key` that give these sizes under any settings.
+    fn size_args(sizes: Self::Sizes) -> Vec<String>;
 }
 
 /// Stores a new sketch, and replicates it with everything spelt out.
@@ -32,16 +42,21 @@ pub(super) fn create<S: Family>(
     options: Options,
     replication: Replication<'_>,
 ) -> Outcome {
-    let words = [sketch.size_args(), syntax::window_args(options.window)].concat();
+    let sizes = sketch.own_sizes();
+    let spell = || Some([S::size_args(sizes), syntax::window_args(options.window)].concat());
     key.create(sketch, S::CREATED)?;
-    replication.send(S::CREATE, words);
+    if replication.may_be_heard() {
+        replication.send_creation(S::CREATE, S::recent_words(), &(sizes, options.window), spell);
+    } else {
+        replication.verbatim();
+    }
     super::expire_new(&mut key, options.expires_in_ms, replication);
     Ok(())
 }
 
 /// The command that makes an empty sketch like this plain one. It is much shorter than a payload.
 pub(super) fn creation<S: Family>(sketch: &S) -> (&'static CStr, Vec<Vec<u8>>) {
-    (S::CREATE, sketch.size_args().into_iter().map(Vec::from).collect())
+    (S::CREATE, S::size_args(sketch.own_sizes()).into_iter().map(Vec::from).collect())
 }
 
 /// Opens the slice for the current time, and says whether that changed the sketch. Call it right

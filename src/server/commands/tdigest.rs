@@ -6,12 +6,12 @@ use super::fields::{Field, send_fields};
 use super::sketch::{self, Family, Merged, open_slice};
 use super::{FIRST_SOURCE, reset};
 use crate::base::error::Error;
-use crate::base::window::Timed;
+use crate::base::window::{Timed, Window};
 use crate::protocol::sketch::{options, split};
 use crate::protocol::tdigest::{self as syntax, refusal};
-use crate::protocol::{Outcome, redisbloom_error, to_args};
+use crate::protocol::{ErrorReply, Outcome, redisbloom_error, to_args};
 use crate::server::host::{
-    Arg, Call, Command, Registration, Registry, Reply, Value, commands, now, read_time,
+    Arg, Call, Command, RecentWords, Registration, Registry, Reply, Value, commands, now, read_time,
 };
 use crate::storage::Stored;
 use crate::tdigest::{Curve, Destination, TDigest};
@@ -32,17 +32,17 @@ pub(crate) static COMMANDS: &[Registration] = commands![
         .acl_fast().doc("O(1)", "Gives the least observation"),
     Command::read("TDIGEST.MAX key", 2, |call| extreme(call, |(_, max)| max))
         .acl_fast().doc("O(1)", "Gives the greatest observation"),
-    Command::read("TDIGEST.QUANTILE key quantile:num...", -3, |call| estimate(call, quantiles, Curve::quantile))
+    Command::read("TDIGEST.QUANTILE key quantile:num...", -3, |call| estimate(call, quantiles, |curve, it| curve.quantile(it)))
         .acl_fast().doc(READ_COST, "Estimates the value at each quantile"),
-    Command::read("TDIGEST.CDF key value:num...", -3, |call| estimate(call, |words| values(words, "cdf"), Curve::cdf))
+    Command::read("TDIGEST.CDF key value:num...", -3, |call| estimate(call, |words| values(words, "cdf"), |curve, it| curve.cdf(it)))
         .acl_fast().doc(READ_COST, "Estimates the share of observations below each value"),
-    Command::read("TDIGEST.RANK key value:num...", -3, |call| estimate(call, |words| values(words, "value"), Curve::rank))
+    Command::read("TDIGEST.RANK key value:num...", -3, |call| estimate(call, |words| values(words, "value"), |curve, it| curve.rank(it)))
         .acl_fast().doc(READ_COST, "Estimates the rank of each value"),
-    Command::read("TDIGEST.REVRANK key value:num...", -3, |call| estimate(call, |words| values(words, "value"), Curve::reverse_rank))
+    Command::read("TDIGEST.REVRANK key value:num...", -3, |call| estimate(call, |words| values(words, "value"), |curve, it| curve.reverse_rank(it)))
         .acl_fast().doc(READ_COST, "Estimates the rank of each value from the top"),
-    Command::read("TDIGEST.BYRANK key rank:int...", -3, |call| estimate(call, syntax::ranks, Curve::value_of_rank))
+    Command::read("TDIGEST.BYRANK key rank:int...", -3, |call| estimate(call, syntax::ranks, |curve, it| curve.value_of_rank(it)))
         .acl_fast().doc(READ_COST, "Estimates the value at each rank"),
-    Command::read("TDIGEST.BYREVRANK key rank:int...", -3, |call| estimate(call, syntax::ranks, Curve::value_of_reverse_rank))
+    Command::read("TDIGEST.BYREVRANK key rank:int...", -3, |call| estimate(call, syntax::ranks, |curve, it| curve.value_of_reverse_rank(it)))
         .acl_fast().doc(READ_COST, "Estimates the value at each rank from the top"),
     Command::read("TDIGEST.TRIMMED_MEAN key low_cut:num high_cut:num", 4, trimmed_mean)
         .doc("O(compression)", "Estimates the mean of the observations between two quantiles"),
@@ -62,6 +62,7 @@ impl Value for TDigest {
     const LOAD_CHUNK: Option<&'static CStr> = None;
     const RESET: (&'static CStr, &'static CStr) = (c"TDIGEST.RESET", c"tdigest.reset");
     const REDISBLOOM_HAS_RESET: bool = true;
+    const CHANGES_TO_SAVE: bool = true;
 
     fn is_reset(&self) -> bool {
         let counts = self.counts(0);
@@ -83,6 +84,8 @@ impl Value for TDigest {
 }
 
 impl Family for TDigest {
+    type Sizes = u64;
+
     const CREATE: &'static CStr = c"TDIGEST.CREATE";
     const ADVANCE: &'static CStr = c"TDIGEST.ADVANCE";
     const CREATED: &'static CStr = c"tdigest.create";
@@ -90,8 +93,17 @@ impl Family for TDigest {
     const MERGED: &'static CStr = c"tdigest.merge";
     const MERGE_CLEARS_EXPIRY: bool = true;
 
-    fn size_args(&self) -> Vec<String> {
-        to_args([&"COMPRESSION", &self.compression()])
+    fn own_sizes(&self) -> u64 {
+        self.compression()
+    }
+
+    fn recent_words() -> &'static RecentWords<(u64, Option<Window>)> {
+        static WORDS: RecentWords<(u64, Option<Window>)> = RecentWords::new();
+        &WORDS
+    }
+
+    fn size_args(sizes: u64) -> Vec<String> {
+        to_args([&"COMPRESSION", &sizes])
     }
 }
 
@@ -114,7 +126,10 @@ fn add(call: &mut Call<'_>) -> Outcome {
     let digest = key.value_mut()?;
     let rule = "val parameter needs to be a finite number";
     let values = syntax::numbers(&call.args[2..], "val parameter", f64::is_finite, rule)?;
-    digest.admit(&values).map_err(|_| OVERFLOW)?;
+    digest.admit(&values, call.budget).map_err(|error| match error {
+        Error::Overflow => OVERFLOW.into(),
+        _ => ErrorReply::from(error),
+    })?;
     open_slice(digest, call.replication)?;
     digest.add(&values);
     call.replication.verbatim();
@@ -179,7 +194,7 @@ fn values(words: &[Arg], name: &str) -> Outcome<Vec<f64>> {
 fn estimate<Question, Answer: Estimate>(
     call: &mut Call<'_>,
     parse: fn(&[Arg]) -> Outcome<Vec<Question>>,
-    answer: fn(&Curve, Question) -> Answer,
+    answer: fn(&Curve<'_>, Question) -> Answer,
 ) -> Outcome {
     let key = call.keys.read::<TDigest>(1)?;
     let digest = key.value()?;

@@ -5,14 +5,15 @@ use std::ffi::CStr;
 use super::fields::{Field, send_fields};
 use super::sketch::{self, Family, Merged, open_slice};
 use super::{FIRST_SOURCE, pairs, reset};
-use crate::base::window::Timed;
+use crate::base::window::{Timed, Window};
 use crate::protocol::sketch::{options, split};
 use crate::protocol::{Argument, ErrorReply, Outcome, redisbloom_error, topk as syntax};
 use crate::server::host::{
-    Arg, Call, Command, Key, Registration, Registry, Reply, Value, commands, now, read_time,
+    Arg, Call, Command, Key, RecentWords, Registration, Registry, Reply, Value, commands, now,
+    read_time,
 };
 use crate::storage::Stored;
-use crate::topk::TopK;
+use crate::topk::{Spec, TopK};
 
 #[rustfmt::skip]
 pub(crate) static COMMANDS: &[Registration] = commands![
@@ -61,14 +62,25 @@ impl Value for TopK {
 }
 
 impl Family for TopK {
+    type Sizes = Spec;
+
     const CREATE: &'static CStr = c"TOPK.RESERVE";
     const ADVANCE: &'static CStr = c"TOPK.ADVANCE";
     const CREATED: &'static CStr = c"topk.reserve";
     const ADVANCED: &'static CStr = c"topk.advance";
     const MERGED: &'static CStr = c"topk.merge";
 
-    fn size_args(&self) -> Vec<String> {
-        syntax::replication_args(&self.spec())
+    fn own_sizes(&self) -> Spec {
+        self.spec()
+    }
+
+    fn recent_words() -> &'static RecentWords<(Spec, Option<Window>)> {
+        static WORDS: RecentWords<(Spec, Option<Window>)> = RecentWords::new();
+        &WORDS
+    }
+
+    fn size_args(sizes: Spec) -> Vec<String> {
+        syntax::replication_args(&sizes)
     }
 }
 

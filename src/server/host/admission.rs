@@ -2,7 +2,7 @@
 //! `RESTORE`, `COPY` or a load.
 
 use super::limits::Limits;
-use super::registry::{Entry, Value};
+use super::registry::{Counted, Entry, Value};
 use super::{clock, layout};
 use crate::base::budget::Budget;
 use crate::base::error::Result;
@@ -12,6 +12,7 @@ use crate::storage::{Contents, Layout};
 pub(super) struct Admitted<T>(Contents<T>);
 
 impl<T: Value> Admitted<T> {
+    #[inline(always)]
     pub(super) fn new(contents: Contents<T>, limits: &Limits<'_>) -> Result<Self> {
         ValueBudget::new::<T>(limits, contents.final_layout()).check(contents.bytes())?;
         let is_arriving = || !limits.limits_apply();
@@ -26,6 +27,7 @@ impl<T: Value> Admitted<T> {
     }
 
     /// For contents that a key holds already. They were admitted with their first chunk.
+    #[inline(always)]
     pub(super) fn again(mut contents: Contents<T>) -> Self {
         if let Contents::Complete(value) = &mut contents {
             clock::start_pace(value);
@@ -43,7 +45,9 @@ impl<T: Value> Admitted<T> {
 
     /// For the server to own.
     pub(super) fn into_entry(self) -> *mut Entry<T> {
-        Entry::into_raw(self.0)
+        let entry = Entry::uncounted(self.0);
+        entry.recount(Counted::default());
+        Box::into_raw(entry)
     }
 }
 
@@ -75,6 +79,15 @@ impl Budget for ValueBudget<'_> {
     fn allow_string(&self, held: u64, more: u64) -> Result<()> {
         self.check(held.saturating_add(more))?;
         self.budget.allow_string(held, more)
+    }
+
+    fn allow_size(&self, bytes: u64) -> Result<()> {
+        self.check(bytes)?;
+        self.budget.allow_size(bytes)
+    }
+
+    fn allow_memory(&self, bytes: u64) -> Result<()> {
+        self.budget.allow_memory(bytes)
     }
 
     fn limits_apply(&self) -> bool {

@@ -70,7 +70,7 @@ unsafe impl GlobalAlloc for ServerAllocator {
                 None => std::ptr::null_mut(),
             }
         };
-        huge_pages::after_allocating(block, layout.size());
+        huge_pages::after_allocating(block, layout);
         block
     }
 
@@ -78,7 +78,7 @@ unsafe impl GlobalAlloc for ServerAllocator {
         // SAFETY: the caller gives a block of this allocator, with its layout.
         unsafe {
             if is_the_servers(layout.align()) {
-                huge_pages::before_freeing(block, layout.size());
+                huge_pages::before_freeing(block, layout);
                 api!(RedisModule_Free)(block.cast());
             } else {
                 System.dealloc(block, layout);

@@ -29,7 +29,7 @@ impl<'a> Call<'a> {
             keys: Keys { ctx, args, limits: budget, committed: &progress.committed },
             reply: Reply { ctx, progress },
             budget,
-            replication: Replication { ctx, key: &args[1] },
+            replication: Replication { ctx, key: &args[1], flags: &progress.flags },
         }
     }
 }

@@ -8,18 +8,22 @@ use std::sync::{PoisonError, RwLock};
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleString};
 
 use super::{Arg, ERR, Module, OK, c_string, is_redis_6, string};
+use crate::base::sparse::allow_sparse;
 use crate::cpu;
 use crate::protocol::settings::{CF_EXPANSION, SETTINGS, Setting, Settings};
 
 static IN_FORCE: RwLock<Settings> = RwLock::new(Settings::DEFAULT);
 static CF_EXPANSION_WAS_READ: AtomicBool = AtomicBool::new(false);
 
+/// It is inlined, so a caller copies only the fields that it reads.
+#[inline(always)]
 pub(crate) fn settings() -> Settings {
     *IN_FORCE.read().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn put_in_force(settings: Settings) {
     cpu::allow_vectors(settings.simd);
+    allow_sparse(settings.sparse);
     super::huge_pages::want(settings.huge_pages);
     *IN_FORCE.write().unwrap_or_else(PoisonError::into_inner) = settings;
 }

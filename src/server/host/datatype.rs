@@ -8,24 +8,22 @@ use super::defrag::defrag;
 use super::dispatch::Registration;
 use super::module::Module;
 use super::persistence::{aof_rewrite, digest, rdb_load, rdb_save};
-use super::registry::{DataType, Value};
+use super::registry::Value;
 use super::usage::{copy, free, free_effort, mem_usage};
 use crate::storage::{Format, Layout};
 
 impl Module {
     /// Registers a data type for each of the family's layouts, and then its commands.
     pub(crate) fn add_family<T: Value>(&self, tables: &[&[Registration]]) -> Result<(), String> {
-        let mut types = Vec::new();
         for (index, format) in T::formats().enumerate() {
             if T::formats().take(index).all(|earlier| earlier.layout != format.layout) {
-                types.push(self.add_type(format)?);
+                self.add_type(format)?;
             }
         }
-        T::registry().fill(types);
         self.add_commands(T::FAMILY, tables)
     }
 
-    fn add_type<T: Value>(&self, format: &Format<T>) -> Result<DataType, String> {
+    fn add_type<T: Value>(&self, format: &Format<T>) -> Result<(), String> {
         let mut methods = RedisModuleTypeMethods {
             version: raw::REDISMODULE_TYPE_METHOD_VERSION.into(),
             // The server does not tell a loader which data type it is loading, so each layout has
@@ -58,6 +56,7 @@ impl Module {
                  valkey-bloom. rustbloom replaces it: load only one of the two."
             ));
         }
-        Ok(DataType::new(T::FAMILY, format.layout, handle))
+        T::registry().add_type(T::FAMILY, format.layout, handle);
+        Ok(())
     }
 }

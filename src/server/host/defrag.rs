@@ -2,52 +2,61 @@
 
 use std::ffi::{c_int, c_void};
 use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
 
 use redis_module::raw::{RedisModuleDefragCtx, RedisModuleString};
 
 use super::alloc::is_the_servers;
+use super::dumps;
 use super::registry::{Registry, Value, contents_mut};
 use crate::base::heap::{Defragmenter, HeapBlocks};
 
 /// Lets the server move each block.
 struct Defrag {
     ctx: *mut RedisModuleDefragCtx,
-    is_paused: bool,
     registry: &'static Registry,
+}
+
+impl Defrag {
+    /// The block's new address, if the server has moved it.
+    ///
+    /// # Safety
+    /// Unless `bytes` is 0, `start` is what the global allocator gave for a `T`. If the block moves, the
+    /// old one has been freed.
+    unsafe fn try_moving<T>(&self, start: *mut T, bytes: usize) -> Option<NonNull<T>> {
+        if bytes == 0 || !is_the_servers(align_of::<T>()) {
+            return None;
+        }
+        // SAFETY: the context is this callback's, and the block is the server's.
+        let moved = unsafe { api!(RedisModule_DefragAlloc)(self.ctx, start.cast()) };
+        self.registry.defragmented[usize::from(!moved.is_null())].fetch_add(1, Relaxed);
+        NonNull::new(moved.cast())
+    }
 }
 
 impl Defragmenter for Defrag {
     fn relocate<T>(&mut self, list: &mut Vec<T>) {
-        if list.capacity() == 0 || !is_the_servers(align_of::<T>()) {
-            return;
-        }
-        // SAFETY: the server either answers null, or has copied the whole block and freed the old
-        // one, which the old list must therefore not free again.
+        let mut old = ManuallyDrop::new(std::mem::take(list));
+        let start = old.as_mut_ptr();
+        // SAFETY: the block, moved or not, has the list's content and gets one owner again.
         unsafe {
-            let moved = api!(RedisModule_DefragAlloc)(self.ctx, list.as_mut_ptr().cast());
-            self.registry.defragmented[usize::from(!moved.is_null())].fetch_add(1, Relaxed);
-            if !moved.is_null() {
-                let old = ManuallyDrop::new(std::mem::take(list));
-                *list = Vec::from_raw_parts(moved.cast(), old.len(), old.capacity());
-            }
+            let moved = self.try_moving(start, old.capacity() * size_of::<T>());
+            *list = Vec::from_raw_parts(
+                moved.map_or(start, NonNull::as_ptr),
+                old.len(),
+                old.capacity(),
+            );
         }
     }
 
-    fn resumes_at(&self) -> usize {
-        let mut cursor = 0;
-        // SAFETY: the context is this callback's. For a small value it leaves the cursor alone.
-        unsafe { api!(RedisModule_DefragCursorGet)(self.ctx, &mut cursor) };
-        cursor as usize
-    }
-
-    fn pauses_at(&mut self, index: usize) -> bool {
-        // SAFETY: the context is this callback's.
-        self.is_paused = unsafe {
-            api!(RedisModule_DefragShouldStop)(self.ctx) != 0
-                && api!(RedisModule_DefragCursorSet)(self.ctx, index as _) == super::OK
-        };
-        self.is_paused
+    fn relocate_box<T>(&mut self, block: &mut Box<T>) {
+        // SAFETY: as above. Nothing between the read and the write can panic.
+        unsafe {
+            let start = Box::into_raw(std::ptr::read(block));
+            let moved = self.try_moving(start, size_of::<T>());
+            std::ptr::write(block, Box::from_raw(moved.map_or(start, NonNull::as_ptr)));
+        }
     }
 }
 
@@ -63,10 +72,10 @@ pub(super) unsafe extern "C" fn defrag<T: Value>(
     unsafe {
         let moved = api!(RedisModule_DefragAlloc)(ctx, *entry);
         if !moved.is_null() {
+            dumps::note_move((*entry).addr(), moved.addr());
             *entry = moved;
         }
-        let mut mover = Defrag { ctx, is_paused: false, registry: T::registry() };
-        contents_mut::<T>(*entry).defragment(&mut mover);
-        mover.is_paused.into()
+        contents_mut::<T>(*entry).defragment(&mut Defrag { ctx, registry: T::registry() });
     }
+    0
 }

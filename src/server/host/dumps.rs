@@ -4,34 +4,47 @@
 //! fuller one with the same parameters and first item, such as the next build of a sorted list. The
 //! server therefore remembers which value each dump began on.
 
-use std::num::NonZeroU16;
-use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-/// Tells the values that have been dumped apart. It is neither stored nor replicated.
-pub(super) type Serial = NonZeroU16;
+/// Stands for the address of a value that has been replaced or freed.
+const LOST: usize = 0;
 
 /// Clients may abandon their dumps, so beyond this many the one that has been idle longest is forgotten.
 const DUMPS_MAX: usize = 1024;
 
 /// The dumps that have begun and not ended. The one with the latest call comes last.
 static OPEN: Mutex<Vec<OpenDump>> = Mutex::new(Vec::new());
+/// False only while none of them has a value, which spares most frees the lock.
+static MAY_BE_OPEN: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy)]
 pub(crate) struct OpenDump {
     pub(super) client: u64,
     /// A hash of the database and the key's name.
     pub(super) key: u64,
-    pub(super) value: Serial,
+    /// The address of the key's entry. A serial number would make every key larger.
+    pub(super) value: usize,
 }
 
 fn open() -> MutexGuard<'static, Vec<OpenDump>> {
     OPEN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub(super) fn next_serial() -> Serial {
-    static NEXT: AtomicU16 = AtomicU16::new(1);
-    Serial::new(NEXT.fetch_add(1, Relaxed)).unwrap_or_else(next_serial)
+/// Follows defragmentation's move of an entry.
+#[inline]
+pub(super) fn note_move(from: usize, to: usize) {
+    if MAY_BE_OPEN.load(Relaxed) {
+        let mut open = open();
+        open.iter_mut().filter(|dump| dump.value == from).for_each(|dump| dump.value = to);
+        MAY_BE_OPEN.store(open.iter().any(|dump| dump.value != LOST), Relaxed);
+    }
+}
+
+/// Comes before an entry gets other contents, or is freed on any thread.
+#[inline]
+pub(super) fn note_loss(entry: usize) {
+    note_move(entry, LOST);
 }
 
 /// After a load every value is a new one, so only the chunks' stamps can tell filters apart.
@@ -57,6 +70,7 @@ impl OpenDump {
             open.remove(0);
         }
         open.push(self);
+        MAY_BE_OPEN.store(true, Relaxed);
         false
     }
 

@@ -60,14 +60,13 @@ unsafe extern "C" fn write_sections(ctx: *mut RedisModuleInfoCtx, _for_crash_rep
         add("rustbloom_version", &env!("CARGO_PKG_VERSION"));
         add("layout", &layout::in_force().word());
         add("vector_path", &crate::cpu::kernel_name());
-        for data_type in registry::all_types() {
-            let prefix = data_type.info_prefix();
+        for (prefix, data_type) in registry::all_types() {
             let (keys, bytes) = data_type.totals();
             add(&format!("{prefix}_keys"), &keys);
             add(&format!("{prefix}_bytes"), &bytes);
         }
         add("memory_checks", &memory::reads());
-        add("filters_past_capacity", &registry::PAST_RESERVE.load(Relaxed));
+        add("filters_past_capacity", &registry::past_reserve());
         add("refusals", &REFUSALS.load(Relaxed));
         add("refused_replays", &REFUSED_REPLAYS.load(Relaxed));
     }

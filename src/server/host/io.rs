@@ -1,5 +1,7 @@
 //! The server's RDB stream and its digests, as a [`Sink`] and a [`Source`].
 
+use std::alloc::Layout;
+
 use redis_module::raw::{RedisModuleDigest, RedisModuleIO};
 
 use super::huge_pages;
@@ -71,8 +73,10 @@ impl Source for Rdb {
                 api!(RedisModule_Free)(buffer.cast());
                 return Ok(Bytes::default());
             }
-            huge_pages::after_allocating(buffer.cast(), len);
-            Ok(Box::from_raw(std::ptr::slice_from_raw_parts_mut(buffer.cast(), len)))
+            let bytes: Bytes =
+                Box::from_raw(std::ptr::slice_from_raw_parts_mut(buffer.cast(), len));
+            huge_pages::after_allocating(buffer.cast(), Layout::for_value(&*bytes));
+            Ok(bytes)
         }
     }
 }

@@ -13,9 +13,10 @@ use redis_module::raw::{self, RedisModuleKey};
 use super::admission::Admitted;
 use super::clock::now_ms;
 use super::context::Ctx;
-use super::dumps::{self, OpenDump};
+use super::dumps::OpenDump;
 use super::limits::Limits;
-use super::registry::{Entry, Tally, Value};
+use super::module::without_signal;
+use super::registry::{Counted, Entry, Value};
 use super::string::Arg;
 use crate::protocol::{ErrorReply, Outcome, WRONG_TYPE};
 use crate::storage::{Contents, Layout};
@@ -37,19 +38,19 @@ pub(crate) struct Keys<'a> {
 impl Keys<'_> {
     /// The key that argument `index` names. Several may be open at once.
     pub(crate) fn read<T: Value>(&self, index: usize) -> Outcome<Key<'_, T, ReadOnly>> {
-        self.open(index, READ).of_this_type()
+        self.open(index).of_this_type()
     }
 
     /// Opens the first key for a lookup. A key of another type counts as missing.
     pub(crate) fn look_up<T: Value>(&self) -> Key<'_, T, ReadOnly> {
-        self.open(1, READ)
+        self.open(1)
     }
 
     /// The first key. Whoever changes it must call [`Key::commit`].
     pub(crate) fn write<T: Value>(&mut self) -> Outcome<Key<'_, T>> {
         self.committed.set(true);
-        let mut key = self.open(1, READ | WRITE).of_this_type()?;
-        key.counted = key.tally();
+        let mut key = self.open(1).of_this_type()?;
+        key.counted = key.count();
         Ok(key)
     }
 
@@ -68,9 +69,10 @@ impl Keys<'_> {
     }
 
     #[inline]
-    fn open<T: Value, Access>(&self, index: usize, mode: c_int) -> Key<'_, T, Access> {
+    fn open<T: Value, Access: Mode>(&self, index: usize) -> Key<'_, T, Access> {
         let ctx = self.ctx;
         let name = &self.args[index];
+        let mode = if Access::IS_WRITABLE { READ | WRITE } else { READ };
         // SAFETY: the context is the running command's. A missing key opened for reading is null,
         // which these calls allow. A value under one of `T`'s types is always an `Entry<T>`.
         unsafe {
@@ -86,7 +88,7 @@ impl Keys<'_> {
                 handle,
                 entry,
                 created: None,
-                counted: Tally::default(),
+                counted: None,
                 access: PhantomData,
             }
         }
@@ -96,8 +98,20 @@ impl Keys<'_> {
 pub(crate) struct ReadOnly;
 pub(crate) struct Writable;
 
+pub(crate) trait Mode {
+    const IS_WRITABLE: bool;
+}
+
+impl Mode for ReadOnly {
+    const IS_WRITABLE: bool = false;
+}
+
+impl Mode for Writable {
+    const IS_WRITABLE: bool = true;
+}
+
 /// A key that is missing or holds a `T`.
-pub(crate) struct Key<'a, T: Value, Access = Writable> {
+pub(crate) struct Key<'a, T: Value, Access: Mode = Writable> {
     ctx: Ctx<'a>,
     name: &'a Arg,
     limits: &'a Limits<'a>,
@@ -105,9 +119,8 @@ pub(crate) struct Key<'a, T: Value, Access = Writable> {
     entry: *mut Entry<T>,
     /// The keyspace event for a creation that has not been announced yet.
     created: Option<&'static CStr>,
-    /// The counts that the registry holds for this value. Set only for a key that is open for
-    /// writing.
-    counted: Tally,
+    /// What the totals hold for this value. Set only for a key that is open for writing.
+    counted: Option<Counted>,
     access: PhantomData<Access>,
 }
 
@@ -118,7 +131,7 @@ fn still_loading<T: Value>(contents: &Contents<T>) -> ErrorReply {
     format!("ERR the filter is still loading: it has {progress}; send the remaining chunks or delete the key").into()
 }
 
-impl<T: Value, Access> Key<'_, T, Access> {
+impl<T: Value, Access: Mode> Key<'_, T, Access> {
     pub(crate) fn exists(&self) -> bool {
         !self.entry.is_null()
     }
@@ -146,9 +159,9 @@ impl<T: Value, Access> Key<'_, T, Access> {
     }
 
     #[inline]
-    fn tally(&self) -> Tally {
+    fn count(&self) -> Option<Counted> {
         // SAFETY: as in `contents`.
-        unsafe { self.entry.as_ref() }.map_or_else(Tally::default, Entry::tally)
+        unsafe { self.entry.as_ref() }.map(Entry::counted)
     }
 
     #[inline]
@@ -168,13 +181,15 @@ impl<T: Value, Access> Key<'_, T, Access> {
         // SAFETY: a changed key is the only one open. It is closed, once, before the events go out,
         // because another module may answer an event by changing it.
         unsafe {
-            if is_changed && let Some(entry) = self.entry.as_mut() {
-                entry.recount();
-                T::registry().retally(self.counted, entry.tally());
+            // Even a refused write may have changed a value's encoding.
+            if let Some(counted) = self.counted {
+                (*self.entry).recount(counted);
             }
-            api!(RedisModule_CloseKey)(self.handle);
-            if is_changed {
-                api!(RedisModule_SignalModifiedKey)(ctx.raw(), name);
+            let close = || api!(RedisModule_CloseKey)(self.handle);
+            if Access::IS_WRITABLE && !is_changed {
+                without_signal(ctx, close);
+            } else {
+                close();
                 for event in events.into_iter().flatten() {
                     api!(RedisModule_NotifyKeyspaceEvent)(
                         ctx.raw(),
@@ -192,13 +207,12 @@ impl<T: Value> Key<'_, T, ReadOnly> {
     /// The calling client's dump of this key, if the key exists.
     pub(crate) fn open_dump(&self) -> Option<OpenDump> {
         self.contents()?;
-        // SAFETY: the key is open and has a value. No reference that a key gives out covers `serial`.
+        // SAFETY: the context is the running command's.
         unsafe {
-            let value = *(*self.entry).serial.get_or_insert_with(dumps::next_serial);
             let mut hasher = DefaultHasher::new();
             (api!(RedisModule_GetSelectedDb)(self.ctx.raw()), self.name.as_ref()).hash(&mut hasher);
             let client = api!(RedisModule_GetClientId)(self.ctx.raw());
-            Some(OpenDump { client, key: hasher.finish(), value })
+            Some(OpenDump { client, key: hasher.finish(), value: self.entry.addr() })
         }
     }
 }
@@ -232,8 +246,8 @@ impl<T: Value> Key<'_, T> {
         // SAFETY: as in `contents_mut`.
         match unsafe { self.entry.as_mut() }.filter(|_| is_same_type) {
             Some(entry) => {
+                entry.note_loss();
                 entry.contents = admitted.into_contents();
-                entry.serial = None;
             }
             None => self.set_entry(admitted),
         }
@@ -254,23 +268,26 @@ impl<T: Value> Key<'_, T> {
 
     /// The server gives a key another data type only by deleting it and making it anew. Its expiry
     /// and its count for LFU eviction are carried over.
+    #[inline(always)]
     fn set_entry(&mut self, admitted: Admitted<T>) {
         let expiry = self.expires_at_ms();
         let mut frequency = -1;
         // SAFETY: the key is open for writing, and has a value when it is asked for its frequency,
         // which stays -1 under other policies. The server frees the old value and owns the new.
         unsafe {
-            if self.exists() {
+            if let Some(counted) = self.counted {
+                // Freeing the old value takes it off the totals as it stands now.
+                (*self.entry).recount(counted);
                 api!(RedisModule_GetLFU)(self.handle, &mut frequency);
             }
-            self.entry = admitted.into_entry();
+            self.entry = Box::into_raw(Entry::uncounted(admitted.into_contents()));
+            self.counted = Some(Counted::default());
             let data_type = (*self.entry).data_type().handle();
             api!(RedisModule_ModuleTypeSetValue)(self.handle, data_type, self.entry.cast());
             if frequency >= 0 {
                 api!(RedisModule_SetLFU)(self.handle, frequency);
             }
         }
-        self.counted = self.tally();
         if let Some(at_ms) = expiry {
             self.expire_at_ms(at_ms);
         }
@@ -316,7 +333,7 @@ impl<T: Value> Key<'_, T> {
     }
 }
 
-impl<T: Value, Access> Drop for Key<'_, T, Access> {
+impl<T: Value, Access: Mode> Drop for Key<'_, T, Access> {
     #[inline]
     fn drop(&mut self) {
         self.close([self.created, None]);

@@ -11,7 +11,7 @@ use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent};
 use super::config::settings;
 use super::context::server_flags;
 use super::server_info::ServerInfo;
-use super::{Module, c_string, dumps, log};
+use super::{Module, c_string, dumps, listeners, log};
 use crate::protocol::LayoutName;
 use crate::storage::Layout;
 
@@ -85,6 +85,7 @@ impl Module {
 }
 
 extern "C" fn on_loading(_: *mut RedisModuleCtx, _: RedisModuleEvent, event: u64, _: *mut c_void) {
+    listeners::forget();
     match event {
         raw::REDISMODULE_SUBEVENT_LOADING_ENDED | raw::REDISMODULE_SUBEVENT_LOADING_FAILED => {
             log_choice()

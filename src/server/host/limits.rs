@@ -48,7 +48,11 @@ impl<'a> Limits<'a> {
     }
 
     fn check(&self, held: u64, more: u64) -> Result<()> {
-        within(held.saturating_add(more), settings().max_key_bytes, "max-key-bytes")?;
+        check_size(held.saturating_add(more))?;
+        self.check_memory(held, more)
+    }
+
+    fn check_memory(&self, held: u64, more: u64) -> Result<()> {
         let flags = server_flags();
         if flags & MAXMEMORY == 0 {
             return Ok(());
@@ -133,6 +137,18 @@ impl Budget for Limits<'_> {
         Ok(())
     }
 
+    fn allow_size(&self, bytes: u64) -> Result<()> {
+        check_size(bytes).or_else(|error| if self.limits_apply() { Err(error) } else { Ok(()) })
+    }
+
+    fn allow_memory(&self, bytes: u64) -> Result<()> {
+        if bytes > 0 && server_flags() & MAXMEMORY != 0 && self.limits_apply() {
+            self.check_memory(0, bytes)?;
+            self.has_allowed.set(true);
+        }
+        Ok(())
+    }
+
     fn allow_cache(&self, bytes: u64) -> bool {
         let flags = server_flags();
         flags & MAXMEMORY == 0 || (flags & OOM == 0 && self.check(0, bytes).is_ok())
@@ -141,6 +157,10 @@ impl Budget for Limits<'_> {
     fn limits_apply(&self) -> bool {
         !self.origin.must_obey()
     }
+}
+
+fn check_size(bytes: u64) -> Result<()> {
+    within(bytes, settings().max_key_bytes, "max-key-bytes")
 }
 
 fn within(wanted: u64, limit: u64, name: &'static str) -> Result<()> {

@@ -1,10 +1,15 @@
 //! The entry point that the server calls, and the module while it loads.
 
 use std::ffi::{CStr, c_int, c_void};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent, RedisModuleString};
 
+use super::context::Ctx;
 use super::{Arg, ERR, OK, c_string, function_named, second_load};
+
+/// The options that the module has given the server.
+static OPTIONS: AtomicU32 = AtomicU32::new(0);
 
 /// RedisBloom's name and version, which clients look for.
 const NAME: &CStr = c"bf";
@@ -76,11 +81,11 @@ impl Module {
 
     fn prepare(&self) {
         let mut options = raw::REDISMODULE_OPTIONS_HANDLE_IO_ERRORS
-            | raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED
             | raw::REDISMODULE_OPTIONS_HANDLE_REPL_ASYNC_LOAD;
         if self.is_valkey() {
             options |= VALKEY_ATOMIC_SLOT_MIGRATION;
         }
+        OPTIONS.store(options, Relaxed);
         // SAFETY: the module is loading.
         unsafe { api!(RedisModule_SetModuleOptions)(self.ctx, options as c_int) };
     }
@@ -103,4 +108,19 @@ impl Module {
             api!(RedisModule_Log)(self.ctx, c"warning".as_ptr(), c"%s".as_ptr(), text.as_ptr())
         }
     }
+}
+
+/// Keeps `close` from telling `WATCH` and client caches that a key has changed.
+///
+/// The server otherwise tells them whenever it closes a key that was open for writing. Turning that
+/// off for good would make each write look its key up again, to tell them itself.
+#[inline]
+pub(super) fn without_signal(ctx: Ctx<'_>, close: impl FnOnce()) {
+    let options = OPTIONS.load(Relaxed);
+    // SAFETY: the context is valid, and the server only stores the options.
+    let set =
+        |options: u32| unsafe { api!(RedisModule_SetModuleOptions)(ctx.raw(), options as c_int) };
+    set(options | raw::REDISMODULE_OPTION_NO_IMPLICIT_SIGNAL_MODIFIED);
+    close();
+    set(options);
 }

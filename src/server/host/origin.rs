@@ -32,21 +32,24 @@ impl Origin<'_> {
     /// The work comes from the primary, the server's own files or an atomic slot migration.
     pub(super) fn must_obey(self) -> bool {
         match self {
-            Self::Command(ctx) => {
-                let flags = ctx.flags();
-                // Redis 6.2 may replicate a script whole, and then does not flag the script's
-                // commands as replicated.
-                let is_primarys_script = is_redis_6() && flags & (LUA | REPLICA) == LUA | REPLICA;
-                // SAFETY: the context is the running command's.
-                let by_valkey = MUST_OBEY_CLIENT.is_some_and(|it| unsafe { it(ctx.raw()) } != 0);
-                flags & (REPLICATED | LOADING) != 0 || is_primarys_script || by_valkey
-            }
+            Self::Command(ctx) => must_obey_command(ctx, ctx.flags()),
             Self::Callback(key) => {
                 server_flags() & (LOADING | ASYNC_LOADING | REPLICA) != 0
                     || key.is_some_and(cluster::is_importing)
             }
         }
     }
+}
+
+/// `flags` are the context's.
+#[inline]
+pub(super) fn must_obey_command(ctx: Ctx<'_>, flags: u32) -> bool {
+    // Redis 6.2 may replicate a script whole, and then does not flag the script's commands as
+    // replicated.
+    let is_primarys_script = flags & (LUA | REPLICA) == LUA | REPLICA && is_redis_6();
+    // SAFETY: the context is the running command's.
+    let by_valkey = MUST_OBEY_CLIENT.is_some_and(|it| unsafe { it(ctx.raw()) } != 0);
+    flags & (REPLICATED | LOADING) != 0 || is_primarys_script || by_valkey
 }
 
 /// Is this a script that Redis 6.2 will replicate whole, in place of the commands that we

@@ -12,7 +12,7 @@ use super::info::report_refused_replay;
 use super::io::{Digest, Rdb};
 use super::limits::Limits;
 use super::origin::Origin;
-use super::registry::{Value, contents, contents_mut};
+use super::registry::{Entry, Value, contents};
 use super::rewrite::rewrite;
 use super::string::{Arg, Strings};
 use crate::base::error::Error;
@@ -52,11 +52,15 @@ pub(super) unsafe extern "C" fn rdb_load<T: Value, const LAYOUT: u8>(
 
 pub(super) unsafe extern "C" fn rdb_save<T: Value>(io: *mut RedisModuleIO, entry: *mut c_void) {
     // SAFETY: the server passes a value of this type, on its main thread or in a forked child.
-    let contents = unsafe { contents_mut::<T>(entry) };
-    if let Contents::Complete(value) = contents {
-        value.before_save();
+    let entry = unsafe { &mut *entry.cast::<Entry<T>>() };
+    if T::CHANGES_TO_SAVE {
+        let counted = entry.counted();
+        if let Contents::Complete(value) = &mut entry.contents {
+            value.before_save();
+        }
+        entry.recount(counted);
     }
-    contents.save(&mut Rdb(io));
+    entry.contents.save(&mut Rdb(io));
 }
 
 pub(super) unsafe extern "C" fn aof_rewrite<T: Value>(

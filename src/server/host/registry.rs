@@ -1,20 +1,23 @@
 //! The data types that we have given the server, and how much each holds.
 
 use std::ffi::{CStr, c_void};
+use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::Relaxed};
-use std::sync::{OnceLock, PoisonError, RwLock};
+use std::sync::{PoisonError, RwLock};
 
 use redis_module::raw::RedisModuleType;
 
-use super::dumps::Serial;
+use super::dumps;
 use super::memory::{OUR_BYTES, OUR_KEYS};
 use crate::base::array::charged;
 use crate::base::error::Result;
-use crate::base::heap::HeapBlocks;
+use crate::base::heap::{HeapBlocks, held_bytes};
 use crate::base::window::Timed;
 use crate::storage::{Contents, Layout, Stored};
 
-pub(crate) type Tally = [u64; 3];
+/// Counts that a family's registry sums over all values, for `INFO`. The first is 1 for a value that
+/// has grown beyond the capacity that it was made with.
+pub(crate) type Tally = [u64; 5];
 
 /// A family of values, as the server needs to know it.
 pub(crate) trait Value: Stored + HeapBlocks + Timed {
@@ -27,6 +30,8 @@ pub(crate) trait Value: Stored + HeapBlocks + Timed {
     /// The command that empties a value, and its keyspace event.
     const RESET: (&'static CStr, &'static CStr);
     const REDISBLOOM_HAS_RESET: bool = false;
+    /// Does [`Self::before_save`] do anything?
+    const CHANGES_TO_SAVE: bool = false;
     /// Only filters are loaded in chunks.
     const IS_FILTER: bool = Self::LOAD_CHUNK.is_some();
 
@@ -52,8 +57,7 @@ pub(crate) trait Value: Stored + HeapBlocks + Timed {
         None
     }
 
-    /// Counts that the family's registry sums over all values, for `INFO`. Only a write may change
-    /// them.
+    /// Only a write may change it.
     fn tally(&self) -> Tally {
         Tally::default()
     }
@@ -62,38 +66,33 @@ pub(crate) trait Value: Stored + HeapBlocks + Timed {
         true
     }
 
-    /// Has it grown beyond the capacity that it was made with?
-    fn is_past_reserve(&self) -> bool {
-        false
-    }
-
     /// The one change that saving may make: a t-digest compresses itself.
     fn before_save(&mut self) {}
 }
 
 /// One layout of one family.
 pub(super) struct DataType {
-    family: &'static str,
-    layout: Layout,
+    /// Null if the family lacks this layout.
     handle: AtomicPtr<RedisModuleType>,
     keys: AtomicU64,
     bytes: AtomicU64,
 }
 
 impl DataType {
-    pub(super) fn new(family: &'static str, layout: Layout, handle: *mut RedisModuleType) -> Self {
-        Self { family, layout, handle: handle.into(), keys: 0.into(), bytes: 0.into() }
+    const fn new() -> Self {
+        Self {
+            handle: AtomicPtr::new(null_mut()),
+            keys: AtomicU64::new(0),
+            bytes: AtomicU64::new(0),
+        }
     }
 
+    #[inline]
     pub(super) fn handle(&self) -> *mut RedisModuleType {
         self.handle.load(Relaxed)
     }
 
-    pub(super) fn info_prefix(&self) -> String {
-        format!("{}_{}", self.family, self.layout.name())
-    }
-
-    /// How many values exist, and their bytes.
+    /// How many values exist, and the bytes that they hold.
     pub(super) fn totals(&self) -> (u64, u64) {
         (self.keys.load(Relaxed), self.bytes.load(Relaxed))
     }
@@ -101,27 +100,37 @@ impl DataType {
 
 /// A family's data types, and counts over all its values.
 pub(crate) struct Registry {
-    types: OnceLock<Vec<DataType>>,
-    tally: [AtomicU64; 3],
+    /// By layout.
+    types: [DataType; 3],
+    tally: [AtomicU64; 5],
     /// The blocks that defragmentation has left in place, and those that it has moved.
     pub(super) defragmented: [AtomicU64; 2],
 }
 
-static REGISTRIES: RwLock<Vec<&Registry>> = RwLock::new(Vec::new());
+/// Every data type that the server knows, with the start of its `INFO` fields.
+static ALL_TYPES: RwLock<Vec<(String, &Registry, Layout)>> = RwLock::new(Vec::new());
 
 /// How many values have outgrown their reserved capacity.
-pub(super) static PAST_RESERVE: AtomicU64 = AtomicU64::new(0);
+pub(super) fn past_reserve() -> u64 {
+    let types = ALL_TYPES.read().unwrap_or_else(PoisonError::into_inner);
+    // Every family has a native data type.
+    let native = types.iter().filter(|(.., layout)| *layout == Layout::Native);
+    native.map(|(_, registry, _)| registry.tally()[0]).sum()
+}
 
-pub(super) fn all_types() -> Vec<&'static DataType> {
-    let registries = REGISTRIES.read().unwrap_or_else(PoisonError::into_inner);
-    registries.iter().flat_map(|registry| registry.types()).collect()
+pub(super) fn all_types() -> Vec<(String, &'static DataType)> {
+    let types = ALL_TYPES.read().unwrap_or_else(PoisonError::into_inner);
+    types
+        .iter()
+        .map(|(name, registry, layout)| (name.clone(), registry.data_type(*layout)))
+        .collect()
 }
 
 impl Registry {
     pub(crate) const fn new() -> Self {
         Self {
-            types: OnceLock::new(),
-            tally: [const { AtomicU64::new(0) }; 3],
+            types: [const { DataType::new() }; 3],
+            tally: [const { AtomicU64::new(0) }; 5],
             defragmented: [const { AtomicU64::new(0) }; 2],
         }
     }
@@ -132,7 +141,7 @@ impl Registry {
 
     /// One value's tally has changed.
     #[inline]
-    pub(super) fn retally(&self, old: Tally, new: Tally) {
+    fn retally(&self, old: Tally, new: Tally) {
         for (index, sum) in self.tally.iter().enumerate() {
             if new[index] != old[index] {
                 sum.fetch_add(new[index].wrapping_sub(old[index]), Relaxed);
@@ -140,109 +149,100 @@ impl Registry {
         }
     }
 
-    /// How many values exist, and their bytes.
-    pub(crate) fn totals(&self) -> (u64, u64) {
-        self.types()
-            .iter()
-            .map(DataType::totals)
-            .fold((0, 0), |sums, it| (sums.0 + it.0, sums.1 + it.1))
+    pub(crate) fn keys(&self) -> u64 {
+        self.types.iter().map(|data_type| data_type.totals().0).sum()
     }
 
     pub(crate) fn defragmented(&self) -> [u64; 2] {
         self.defragmented.each_ref().map(|count| count.load(Relaxed))
     }
 
-    pub(super) fn fill(&'static self, types: Vec<DataType>) {
-        self.types.get_or_init(|| types);
-        REGISTRIES.write().unwrap_or_else(PoisonError::into_inner).push(self);
+    pub(super) fn add_type(
+        &'static self,
+        family: &str,
+        layout: Layout,
+        handle: *mut RedisModuleType,
+    ) {
+        self.data_type(layout).handle.store(handle, Relaxed);
+        let name = format!("{family}_{}", layout.name());
+        ALL_TYPES.write().unwrap_or_else(PoisonError::into_inner).push((name, self, layout));
     }
 
     #[inline]
-    fn types(&self) -> &[DataType] {
-        self.types.get().map_or(&[], Vec::as_slice)
+    fn data_type(&self, layout: Layout) -> &DataType {
+        &self.types[layout as usize]
     }
 
     #[inline]
     pub(super) fn owns(&self, handle: *mut RedisModuleType) -> bool {
-        self.types().iter().any(|data_type| data_type.handle() == handle)
+        !handle.is_null() && self.types.iter().any(|data_type| data_type.handle() == handle)
     }
 }
 
-/// What the server holds for a key.
+/// What the server holds for a key. It has no other field, since each word counts in a small key.
 pub(super) struct Entry<T: Value> {
     pub(super) contents: Contents<T>,
-    /// What this value has added to the totals. The lowest bit is for [`PAST_RESERVE`], and the
-    /// other bits are its bytes.
-    counted: U48,
-    /// Given at the first `SCANDUMP`.
-    pub(super) serial: Option<Serial>,
 }
 
-/// Six bytes, so that an entry's two small fields share a word. Another word would make every small
-/// key 16 bytes larger.
+/// What a value adds to the totals. Whoever changes a value takes this before, for [`Entry::recount`].
 #[derive(Clone, Copy, Default)]
-struct U48([u8; 6]);
-
-impl U48 {
-    #[inline]
-    fn new(number: u64) -> Self {
-        let [low @ .., _, _] = number.to_le_bytes();
-        Self(low)
-    }
-
-    #[inline]
-    fn get(self) -> u64 {
-        let mut bytes = [0; 8];
-        bytes[..6].copy_from_slice(&self.0);
-        u64::from_le_bytes(bytes)
-    }
+pub(super) struct Counted {
+    held_bytes: u64,
+    tally: Tally,
 }
 
 impl<T: Value> Entry<T> {
-    pub(super) fn into_raw(contents: Contents<T>) -> *mut Self {
-        let mut entry = Box::new(Self { contents, counted: U48::default(), serial: None });
+    /// The caller must [`Self::recount`] it, from the default.
+    #[inline]
+    pub(super) fn uncounted(contents: Contents<T>) -> Box<Self> {
+        let entry = Box::new(Self { contents });
         entry.data_type().keys.fetch_add(1, Relaxed);
         OUR_KEYS.fetch_add(1, Relaxed);
-        entry.recount();
-        T::registry().retally(Tally::default(), entry.tally());
-        Box::into_raw(entry)
-    }
-
-    pub(super) fn data_type(&self) -> &'static DataType {
-        let data_type = T::registry().types().iter().find(|it| it.layout == self.contents.layout());
-        data_type.expect("a family has a data type for each of its layouts")
+        entry
     }
 
     #[inline]
-    pub(super) fn tally(&self) -> Tally {
+    pub(super) fn data_type(&self) -> &'static DataType {
+        T::registry().data_type(self.contents.layout())
+    }
+
+    #[inline]
+    pub(super) fn counted(&self) -> Counted {
+        let held_bytes = size_of::<Self>() as u64 + held_bytes(&self.contents);
         match &self.contents {
-            Contents::Complete(value) => value.tally(),
-            _ => Tally::default(),
+            Contents::Complete(value) => Counted { held_bytes, tally: value.tally() },
+            _ => Counted { held_bytes, ..Counted::default() },
         }
     }
 
     /// Brings the totals up to date after a write.
-    pub(super) fn recount(&mut self) {
-        let is_past = matches!(&self.contents, Contents::Complete(it) if it.is_past_reserve());
-        self.count(self.contents.bytes(), is_past);
+    #[inline]
+    pub(super) fn recount(&self, old: Counted) {
+        self.count(old, self.counted());
     }
 
-    fn count(&mut self, bytes: u64, is_past_reserve: bool) {
-        let old = self.counted.get();
-        let new = bytes << 1 | u64::from(is_past_reserve);
-        if new != old {
-            self.data_type().bytes.fetch_add(bytes.wrapping_sub(old >> 1), Relaxed);
-            OUR_BYTES.fetch_add(charged(bytes).wrapping_sub(charged(old >> 1)), Relaxed);
-            PAST_RESERVE.fetch_add((new & 1).wrapping_sub(old & 1), Relaxed);
-            self.counted = U48::new(new);
+    #[inline]
+    fn count(&self, old: Counted, new: Counted) {
+        if new.held_bytes != old.held_bytes {
+            self.data_type().bytes.fetch_add(new.held_bytes.wrapping_sub(old.held_bytes), Relaxed);
+            OUR_BYTES
+                .fetch_add(charged(new.held_bytes).wrapping_sub(charged(old.held_bytes)), Relaxed);
+        }
+        T::registry().retally(old.tally, new.tally);
+    }
+
+    /// Ends any dump of the present contents.
+    pub(super) fn note_loss(&self) {
+        if T::IS_FILTER {
+            dumps::note_loss(std::ptr::from_ref(self).addr());
         }
     }
 }
 
 impl<T: Value> Drop for Entry<T> {
     fn drop(&mut self) {
-        self.count(0, false);
-        T::registry().retally(self.tally(), Tally::default());
+        self.note_loss();
+        self.count(self.counted(), Counted::default());
         self.data_type().keys.fetch_sub(1, Relaxed);
         OUR_KEYS.fetch_sub(1, Relaxed);
     }

@@ -1,5 +1,6 @@
 //! What a command sends on to replicas and the AOF.
 
+use std::cell::OnceCell;
 use std::ffi::CStr;
 
 use redis_module::raw::RedisModuleString;
@@ -7,11 +8,12 @@ use redis_module::raw::RedisModuleString;
 use super::config::settings;
 use super::context::Ctx;
 use super::key::Key;
-use super::layout;
-use super::origin::{self, Origin};
+use super::origin;
+use super::recent_words::RecentWords;
 use super::registry::Value;
 use super::rewrite::rewrite;
 use super::string::{Arg, Strings};
+use super::{layout, listeners};
 use crate::protocol::{Context, LayoutName};
 use crate::storage::Layout;
 
@@ -25,10 +27,12 @@ pub(crate) const NO_WORDS: [&str; 0] = [];
 pub(crate) struct Replication<'a> {
     pub(super) ctx: Ctx<'a>,
     pub(super) key: &'a Arg,
+    pub(super) flags: &'a OnceCell<u32>,
 }
 
 impl Replication<'_> {
     /// What decides the meaning of a creation.
+    #[inline]
     pub(crate) fn context(self) -> Context {
         let replayed = self.is_replay();
         let in_verbatim_script = self.is_in_verbatim_script();
@@ -37,7 +41,11 @@ impl Replication<'_> {
 
     /// This call comes from the primary, the AOF or a slot migration.
     pub(crate) fn is_replay(self) -> bool {
-        Origin::Command(self.ctx).must_obey()
+        origin::must_obey_command(self.ctx, self.flags())
+    }
+
+    fn flags(self) -> u32 {
+        *self.flags.get_or_init(|| self.ctx.flags())
     }
 
     /// The server will replicate the running script whole, and ignore the commands that we
@@ -87,6 +95,24 @@ impl Replication<'_> {
         self.replicate(command, Strings::new(words).as_args(), &[]);
     }
 
+    /// False only if no replica and no AOF can get this command. A creation then need not be spelt
+    /// out, but something must still be sent, for the server to count a change.
+    pub(crate) fn may_be_heard(self) -> bool {
+        listeners::may_exist(self.flags())
+    }
+
+    /// Sends `command key words...`, with the words that `spell` gives for these parameters, if it
+    /// gives any.
+    pub(crate) fn send_creation<Parameters: PartialEq + Copy>(
+        self,
+        command: &CStr,
+        recent: &RecentWords<Parameters>,
+        parameters: &Parameters,
+        spell: impl FnOnce() -> Option<Vec<String>>,
+    ) -> Option<()> {
+        recent.visit(parameters, spell, |words| self.replicate(command, words, &[]))
+    }
+
     /// Sends `command key words... items...` without copying the items. A very long list is split
     /// over several commands.
     pub(crate) fn send_with_items<'i>(
@@ -103,12 +129,15 @@ impl Replication<'_> {
     }
 
     fn replicate(self, command: &CStr, words: &[Arg], items: &[*mut RedisModuleString]) {
-        // SAFETY: `s` takes a string, and each `v` an array of strings and a `size_t`.
+        // The server resizes its list of arguments for each `v`.
+        let types = if items.is_empty() { c"sv" } else { c"svv" };
+        // SAFETY: `s` takes a string, and each `v` an array of strings and a `size_t`. Arguments
+        // beyond those are not read.
         unsafe {
             api!(RedisModule_Replicate)(
                 self.ctx.raw(),
                 command.as_ptr(),
-                c"svv".as_ptr(),
+                types.as_ptr(),
                 self.key.raw(),
                 words.as_ptr(),
                 words.len(),

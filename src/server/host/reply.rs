@@ -16,6 +16,8 @@ pub(super) struct Progress {
     /// Set once the call can no longer be taken back.
     pub(super) committed: Cell<bool>,
     pub(super) first_refusal: OnceCell<ErrorReply>,
+    /// The context's flags, which are slow to read.
+    pub(super) flags: OnceCell<u32>,
 }
 
 #[derive(Clone, Copy)]

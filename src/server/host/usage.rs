@@ -13,7 +13,7 @@ use super::registry::{Entry, Value, contents};
 use super::string::Arg;
 use crate::base::array::zeroed;
 use crate::base::budget::Budget;
-use crate::base::heap::{HeapBlocks, Meter};
+use crate::base::heap::{HeapBlocks, Meter, held_bytes};
 
 /// The server frees a value in the background when its effort is above 64, which here means from 1
 /// MiB.
@@ -24,7 +24,7 @@ const WRAPPER_BYTES: usize = 2 * size_of::<usize>();
 
 /// May run on a background thread.
 pub(super) unsafe extern "C" fn free<T: Value>(entry: *mut c_void) {
-    // SAFETY: the server gives up a value that `Entry::into_raw` made.
+    // SAFETY: the server gives up a value that was a boxed `Entry`.
     drop(unsafe { Box::from_raw(entry.cast::<Entry<T>>()) });
 }
 
@@ -33,7 +33,7 @@ pub(super) unsafe extern "C" fn free_effort<T: Value>(
     entry: *const c_void,
 ) -> usize {
     // SAFETY: the server passes a value of this type.
-    (unsafe { contents::<T>(entry) }.bytes() / BYTES_PER_EFFORT) as usize + 1
+    (held_bytes(unsafe { contents::<T>(entry) }) / BYTES_PER_EFFORT) as usize + 1
 }
 
 pub(super) unsafe extern "C" fn copy<T: Value>(
@@ -47,7 +47,9 @@ pub(super) unsafe extern "C" fn copy<T: Value>(
     let limits = Limits::new(Origin::Callback(unsafe { Arg::of_nullable(&to) }));
     let budget = ValueBudget::new::<T>(&limits, contents.final_layout());
     // `clone` aborts if it gets no memory, so first check that the allocator has this much.
-    let room = budget.allow(0, contents.bytes()).and_then(|()| zeroed::<u8>(contents.bytes()));
+    let held = held_bytes(contents);
+    let is_allowed = budget.allow_size(contents.bytes()).and_then(|()| budget.allow_memory(held));
+    let room = is_allowed.and_then(|()| zeroed::<u8>(held));
     match std::hint::black_box(room)
         .map(drop)
         .and_then(|()| Admitted::new(contents.clone(), &limits))

@@ -27,7 +27,7 @@ pub fn charged(bytes: u64) -> u64 {
 
 /// Copies into zeroed memory, leaving alone the pages that would stay zero.
 pub(crate) fn copy_sparse(target: &mut [u8], source: &[u8]) {
-    for (to, from) in target.chunks_mut(PAGE.len()).zip(source.chunks(PAGE.len())) {
+    for (to, from) in target.chunks_mut(ZEROS.len()).zip(source.chunks(ZEROS.len())) {
         if !is_zero(from) {
             to.copy_from_slice(from);
         }
@@ -36,14 +36,26 @@ pub(crate) fn copy_sparse(target: &mut [u8], source: &[u8]) {
 
 /// Zeroes an array, leaving alone the pages that were never written.
 pub(crate) fn clear(bytes: &mut [u8]) {
-    bytes.chunks_mut(PAGE.len()).filter(|page| !is_zero(page)).for_each(|page| page.fill(0));
+    bytes.chunks_mut(ZEROS.len()).filter(|page| !is_zero(page)).for_each(|page| page.fill(0));
 }
 
 pub(crate) fn is_zero(bytes: &[u8]) -> bool {
-    bytes.chunks(PAGE.len()).all(|page| page == &PAGE[..page.len()])
+    bytes.chunks(ZEROS.len()).all(|page| page == &ZEROS[..page.len()])
 }
 
-static PAGE: [u8; 4096] = [0; 4096];
+/// The offset of the first byte that is not zero.
+#[inline]
+pub(super) fn first_nonzero(bytes: &[u8]) -> Option<usize> {
+    let (runs, _) = bytes.as_chunks::<16>();
+    let Some(run) = runs.iter().position(|&run| u128::from_le_bytes(run) != 0) else {
+        let start = 16 * runs.len();
+        return Some(start + bytes[start..].iter().position(|&byte| byte != 0)?);
+    };
+    Some(16 * run + u128::from_le_bytes(runs[run]).trailing_zeros() as usize / 8)
+}
+
+/// As long as a page of memory.
+pub(super) static ZEROS: [u8; 4096] = [0; 4096];
 
 /// Appends without leaving spare capacity, which would be a large share of a small filter's memory.
 pub(crate) fn push_exact<T>(list: &mut Vec<T>, element: T) {

@@ -1,6 +1,7 @@
 //! The memory limit that is checked before a value grows.
 
 use super::error::Result;
+use super::sparse::may_defer;
 
 /// Decides whether a value may take more memory.
 pub trait Budget {
@@ -10,6 +11,16 @@ pub trait Budget {
     /// As `allow`, for an array that RedisBloom's format saves as one string.
     fn allow_string(&self, held: u64, more: u64) -> Result<()> {
         self.allow(held, more)
+    }
+
+    /// May one value have this size, whatever memory it takes so far?
+    fn allow_size(&self, bytes: u64) -> Result<()> {
+        self.allow(bytes, 0)
+    }
+
+    /// May a value take this much more memory, within a size that was allowed earlier?
+    fn allow_memory(&self, bytes: u64) -> Result<()> {
+        if bytes == 0 { Ok(()) } else { self.allow(0, bytes) }
     }
 
     /// Is there room to keep a result that could be worked out again?
@@ -29,5 +40,54 @@ pub struct Unlimited;
 impl Budget for Unlimited {
     fn allow(&self, _held: u64, _more: u64) -> Result<()> {
         Ok(())
+    }
+}
+
+/// The budget for something new that includes an array which starts sparse. The array counts
+/// towards the value's size at once, and takes its memory later.
+pub(crate) struct Deferring<'a> {
+    budget: &'a dyn Budget,
+    deferred_bytes: u64,
+}
+
+impl<'a> Deferring<'a> {
+    /// A server refuses every write once it is full, and that is check enough for so little.
+    const UNCHECKED_BYTES: u64 = 4 << 10;
+
+    /// Defers nothing if the array is too short or too long to be sparse.
+    #[inline]
+    pub(crate) fn array(len: u64, unit: usize, budget: &'a dyn Budget) -> Self {
+        Self { budget, deferred_bytes: if may_defer(len, unit) { len } else { 0 } }
+    }
+
+    /// For several such arrays.
+    pub(crate) fn times(self, arrays: usize) -> Self {
+        Self { deferred_bytes: self.deferred_bytes * arrays as u64, ..self }
+    }
+}
+
+impl Budget for Deferring<'_> {
+    #[inline]
+    fn allow(&self, held: u64, more: u64) -> Result<()> {
+        if self.deferred_bytes == 0 {
+            return self.budget.allow(held, more);
+        }
+        self.budget.allow_size(held.saturating_add(more))?;
+        match more - self.deferred_bytes {
+            ..Self::UNCHECKED_BYTES => Ok(()),
+            at_once => self.budget.allow_memory(at_once),
+        }
+    }
+
+    #[inline]
+    fn allow_string(&self, held: u64, more: u64) -> Result<()> {
+        match self.deferred_bytes {
+            0 => self.budget.allow_string(held, more),
+            _ => self.allow(held, more),
+        }
+    }
+
+    fn limits_apply(&self) -> bool {
+        self.budget.limits_apply()
     }
 }

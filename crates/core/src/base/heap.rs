@@ -1,16 +1,22 @@
-//! Walks over a value's heap blocks, for a server's `MEMORY USAGE` and defragmentation.
+//! Walks over a value's heap blocks, for a server's `MEMORY USAGE`, `INFO` and defragmentation.
+//! Records that values share are left out.
 
 use std::mem::needs_drop;
 use std::sync::OnceLock;
 
-/// Implements [`HeapBlocks`] for a struct, from the fields that own memory.
+/// Implements [`HeapBlocks`] for a struct, from the fields that own memory. A struct with many
+/// blocks also gives their total, `about`, for a meter that must be quick.
 macro_rules! heap_blocks {
-    ($type:ty { $($field:ident),* }) => {
-        $crate::base::heap::heap_blocks!(impl[] $type { $($field),* });
+    ($type:ty { $($field:ident),* } $(, about: $total:expr)?) => {
+        $crate::base::heap::heap_blocks!(impl[] $type { $($field),* } $(, about: $total)?);
     };
-    (impl[$($generics:tt)*] $type:ty { $($field:ident),* }) => {
+    (impl[$($generics:tt)*] $type:ty { $($field:ident),* } $(, about: $total:expr)?) => {
         impl<$($generics)*> $crate::base::heap::HeapBlocks for $type {
+            #[inline(always)]
             fn measure(&self, _meter: &mut impl $crate::base::heap::Meter) {
+                $(if _meter.is_quick() {
+                    return _meter.add_bytes($total(self));
+                })?
                 $($crate::base::heap::HeapBlocks::measure(&self.$field, _meter);)*
             }
 
@@ -31,14 +37,49 @@ pub trait Meter {
     fn add_vec<T>(&mut self, block: &Vec<T>);
     /// Counts blocks whose owner keeps their total.
     fn add_bytes(&mut self, bytes: u64);
+
+    /// A quick meter takes totals in place of long lists, and leaves out caches.
+    fn is_quick(&self) -> bool {
+        false
+    }
+}
+
+/// The memory that a value has allocated, before the allocator's rounding. Only a write changes it,
+/// and it is quick enough to be taken at every write.
+#[inline(always)]
+pub fn held_bytes(value: &impl HeapBlocks) -> u64 {
+    let mut sum = Sum(0);
+    value.measure(&mut sum);
+    sum.0
+}
+
+struct Sum(u64);
+
+impl Meter for Sum {
+    #[inline(always)]
+    fn add_box<T: ?Sized>(&mut self, block: &Box<T>) {
+        self.0 += size_of_val::<T>(block) as u64;
+    }
+
+    #[inline(always)]
+    fn add_vec<T>(&mut self, block: &Vec<T>) {
+        self.0 += (block.capacity() * size_of::<T>()) as u64;
+    }
+
+    #[inline(always)]
+    fn add_bytes(&mut self, bytes: u64) {
+        self.0 += bytes;
+    }
+
+    #[inline(always)]
+    fn is_quick(&self) -> bool {
+        true
+    }
 }
 
 pub trait Defragmenter {
     fn relocate<T>(&mut self, list: &mut Vec<T>);
-    /// The index at which the last turn paused in a long list, or 0.
-    fn resumes_at(&self) -> usize;
-    /// Is the turn over? If so, the next will resume at `index`.
-    fn pauses_at(&mut self, index: usize) -> bool;
+    fn relocate_box<T>(&mut self, block: &mut Box<T>);
 }
 
 pub trait HeapBlocks {
@@ -51,6 +92,7 @@ heap_blocks!(u32 {});
 heap_blocks!(u64 {});
 heap_blocks!((u64, u64) {});
 
+#[inline]
 fn measure_elements<T: HeapBlocks>(elements: &[T], meter: &mut impl Meter) {
     if needs_drop::<T>() {
         elements.iter().for_each(|element| element.measure(meter));
@@ -58,6 +100,7 @@ fn measure_elements<T: HeapBlocks>(elements: &[T], meter: &mut impl Meter) {
 }
 
 impl<T: HeapBlocks> HeapBlocks for Vec<T> {
+    #[inline]
     fn measure(&self, meter: &mut impl Meter) {
         meter.add_vec(self);
         measure_elements(self, meter);
@@ -72,6 +115,7 @@ impl<T: HeapBlocks> HeapBlocks for Vec<T> {
 }
 
 impl<T: HeapBlocks> HeapBlocks for Box<[T]> {
+    #[inline]
     fn measure(&self, meter: &mut impl Meter) {
         meter.add_box(self);
         measure_elements(self, meter);
@@ -85,17 +129,20 @@ impl<T: HeapBlocks> HeapBlocks for Box<[T]> {
 }
 
 impl<T: HeapBlocks> HeapBlocks for Box<T> {
+    #[inline]
     fn measure(&self, meter: &mut impl Meter) {
         meter.add_box(self);
         T::measure(self, meter);
     }
 
     fn defragment(&mut self, mover: &mut impl Defragmenter) {
+        mover.relocate_box(self);
         T::defragment(self, mover);
     }
 }
 
 impl<T: HeapBlocks> HeapBlocks for Option<T> {
+    #[inline]
     fn measure(&self, meter: &mut impl Meter) {
         self.iter().for_each(|value| value.measure(meter));
     }
@@ -106,6 +153,7 @@ impl<T: HeapBlocks> HeapBlocks for Option<T> {
 }
 
 impl<T: HeapBlocks> HeapBlocks for [T; 2] {
+    #[inline]
     fn measure(&self, meter: &mut impl Meter) {
         self.iter().for_each(|element| element.measure(meter));
     }
@@ -115,9 +163,13 @@ impl<T: HeapBlocks> HeapBlocks for [T; 2] {
     }
 }
 
+/// A cache, which a read may fill.
 impl<T: HeapBlocks> HeapBlocks for OnceLock<T> {
+    #[inline]
     fn measure(&self, meter: &mut impl Meter) {
-        self.get().into_iter().for_each(|value| value.measure(meter));
+        if let Some(value) = self.get().filter(|_| !meter.is_quick()) {
+            value.measure(meter);
+        }
     }
 
     fn defragment(&mut self, mover: &mut impl Defragmenter) {

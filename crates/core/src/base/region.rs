@@ -1,13 +1,19 @@
-//! The bytes of an array that may be large, and is read and written at random.
+//! The bytes of an array that is read and written at random, in either of two encodings: plain, or
+//! [`Sparse`] while it is mostly zeros.
 //!
 //! The command calls [`use_huge_pages`], so its large arrays are mapped on their own. The module must
 //! allocate from the server, and has the setting `huge-pages`; a library leaves the choice to its program.
 
-use std::ops::{Deref, DerefMut};
+use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::array::{Bytes, zeroed};
+use super::access::{RandomAccess, RandomAccessMut, seldom};
+use super::array::{Bytes, ZEROS, clear, first_nonzero, is_zero, zeroed};
+use super::budget::Budget;
 use super::error::Result;
+use super::heap::{Defragmenter, HeapBlocks, Meter};
+use super::sparse::Sparse;
 
 static USES_HUGE_PAGES: AtomicBool = AtomicBool::new(false);
 
@@ -18,60 +24,356 @@ pub fn use_huge_pages() {
 
 pub enum Region {
     Heap(Bytes),
-    #[cfg(target_os = "linux")]
-    Mapped(Box<memmap2::MmapMut>),
+    /// Boxed, so that a region takes no more memory than a slice does.
+    Other(Box<Other>),
 }
 
-// The map is boxed so that a server's keys, which never have one, pay no memory for the variant.
-const _: () = assert!(size_of::<Region>() == size_of::<Bytes>());
+pub enum Other {
+    Sparse(Sparse),
+    #[cfg(target_os = "linux")]
+    Mapped(memmap2::MmapMut),
+}
+
+enum Encoding<P, S> {
+    Plain(P),
+    Sparse(S),
+}
 
 impl Region {
+    /// A plain array of zeros.
     pub fn zeroed(len: u64) -> Result<Self> {
-        #[cfg(target_os = "linux")]
-        if let Ok(len @ HUGE_PAGE_BYTES..) = len.try_into()
-            && USES_HUGE_PAGES.load(Relaxed)
-            && let Ok(map) = memmap2::MmapMut::map_anon(len)
-        {
-            // A refusal leaves small pages, which work as well.
-            _ = map.advise(memmap2::Advice::HugePage);
-            return Ok(Self::Mapped(Box::new(map)));
+        Self::mapped(len).map_or_else(|| zeroed(len).map(Self::Heap), Ok)
+    }
+
+    /// An array of zeros, which is sparse if its length allows.
+    #[inline]
+    pub(crate) fn empty(len: u64, unit: usize) -> Result<Self> {
+        Sparse::empty(len, unit).map_or_else(|| Self::zeroed(len), |sparse| Ok(sparse.into()))
+    }
+
+    #[cfg(target_os = "linux")]
+    pub(super) fn mapped(len: u64) -> Option<Self> {
+        const HUGE_PAGE_BYTES: usize = 2 << 20;
+        let len = usize::try_from(len).ok().filter(|&len| len >= HUGE_PAGE_BYTES)?;
+        let map = USES_HUGE_PAGES.load(Relaxed).then(|| memmap2::MmapMut::map_anon(len))?.ok()?;
+        // A refusal leaves small pages, which work as well.
+        _ = map.advise(memmap2::Advice::HugePage);
+        Some(Self::Other(Other::Mapped(map).into()))
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub(super) fn mapped(_len: u64) -> Option<Self> {
+        None
+    }
+
+    #[inline(always)]
+    fn encoding(&self) -> Encoding<&[u8], &Sparse> {
+        match self {
+            Self::Heap(bytes) => Encoding::Plain(bytes),
+            Self::Other(other) => match &**other {
+                Other::Sparse(sparse) => Encoding::Sparse(sparse),
+                #[cfg(target_os = "linux")]
+                Other::Mapped(map) => Encoding::Plain(map),
+            },
         }
-        zeroed(len).map(Self::Heap)
+    }
+
+    #[inline(always)]
+    fn encoding_mut(&mut self) -> Encoding<&mut [u8], &mut Sparse> {
+        match self {
+            Self::Heap(bytes) => Encoding::Plain(bytes),
+            Self::Other(other) => match &mut **other {
+                Other::Sparse(sparse) => Encoding::Sparse(sparse),
+                #[cfg(target_os = "linux")]
+                Other::Mapped(map) => Encoding::Plain(map),
+            },
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn as_sparse(&self) -> Option<&Sparse> {
+        match self.encoding() {
+            Encoding::Plain(_) => None,
+            Encoding::Sparse(sparse) => Some(sparse),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn as_plain(&self) -> Option<&[u8]> {
+        match self.encoding() {
+            Encoding::Plain(bytes) => Some(bytes),
+            Encoding::Sparse(_) => None,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn as_plain_mut(&mut self) -> Option<&mut [u8]> {
+        match self.encoding_mut() {
+            Encoding::Plain(bytes) => Some(bytes),
+            Encoding::Sparse(_) => None,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn len(&self) -> usize {
+        match self.encoding() {
+            Encoding::Plain(bytes) => bytes.len(),
+            Encoding::Sparse(sparse) => sparse.len(),
+        }
+    }
+
+    /// The range consists of whole units.
+    pub(crate) fn read(&self, range: Range<usize>) -> Cow<'_, [u8]> {
+        match self.encoding() {
+            Encoding::Plain(bytes) => bytes[range].into(),
+            Encoding::Sparse(sparse) => {
+                let mut bytes = vec![0; range.len()];
+                sparse.read(range.start, &mut bytes);
+                bytes.into()
+            }
+        }
+    }
+
+    /// All of the array, as it is stored.
+    pub(crate) fn to_plain(&self) -> Cow<'_, [u8]> {
+        self.read(0..self.len())
+    }
+
+    pub(crate) fn is_zero(&self) -> bool {
+        match self.encoding() {
+            Encoding::Plain(bytes) => is_zero(bytes),
+            Encoding::Sparse(sparse) => sparse.units().all(|(_, unit)| is_zero(unit)),
+        }
     }
 
     pub(crate) fn into_bytes(self) -> Bytes {
         match self {
             Self::Heap(bytes) => bytes,
-            #[cfg(target_os = "linux")]
-            Self::Mapped(map) => map[..].into(),
+            Self::Other(_) => self.to_plain().into(),
         }
     }
 }
 
-#[cfg(target_os = "linux")]
-const HUGE_PAGE_BYTES: usize = 2 << 20;
+/// Access for filters, whose unit is a byte.
+impl Region {
+    #[inline(never)]
+    fn update_sparse<const N: usize>(&mut self, offset: usize, edit: impl FnOnce(&mut [u8; N])) {
+        let Encoding::Sparse(sparse) = self.encoding_mut() else { unreachable!("it is not plain") };
+        sparse.update(offset, edit);
+        // This bounds the list under writes that cannot be refused, such as a compaction's.
+        if sparse.is_overfull() {
+            self.plain_mut();
+        }
+    }
 
-impl Deref for Region {
-    type Target = [u8];
+    /// Stops at the first bit that is not set, which in a sparse array is nearly always the first.
+    #[cold]
+    #[inline(never)]
+    pub(crate) fn has_bits(&self, mut positions: impl Iterator<Item = usize>) -> bool {
+        positions.all(|at| self.unit(at / 8, 1)[0] >> (at % 8) & 1 == 1)
+    }
+
+    /// Bits count from the lowest of the first byte.
+    #[inline(always)]
+    pub(crate) fn set_bits(&mut self, positions: impl Iterator<Item = usize>) {
+        match self.encoding_mut() {
+            Encoding::Plain(bytes) => positions.for_each(|at| bytes[at / 8] |= 1 << (at % 8)),
+            Encoding::Sparse(sparse) => {
+                seldom();
+                for at in positions {
+                    let start = sparse.open(at / 8);
+                    sparse.list_mut()[start] |= 1 << (at % 8);
+                }
+            }
+        }
+    }
+
+    /// The offset of the first byte from `offset` on that is not zero.
+    #[inline]
+    pub(crate) fn next_nonzero(&self, offset: usize) -> Option<usize> {
+        match self.encoding() {
+            Encoding::Plain(bytes) => Some(offset + first_nonzero(&bytes[offset..])?),
+            Encoding::Sparse(sparse) => {
+                Some(sparse.next_used(offset)).filter(|&it| it < sparse.len())
+            }
+        }
+    }
+
+    /// The bytes from `offset` up to the result are zeros. A plain array is not searched.
+    #[inline(always)]
+    pub(crate) fn skip_zeros(&self, offset: usize) -> usize {
+        self.as_sparse().map_or(offset, |sparse| sparse.next_used(offset))
+    }
+}
+
+impl RandomAccess for Region {
+    #[inline(always)]
+    fn len(&self) -> usize {
+        self.len()
+    }
 
     #[inline(always)]
-    fn deref(&self) -> &[u8] {
-        match self {
-            Self::Heap(bytes) => bytes,
-            #[cfg(target_os = "linux")]
-            Self::Mapped(map) => map,
+    fn view<const N: usize, R>(
+        &self,
+        offset: usize,
+        len: usize,
+        look: impl FnOnce(&[u8]) -> R,
+    ) -> R {
+        match self.encoding() {
+            Encoding::Plain(bytes) => bytes.view::<N, R>(offset, len, look),
+            Encoding::Sparse(sparse) => {
+                let buffer = &mut [0; N][..len];
+                sparse.read(offset, buffer);
+                look(buffer)
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn load<const N: usize>(&self, offset: usize) -> [u8; N] {
+        match self.encoding() {
+            Encoding::Plain(bytes) => bytes.load(offset),
+            Encoding::Sparse(sparse) => load_sparse(sparse, offset),
+        }
+    }
+
+    #[inline(always)]
+    fn prefetchable(&self) -> &[u8] {
+        self.as_plain().unwrap_or_default()
+    }
+}
+
+impl RandomAccessMut for Region {
+    #[inline(always)]
+    fn update<const N: usize>(&mut self, offset: usize, edit: impl FnOnce(&mut [u8; N])) {
+        match self.as_plain_mut() {
+            Some(bytes) => bytes.update(offset, edit),
+            None => {
+                seldom();
+                self.update_sparse(offset, edit);
+            }
         }
     }
 }
 
-impl DerefMut for Region {
+/// Access for sketches, one unit at a time.
+impl Region {
+    /// The unit at this offset. `len` is the length of every unit.
     #[inline(always)]
-    fn deref_mut(&mut self) -> &mut [u8] {
-        match self {
-            Self::Heap(bytes) => bytes,
-            #[cfg(target_os = "linux")]
-            Self::Mapped(map) => map,
+    pub(crate) fn unit(&self, offset: usize, len: usize) -> &[u8] {
+        match self.encoding() {
+            Encoding::Plain(bytes) => &bytes[offset..offset + len],
+            Encoding::Sparse(sparse) => {
+                seldom();
+                &sparse.unit(offset).unwrap_or(&ZEROS)[..len]
+            }
         }
+    }
+
+    /// Makes the unit at this offset writable, and says where in [`Self::opened`] it is. The unit
+    /// stays there while only units with higher offsets are opened.
+    #[inline(always)]
+    pub(crate) fn open(&mut self, offset: usize) -> usize {
+        match self.encoding_mut() {
+            Encoding::Plain(_) => offset,
+            Encoding::Sparse(sparse) => {
+                seldom();
+                sparse.open(offset)
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn opened(&mut self) -> &mut [u8] {
+        match self.encoding_mut() {
+            Encoding::Plain(bytes) => bytes,
+            Encoding::Sparse(sparse) => sparse.list_mut(),
+        }
+    }
+}
+
+/// Changes of encoding.
+impl Region {
+    /// Is the array sparse, and due to become plain?
+    #[inline(always)]
+    pub(super) fn is_full(&self) -> bool {
+        self.as_sparse().is_some_and(Sparse::is_full)
+    }
+
+    /// Comes before a filter's add. Makes the array plain if that is due and the budget allows.
+    #[inline(always)]
+    pub(crate) fn make_room(&mut self, budget: &dyn Budget) -> Result<()> {
+        if self.is_full() { self.expand(budget).map(drop) } else { Ok(()) }
+    }
+
+    /// Comes before a sketch's batch. Asks for the plain array if writing this many units could
+    /// make it due.
+    #[inline]
+    pub(crate) fn admit(&self, units: usize, budget: &dyn Budget) -> Result<()> {
+        let filling = self.as_sparse().filter(|sparse| sparse.may_fill(units));
+        filling.map_or(Ok(()), |sparse| budget.allow_memory(sparse.len() as u64))
+    }
+
+    /// Comes before each add of a batch that was admitted. Makes the array plain if that is due.
+    #[inline(always)]
+    pub(crate) fn settle(&mut self) {
+        if self.is_full() {
+            self.plain_mut();
+        }
+    }
+
+    /// Makes the array plain, if the budget allows.
+    #[cold]
+    pub(crate) fn expand(&mut self, budget: &dyn Budget) -> Result<&mut [u8]> {
+        self.admit(usize::MAX, budget).map(|()| self.plain_mut())
+    }
+
+    /// Makes the array plain. A sparse array is small enough for that not to fail.
+    #[cold]
+    pub(crate) fn plain_mut(&mut self) -> &mut [u8] {
+        if self.as_sparse().is_some() {
+            *self = Self::Heap(self.to_plain().into());
+        }
+        self.opened()
+    }
+
+    /// Makes the array sparse, if that is the smaller encoding.
+    pub(crate) fn shrink(&mut self, unit: usize) {
+        if let Some(sparse) = self.as_plain().and_then(|bytes| Sparse::of([bytes, &[]], unit)) {
+            *self = sparse.into();
+        }
+    }
+
+    pub(crate) fn shrunk(mut self, unit: usize) -> Self {
+        self.shrink(unit);
+        self
+    }
+
+    pub(crate) fn clear(&mut self, unit: usize) {
+        match Sparse::empty(self.len() as u64, unit) {
+            Some(sparse) => *self = sparse.into(),
+            None => clear(self.plain_mut()),
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn load_sparse<const N: usize>(sparse: &Sparse, offset: usize) -> [u8; N] {
+    let mut bytes = [0; N];
+    sparse.read(offset, &mut bytes);
+    bytes
+}
+
+impl From<Sparse> for Region {
+    fn from(sparse: Sparse) -> Self {
+        Self::Other(Other::Sparse(sparse).into())
+    }
+}
+
+impl From<Bytes> for Region {
+    fn from(bytes: Bytes) -> Self {
+        Self::Heap(bytes)
     }
 }
 
@@ -83,22 +385,43 @@ impl Default for Region {
 
 impl Clone for Region {
     fn clone(&self) -> Self {
-        Self::Heap(self[..].into())
+        match self.encoding() {
+            Encoding::Plain(bytes) => Self::Heap(bytes.into()),
+            Encoding::Sparse(sparse) => sparse.clone().into(),
+        }
     }
 }
 
-impl super::heap::HeapBlocks for Region {
-    fn measure(&self, meter: &mut impl super::heap::Meter) {
+impl HeapBlocks for Region {
+    #[inline(always)]
+    fn measure(&self, meter: &mut impl Meter) {
         match self {
             Self::Heap(bytes) => bytes.measure(meter),
+            Self::Other(other) => other.measure(meter),
+        }
+    }
+
+    fn defragment(&mut self, mover: &mut impl Defragmenter) {
+        match self {
+            Self::Heap(bytes) => bytes.defragment(mover),
+            Self::Other(other) => other.defragment(mover),
+        }
+    }
+}
+
+impl HeapBlocks for Other {
+    #[inline(always)]
+    fn measure(&self, meter: &mut impl Meter) {
+        match self {
+            Self::Sparse(sparse) => sparse.measure(meter),
             #[cfg(target_os = "linux")]
             Self::Mapped(map) => meter.add_bytes(map.len() as u64),
         }
     }
 
-    fn defragment(&mut self, mover: &mut impl super::heap::Defragmenter) {
+    fn defragment(&mut self, mover: &mut impl Defragmenter) {
         match self {
-            Self::Heap(bytes) => bytes.defragment(mover),
+            Self::Sparse(sparse) => sparse.defragment(mover),
             #[cfg(target_os = "linux")]
             Self::Mapped(_) => {}
         }

@@ -4,6 +4,7 @@ use super::membership::Membership;
 use super::{Bloom, FORMATS, Variant};
 use crate::base::budget::Budget;
 use crate::base::error::Result;
+use crate::base::region::Region;
 use crate::storage::{Dump, Format, Layout, RecordRun, Sink, Stamp, Stored};
 
 impl Stored for Bloom {
@@ -26,7 +27,7 @@ impl Stored for Bloom {
         Some(on_layout!(&self.0, filter => filter.dump()))
     }
 
-    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut [u8]>> {
+    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut Region>> {
         on_layout!(&mut self.0, filter => filter.peer_arrays_mut())
     }
 

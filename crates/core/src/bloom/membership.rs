@@ -8,6 +8,7 @@ use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
 use crate::base::heap::HeapBlocks;
 use crate::base::pace::Pace;
+use crate::base::region::Region;
 use crate::base::window::SliceClock;
 use crate::storage::{Dump, Format, Layout, RecordRun, Sink, Stamp};
 
@@ -87,7 +88,7 @@ pub(super) trait Membership: Clone + HeapBlocks {
         self.dump().save(sink);
     }
 
-    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut [u8]>> {
+    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut Region>> {
         None
     }
 

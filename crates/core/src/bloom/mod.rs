@@ -10,7 +10,7 @@ layouts!($ Bloom {
     Blocked(Scalable<Blocked>),
     Growing(Growing),
     Static(Static, Box),
-    Window(Window),
+    Window(Window, Box),
     RedisBloom(Scalable<DoubleHashed>),
     Valkey(Scalable<SipHashed>, Box),
 });
@@ -126,6 +126,12 @@ impl Bloom {
     #[inline(always)]
     pub fn summary(&self, now_ms: u64) -> Summary {
         on_layout!(&self.0, filter => filter.summary(now_ms))
+    }
+
+    /// The summary as of the last write, and the reported size. The layout is matched only once.
+    #[inline(always)]
+    pub fn summary_and_bytes(&self) -> (Summary, u64) {
+        on_layout!(&self.0, filter => (filter.summary(0), filter.bytes()))
     }
 
     #[inline]

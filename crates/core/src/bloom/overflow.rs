@@ -7,11 +7,11 @@ use super::membership::LayerInfo;
 use super::scalable::COUNT_MAX;
 use crate::base::budget::{Budget, Unlimited};
 use crate::base::error::{Result, verify};
-use crate::base::heap::{Defragmenter, HeapBlocks, Meter};
+use crate::base::heap::{Defragmenter, HeapBlocks, Meter, heap_blocks};
 use crate::cpu::Portable;
 use crate::hash::ItemHash;
 use crate::parts::exact::ExactLog;
-use crate::parts::quotient::{Arrival, DOUBLINGS_MAX, ITEMS_MAX, Shape, Table};
+use crate::parts::quotient::{Arrival, ITEMS_MAX, PAGES_MAX, Shape, Table};
 use crate::storage::{Array, ArraySource, Dump, Header, RecordRun, Records, Stamp, Tag};
 
 /// The format version of a filter that has crowded items. Until then it has version 2. In this
@@ -19,7 +19,9 @@ use crate::storage::{Array, ArraySource, Dump, Header, RecordRun, Records, Stamp
 pub(super) const CROWDED_VERSION: u8 = 3;
 
 #[derive(Clone, Default)]
-pub(super) struct Overflow(Option<Box<State>>);
+pub(super) struct Overflow {
+    state: Option<Box<State>>,
+}
 
 #[derive(Clone)]
 enum State {
@@ -44,12 +46,12 @@ struct TableBody {
 impl Overflow {
     #[inline]
     pub(super) fn is_started(&self) -> bool {
-        self.0.is_some()
+        self.state.is_some()
     }
 
     #[inline(always)]
     pub(super) fn table(&self) -> Option<&Table> {
-        match self.0.as_deref()? {
+        match self.state.as_deref()? {
             State::Table(table) => Some(table),
             State::Arriving(_) => None,
         }
@@ -57,7 +59,7 @@ impl Overflow {
 
     #[inline(always)]
     pub(super) fn table_mut(&mut self) -> Option<&mut Table> {
-        match self.0.as_deref_mut()? {
+        match self.state.as_deref_mut()? {
             State::Table(table) => Some(table),
             State::Arriving(_) => None,
         }
@@ -81,13 +83,13 @@ impl Overflow {
         let mut table = Table::empty(shape);
         table.add(Portable, hash, || 0, &Unlimited)?;
         budget.allow(other_bytes, table.pages.table_bytes())?;
-        self.0 = Some(State::Table(table).into());
+        self.state = Some(State::Table(table).into());
         Ok(())
     }
 
     #[inline]
     pub(super) fn bytes(&self) -> u64 {
-        match self.0.as_deref() {
+        match self.state.as_deref() {
             None => 0,
             Some(State::Table(table)) => table.pages.table_bytes(),
             Some(State::Arriving(it)) => it.arrived_bytes().max(it.announced_bytes()),
@@ -108,7 +110,7 @@ impl Overflow {
     #[inline]
     fn crowded(&self) -> Option<&ExactLog> {
         let (State::Table(Table { pages, .. }) | State::Arriving(Arrival { pages, .. })) =
-            self.0.as_deref()?;
+            self.state.as_deref()?;
         pages.crowded.as_deref()
     }
 
@@ -138,7 +140,7 @@ impl Overflow {
     }
 
     fn body_and_records(&self) -> (Option<TableBody>, Option<&dyn Records>) {
-        let dump = self.0.as_deref().map(|state| -> (_, &dyn Records) {
+        let dump = self.state.as_deref().map(|state| -> (_, &dyn Records) {
             match state {
                 State::Table(it) => {
                     let pages = it.pages.directory.len() as u64;
@@ -170,21 +172,21 @@ impl Overflow {
         is_allowed: bool,
         arrays: &mut dyn ArraySource,
     ) -> Result<Self> {
-        let Some(TableBody { shape, items, pages }) = table else { return Ok(Self(None)) };
+        let Some(TableBody { shape, items, pages }) = table else { return Ok(Self::default()) };
         let sound = is_allowed
             && shape.is_in_range()
             && items <= 2 * ITEMS_MAX
-            && (1..=1 << DOUBLINGS_MAX).contains(&pages);
+            && (1..=PAGES_MAX).contains(&pages);
         verify(sound, "the table's shape is out of range")?;
         let mut arrival = Arrival::new(shape, items, pages);
         if crowded > 0 {
             arrival.pages.crowded = Some(ExactLog::load(crowded, arrays)?.into());
         }
-        Ok(Self(Some(State::Arriving(arrival).into())))
+        Ok(Self { state: Some(State::Arriving(arrival).into()) })
     }
 
     pub(super) fn awaited_position(&self) -> Option<u64> {
-        match self.0.as_deref()? {
+        match self.state.as_deref()? {
             State::Table(_) => None,
             State::Arriving(arrival) => Some(arrival.position),
         }
@@ -196,10 +198,10 @@ impl Overflow {
         other_bytes: u64,
         budget: &dyn Budget,
     ) -> Result<()> {
-        if let Some(State::Arriving(arrival)) = self.0.as_deref_mut()
+        if let Some(State::Arriving(arrival)) = self.state.as_deref_mut()
             && let Some(table) = arrival.add(run, other_bytes, budget)?
         {
-            self.0 = Some(State::Table(table).into());
+            self.state = Some(State::Table(table).into());
         }
         Ok(())
     }
@@ -247,25 +249,18 @@ fn steps(first: u64, expansion: u32, items: u64) -> (u64, u64) {
     (u64::BITS.into(), capacity)
 }
 
-impl HeapBlocks for Overflow {
-    /// Uses the table's running total, since visiting its pages would take milliseconds.
+heap_blocks!(Overflow { state });
+
+impl HeapBlocks for State {
+    #[inline]
     fn measure(&self, meter: &mut impl Meter) {
-        match self.0.as_deref() {
-            None => {}
-            Some(State::Table(table)) => meter.add_bytes(table.pages.table_bytes()),
-            Some(State::Arriving(arrival)) => meter.add_bytes(arrival.arrived_bytes()),
-        }
+        let (Self::Table(Table { pages, .. }) | Self::Arriving(Arrival { pages, .. })) = self;
+        pages.measure(meter);
     }
 
     fn defragment(&mut self, mover: &mut impl Defragmenter) {
-        if let Some(State::Table(Table { pages, .. }) | State::Arriving(Arrival { pages, .. })) =
-            self.0.as_deref_mut()
-        {
-            if mover.resumes_at() == 0 {
-                pages.crowded.defragment(mover);
-            }
-            pages.directory.defragment(mover);
-        }
+        let (Self::Table(Table { pages, .. }) | Self::Arriving(Arrival { pages, .. })) = self;
+        pages.defragment(mover);
     }
 }
 

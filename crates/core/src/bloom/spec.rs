@@ -69,7 +69,7 @@ impl BloomLayout {
 }
 
 /// Everything that decides a new filter's bytes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Spec {
     pub layout: BloomLayout,
     pub rate: f64,

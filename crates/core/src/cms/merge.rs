@@ -38,14 +38,14 @@ impl CountMin {
             sources.iter().map(|(source, _)| source.clock()).chain(model.clock().map(Some));
         let clock = SliceClock::of_merge(clocks, now)?;
         let Some(clock) = clock.filter(|_| model.clock().is_some()) else {
-            return flat_sum(Plain::new(sizes, budget)?, sources, now).map(Self::Plain);
+            return flat_sum(Plain::new(sizes, budget)?, sources, now, budget).map(Self::Plain);
         };
         let sources: Vec<_> = sources
             .iter()
             .filter_map(|(source, weight)| Some((source.as_windowed()?, *weight)))
             .map(|(source, weight)| (source, clock.tick_for(source.clock, now), weight))
             .collect();
-        sliced_sum(Windowed::new(sizes, clock, budget)?, &sources).map(Self::windowed)
+        sliced_sum(Windowed::new(sizes, clock, budget)?, &sources, budget).map(Self::windowed)
     }
 }
 
@@ -63,8 +63,14 @@ fn within(sum: i64, max: u64) -> Result<u64> {
     u64::try_from(sum).ok().filter(|&sum| sum <= max).ok_or(Error::Overflow)
 }
 
-fn flat_sum(mut merged: Plain, sources: &[(&CountMin, i64)], now: Now) -> Result<Plain> {
-    let cells = merged.grid.cells();
+fn flat_sum(
+    mut merged: Plain,
+    sources: &[(&CountMin, i64)],
+    now: Now,
+    budget: &dyn Budget,
+) -> Result<Plain> {
+    merged.counters.expand(budget)?;
+    let cells = merged.cells();
     let mut total = 0;
     for &(source, weight) in sources {
         add(&mut total, on_form!(source, form => form.total(source.time_ms(now))), weight)?;
@@ -73,14 +79,13 @@ fn flat_sum(mut merged: Plain, sources: &[(&CountMin, i64)], now: Now) -> Result
     for stride in (0..cells).step_by(STRIDE).map(|first| first..cells.min(first + STRIDE)) {
         let mut sums = [0; STRIDE];
         for &(source, weight) in sources {
-            let mut terms = sums.iter_mut().zip(stride.clone());
+            let mut sums = sums.iter_mut();
+            let mut add_next = |count| sums.next().map_or(Ok(()), |sum| add(sum, count, weight));
             match source {
-                CountMin::Plain(form) => {
-                    terms.try_for_each(|(sum, at)| add(sum, form.counter(at), weight))?
-                }
+                CountMin::Plain(form) => form.try_each_count(stride.clone(), add_next)?,
                 CountMin::Windowed(form) => {
                     let tick = form.clock.present(now).tick;
-                    terms.try_for_each(|(sum, at)| add(sum, form.counter(at, tick), weight))?
+                    stride.clone().try_for_each(|at| add_next(form.counter(at, tick)))?
                 }
             }
         }
@@ -88,11 +93,17 @@ fn flat_sum(mut merged: Plain, sources: &[(&CountMin, i64)], now: Now) -> Result
             merged.set_counter(at, within(sum, merged.cell.max())?);
         }
     }
+    merged.counters.shrink(merged.cell.bytes());
     Ok(merged)
 }
 
 /// Each source comes with the tick at which to read it, and its weight.
-fn sliced_sum(mut merged: Windowed, sources: &[(&Windowed, u64, i64)]) -> Result<Windowed> {
+fn sliced_sum(
+    mut merged: Windowed,
+    sources: &[(&Windowed, u64, i64)],
+    budget: &dyn Budget,
+) -> Result<Windowed> {
+    merged.counters.expand(budget)?;
     let window = merged.clock.window;
     for age in 0..window.ring_len() {
         let mut total = 0;
@@ -114,5 +125,6 @@ fn sliced_sum(mut merged: Windowed, sources: &[(&Windowed, u64, i64)]) -> Result
             room -= part;
         }
     }
+    merged.counters.shrink();
     Ok(merged)
 }

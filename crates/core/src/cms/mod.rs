@@ -29,14 +29,25 @@ impl CountMin {
         }
     }
 
+    #[inline]
     pub fn sizes(&self) -> Sizes {
         on_form!(self, form => form.sizes())
+    }
+
+    /// Asks the budget for the most memory that adding to this many items could take.
+    #[inline]
+    pub fn admit(&self, items: usize, budget: &dyn Budget) -> Result<()> {
+        let cells = items.saturating_mul(self.sizes().depth as usize);
+        match self {
+            Self::Plain(form) => form.counters.admit(cells, budget),
+            Self::Windowed(form) => form.counters.bytes().admit(cells, budget),
+        }
     }
 
     /// Adds to one item after another, and tells `each` the estimate after it.
     pub fn add_each<'a>(
         &mut self,
-        items: impl Iterator<Item = (&'a [u8], i64)>,
+        items: impl Iterator<Item = (&'a [u8], i64)> + Clone,
         each: impl FnMut(Result<u64, OutOfRange>),
     ) {
         on_form!(self, form => form.add_each(items, each));
@@ -56,6 +67,6 @@ impl CountMin {
 
     /// Does the sketch have no window and no counts? Its sizes alone then describe it.
     pub fn is_blank(&self) -> bool {
-        self.as_plain().is_some_and(|it| it.total == 0 && crate::base::array::is_zero(&it.counters))
+        self.as_plain().is_some_and(|it| it.total == 0 && it.counters.is_zero())
     }
 }

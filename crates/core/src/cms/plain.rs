@@ -4,23 +4,28 @@
 //! counters: depth rows of width counters, each of 1, 2, 4 or 8 bytes
 //! ```
 
+use std::ops::Range;
+
 use super::sizes::{CellSize, OutOfRange, Sizes, TOTAL_MAX};
-use crate::base::array::{Bytes, zeroed};
-use crate::base::budget::Budget;
+use crate::base::access::RandomAccess;
+use crate::base::budget::{Budget, Deferring};
 use crate::base::error::Result;
 use crate::base::heap::heap_blocks;
+use crate::base::region::Region;
 use crate::cpu::batch::answer_in_passes;
 use crate::cpu::{Kernel, prefetch};
 use crate::parts::grid::{Columns, Grid};
 
 pub(super) const OVERHEAD_BYTES: u64 = 56;
 
+/// The width follows from the other fields. Without it, a sketch takes no more memory here than in
+/// RedisBloom.
 #[derive(Clone)]
 pub struct Plain {
-    pub(super) grid: Grid,
-    pub(super) cell: CellSize,
-    pub(super) counters: Bytes,
+    pub(super) counters: Region,
     pub(super) total: u64,
+    depth: u32,
+    pub(super) cell: CellSize,
 }
 
 heap_blocks!(Plain { counters });
@@ -31,83 +36,145 @@ pub(super) fn admit(sizes: Sizes, budget: &dyn Budget) -> Result<u64> {
     sizes.check(budget).map(|()| sizes.bytes())
 }
 
+#[inline(always)]
+fn count_in(cell: &[u8]) -> u64 {
+    match *cell {
+        [count] => count.into(),
+        [low, high] => u16::from_le_bytes([low, high]).into(),
+        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+        _ => u64::from_le_bytes(cell.try_into().expect("a cell has 1, 2, 4 or 8 bytes")),
+    }
+}
+
+#[inline(always)]
+fn raise(counter: &mut [u8; 4], rise: u64) -> u32 {
+    let raised = u32::from_le_bytes(*counter).saturating_add(rise.try_into().unwrap_or(u32::MAX));
+    *counter = raised.to_le_bytes();
+    raised
+}
+
 impl Plain {
     pub(super) fn new(sizes: Sizes, budget: &dyn Budget) -> Result<Self> {
-        Ok(Self::with_counters(sizes, zeroed(admit(sizes, budget)?)?, 0))
+        let unit = sizes.cell.bytes();
+        let bytes = admit(sizes, &Deferring::array(sizes.bytes(), unit, budget))?;
+        Ok(Self::with_counters(sizes, Region::empty(bytes, unit)?, 0))
     }
 
-    pub(super) fn with_counters(
-        Sizes { width, depth, cell }: Sizes,
-        counters: Bytes,
-        total: u64,
-    ) -> Self {
-        Self { grid: Grid::new(width, depth), cell, counters, total }
+    pub(super) fn with_counters(sizes: Sizes, counters: Region, total: u64) -> Self {
+        Self { counters, total, depth: sizes.depth as u32, cell: sizes.cell }
     }
 
+    #[inline]
+    pub(super) fn cells(&self) -> usize {
+        self.counters.len() >> self.cell.bytes().ilog2()
+    }
+
+    #[inline]
     pub(super) fn sizes(&self) -> Sizes {
-        Sizes::of(&self.grid, self.cell)
+        let depth = self.depth.max(1).into();
+        Sizes { width: self.cells() as u64 / depth, depth, cell: self.cell }
+    }
+
+    #[inline]
+    fn grid(&self) -> Grid {
+        let Sizes { width, depth, .. } = self.sizes();
+        Grid::new(width, depth)
+    }
+
+    /// Visits the counts of these cells in order, until `visit` fails.
+    #[inline(always)]
+    pub(super) fn try_each_count(
+        &self,
+        cells: Range<usize>,
+        visit: impl FnMut(u64) -> Result<()>,
+    ) -> Result<()> {
+        let size = self.cell.bytes();
+        let bytes = self.counters.read(size * cells.start..size * cells.end);
+        bytes.chunks_exact(size).map(count_in).try_for_each(visit)
     }
 
     #[inline(always)]
-    pub(super) fn counter(&self, at: usize) -> u64 {
-        match self.cell.bytes() {
-            1 => self.counters[at].into(),
-            2 => u16::from_le_bytes(self.counters.as_chunks().0[at]).into(),
-            4 => u32::from_le_bytes(self.counters.as_chunks().0[at]).into(),
-            _ => u64::from_le_bytes(self.counters.as_chunks().0[at]),
-        }
+    fn counter(&self, at: usize) -> u64 {
+        count_in(self.counters.unit(at * self.cell.bytes(), self.cell.bytes()))
     }
 
     /// The count must fit in a cell.
     #[inline(always)]
     pub(super) fn set_counter(&mut self, at: usize, count: u64) {
-        match self.cell.bytes() {
-            1 => self.counters[at] = count as u8,
-            2 => self.counters.as_chunks_mut().0[at] = (count as u16).to_le_bytes(),
-            4 => self.counters.as_chunks_mut().0[at] = (count as u32).to_le_bytes(),
-            _ => self.counters.as_chunks_mut().0[at] = count.to_le_bytes(),
+        let start = self.counters.open(at * self.cell.bytes());
+        let cell = &mut self.counters.opened()[start..];
+        match self.cell {
+            CellSize::One => cell[0] = count as u8,
+            CellSize::Two => cell[..2].copy_from_slice(&(count as u16).to_le_bytes()),
+            CellSize::Four => cell[..4].copy_from_slice(&(count as u32).to_le_bytes()),
+            CellSize::Eight => cell[..8].copy_from_slice(&count.to_le_bytes()),
         }
-    }
-
-    #[inline(always)]
-    fn locate(&self, kernel: impl Kernel, item: &[u8]) -> Columns {
-        let (columns, _) = self.grid.hash(kernel, item, 0);
-        let size = self.cell.bytes();
-        self.grid.prefetch(
-            columns,
-            self.counters.len(),
-            #[inline(always)]
-            |at| prefetch(&self.counters, at * size),
-        );
-        columns
     }
 
     pub(super) fn add_each<'a>(
         &mut self,
-        items: impl Iterator<Item = (&'a [u8], i64)>,
+        items: impl Iterator<Item = (&'a [u8], i64)> + Clone,
         mut each: impl FnMut(Result<u64, OutOfRange>),
     ) {
+        let grid = self.grid();
+        let cell = self.cell;
+        // The usual batch has a loop of its own, in which the cell size and the encoding are fixed.
+        let is_usual = cell == CellSize::DEFAULT && items.clone().all(|(_, by)| by >= 0);
+        let Some(bytes) = self.counters.as_plain_mut().filter(|_| is_usual) else {
+            return answer_in_passes!(
+                items,
+                |kernel, (item, by)| (item, self.locate(kernel, &grid, item), by),
+                |(item, columns, by)| self.add(kernel, &grid, item, columns, by),
+                each
+            );
+        };
+        let counters = bytes.as_chunks_mut::<4>().0;
+        let mut total = self.total;
         answer_in_passes!(
             items,
-            |kernel, (item, increment)| (item, self.locate(kernel, item), increment),
-            |(item, columns, increment)| self.add(kernel, item, columns, increment),
-            each
-        )
+            |kernel, (item, rise)| (item, grid.locate(kernel, item, counters), rise as u64),
+            |(item, columns, rise)| {
+                let mut least = u32::MAX;
+                grid.each_cell(kernel, item, columns, |at| {
+                    least = least.min(raise(&mut counters[at], rise))
+                });
+                total = (total + rise).min(TOTAL_MAX);
+                least
+            },
+            |least: u32| each(CellSize::DEFAULT.outcome(least.into()))
+        );
+        self.total = total;
+    }
+
+    #[inline(always)]
+    fn locate(&self, kernel: impl Kernel, grid: &Grid, item: &[u8]) -> Columns {
+        let (columns, _) = grid.hash(kernel, item, 0);
+        let counters = self.counters.prefetchable();
+        let size = self.cell.bytes();
+        grid.prefetch(
+            columns,
+            counters.len(),
+            #[inline(always)]
+            |at| prefetch(counters, at * size),
+        );
+        columns
     }
 
     #[inline(always)]
     fn add(
         &mut self,
         kernel: impl Kernel,
+        grid: &Grid,
         item: &[u8],
         columns: Columns,
         increment: i64,
     ) -> Result<u64, OutOfRange> {
+        self.counters.settle();
         let estimate = match u64::try_from(increment) {
             Ok(rise) if self.cell == CellSize::DEFAULT => {
-                self.add_saturating(kernel, item, columns, rise)
+                self.add_saturating(kernel, grid, item, columns, rise)
             }
-            _ => self.add_checked(kernel, item, columns, increment)?,
+            _ => self.add_checked(kernel, grid, item, columns, increment)?,
         };
         self.cell.outcome(estimate)
     }
@@ -116,17 +183,16 @@ impl Plain {
     fn add_saturating(
         &mut self,
         kernel: impl Kernel,
+        grid: &Grid,
         item: &[u8],
         columns: Columns,
         rise: u64,
     ) -> u64 {
-        let step = rise.try_into().unwrap_or(u32::MAX);
         let mut least = u32::MAX;
-        let counters = self.counters.as_chunks_mut().0;
-        self.grid.each_cell(kernel, item, columns, |at| {
-            let raised = u32::from_le_bytes(counters[at]).saturating_add(step);
-            counters[at] = raised.to_le_bytes();
-            least = least.min(raised);
+        grid.each_cell(kernel, item, columns, |at| {
+            let start = self.counters.open(4 * at);
+            let counter = self.counters.opened()[start..].first_chunk_mut().expect("it is open");
+            least = least.min(raise(counter, rise));
         });
         self.total = (self.total + rise).min(TOTAL_MAX);
         least.into()
@@ -137,11 +203,11 @@ impl Plain {
     fn add_checked(
         &mut self,
         kernel: impl Kernel,
+        grid: &Grid,
         item: &[u8],
         columns: Columns,
         increment: i64,
     ) -> Result<u64, OutOfRange> {
-        let grid = self.grid;
         let cell = self.cell;
         let mut fits = true;
         let mut least = u64::MAX;
@@ -184,36 +250,56 @@ impl Plain {
         items: impl Iterator<Item = &'a [u8]>,
         mut each: impl FnMut(u64),
     ) {
+        let grid = self.grid();
+        let Some(bytes) = self.counters.as_plain().filter(|_| self.cell == CellSize::DEFAULT)
+        else {
+            return answer_in_passes!(
+                items,
+                |kernel, item| (item, self.locate(kernel, &grid, item)),
+                |(item, columns)| least_of(
+                    kernel,
+                    &grid,
+                    item,
+                    columns,
+                    #[inline(always)]
+                    |at| self.counter(at)
+                ),
+                each
+            );
+        };
+        let counters = bytes.as_chunks::<4>().0;
         answer_in_passes!(
             items,
-            |kernel, item| (item, self.locate(kernel, item)),
-            |(item, columns)| self.estimate(kernel, item, columns),
+            |kernel, item| (item, grid.locate(kernel, item, counters)),
+            |(item, columns)| least_of(
+                kernel,
+                &grid,
+                item,
+                columns,
+                #[inline(always)]
+                |at| u32::from_le_bytes(counters[at]).into()
+            ),
             each
         )
     }
+}
 
-    #[inline(always)]
-    fn estimate(&self, kernel: impl Kernel, item: &[u8], columns: Columns) -> u64 {
-        let mut least = u64::MAX;
-        if self.cell == CellSize::DEFAULT {
-            // The cell size is matched once, and not for each row.
-            let counters = self.counters.as_chunks().0;
-            self.grid.each_cell(
-                kernel,
-                item,
-                columns,
-                #[inline(always)]
-                |at| least = least.min(u32::from_le_bytes(counters[at]).into()),
-            );
-        } else {
-            self.grid.each_cell(
-                kernel,
-                item,
-                columns,
-                #[inline(always)]
-                |at| least = least.min(self.counter(at)),
-            );
-        }
-        least
-    }
+/// The item's estimate.
+#[inline(always)]
+fn least_of(
+    kernel: impl Kernel,
+    grid: &Grid,
+    item: &[u8],
+    columns: Columns,
+    counter: impl Fn(usize) -> u64,
+) -> u64 {
+    let mut least = u64::MAX;
+    grid.each_cell(
+        kernel,
+        item,
+        columns,
+        #[inline(always)]
+        |at| least = least.min(counter(at)),
+    );
+    least
 }

@@ -13,9 +13,9 @@ use std::ffi::CStr;
 
 use super::plain::{OVERHEAD_BYTES, Plain, admit};
 use super::sizes::{CellSize, Sizes, TOTAL_MAX};
-use crate::base::array::clear;
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result, verify};
+use crate::base::region::Region;
 use crate::storage::{Form, Sink, Source};
 
 pub(super) fn load_cell_size(source: &mut dyn Source) -> Result<CellSize> {
@@ -35,7 +35,7 @@ impl Form for Plain {
         let fields = [0, 1, width, depth, self.total, cell.bytes() as u64];
         let fields = if cell == CellSize::DEFAULT { &fields[2..5] } else { &fields };
         fields.iter().for_each(|&field| sink.unsigned(field));
-        sink.bytes(&self.counters);
+        sink.bytes(&self.counters.to_plain());
     }
 
     fn load(version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
@@ -49,17 +49,17 @@ impl Form for Plain {
         let total = source.unsigned()?;
         let cell = if has_cell_size { load_cell_size(source)? } else { CellSize::DEFAULT };
         let sizes = Sizes { width, depth, cell };
+        let counters = source.array(admit(sizes, budget)?)?;
+        let is_too_high = |&count| u64::from_le_bytes(count) > TOTAL_MAX;
+        let is_negative = cell == CellSize::Eight && counters.as_chunks().0.iter().any(is_too_high);
         // RedisBloom 8.8 lets the total run past the signed range.
-        let sketch =
-            Self::with_counters(sizes, source.array(admit(sizes, budget)?)?, total.min(TOTAL_MAX));
-        let is_negative =
-            cell.bytes() == 8 && (0..sketch.grid.cells()).any(|at| sketch.counter(at) > TOTAL_MAX);
-        verify(!is_negative && (total <= TOTAL_MAX || !has_cell_size), "a count is out of range")
-            .map(|()| sketch)
+        verify(!is_negative && (total <= TOTAL_MAX || !has_cell_size), "a count is out of range")?;
+        let counters = Region::from(counters).shrunk(cell.bytes());
+        Ok(Self::with_counters(sizes, counters, total.min(TOTAL_MAX)))
     }
 
     fn reset(&mut self) {
-        clear(&mut self.counters);
+        self.counters.clear(self.cell.bytes());
         self.total = 0;
     }
 

@@ -20,7 +20,12 @@ pub struct Sizes {
 
 /// The bytes of a counter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct CellSize(u8);
+pub enum CellSize {
+    One = 1,
+    Two = 2,
+    Four = 4,
+    Eight = 8,
+}
 
 /// Why an increment did not count in full.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,20 +38,20 @@ impl CellSize {
     /// The only cell size that RedisBloom 8.8 has. Such a counter stops at its maximum, and stays
     /// there. With any other size, an increment that does not fit is refused, as in RedisBloom
     /// 8.12.
-    pub const DEFAULT: Self = Self(4);
+    pub const DEFAULT: Self = Self::Four;
 
     pub fn new(bytes: u64) -> Option<Self> {
-        matches!(bytes, 1 | 2 | 4 | 8).then_some(Self(bytes as u8))
+        [Self::One, Self::Two, Self::Four, Self::Eight].into_iter().find(|&it| it as u64 == bytes)
     }
 
     #[inline(always)]
     pub fn bytes(self) -> usize {
-        self.0.into()
+        self as usize
     }
 
     #[inline(always)]
     pub(super) fn max(self) -> u64 {
-        (u64::MAX >> (64 - 8 * self.0)).min(TOTAL_MAX)
+        (u64::MAX >> (64 - 8 * self.bytes())).min(TOTAL_MAX)
     }
 
     /// The reply to an add that has left this estimate.
@@ -78,13 +83,13 @@ impl Sizes {
 
     /// The bytes of a plain sketch's counters.
     pub(super) fn bytes(&self) -> u64 {
-        self.width.saturating_mul(self.depth).saturating_mul(self.cell.0.into())
+        self.width.saturating_mul(self.depth).saturating_mul(self.cell as u64)
     }
 
     pub(super) fn check(&self, budget: &dyn Budget) -> Result<()> {
         require(self.width > 0 && self.depth > 0, "the width and depth must be at least 1")?;
         require(
-            self.depth <= DEPTH_MAX || !budget.limits_apply(),
+            self.depth <= DEPTH_MAX || (self.depth <= u32::MAX.into() && !budget.limits_apply()),
             "the depth must be at most 65536",
         )
     }

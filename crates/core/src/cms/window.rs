@@ -12,6 +12,7 @@ use std::ffi::CStr;
 
 use super::redisbloom::load_cell_size;
 use super::sizes::{CellSize, OutOfRange, Sizes};
+use crate::base::access::RandomAccess;
 use crate::base::budget::Budget;
 use crate::base::error::Result;
 use crate::base::heap::heap_blocks;
@@ -30,7 +31,7 @@ pub struct Windowed {
     pub(super) clock: SliceClock,
     pub(super) grid: Grid,
     pub(super) cell: CellSize,
-    counters: Sliced<8>,
+    pub(super) counters: Sliced<8>,
     pub(super) totals: Totals,
 }
 
@@ -40,13 +41,13 @@ impl Windowed {
     pub(super) fn new(sizes: Sizes, clock: SliceClock, budget: &dyn Budget) -> Result<Self> {
         let words = sizes.bytes().div_ceil(8);
         let window = clock.window;
-        budget.allow(
+        Sliced::<8>::deferring(words, window, budget).allow(
             OVERHEAD_BYTES + Totals::bytes_for(1, window),
             Sliced::<8>::bytes_for(words, window),
         )?;
         sizes.check(budget)?;
-        let counters = Sliced::new(words, window)?;
-        let totals = Totals::new(1, window)?;
+        let counters = Sliced::empty(words, window)?;
+        let totals = Totals::plain(1, window)?;
         Ok(Self {
             clock,
             grid: Grid::new(sizes.width, sizes.depth),
@@ -99,7 +100,7 @@ impl Windowed {
         let (columns, _) = self.grid.hash(kernel, item, 0);
         self.grid.prefetch(
             columns,
-            self.counters.bytes().len(),
+            self.counters.bytes().prefetchable().len(),
             #[inline(always)]
             |at| self.counters.prefetch(self.place(at).0),
         );
@@ -131,6 +132,7 @@ impl Windowed {
         columns: Columns,
         rise: u64,
     ) -> Result<u64, OutOfRange> {
+        self.counters.settle();
         let grid = self.grid;
         let tick = self.clock.tick;
         let mut least = u64::MAX;
@@ -202,8 +204,8 @@ impl Form for Windowed {
             cell: load_cell_size(source)?,
         };
         let mut sketch = Self::new(sizes, clock, budget)?;
-        source.pieces(sketch.totals.bytes_mut())?;
-        source.pieces(sketch.counters.bytes_mut()).map(|()| sketch)
+        sketch.totals.load(source, budget)?;
+        sketch.counters.load(source, budget).map(|()| sketch)
     }
 
     fn save(&self, sink: &mut dyn Sink) {
@@ -211,8 +213,8 @@ impl Form for Windowed {
         sink.unsigned(self.grid.width as u64);
         sink.unsigned(self.grid.depth as u64);
         sink.unsigned(self.cell.bytes() as u64);
-        sink.pieces(self.totals.bytes());
-        sink.pieces(self.counters.bytes());
+        self.totals.save(sink);
+        self.counters.save(sink);
     }
 
     fn bytes(&self) -> u64 {

@@ -4,16 +4,17 @@
 //! An item is stored as a short hash, its fingerprint, in one of two buckets of a table. Unlike a
 //! Bloom filter's bits, a fingerprint belongs to one add, so items can be counted and deleted.
 //!
-//! [`Cuckoo`] is one type over all layouts. Each layout is a folder that implements [`Tables`].
+//! [`Cuckoo`] is one type over all layouts. Each layout is a folder that implements [`Multiset`].
 
 layouts!($ Cuckoo {
-    Packed(Scalable<PackedTables>),
+    Packed(Packed),
     RedisBloom(Scalable<RedisBloomTables>),
 });
 
 mod format;
 #[cfg(test)]
 mod model_tests;
+mod multiset;
 mod packed;
 mod redisbloom;
 mod scalable;
@@ -25,19 +26,21 @@ use crate::base::stats::Stats;
 use crate::base::window::{SliceClock, Timed};
 pub use crate::parts::fingerprints::RATE_MIN;
 use crate::parts::growth::RATE_MAX;
-use crate::storage::{LayoutName, Stored, layouts};
-use packed::PackedTables;
+use crate::storage::{LayoutName, layouts};
+use multiset::Multiset;
+pub use multiset::Summary;
+use packed::Packed;
 use packed::sizing::{default_rate, leanest_bucket_size};
 pub use redisbloom::HEADER_BYTES as REDISBLOOM_HEADER_BYTES;
 use redisbloom::RedisBloomTables;
-use scalable::{Scalable, Tables};
+use scalable::Scalable;
 
 pub const EXPANSION_MAX: u16 = 32_768;
 
 /// Tables below this size stay in the core's own cache.
 const PREFETCH_FROM_BYTES: usize = 64 << 10;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Settings {
     pub bucket_size: u8,
     /// `MAXITERATIONS`: how many fingerprints one insert may move.
@@ -85,7 +88,7 @@ impl CuckooLayout {
 }
 
 /// Everything that decides a new filter's bytes.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Spec {
     pub layout: CuckooLayout,
     pub capacity: u64,
@@ -137,9 +140,7 @@ impl Cuckoo {
                 spec.settings.expansion.min(EXPANSION_MAX).next_power_of_two();
         }
         Ok(match spec.layout {
-            CuckooLayout::Native1 => {
-                Scalable::new(PackedTables::new(&spec, spec.target_rate(), budget)?).into()
-            }
+            CuckooLayout::Native1 => Packed::new(&spec, budget)?.into(),
             CuckooLayout::RedisBloom => Scalable::new(RedisBloomTables::new(&spec, budget)?).into(),
         })
     }
@@ -147,7 +148,7 @@ impl Cuckoo {
     /// The size of the native filter that [`Self::new`] would make. Nothing is allocated.
     pub(crate) fn initial_native_bytes(spec: &Spec) -> Result<u64> {
         spec.validate()?;
-        PackedTables::initial_bytes(spec, spec.target_rate())
+        Packed::initial_bytes(spec)
     }
 
     pub fn contains(&self, item: &[u8]) -> bool {
@@ -190,19 +191,22 @@ impl Cuckoo {
     }
 
     pub fn stats(&self) -> Stats {
-        on_layout!(&self.0, filter => Stats {
-            layout: self.layout().name(),
-            error_rate: filter.tables.target_rate(),
-            estimated_error_rate: filter.tables.estimated_rate(filter.items),
-            items: filter.items,
-            capacity: filter.tables.capacity(),
-            layers: filter.tables.len() as u64,
-            bytes: filter.tables.bytes(),
-            window: None,
-            is_static: false,
-            reserved_capacity: filter.tables.reserved_capacity(),
-            format_version: filter.tables.format_version(),
-        })
+        on_layout!(&self.0, filter => filter.stats())
+    }
+
+    /// Would [`Self::compact`] change anything?
+    pub fn can_compact(&self) -> bool {
+        on_layout!(&self.0, filter => filter.can_compact())
+    }
+
+    pub fn remove_each(&mut self, items: impl Iterator<Item: AsRef<[u8]>>, each: impl FnMut(bool)) {
+        on_layout!(&mut self.0, filter => filter.remove_each(items, each));
+    }
+
+    /// It is inlined, so a caller pays only for the fields that it reads.
+    #[inline(always)]
+    pub fn summary(&self) -> Summary {
+        on_layout!(&self.0, filter => filter.summary())
     }
 }
 
@@ -218,36 +222,5 @@ impl Timed for Cuckoo {
 
     fn reset(&mut self) {
         on_layout!(&mut self.0, filter => filter.reset());
-    }
-}
-
-impl Cuckoo {
-    /// Would [`Self::compact`] change anything?
-    pub fn can_compact(&self) -> bool {
-        on_layout!(&self.0, filter => filter.deletes > 0 || filter.tables.can_compact())
-    }
-
-    pub fn remove_each(&mut self, items: impl Iterator<Item: AsRef<[u8]>>, each: impl FnMut(bool)) {
-        on_layout!(&mut self.0, filter => filter.remove_each(items, each));
-    }
-
-    pub fn items(&self) -> u64 {
-        on_layout!(&self.0, filter => filter.items)
-    }
-
-    pub fn deletes(&self) -> u64 {
-        on_layout!(&self.0, filter => filter.deletes)
-    }
-
-    pub fn settings(&self) -> Settings {
-        on_layout!(&self.0, filter => filter.tables.settings())
-    }
-
-    pub fn table_count(&self) -> usize {
-        on_layout!(&self.0, filter => filter.tables.len())
-    }
-
-    pub fn first_buckets(&self) -> u64 {
-        on_layout!(&self.0, filter => filter.tables.first_buckets())
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::*;
 use crate::base::budget::Unlimited;
 use crate::base::error::Error;
-use crate::storage::{Contents, from_chunks};
+use crate::storage::{Contents, Stored, from_chunks};
 
 fn new(
     layout: CuckooLayout,
@@ -51,14 +51,14 @@ fn follow_a_multiset(mut filter: Cuckoo, random: &mut fastrand::Rng) -> (u32, us
             assert!(filter.remove(&item.to_le_bytes()));
             *model.get_mut(&item).unwrap() -= 1;
         }
-        most_tables = most_tables.max(filter.table_count());
+        most_tables = most_tables.max(filter.summary().tables);
         match random.u32(..600) {
             0 => filter.compact(),
             1 => filter = from_chunks(dumped(&filter).into_iter().map(Ok::<_, Error>)).unwrap(),
             _ if step % 200 != 0 => continue,
             _ => {}
         }
-        assert_eq!(filter.items(), copies.len() as u64);
+        assert_eq!(filter.summary().items, copies.len() as u64);
         for (item, &count) in model.iter().filter(|(_, count)| **count > 0) {
             let item = item.to_le_bytes();
             assert!(filter.contains(&item) && filter.count(&item) >= count, "lost at step {step}");

@@ -1,16 +1,19 @@
 //! A cuckoo filter that grows by appending tables. This is what all layouts share: counts, batches
 //! and when to grow. [`Tables`] has hashing and eviction.
 
+use super::multiset::{Multiset, Summary};
 use super::{Cuckoo, InsertMode, Settings};
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
 use crate::base::heap::{HeapBlocks, heap_blocks};
+use crate::base::region::Region;
+use crate::base::stats::Stats;
 use crate::cpu::batch::for_each_prefetched;
 use crate::cpu::with_kernel;
 use crate::storage::{Array, Dump, Format, Layout, Sink};
 
-/// What every layout of a cuckoo filter provides: its tables, oldest first, and its format.
-pub(super) trait Tables: Clone {
+/// What a layout supplies: its tables, oldest first, and its format.
+pub(super) trait Tables: Clone + HeapBlocks {
     type Hash: Copy + Default;
 
     /// Every format in which a release has stored this layout.
@@ -60,7 +63,7 @@ pub(super) trait Tables: Clone {
     fn layout(&self) -> Layout;
     fn dump(filter: &Scalable<Self>) -> Option<Dump<'_>>;
     fn save(filter: &Scalable<Self>, sink: &mut dyn Sink);
-    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut [u8]>> {
+    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut Region>> {
         None
     }
 }
@@ -77,84 +80,8 @@ pub(super) struct Scalable<T> {
 heap_blocks!(impl[T: HeapBlocks] Scalable<T> { tables });
 
 impl<T: Tables> Scalable<T> {
-    pub(super) const FORMATS: &'static [Format<Cuckoo>] = T::FORMATS;
-
     pub(super) fn new(tables: T) -> Self {
         Self { tables, items: 0, deletes: 0 }
-    }
-
-    pub(super) fn contains(&self, item: &[u8]) -> bool {
-        self.tables.contains(&self.tables.hash(item))
-    }
-
-    pub(super) fn count(&self, item: &[u8]) -> u64 {
-        self.tables.count(&self.tables.hash(item))
-    }
-
-    pub(super) fn contains_each(
-        &self,
-        items: impl Iterator<Item: AsRef<[u8]>>,
-        mut each: impl FnMut(bool),
-    ) {
-        for_each_prefetched!(
-            items,
-            |_kernel, item| self.tables.hash(item.as_ref()),
-            prefetch: |hash| self.tables.prefetch(hash),
-            |hash| each(self.tables.contains(&hash))
-        )
-    }
-
-    pub(super) fn insert(
-        &mut self,
-        item: &[u8],
-        mode: InsertMode,
-        budget: &dyn Budget,
-    ) -> Result<bool> {
-        with_kernel!(|_kernel| self.add(&self.tables.hash(item), mode, budget, &mut None))
-    }
-
-    /// `each` also gets the number of tables.
-    pub(super) fn insert_each<E>(
-        &mut self,
-        items: impl Iterator<Item: AsRef<[u8]>>,
-        mode: InsertMode,
-        budget: &dyn Budget,
-        mut each: impl FnMut(Result<bool>, usize) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let mut growth_error = None;
-        for_each_prefetched!(
-            items,
-            |_kernel, item| self.tables.hash(item.as_ref()),
-            prefetch: |hash| self.prefetch_for_write(hash),
-            |hash| each(self.add(&hash, mode, budget, &mut growth_error), self.tables.len())
-        )
-    }
-
-    pub(super) fn remove(&mut self, item: &[u8]) -> bool {
-        self.take(&self.tables.hash(item))
-    }
-
-    pub(super) fn remove_each(
-        &mut self,
-        items: impl Iterator<Item: AsRef<[u8]>>,
-        mut each: impl FnMut(bool),
-    ) {
-        for_each_prefetched!(
-            items,
-            |_kernel, item| self.tables.hash(item.as_ref()),
-            prefetch: |hash| self.prefetch_for_write(hash),
-            |hash| each(self.take(&hash))
-        )
-    }
-
-    pub(super) fn compact(&mut self) {
-        self.tables.compact();
-        self.deletes = 0;
-    }
-
-    pub(super) fn reset(&mut self) {
-        self.tables.reset();
-        (self.items, self.deletes) = (0, 0);
     }
 
     #[inline(always)]
@@ -203,5 +130,116 @@ impl<T: Tables> Scalable<T> {
             }
         }
         found
+    }
+}
+
+impl<T: Tables> Multiset for Scalable<T> {
+    const FORMATS: &'static [Format<Cuckoo>] = T::FORMATS;
+
+    fn contains(&self, item: &[u8]) -> bool {
+        self.tables.contains(&self.tables.hash(item))
+    }
+
+    fn count(&self, item: &[u8]) -> u64 {
+        self.tables.count(&self.tables.hash(item))
+    }
+
+    fn contains_each(&self, items: impl Iterator<Item: AsRef<[u8]>>, mut each: impl FnMut(bool)) {
+        for_each_prefetched!(
+            items,
+            |_kernel, item| self.tables.hash(item.as_ref()),
+            prefetch: |hash| self.tables.prefetch(hash),
+            |hash| each(self.tables.contains(&hash))
+        )
+    }
+
+    fn insert(&mut self, item: &[u8], mode: InsertMode, budget: &dyn Budget) -> Result<bool> {
+        with_kernel!(|_kernel| self.add(&self.tables.hash(item), mode, budget, &mut None))
+    }
+
+    fn insert_each<E>(
+        &mut self,
+        items: impl Iterator<Item: AsRef<[u8]>>,
+        mode: InsertMode,
+        budget: &dyn Budget,
+        mut each: impl FnMut(Result<bool>, usize) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut growth_error = None;
+        for_each_prefetched!(
+            items,
+            |_kernel, item| self.tables.hash(item.as_ref()),
+            prefetch: |hash| self.prefetch_for_write(hash),
+            |hash| each(self.add(&hash, mode, budget, &mut growth_error), self.tables.len())
+        )
+    }
+
+    fn remove(&mut self, item: &[u8]) -> bool {
+        self.take(&self.tables.hash(item))
+    }
+
+    fn remove_each(&mut self, items: impl Iterator<Item: AsRef<[u8]>>, mut each: impl FnMut(bool)) {
+        for_each_prefetched!(
+            items,
+            |_kernel, item| self.tables.hash(item.as_ref()),
+            prefetch: |hash| self.prefetch_for_write(hash),
+            |hash| each(self.take(&hash))
+        )
+    }
+
+    fn compact(&mut self) {
+        self.tables.compact();
+        self.deletes = 0;
+    }
+
+    fn reset(&mut self) {
+        self.tables.reset();
+        (self.items, self.deletes) = (0, 0);
+    }
+
+    fn can_compact(&self) -> bool {
+        self.deletes > 0 || self.tables.can_compact()
+    }
+
+    #[inline(always)]
+    fn summary(&self) -> Summary {
+        let &Self { ref tables, items, deletes } = self;
+        let first_buckets = tables.first_buckets();
+        Summary { items, deletes, settings: tables.settings(), tables: tables.len(), first_buckets }
+    }
+
+    fn stats(&self) -> Stats {
+        Stats {
+            layout: self.layout().name(),
+            error_rate: self.tables.target_rate(),
+            estimated_error_rate: self.tables.estimated_rate(self.items),
+            items: self.items,
+            capacity: self.tables.capacity(),
+            layers: self.tables.len() as u64,
+            bytes: self.tables.bytes(),
+            window: None,
+            is_static: false,
+            reserved_capacity: self.tables.reserved_capacity(),
+            format_version: self.tables.format_version(),
+        }
+    }
+
+    fn layout(&self) -> Layout {
+        self.tables.layout()
+    }
+
+    fn bytes(&self) -> u64 {
+        self.tables.bytes()
+    }
+
+    fn dump(&self) -> Option<Dump<'_>> {
+        T::dump(self)
+    }
+
+    fn save(&self, sink: &mut dyn Sink) {
+        T::save(self, sink);
+    }
+
+    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut Region>> {
+        self.tables.peer_arrays_mut()
     }
 }

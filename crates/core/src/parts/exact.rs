@@ -66,7 +66,7 @@ pub(crate) struct ExactTable {
     len: u64,
 }
 
-heap_blocks!(ExactTable { leaves });
+heap_blocks!(ExactTable { leaves }, about: Self::bytes);
 
 impl ExactTable {
     /// What a key counts for in a reported size, since a leaf may be half empty.
@@ -177,7 +177,7 @@ pub(crate) struct ExactLog {
     prefixes: u64,
 }
 
-heap_blocks!(ExactLog { table, pieces });
+heap_blocks!(ExactLog { table, pieces }, about: Self::bytes);
 
 #[inline(always)]
 fn prefix_bit((high, _): Key) -> u64 {
@@ -252,7 +252,6 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
-    use crate::base::array::Bytes;
     use crate::base::blocks::Blocks;
 
     fn stored(keys: impl IntoIterator<Item = Key>) -> Vec<u8> {
@@ -260,7 +259,7 @@ mod tests {
     }
 
     fn as_arrays(bytes: &[u8]) -> [Blocks; 1] {
-        [Bytes::from(bytes).into()]
+        [Blocks::copy_of(bytes).unwrap()]
     }
 
     #[test]

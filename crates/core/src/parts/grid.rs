@@ -30,26 +30,20 @@ impl Grid {
         Self { width: width as usize, depth: depth as usize, modulus: Width::new(width) }
     }
 
-    /// The item's columns in the first rows, and its hash under `spare_seed`. Prefetches its cells.
+    /// The item's columns in the first rows. Prefetches its cells.
     #[inline(always)]
-    pub(crate) fn locate<Cell>(
-        &self,
-        kernel: impl Kernel,
-        item: &[u8],
-        spare_seed: u32,
-        cells: &[Cell],
-    ) -> (Columns, u32) {
-        let (columns, spare) = self.hash(kernel, item, spare_seed);
+    pub(crate) fn locate<Cell>(&self, kernel: impl Kernel, item: &[u8], cells: &[Cell]) -> Columns {
+        let (columns, _) = self.hash(kernel, item, 0);
         self.prefetch(
             columns,
             size_of_val(cells),
             #[inline(always)]
             |at| prefetch(cells, at),
         );
-        (columns, spare)
+        columns
     }
 
-    /// [`Self::locate`] without the prefetch.
+    /// The item's columns in the first rows, and its hash under `spare_seed`.
     #[inline(always)]
     pub(crate) fn hash(&self, kernel: impl Kernel, item: &[u8], spare_seed: u32) -> (Columns, u32) {
         let hashes = kernel.murmur_lanes(item, [0, 1, 2, 3, 4, 5, 6, spare_seed]);

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use super::codec::CUT_SHORT;
+use super::codec::{CUT_SHORT, narrow};
 use crate::base::array::{Bytes, zeroed};
 use crate::base::blocks::Blocks;
 use crate::base::error::Result;
@@ -16,6 +16,7 @@ pub trait Array {
 }
 
 impl Array for Bytes {
+    #[inline(always)]
     fn byte_len(&self) -> usize {
         self.len()
     }
@@ -26,27 +27,24 @@ impl Array for Bytes {
 }
 
 impl Array for Region {
+    #[inline(always)]
     fn byte_len(&self) -> usize {
         self.len()
     }
 
     fn read(&self, range: Range<usize>) -> Cow<'_, [u8]> {
-        Cow::Borrowed(&self[range])
+        self.read(range)
     }
 }
 
 impl Array for Blocks {
+    #[inline(always)]
     fn byte_len(&self) -> usize {
         self.len()
     }
 
-    fn read(&self, Range { start, end }: Range<usize>) -> Cow<'_, [u8]> {
-        let [first, second] = self.pieces();
-        match (start.checked_sub(first.len()), end.saturating_sub(first.len())) {
-            (None, 0) => first[start..end].into(),
-            (None, end) => [&first[start..], &second[..end]].concat().into(),
-            (Some(start), end) => second[start..end].into(),
-        }
+    fn read(&self, range: Range<usize>) -> Cow<'_, [u8]> {
+        self.read(range)
     }
 }
 
@@ -71,6 +69,7 @@ pub(super) fn pieces<'a>(
 /// unused. So a loader must check its header, and must be safe with any array content that it does
 /// not check.
 pub trait ArraySource {
+    /// Sparse, if that is the smaller encoding. The other methods give plain arrays.
     fn region(&mut self, len: u64) -> Result<Region>;
     fn plain(&mut self, len: u64) -> Result<Bytes>;
     fn blocks(&mut self, len: u64) -> Result<Blocks>;
@@ -78,9 +77,9 @@ pub trait ArraySource {
     /// Notes how many bytes the value will take beyond the array that it is made from.
     fn note_growth(&mut self, _bytes: u64) {}
 
-    /// The next array, or `None` in a dry run. A loader that refuses an array's content must do so
+    /// The next array, which has this length, or `None` in a dry run. A loader that refuses an array's content must do so
     /// before it takes any array.
-    fn peek(&self) -> Option<&Blocks> {
+    fn peek(&self, _len: u64) -> Option<Cow<'_, [u8]>> {
         None
     }
 }
@@ -90,7 +89,7 @@ pub(crate) struct Zeroed;
 
 impl ArraySource for Zeroed {
     fn region(&mut self, len: u64) -> Result<Region> {
-        Region::zeroed(len)
+        Region::empty(len, 1)
     }
 
     fn plain(&mut self, len: u64) -> Result<Bytes> {
@@ -123,12 +122,12 @@ impl DryRun {
 
 impl ArraySource for DryRun {
     fn region(&mut self, len: u64) -> Result<Region> {
-        self.arrays.push((len, |len| Region::zeroed(len).map(Blocks::from)));
+        self.arrays.push((len, |len| Region::zeroed(len).map(Blocks::Whole)));
         Ok(Region::default())
     }
 
     fn plain(&mut self, len: u64) -> Result<Bytes> {
-        self.arrays.push((len, |len| zeroed(len).map(Blocks::from)));
+        self.arrays.push((len, |len| zeroed(len).map(Region::Heap).map(Blocks::Whole)));
         Ok(Bytes::default())
     }
 
@@ -145,18 +144,37 @@ impl ArraySource for DryRun {
 /// The arrays of a [`DryRun`], once they are filled.
 impl ArraySource for std::slice::IterMut<'_, Blocks> {
     fn region(&mut self, len: u64) -> Result<Region> {
-        self.blocks(len).map(Blocks::into_plain)
+        Ok(self.blocks(len)?.into_region().shrunk(1))
     }
 
     fn plain(&mut self, len: u64) -> Result<Bytes> {
-        self.region(len).map(Region::into_bytes)
+        Ok(self.blocks(len)?.into_region().into_bytes())
     }
 
     fn blocks(&mut self, _len: u64) -> Result<Blocks> {
         self.next().map(std::mem::take).ok_or(CUT_SHORT)
     }
 
-    fn peek(&self) -> Option<&Blocks> {
-        self.as_slice().first()
+    fn peek(&self, _len: u64) -> Option<Cow<'_, [u8]>> {
+        self.as_slice().first().map(|array| array.read(0..array.len()))
+    }
+}
+
+/// All arrays of a small value, end to end.
+impl ArraySource for &[u8] {
+    fn region(&mut self, len: u64) -> Result<Region> {
+        Ok(Region::Heap(self.plain(len)?).shrunk(1))
+    }
+
+    fn plain(&mut self, len: u64) -> Result<Bytes> {
+        self.split_off(..narrow(len)?).map(Bytes::from).ok_or(CUT_SHORT)
+    }
+
+    fn blocks(&mut self, len: u64) -> Result<Blocks> {
+        Blocks::copy_of(self.split_off(..narrow(len)?).ok_or(CUT_SHORT)?)
+    }
+
+    fn peek(&self, len: u64) -> Option<Cow<'_, [u8]>> {
+        self.get(..narrow(len).ok()?).map(Cow::from)
     }
 }

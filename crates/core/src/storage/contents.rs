@@ -2,7 +2,7 @@
 
 use super::arrays::Zeroed;
 use super::dump::{Dump, Framing};
-use super::format::{Stored, from_peer_header};
+use super::format::{Stored, from_native_header, from_peer_header};
 use super::frame::{self, ChunkData, is_native_header};
 use super::partial::Partial;
 use super::peer_chunk::{self, ChunkError, Copied};
@@ -65,7 +65,8 @@ impl<T: Stored> Contents<T> {
         if let Self::Complete(value) = self
             && let Some(arrays) = value.peer_arrays_mut()
         {
-            let Copied { has_changed, is_last } = peer_chunk::load(arrays, iterator, chunk)?;
+            let Copied { has_changed, is_last } =
+                peer_chunk::load(arrays, iterator, chunk, budget)?;
             let has_count = is_last && budget.limits_apply() && value.count_adds_by_bits();
             return Ok(Loaded::new(has_changed || has_count, has_count));
         }
@@ -156,6 +157,16 @@ fn native_extent(value: &impl Stored) -> Result<(frame::Stamp, usize)> {
     }
 }
 
+/// Up to this much data is read before the header is checked.
+const ONE_STEP_BYTES_MAX: u64 = 64 << 10;
+
+/// Builds a value from all its data, which is quicker than through a [`Partial`]. `None` if the two
+/// do not make a whole value.
+fn in_one_step<T: Stored>(header: &[u8], mut data: &[u8]) -> Option<T> {
+    let value = from_native_header(&frame::Header::open(header).ok()?, &mut data).ok()?;
+    data.is_empty().then_some(value)
+}
+
 impl<T: Stored> Contents<T> {
     /// Reads RDB fields of the data type that `format` belongs to.
     pub fn load(
@@ -170,14 +181,25 @@ impl<T: Stored> Contents<T> {
                 from_fields(version, source, budget).map(Self::Complete)
             }
             // The header says which of the native formats it is.
-            Reader::Native { .. } => match Partial::load::<T>(source, budget)? {
-                mut partial if partial.is_complete() => {
-                    verify(partial.layout == Layout::Native, "the value is of another type")?;
-                    Self::with_records(partial.assemble()?, source, budget)
-                }
-                partial => Ok(Self::Partial(partial.into())),
-            },
+            Reader::Native { .. } => Self::load_native(source, budget),
         }
+    }
+
+    fn load_native(source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
+        let header = source.bytes()?;
+        let stored = source.unsigned()?;
+        let is_small = (1..=ONE_STEP_BYTES_MAX).contains(&stored);
+        let first = is_small.then(|| source.bytes()).transpose()?;
+        let only_piece = first.as_deref().filter(|piece| piece.len() as u64 == stored);
+        let value = match only_piece.and_then(|data| in_one_step::<T>(&header, data)) {
+            Some(value) => budget.allow(0, value.bytes()).map(|()| value)?,
+            None => match Partial::load::<T>((header, stored, first), source, budget)? {
+                mut partial if partial.is_complete() => partial.assemble()?,
+                partial => return Ok(Self::Partial(partial.into())),
+            },
+        };
+        verify(value.layout() == Layout::Native, "the value is of another type")?;
+        Self::with_records(value, source, budget)
     }
 
     /// Reads the runs of records that [`Dump::save`] wrote, if the value awaits any.
@@ -256,6 +278,7 @@ impl<T: Stored> Contents<T> {
 }
 
 impl<T: HeapBlocks> HeapBlocks for Contents<T> {
+    #[inline(always)]
     fn measure(&self, meter: &mut impl Meter) {
         match self {
             Self::Complete(value) => value.measure(meter),

@@ -10,6 +10,7 @@ use super::layout::Layout;
 use super::records::RecordRun;
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
+use crate::base::region::Region;
 
 /// The version of a native value's RDB fields. It never changes, since the header holds the
 /// format's own version.
@@ -121,7 +122,7 @@ pub trait Stored: Clone + Send + 'static {
 
     /// The arrays that RedisBloom's chunks are written into. `None` unless the value takes such
     /// chunks.
-    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut [u8]>> {
+    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut Region>> {
         None
     }
 

@@ -39,6 +39,7 @@ macro_rules! layouts {
         }
 
         impl $crate::base::heap::HeapBlocks for $family {
+            #[inline(always)]
             fn measure(&self, meter: &mut impl $crate::base::heap::Meter) {
                 on_layout!(&self.0, layout => layout.measure(meter));
             }

@@ -27,7 +27,7 @@ pub struct Partial {
     cursor: (usize, usize),
 }
 
-heap_blocks!(Partial { header, arrays });
+heap_blocks!(Partial { header, arrays }, about: Self::total_bytes);
 
 impl Partial {
     pub(super) fn start<T: Stored>(frame: Bytes, budget: &dyn Budget) -> Result<Self> {
@@ -101,13 +101,17 @@ impl Partial {
 }
 
 impl Partial {
-    /// Reads what [`Dump::save`] wrote.
-    pub(super) fn load<T: Stored>(source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
-        let mut partial = Self::start::<T>(source.bytes()?, budget)?;
-        let stored = source.unsigned()?;
+    /// Reads the rest of what [`Dump::save`] wrote, after the header and the number of `stored`
+    /// bytes. `first` is the first piece of the data, if that has been read too.
+    pub(super) fn load<T: Stored>(
+        (header, stored, mut first): (Bytes, u64, Option<Bytes>),
+        source: &mut dyn Source,
+        budget: &dyn Budget,
+    ) -> Result<Self> {
+        let mut partial = Self::start::<T>(header, budget)?;
         verify(stored <= partial.total_bytes(), "there is more data than the header allows")?;
         while partial.loaded_bytes() < stored {
-            let piece = source.bytes()?;
+            let piece = first.take().map_or_else(|| source.bytes(), Ok)?;
             let left = stored - partial.loaded_bytes();
             verify((1..=left).contains(&(piece.len() as u64)), "a piece has the wrong length")?;
             partial.append(&piece);

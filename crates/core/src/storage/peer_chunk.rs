@@ -1,7 +1,9 @@
 //! Loads one of RedisBloom's data chunks. Such a chunk is bare bytes of one array, and only its
 //! iterator says where they go.
 
+use crate::base::budget::Budget;
 use crate::base::error::Error;
+use crate::base::region::Region;
 
 /// Why a data chunk was refused. RedisBloom has its own error texts for the first three.
 #[derive(Clone, Copy, Debug)]
@@ -9,7 +11,7 @@ pub enum ChunkError {
     BeforeStart,
     AfterEnd,
     OverrunsArray,
-    /// Any fault of a native chunk.
+    /// Any fault of a native chunk, or a lack of memory.
     Native(Error),
 }
 
@@ -31,9 +33,10 @@ pub(super) struct Copied {
 }
 
 pub(super) fn load(
-    arrays: Vec<&mut [u8]>,
+    arrays: Vec<&mut Region>,
     iterator: i64,
     chunk: &[u8],
+    budget: &dyn Budget,
 ) -> Result<Copied, ChunkError> {
     let total: usize = arrays.iter().map(|array| array.len()).sum();
     let mut offset = usize::try_from(iterator)
@@ -42,10 +45,14 @@ pub(super) fn load(
         .ok_or(ChunkError::BeforeStart)?;
     for array in arrays {
         if offset < array.len() {
-            let target = array[offset..].get_mut(..chunk.len()).ok_or(ChunkError::OverrunsArray)?;
-            let has_changed = target != chunk;
+            if chunk.len() > array.len() - offset {
+                return Err(ChunkError::OverrunsArray);
+            }
+            let target = offset..offset + chunk.len();
+            let has_changed = *array.read(target.clone()) != *chunk;
             if has_changed {
-                target.copy_from_slice(chunk);
+                array.expand(budget).map_err(ChunkError::Native)?[target].copy_from_slice(chunk);
+                array.shrink(1);
             }
             return Ok(Copied { has_changed, is_last: iterator as usize == total + 1 });
         }

@@ -133,6 +133,7 @@ impl<P: Form, W: Form> Stored for Either<P, W> {
 }
 
 impl<P: HeapBlocks, W: HeapBlocks> HeapBlocks for Either<P, W> {
+    #[inline(always)]
     fn measure(&self, meter: &mut impl Meter) {
         on_form!(self, form => form.measure(meter));
     }

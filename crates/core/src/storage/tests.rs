@@ -15,8 +15,9 @@ const FIRST: Tag = Tag { kind: 9, version: 1 };
 const SECOND: Tag = Tag { kind: 9, version: 2 };
 
 fn from_header(header: &Header<'_>, arrays: &mut dyn ArraySource) -> Result<Text> {
-    verify(arrays.peek().is_none_or(|text| text.plain().is_ascii()), "it is no text")?;
-    Ok(Text::Native(header.tag, arrays.plain(header.body()?)?))
+    let len = header.body()?;
+    verify(arrays.peek(len).is_none_or(|text| text.is_ascii()), "it is no text")?;
+    Ok(Text::Native(header.tag, arrays.plain(len)?))
 }
 
 impl Stored for Text {

@@ -4,41 +4,61 @@
 //! is a single observation or has a neighbour of the same mean. It passes through the mean at the
 //! middle of any other, and is straight in between.
 
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
 use super::compress::Centroid;
+use crate::base::budget::Budget;
 use crate::base::heap::heap_blocks;
 
 #[derive(Clone, Copy)]
-struct Point {
+pub(super) struct Point {
     mean: f64,
     /// The weight up to and including this centroid.
     end: u64,
 }
 
 /// Never empty.
-#[derive(Clone)]
-pub struct Curve {
-    points: Vec<Point>,
+pub struct Curve<'a> {
+    points: Cow<'a, [Point]>,
     min: f64,
     max: f64,
     total: u64,
 }
 
 heap_blocks!(Point {});
-heap_blocks!(Curve { points });
 
-impl Curve {
-    pub(super) fn new(centroids: &[Centroid], min: f64, max: f64) -> Option<Self> {
-        let mut total = 0;
-        let point = |node: &Centroid| {
-            total += node.weight;
-            Point { mean: node.mean, end: total }
-        };
-        let points = centroids.iter().map(point).collect();
-        (total > 0).then_some(Self { points, min, max, total })
+pub(super) type Points = Box<[Point]>;
+
+pub(super) fn points_of(centroids: &[Centroid]) -> Points {
+    let mut total = 0;
+    let point = |node: &Centroid| {
+        total += node.weight;
+        Point { mean: node.mean, end: total }
+    };
+    centroids.iter().map(point).collect()
+}
+
+/// The points in the cache. New ones are kept there if the budget has room.
+pub(super) fn cached<'a>(
+    cache: &'a OnceLock<Points>,
+    budget: &dyn Budget,
+    new: impl FnOnce() -> Points,
+) -> Cow<'a, [Point]> {
+    if let Some(kept) = cache.get() {
+        return Cow::Borrowed(kept);
     }
+    let points = new();
+    match budget.allow_cache(size_of_val(&*points) as u64) {
+        true => Cow::Borrowed(cache.get_or_init(|| points)),
+        false => Cow::Owned(points.into()),
+    }
+}
 
-    pub(super) fn bytes(&self) -> u64 {
-        size_of_val(&self.points[..]) as u64
+impl<'a> Curve<'a> {
+    /// `None` if there are no points.
+    pub(super) fn new(points: Cow<'a, [Point]>, (min, max): (f64, f64)) -> Option<Self> {
+        Some(Self { total: points.last()?.end, points, min, max })
     }
 
     /// The value below which the share `q` of the observations lies.

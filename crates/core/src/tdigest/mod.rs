@@ -10,11 +10,11 @@ mod plain;
 mod redisbloom;
 mod window;
 
-use std::borrow::Cow;
-
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result, require};
+use crate::base::heap::held_bytes;
 use crate::base::pace::Now;
+use crate::base::sparse::may_defer;
 use crate::base::window::{SliceClock, Timed, Window};
 use crate::storage::Either;
 pub use curve::Curve;
@@ -55,11 +55,17 @@ impl TDigest {
         let Some(clock) = clock else {
             let mut merged = Plain::new(compression, budget)?;
             merged.absorb(&live);
-            return Ok(Self::Plain(merged));
+            return Self::Plain(merged).admitted(budget);
         };
         let mut merged = Windowed::new(compression, clock, budget)?;
         merged.absorb(&inputs.into_iter().filter_map(Self::as_windowed).collect::<Vec<_>>(), now);
-        Ok(Self::windowed(merged))
+        Self::windowed(merged).admitted(budget)
+    }
+
+    /// Asks for the memory that a merge's result took as it was filled, which is 1 MB a slice at most.
+    fn admitted(self, budget: &dyn Budget) -> Result<Self> {
+        let is_deferred = may_defer(plain::bytes_for(self.compression()), plain::NODE_BYTES);
+        budget.allow_memory(if is_deferred { held_bytes(&self) } else { 0 }).map(|()| self)
     }
 
     /// The plain digests that count at this time.
@@ -80,9 +86,12 @@ impl TDigest {
     }
 
     /// Says whether [`Self::add`] would take the values.
-    pub fn admit(&self, values: &[f64]) -> Result<()> {
+    pub fn admit(&self, values: &[f64], budget: &dyn Budget) -> Result<()> {
         require(values.iter().all(|value| value.is_finite()), "a value must be finite")?;
-        check_weight(self.live(0).iter().map(Plain::observations).chain([values.len() as u64]))
+        let count = values.len() as u64;
+        let live = self.live(0);
+        check_weight(live.iter().map(Plain::observations).chain([count]))?;
+        budget.allow_memory(live[0].growth(count))
     }
 
     /// The values must have passed [`Self::admit`].
@@ -92,7 +101,7 @@ impl TDigest {
 
     /// `None` if the digest is empty. The curve is cached until the next write, if the budget has
     /// room.
-    pub fn curve(&self, now_ms: u64, budget: &dyn Budget) -> Option<Cow<'_, Curve>> {
+    pub fn curve(&self, now_ms: u64, budget: &dyn Budget) -> Option<Curve<'_>> {
         match self {
             Self::Plain(digest) => digest.curve(budget),
             Self::Windowed(form) => form.curve(now_ms, budget),

@@ -5,6 +5,8 @@
 //! node:  f64 mean | u64 weight
 //! ```
 //!
+//! The nodes take their memory as values arrive, unless they are too many to be a sparse array.
+//!
 //! Reads are not replicated, so they must not compress the digest. They compress a copy, which is
 //! cached until the next write.
 
@@ -12,13 +14,16 @@ use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use super::compress::{self, Centroid, capacity_for};
-use super::curve::Curve;
-use crate::base::budget::Budget;
+use super::curve::{Curve, Points, cached, points_of};
+use crate::base::array::charged;
+use crate::base::budget::{Budget, Deferring};
 use crate::base::error::{Error, Result, require};
 use crate::base::heap::heap_blocks;
+use crate::base::sparse::may_defer;
 
 pub(super) const WEIGHT_MAX: u64 = i64::MAX as u64;
 pub(super) const OVERHEAD_BYTES: u64 = 136;
+pub(super) const NODE_BYTES: usize = size_of::<Centroid>();
 
 pub struct Plain {
     pub(super) compression: u64,
@@ -27,7 +32,7 @@ pub struct Plain {
     /// The centroids of the last compression, sorted, and then what has come since.
     pub(super) nodes: Vec<Centroid>,
     pub(super) counts: Counts,
-    curve: OnceLock<Curve>,
+    curve: OnceLock<Points>,
 }
 
 heap_blocks!(Centroid {});
@@ -52,7 +57,7 @@ pub struct Counts {
 }
 
 pub(super) fn bytes_for(compression: u64) -> u64 {
-    capacity_for(compression).saturating_mul(size_of::<Centroid>() as u64)
+    capacity_for(compression).saturating_mul(NODE_BYTES as u64)
 }
 
 /// How far an estimate's rank may be off, as a share of the observations.
@@ -63,15 +68,33 @@ pub(super) fn error_of(compression: u64) -> f64 {
 impl Plain {
     pub(super) fn new(compression: u64, budget: &dyn Budget) -> Result<Self> {
         require(compression > 0, "the compression must be at least 1")?;
-        budget.allow(OVERHEAD_BYTES, bytes_for(compression))?;
+        let bytes = bytes_for(compression);
+        Deferring::array(bytes, NODE_BYTES, budget).allow(OVERHEAD_BYTES, bytes)?;
         let mut nodes = Vec::new();
-        let capacity = usize::try_from(capacity_for(compression)).unwrap_or(usize::MAX);
-        nodes
-            .try_reserve_exact(capacity)
-            .map_err(|_| Error::OutOfMemory(bytes_for(compression)))?;
+        if !may_defer(bytes, NODE_BYTES) {
+            let capacity = usize::try_from(capacity_for(compression)).unwrap_or(usize::MAX);
+            nodes.try_reserve_exact(capacity).or(Err(Error::OutOfMemory(bytes)))?;
+        }
         let counts = Counts::default();
         let curve = OnceLock::new();
         Ok(Self { compression, min: f64::MAX, max: f64::MIN, nodes, counts, curve })
+    }
+
+    /// The nodes to allocate for this many more: a size class of the allocator, or all of them.
+    fn room_for(&self, more: u64) -> usize {
+        let needed = (self.nodes.len() as u64).saturating_add(more).min(self.capacity());
+        (charged(needed * NODE_BYTES as u64) / NODE_BYTES as u64).min(self.capacity()) as usize
+    }
+
+    /// The memory that this many more nodes would allocate.
+    #[inline]
+    pub(super) fn growth(&self, more: u64) -> u64 {
+        (self.room_for(more).saturating_sub(self.nodes.capacity()) * NODE_BYTES) as u64
+    }
+
+    #[inline]
+    pub(super) fn reserve(&mut self, more: u64) {
+        self.nodes.reserve_exact(self.room_for(more).saturating_sub(self.nodes.len()));
     }
 
     /// Fills a new digest with all that `inputs` have seen, which is at most [`WEIGHT_MAX`].
@@ -79,9 +102,10 @@ impl Plain {
         let total = inputs.iter().map(|it| it.observations()).sum();
         for input in inputs {
             self.compress();
-            for &centroid in compress::refined(&input.centroids(), total, self.compression).iter() {
-                self.push(centroid);
-            }
+            let centroids = input.centroids();
+            let centroids = compress::refined(&centroids, total, self.compression);
+            self.reserve(centroids.len() as u64);
+            centroids.iter().for_each(|&centroid| self.push(centroid));
         }
     }
 
@@ -102,26 +126,24 @@ impl Plain {
     /// The values are finite, and there is room for their weight.
     pub(super) fn add(&mut self, values: &[f64]) {
         self.curve.take();
+        self.reserve(values.len() as u64);
         values.iter().for_each(|&mean| self.push(Centroid { mean, weight: 1 }));
     }
 
     pub(super) fn clear(&mut self) {
         self.nodes.clear();
+        if may_defer(bytes_for(self.compression), NODE_BYTES) {
+            self.nodes.shrink_to_fit();
+        }
         self.curve.take();
         (self.min, self.max, self.counts) = (f64::MAX, f64::MIN, Counts::default());
     }
 
     /// `None` if the digest is empty. The curve is cached until the next write, if the budget has
     /// room.
-    pub(super) fn curve(&self, budget: &dyn Budget) -> Option<Cow<'_, Curve>> {
-        if let Some(kept) = self.curve.get() {
-            return Some(Cow::Borrowed(kept));
-        }
-        let curve = Curve::new(&self.centroids(), self.min, self.max)?;
-        Some(match budget.allow_cache(curve.bytes()) {
-            true => Cow::Borrowed(self.curve.get_or_init(|| curve)),
-            false => Cow::Owned(curve),
-        })
+    pub(super) fn curve(&self, budget: &dyn Budget) -> Option<Curve<'_>> {
+        let extremes = self.extremes()?;
+        Curve::new(cached(&self.curve, budget, || points_of(&self.centroids())), extremes)
     }
 
     /// The nodes as compressing would leave them.
@@ -162,6 +184,7 @@ impl Plain {
         let (merged, unmerged) = self.nodes.split_at(self.counts.merged_nodes as usize);
         let centroids = compress::compress(merged, unmerged, merged_weight, self.compression);
         self.nodes.clear();
+        self.reserve(centroids.len() as u64);
         self.nodes.extend(centroids);
         let merged_nodes = self.nodes.len() as u64;
         let compressions = self.counts.compressions.saturating_add(1);

@@ -76,6 +76,8 @@ impl Form for Plain {
         verify(merged.saturating_add(unmerged) <= nodes_max, "there are too many nodes")?;
         verify(!min.is_nan() && !max.is_nan(), "an extreme is not a number")?;
         let mut digest = Self::new(compression as u64, budget)?;
+        budget.allow_memory(digest.growth(merged))?;
+        digest.reserve(merged);
         // RedisBloom can store a mean that is not a number. Any finite one will do in its place.
         let finite = |mean: f64| if mean.is_nan() { min } else { mean }.clamp(f64::MIN, f64::MAX);
         for _ in 0..merged {

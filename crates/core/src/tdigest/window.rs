@@ -8,42 +8,34 @@
 //! for each age: min | max | merged nodes | all nodes | compressions | the nodes, in pieces
 //! ```
 
-use std::borrow::Cow;
 use std::ffi::CStr;
 use std::sync::OnceLock;
 
 use super::compress::Centroid;
-use super::curve::Curve;
-use super::plain::{Counts, OVERHEAD_BYTES, Plain, WEIGHT_MAX, bytes_for, error_of};
+use super::curve::{Curve, Points, cached, points_of};
+use super::plain::{Counts, NODE_BYTES, OVERHEAD_BYTES, Plain, WEIGHT_MAX, bytes_for, error_of};
 use crate::base::array::{Bytes, zeroed};
-use crate::base::budget::{Budget, Unlimited};
+use crate::base::budget::{Budget, Deferring, Unlimited};
 use crate::base::error::{Result, verify};
 use crate::base::heap::heap_blocks;
 use crate::base::pace::{Now, Pace};
 use crate::base::window::SliceClock;
 use crate::storage::{Form, Sink, Source};
 
-const NODE_BYTES: usize = 16;
-
 pub struct Windowed {
     clock: SliceClock,
     /// The newest comes first.
     slices: Vec<Plain>,
-    cache: OnceLock<Cache>,
+    /// The curve's points, and how many slices were alive when they were first asked for.
+    cache: OnceLock<Points>,
+    cached_slices: OnceLock<u8>,
 }
 
-struct Cache {
-    curve: Curve,
-    /// How many slices were alive.
-    slices: usize,
-}
-
-heap_blocks!(Cache { curve });
 heap_blocks!(Windowed { slices, cache });
 
 impl Clone for Windowed {
     fn clone(&self) -> Self {
-        Self { clock: self.clock, slices: self.slices.clone(), cache: OnceLock::new() }
+        Self::of(self.clock, self.slices.clone())
     }
 }
 
@@ -60,12 +52,22 @@ impl Windowed {
     pub(super) fn new(compression: u64, clock: SliceClock, budget: &dyn Budget) -> Result<Self> {
         let len = clock.window.ring_len();
         let each = bytes_for(compression).saturating_add(OVERHEAD_BYTES);
-        budget.allow(OVERHEAD_BYTES, each.saturating_mul(len as u64))?;
+        let deferring = Deferring::array(bytes_for(compression), NODE_BYTES, budget).times(len);
+        deferring.allow(OVERHEAD_BYTES, each.saturating_mul(len as u64))?;
         let mut slices = Vec::with_capacity(len);
         for _ in 0..len {
             slices.push(Plain::new(compression, &Unlimited)?);
         }
-        Ok(Self { clock, slices, cache: OnceLock::new() })
+        Ok(Self::of(clock, slices))
+    }
+
+    fn of(clock: SliceClock, slices: Vec<Plain>) -> Self {
+        Self { clock, slices, cache: OnceLock::new(), cached_slices: OnceLock::new() }
+    }
+
+    fn drop_cache(&mut self) {
+        self.cache.take();
+        self.cached_slices.take();
     }
 
     /// How many of its slices have expired by this tick.
@@ -78,7 +80,7 @@ impl Windowed {
     }
 
     pub(super) fn add(&mut self, values: &[f64]) {
-        self.cache.take();
+        self.drop_cache();
         self.slices[0].add(values);
     }
 
@@ -96,31 +98,39 @@ impl Windowed {
         }
     }
 
-    pub(super) fn curve(&self, now_ms: u64, budget: &dyn Budget) -> Option<Cow<'_, Curve>> {
+    pub(super) fn curve(&self, now_ms: u64, budget: &dyn Budget) -> Option<Curve<'_>> {
         let live = self.live(now_ms);
-        if let Some(kept) = self.cache.get().filter(|it| it.slices == live.len()) {
-            return Some(Cow::Borrowed(&kept.curve));
-        }
-        let (min, max) = extremes(live)?;
-        let mut centroids = Vec::new();
-        live.iter().for_each(|slice| centroids.extend_from_slice(&slice.centroids()));
-        centroids.sort_by(|a, b| a.mean.total_cmp(&b.mean));
-        let curve = Curve::new(&centroids, min, max)?;
-        if self.cache.get().is_some() || !budget.allow_cache(curve.bytes()) {
-            return Some(Cow::Owned(curve));
-        }
-        Some(Cow::Borrowed(&self.cache.get_or_init(|| Cache { curve, slices: live.len() }).curve))
+        let extremes = extremes(live)?;
+        let new = || {
+            let mut centroids = Vec::new();
+            live.iter().for_each(|slice| centroids.extend_from_slice(&slice.centroids()));
+            centroids.sort_by(|a, b| a.mean.total_cmp(&b.mean));
+            points_of(&centroids)
+        };
+        let slices = live.len() as u8;
+        let points = match *self.cached_slices.get_or_init(|| slices) == slices {
+            true => cached(&self.cache, budget, new),
+            false => new().into_vec().into(),
+        };
+        Curve::new(points, extremes)
     }
 }
 
 /// Fills an empty slice. `room` is the weight that it may have.
-fn load_slice(slice: &mut Plain, source: &mut dyn Source, room: u64) -> Result<()> {
+fn load_slice(
+    slice: &mut Plain,
+    source: &mut dyn Source,
+    room: u64,
+    budget: &dyn Budget,
+) -> Result<()> {
     (slice.min, slice.max) = (source.double()?, source.double()?);
     let merged_nodes = source.unsigned()?;
     let nodes = source.unsigned()?;
     let compressions = source.unsigned()?;
     verify(slice.min.is_finite() && slice.max.is_finite(), "an extreme is not a number")?;
     verify(merged_nodes <= nodes && nodes <= slice.capacity(), "there are too many nodes")?;
+    budget.allow_memory(slice.growth(nodes))?;
+    slice.reserve(nodes);
     let mut bytes: Bytes = zeroed(nodes * NODE_BYTES as u64)?;
     source.pieces(&mut bytes)?;
     let node = |&[mean, weight]: &[[u8; 8]; 2]| Centroid {
@@ -152,7 +162,7 @@ impl Form for Windowed {
         let mut digest = Self::new(source.unsigned()?, clock, budget)?;
         let mut room = WEIGHT_MAX;
         for slice in &mut digest.slices {
-            load_slice(slice, source, room)?;
+            load_slice(slice, source, room, budget)?;
             room -= slice.observations();
         }
         Ok(digest)
@@ -180,7 +190,7 @@ impl Form for Windowed {
     fn reset(&mut self) {
         self.slices.iter_mut().for_each(Plain::clear);
         self.clock = SliceClock::new(self.clock.window);
-        self.cache = OnceLock::new();
+        self.drop_cache();
     }
 
     fn total(&self, now_ms: u64) -> u64 {
@@ -205,6 +215,7 @@ impl Form for Windowed {
         let lag = self.lag(clock.tick);
         self.slices.rotate_right(lag);
         self.slices[..lag].iter_mut().for_each(Plain::clear);
-        (self.clock, self.cache) = (clock, OnceLock::new());
+        self.clock = clock;
+        self.drop_cache();
     }
 }

@@ -4,8 +4,10 @@
 //! The random generator's state is stored in the value, so every replica makes the same draws. That
 //! makes every generator and constant here part of the format.
 
-use crate::base::heap::heap_blocks;
+use std::sync::Arc;
+
 use crate::base::math::{ln, ln_1p, power};
+use crate::base::shared::SharedRecords;
 use crate::cpu::{LANES, Lanes};
 use crate::hash::mix;
 
@@ -82,7 +84,8 @@ impl Draws {
 pub(super) struct Decay {
     pub(super) base: f64,
     /// `decay^count * 2^31` for each count, up to the first that is 0 or to [`THRESHOLDS_MAX`].
-    thresholds: Box<[u32]>,
+    /// Sketches with the same decay share the table.
+    thresholds: Arc<[u32]>,
     /// The count from which the threshold is 0, or `u32::MAX` if the table does not reach it.
     zero_from: u32,
 }
@@ -96,18 +99,21 @@ pub(super) enum Decayed {
     Emptied(u32),
 }
 
-heap_blocks!(Decay { thresholds });
-
 fn threshold(chance: f64) -> u32 {
     (chance * f64::from(1u32 << DRAW_BITS)) as u32
 }
 
 impl Decay {
     pub(super) fn new(base: f64) -> Self {
+        static DECAYS: SharedRecords<1, Decay> = SharedRecords::new();
+        DECAYS.get_or_make([base.to_bits()], || Self::with_own_table(base))
+    }
+
+    fn with_own_table(base: f64) -> Self {
         let chances = std::iter::successors(Some(1.0), |&chance| {
             (threshold(chance) > 0).then_some(chance * base)
         });
-        let thresholds: Box<[u32]> = chances.take(THRESHOLDS_MAX).map(threshold).collect();
+        let thresholds: Arc<[u32]> = chances.take(THRESHOLDS_MAX).map(threshold).collect();
         let zero_from = thresholds.iter().position(|&it| it == 0).map_or(u32::MAX, |at| at as u32);
         Self { base, thresholds, zero_from }
     }

@@ -42,7 +42,7 @@ pub(super) struct Heap {
 
 heap_blocks!(Place {});
 heap_blocks!(Member { name });
-heap_blocks!(Heap { places, members, index });
+heap_blocks!(Heap { places, members, index }, about: Self::bytes);
 
 impl Heap {
     pub(super) fn new(k: u32) -> Result<Self> {

@@ -5,10 +5,9 @@
 //! ```
 
 use super::decay::{Decay, Decayed, Generator};
-use crate::base::array::Bytes;
 use crate::base::budget::Budget;
 use crate::base::error::{Result, require};
-use crate::base::heap::heap_blocks;
+use crate::base::region::Region;
 use crate::cpu::{Kernel, LANES};
 use crate::parts::grid::{Columns, Grid};
 use crate::storage::{Sink, Source, narrow};
@@ -24,7 +23,7 @@ const DEPTH_MAX: u32 = 1024;
 /// bounds `k`.
 const K_MAX: u32 = 1 << 24;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Spec {
     pub k: u32,
     pub width: u32,
@@ -95,11 +94,24 @@ pub(super) fn own_count(cell: Cell, fingerprint: u32) -> u32 {
     std::hint::select_unpredictable(owner == fingerprint, count, 0)
 }
 
+pub(super) const CELL_BYTES: usize = size_of::<Cell>();
+
 /// The cells that writes go to.
 pub(super) trait Cells {
-    /// The index in [`Self::all`] of the grid's cell `at`.
+    /// The place of the grid's cell `at`. It holds while only later cells are opened.
     fn open(&mut self, at: usize) -> usize;
-    fn all(&mut self) -> &mut [Cell];
+    /// The memory that has the open cells.
+    fn memory(&mut self) -> &mut [u8];
+
+    #[inline(always)]
+    fn cell_in(memory: &mut [u8], place: usize) -> &mut Cell {
+        &mut memory.as_chunks_mut().0[place]
+    }
+
+    #[inline(always)]
+    fn cell(&mut self, place: usize) -> &mut Cell {
+        Self::cell_in(self.memory(), place)
+    }
 
     /// [`Self::open`] for one pass.
     #[inline(always)]
@@ -110,15 +122,34 @@ pub(super) trait Cells {
     }
 }
 
-impl Cells for Bytes {
+/// A plain grid.
+impl Cells for [u8] {
     #[inline(always)]
     fn open(&mut self, at: usize) -> usize {
         at
     }
 
     #[inline(always)]
-    fn all(&mut self) -> &mut [Cell] {
-        self.as_chunks_mut().0
+    fn memory(&mut self) -> &mut [u8] {
+        self
+    }
+}
+
+/// A grid in either encoding. A place is an offset in bytes.
+impl Cells for Region {
+    #[inline(always)]
+    fn open(&mut self, at: usize) -> usize {
+        self.open(at * CELL_BYTES)
+    }
+
+    #[inline(always)]
+    fn memory(&mut self) -> &mut [u8] {
+        self.opened()
+    }
+
+    #[inline(always)]
+    fn cell_in(memory: &mut [u8], place: usize) -> &mut Cell {
+        memory[place..].first_chunk_mut().expect("the cell is open")
     }
 }
 
@@ -135,8 +166,6 @@ pub(super) struct Keeper {
     pub(super) decay: Decay,
     pub(super) generator: Generator,
 }
-
-heap_blocks!(Keeper { decay });
 
 impl Keeper {
     pub(super) fn new(spec: &Spec) -> Self {
@@ -163,7 +192,7 @@ impl Keeper {
     pub(super) fn add(
         &mut self,
         kernel: impl Kernel,
-        cells: &mut impl Cells,
+        cells: &mut (impl Cells + ?Sized),
         located: &Located<'_>,
         units: u32,
     ) -> u32 {
@@ -179,13 +208,13 @@ impl Keeper {
     pub(super) fn claim_cell(
         &self,
         kernel: impl Kernel,
-        cells: &mut impl Cells,
+        cells: &mut (impl Cells + ?Sized),
         located: &Located<'_>,
         count: u32,
     ) {
         let (held, at) = self.cheapest_cell(kernel, cells, located);
         if held < count {
-            cells.all()[at] = pack(located.fingerprint, count);
+            *cells.cell(at) = pack(located.fingerprint, count);
         }
     }
 
@@ -204,7 +233,7 @@ impl Keeper {
     pub(super) fn take_over(
         &self,
         kernel: impl Kernel,
-        cells: &mut impl Cells,
+        cells: &mut (impl Cells + ?Sized),
         located: Located<'_>,
         units: u32,
         count: impl FnOnce() -> u32,
@@ -214,33 +243,33 @@ impl Keeper {
             return 0;
         }
         let count = count();
-        cells.all()[at] = pack(located.fingerprint, count);
+        *cells.cell(at) = pack(located.fingerprint, count);
         count
     }
 
-    /// The lowest count that another item has in one of this item's cells, and that cell's index.
+    /// The lowest count that another item has in one of this item's cells, and that cell's place.
     /// A cell that the item owns counts as 0.
     #[inline(always)]
     fn cheapest_cell(
         &self,
         kernel: impl Kernel,
-        cells: &mut impl Cells,
+        cells: &mut (impl Cells + ?Sized),
         located: &Located<'_>,
     ) -> (u32, usize) {
         let mut cheapest = (u32::MAX, usize::MAX);
         self.grid.each_cell(kernel, located.item, located.columns, |at| {
             let at = cells.open(at);
-            let (owner, held) = unpack(cells.all()[at]);
+            let (owner, held) = unpack(*cells.cell(at));
             cheapest = cheapest.min((if owner == located.fingerprint { 0 } else { held }, at));
         });
         cheapest
     }
 
     #[inline(always)]
-    pub(super) fn add_one(
+    fn add_one<C: Cells + ?Sized>(
         &mut self,
         kernel: impl Kernel,
-        cells: &mut impl Cells,
+        cells: &mut C,
         located: &Located<'_>,
     ) -> u32 {
         let mut best = 0;
@@ -251,12 +280,12 @@ impl Keeper {
             #[inline(always)]
             |indexes| {
                 let places = &cells.open_lanes(indexes)[..indexes.len()];
-                let cells = cells.all();
+                let memory = cells.memory();
                 let mut held = [[0; 8]; LANES];
                 let mut thresholds = [0; LANES];
                 for (lane, &at) in places.iter().enumerate() {
-                    held[lane] = cells[at];
-                    thresholds[lane] = self.decay.threshold_at(unpack(cells[at]).1);
+                    held[lane] = *C::cell_in(memory, at);
+                    thresholds[lane] = self.decay.threshold_at(unpack(held[lane]).1);
                 }
                 let decays = (self.generator.lanes(), thresholds);
                 best = best.max(kernel.count_in_cells(
@@ -266,7 +295,7 @@ impl Keeper {
                     decays,
                 ));
                 for (&at, cell) in places.iter().zip(held) {
-                    cells[at] = cell;
+                    *C::cell_in(memory, at) = cell;
                 }
             },
         );
@@ -277,14 +306,14 @@ impl Keeper {
     fn add_many(
         &mut self,
         kernel: impl Kernel,
-        cells: &mut impl Cells,
+        cells: &mut (impl Cells + ?Sized),
         located: &Located<'_>,
         units: u32,
     ) -> u32 {
         let mut best = 0;
         self.grid.each_cell(kernel, located.item, located.columns, |at| {
             let at = cells.open(at);
-            let cell = &mut cells.all()[at];
+            let cell = cells.cell(at);
             let (owner, count) = unpack(*cell);
             let own_count = if owner == located.fingerprint || count == 0 {
                 count.saturating_add(units)

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 
 use super::TopK;
 use super::heap::MEMBER_BYTES;
-use super::keeper::{Cell, Spec, pack, unpack};
+use super::keeper::{CELL_BYTES, Cell, Spec, pack, unpack};
 use super::plain::Plain;
 use super::window::{Windowed, sum};
 use crate::base::budget::Budget;
@@ -19,6 +19,9 @@ use crate::base::pace::Now;
 use crate::base::window::{SliceClock, Timed};
 use crate::cpu::Portable;
 use crate::storage::Form;
+
+/// The sources' cells are read this much at a time.
+const STRIDE_BYTES: usize = 1 << 10;
 
 impl TopK {
     /// There is at least one source. All are plain, or all of one window.
@@ -67,11 +70,13 @@ fn heaviest(cells: impl Iterator<Item = Cell>, owners: &mut Vec<(u32, u32)>) -> 
 
 fn merge_plain(mut merged: Plain, sources: &[&Plain], budget: &dyn Budget) -> Result<Plain> {
     let mut owners = Vec::new();
-    for (at, target) in merged.cells.as_chunks_mut().0.iter_mut().enumerate() {
-        if let Some(cell) =
-            heaviest(sources.iter().map(|it| it.cells.as_chunks().0[at]), &mut owners)
-        {
-            *target = cell;
+    for (index, stride) in merged.cells.expand(budget)?.chunks_mut(STRIDE_BYTES).enumerate() {
+        let range = index * STRIDE_BYTES..index * STRIDE_BYTES + stride.len();
+        let parts: Vec<_> = sources.iter().map(|it| it.cells.read(range.clone())).collect();
+        for (at, target) in stride.as_chunks_mut().0.iter_mut().enumerate() {
+            if let Some(cell) = heaviest(parts.iter().map(|it| it.as_chunks().0[at]), &mut owners) {
+                *target = cell;
+            }
         }
     }
     let mut listed = BTreeMap::<&[u8], u32>::new();
@@ -90,6 +95,7 @@ fn merge_plain(mut merged: Plain, sources: &[&Plain], budget: &dyn Budget) -> Re
         merged.keeper.claim_cell(Portable, &mut merged.cells, &located, count);
         merged.heap.offer(name, located.fingerprint, count);
     }
+    merged.cells.shrink(CELL_BYTES);
     Ok(merged)
 }
 
@@ -99,6 +105,7 @@ fn merge_windowed(
     sources: &[(&Windowed, u64)],
     budget: &dyn Budget,
 ) -> Result<Windowed> {
+    merged.cells.expand(budget)?;
     let tick = merged.clock.tick;
     let ages = merged.clock.window.ring_len();
     let mut owners = Vec::new();
@@ -112,6 +119,7 @@ fn merge_windowed(
             }
         }
     }
+    merged.cells.shrink();
     let mut named = BTreeMap::<&[u8], Vec<u32>>::new();
     for &(source, own_tick) in sources {
         (0..ages)

@@ -107,12 +107,17 @@ impl TopK {
         on_form!(self, form => form.increment_each(items, each));
     }
 
-    /// Asks the budget for the most that keeping these items' names could take.
+    /// Asks the budget for the most that counting these items and keeping their names could take.
     pub fn admit_items<'a>(
         &self,
-        items: impl Iterator<Item = &'a [u8]> + Clone,
+        items: impl ExactSizeIterator<Item = &'a [u8]> + Clone,
         budget: &dyn Budget,
     ) -> Result<()> {
+        let cells = items.len().saturating_mul(self.spec().depth as usize);
+        match self {
+            Self::Plain(form) => form.cells.admit(cells, budget)?,
+            Self::Windowed(form) => form.cells.bytes().admit(cells, budget)?,
+        }
         let names_max = u64::from(self.spec().k) * if self.as_plain().is_some() { 1 } else { 2 };
         let ask = |items: &mut dyn Iterator<Item = u64>| {
             let (sum, longest) =
@@ -133,9 +138,7 @@ impl TopK {
     /// Does the sketch have no window and no counts? Its sizes alone then describe it.
     pub fn is_blank(&self) -> bool {
         self.as_plain().is_some_and(|it| {
-            it.keeper.generator.0 == 0
-                && it.heap.is_empty()
-                && crate::base::array::is_zero(&it.cells)
+            it.keeper.generator.0 == 0 && it.heap.is_empty() && it.cells.is_zero()
         })
     }
 }

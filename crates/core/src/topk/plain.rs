@@ -1,13 +1,15 @@
 //! A Top-K without a window, as RedisBloom has it: the grid, and a min-heap of the `k` highest counts.
 
 use super::heap::{Heap, PLACE_BYTES};
-use super::keeper::{Cell, FINGERPRINT_SEED, Keeper, Located, Spec, own_count};
-use crate::base::array::{Bytes, zeroed};
-use crate::base::budget::Budget;
+use super::keeper::{CELL_BYTES, FINGERPRINT_SEED, Keeper, Located, Spec, own_count};
+use crate::base::access::RandomAccess;
+use crate::base::array::Bytes;
+use crate::base::budget::{Budget, Deferring};
 use crate::base::error::Result;
 use crate::base::heap::heap_blocks;
-use crate::cpu::Kernel;
+use crate::base::region::Region;
 use crate::cpu::batch::{answer_in_passes, for_each_prefetched};
+use crate::cpu::{Kernel, prefetch, with_kernel};
 use crate::hash::murmur::hash32;
 
 pub(super) const OVERHEAD_BYTES: u64 = 160;
@@ -15,25 +17,30 @@ pub(super) const OVERHEAD_BYTES: u64 = 160;
 #[derive(Clone)]
 pub struct Plain {
     pub(super) keeper: Keeper,
-    pub(super) cells: Bytes,
+    pub(super) cells: Region,
     pub(super) heap: Heap,
 }
 
-heap_blocks!(Plain { keeper, cells, heap });
+heap_blocks!(Plain { cells, heap });
+
+fn grid_bytes(spec: &Spec) -> u64 {
+    spec.cells().saturating_mul(CELL_BYTES as u64)
+}
 
 /// Checks the sizes and asks the budget for them. Returns the bytes of the grid.
 pub(super) fn admit(spec: &Spec, budget: &dyn Budget) -> Result<u64> {
-    let grid_bytes = spec.cells().saturating_mul(size_of::<Cell>() as u64);
+    let grid_bytes = grid_bytes(spec);
     let bytes = grid_bytes.saturating_add(u64::from(spec.k) * PLACE_BYTES);
     spec.admit(budget, || budget.allow_string(OVERHEAD_BYTES, bytes)).map(|()| grid_bytes)
 }
 
 impl Plain {
     pub(super) fn new(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
-        Self::with_cells(spec, zeroed(admit(spec, budget)?)?)
+        let bytes = admit(spec, &Deferring::array(grid_bytes(spec), CELL_BYTES, budget))?;
+        Self::with_cells(spec, Region::empty(bytes, CELL_BYTES)?)
     }
 
-    pub(super) fn with_cells(spec: &Spec, cells: Bytes) -> Result<Self> {
+    pub(super) fn with_cells(spec: &Spec, cells: Region) -> Result<Self> {
         Ok(Self { keeper: Keeper::new(spec), cells, heap: Heap::new(spec.k)? })
     }
 
@@ -43,8 +50,14 @@ impl Plain {
 
     #[inline(always)]
     pub(super) fn locate<'a>(&self, kernel: impl Kernel, item: &'a [u8]) -> Located<'a> {
-        let (columns, fingerprint) =
-            self.keeper.grid.locate(kernel, item, FINGERPRINT_SEED, self.cells.as_chunks::<8>().0);
+        let (columns, fingerprint) = self.keeper.grid.hash(kernel, item, FINGERPRINT_SEED);
+        let cells = self.cells.prefetchable();
+        self.keeper.grid.prefetch(
+            columns,
+            cells.len(),
+            #[inline(always)]
+            |at| prefetch(cells, at * CELL_BYTES),
+        );
         Located { item, columns, fingerprint }
     }
 
@@ -76,7 +89,7 @@ impl Plain {
         kernel: impl Kernel,
         located: &Located<'_>,
     ) -> Option<Bytes> {
-        let estimate = self.keeper.add_one(kernel, &mut self.cells, located);
+        let estimate = self.add_to_grid(kernel, located, 1);
         let estimate = self.after_takeover(kernel, located, estimate, 1);
         if estimate < self.heap.least_count() {
             return None;
@@ -97,7 +110,7 @@ impl Plain {
         if units == 0 {
             return None;
         }
-        let estimate = self.keeper.add(kernel, &mut self.cells, located, units);
+        let estimate = self.add_to_grid(kernel, located, units);
         let estimate = self.after_takeover(kernel, located, estimate, units);
         // Where no chance is involved, results stay RedisBloom's to the byte.
         let count = match self.keeper.decay.is_random() {
@@ -112,6 +125,22 @@ impl Plain {
             self.keeper.claim_cell(kernel, &mut self.cells, located, count);
         }
         self.heap.offer(located.item, located.fingerprint, count)
+    }
+
+    /// The encoding is matched once, and not for each row.
+    #[inline(always)]
+    fn add_to_grid(&mut self, kernel: impl Kernel, located: &Located<'_>, units: u32) -> u32 {
+        match self.cells.as_plain_mut() {
+            Some(bytes) => self.keeper.add(kernel, bytes, located, units),
+            None => self.add_to_sparse_grid(*located, units),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn add_to_sparse_grid(&mut self, located: Located<'_>, units: u32) -> u32 {
+        self.cells.settle();
+        with_kernel!(|kernel| self.keeper.add(kernel, &mut self.cells, &located, units))
     }
 
     /// Gives an item that owns no cell its chance of one, and returns the estimate after that.
@@ -169,7 +198,8 @@ impl Plain {
     pub(super) fn estimate(&self, kernel: impl Kernel, located: &Located<'_>) -> u32 {
         let mut best = 0;
         self.keeper.grid.each_cell(kernel, located.item, located.columns, |at| {
-            best = best.max(own_count(self.cells.as_chunks().0[at], located.fingerprint));
+            let cell = self.cells.unit(at * CELL_BYTES, CELL_BYTES).as_chunks().0[0];
+            best = best.max(own_count(cell, located.fingerprint));
         });
         best
     }

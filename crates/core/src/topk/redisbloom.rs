@@ -11,11 +11,11 @@
 use std::ffi::CStr;
 
 use super::heap::MEMBER_BYTES;
-use super::keeper::{Spec, unpack};
+use super::keeper::{CELL_BYTES, Spec, unpack};
 use super::plain::{OVERHEAD_BYTES, Plain, admit};
-use crate::base::array::clear;
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
+use crate::base::region::Region;
 use crate::storage::{Form, Packed, Sink, Source};
 
 const RECORD_BYTES: usize = 24;
@@ -29,7 +29,7 @@ impl Form for Plain {
 
     fn save(&self, sink: &mut dyn Sink) {
         self.spec().save(sink);
-        sink.bytes(&self.cells);
+        sink.bytes(&self.cells.to_plain());
         let mut records = vec![[0; RECORD_BYTES]; self.heap.k() as usize];
         records[0][8..16].copy_from_slice(&self.keeper.generator.0.to_le_bytes());
         for (record, (count, member)) in records.iter_mut().zip(self.heap.places()) {
@@ -49,7 +49,7 @@ impl Form for Plain {
 
     fn load(_version: u32, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
         let spec = Spec::load(source)?;
-        let cells = source.array(admit(&spec, budget)?)?;
+        let cells = Region::from(source.array(admit(&spec, budget)?)?).shrunk(CELL_BYTES);
         let records = source.array(u64::from(spec.k) * RECORD_BYTES as u64)?;
         let mut topk = Self::with_cells(&spec, cells)?;
         topk.keeper.generator.0 = Packed(&records[8..]).unsigned::<8>()?;
@@ -68,7 +68,7 @@ impl Form for Plain {
     }
 
     fn reset(&mut self) {
-        clear(&mut self.cells);
+        self.cells.clear(CELL_BYTES);
         self.heap.clear();
         self.keeper.generator.0 = 0;
     }
@@ -76,7 +76,8 @@ impl Form for Plain {
     /// RedisBloom's format stores no total. The sum of any row of the grid is a lower bound on it,
     /// and so is the sum of the list.
     fn total(&self, _now_ms: u64) -> u64 {
-        let rows = self.cells.as_chunks().0.chunks(self.keeper.grid.width);
+        let cells = self.cells.to_plain();
+        let rows = cells.as_chunks().0.chunks(self.keeper.grid.width);
         let sums = rows.map(|row| row.iter().map(|&cell| u64::from(unpack(cell).1)).sum());
         sums.fold(self.heap.places().map(|(count, _)| u64::from(count)).sum(), u64::max)
     }

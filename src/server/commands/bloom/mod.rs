@@ -18,8 +18,8 @@ use crate::protocol::{
     bloom as syntax,
 };
 use crate::server::host::{
-    Call, Command, Key, Registration, Registry, Replication, Tally, Value, ValueBudget, commands,
-    settings,
+    Call, Command, Key, RecentWords, Registration, Registry, Replication, Tally, Value,
+    ValueBudget, commands, settings,
 };
 use crate::storage::{ChunkError, Contents, Layout, Stored};
 use replies::Replies::RedisBloom;
@@ -82,15 +82,11 @@ impl Value for Bloom {
     const RESET: (&'static CStr, &'static CStr) = (c"BF.RESET", c"bloom.reset");
 
     fn is_reset(&self) -> bool {
-        !self.is_past_reserve() && filter::is_reset(self, &self.stats(0))
+        !self.summary(0).has_grown && filter::is_reset(self, &self.stats(0))
     }
 
     fn check_size(layout: Layout, bytes: u64) -> Result<()> {
         protocol::valkey::check_memory_limit(&settings(), layout == Layout::Valkey, bytes)
-    }
-
-    fn is_past_reserve(&self) -> bool {
-        self.summary(0).has_grown
     }
 
     fn as_one_command(&self) -> Option<(&'static CStr, Vec<Vec<u8>>)> {
@@ -98,9 +94,10 @@ impl Value for Bloom {
     }
 
     /// For a window, the item count is the one at its last write.
+    #[inline(always)]
     fn tally(&self) -> Tally {
-        let Summary { layers, items, capacity, .. } = self.summary(0);
-        [layers, items, capacity]
+        let (Summary { has_grown, layers, items, capacity, .. }, bytes) = self.summary_and_bytes();
+        [has_grown.into(), layers, items, capacity, bytes]
     }
 
     fn may_defragment() -> bool {
@@ -136,6 +133,11 @@ impl Filter for Bloom {
         replication: Replication<'_>,
     ) -> PendingCreation {
         PendingCreation::start(key, creation, replication)
+    }
+
+    fn recent_words() -> &'static RecentWords<Spec> {
+        static WORDS: RecentWords<Spec> = RecentWords::new();
+        &WORDS
     }
 
     fn replication_args(spec: &Spec) -> Option<Vec<String>> {

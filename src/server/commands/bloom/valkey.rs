@@ -32,12 +32,11 @@ pub(crate) fn choose_replies() -> &'static [Registration] {
 
 pub(crate) fn info_sections() -> Vec<Section> {
     let registry = Bloom::registry();
-    let [layers, items, capacity] = registry.tally();
-    let (keys, bytes) = registry.totals();
+    let [_, layers, items, capacity, bytes] = registry.tally();
     let [misses, hits] = registry.defragmented();
     let core = vec![
         ("bloom_total_memory_bytes", bytes),
-        ("bloom_num_objects", keys),
+        ("bloom_num_objects", registry.keys()),
         ("bloom_num_filters_across_objects", layers),
         ("bloom_num_items_across_objects", items),
         ("bloom_capacity_across_objects", capacity),

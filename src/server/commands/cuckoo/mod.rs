@@ -12,7 +12,8 @@ use crate::base::error::Result;
 use crate::cuckoo::{Cuckoo, InsertMode, REDISBLOOM_HEADER_BYTES, Spec};
 use crate::protocol::{Argument, Context, ErrorReply, NOT_FOUND, Outcome, cuckoo as syntax};
 use crate::server::host::{
-    Call, Command, Registration, Registry, Replication, Value, commands, count_refusal, settings,
+    Call, Command, RecentWords, Registration, Registry, Replication, Tally, Value, commands,
+    count_refusal, settings,
 };
 use crate::storage::HEADER_ITERATOR;
 
@@ -74,11 +75,12 @@ impl Value for Cuckoo {
     const RESET: (&'static CStr, &'static CStr) = (c"CF.RESET", c"cuckoo.reset");
 
     fn is_reset(&self) -> bool {
-        self.deletes() == 0 && filter::is_reset(self, &self.stats())
+        self.summary().deletes == 0 && filter::is_reset(self, &self.stats())
     }
 
-    fn is_past_reserve(&self) -> bool {
-        self.table_count() > 1
+    #[inline(always)]
+    fn tally(&self) -> Tally {
+        [(self.summary().tables > 1).into(), 0, 0, 0, 0]
     }
 
     fn registry() -> &'static Registry {
@@ -103,6 +105,11 @@ impl Filter for Cuckoo {
         Self::new(spec, budget)
     }
 
+    fn recent_words() -> &'static RecentWords<Spec> {
+        static WORDS: RecentWords<Spec> = RecentWords::new();
+        &WORDS
+    }
+
     fn replication_args(spec: &Spec) -> Option<Vec<String>> {
         syntax::replication_args(spec)
     }
@@ -111,7 +118,7 @@ impl Filter for Cuckoo {
     /// have room.
     #[inline]
     fn check_adds(filter: Option<&Self>, replication: Replication<'_>) -> Outcome {
-        let is_below = filter.map_or(1, Self::table_count) < settings().cf_max_expansions;
+        let is_below = filter.map_or(1, |it| it.summary().tables) < settings().cf_max_expansions;
         if is_below || replication.is_replay() { Ok(()) } else { Err(at_max_expansions()) }
     }
 

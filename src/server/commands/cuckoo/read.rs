@@ -1,7 +1,7 @@
 //! The commands that look items up in a cuckoo filter, or describe it.
 
 use super::INVALID_POSITION;
-use crate::cuckoo::{Cuckoo, Settings};
+use crate::cuckoo::{Cuckoo, Settings, Summary};
 use crate::protocol::{Argument, Outcome};
 use crate::server::commands::bulk::{self, Answers};
 use crate::server::commands::fields::{Field, send_fields};
@@ -49,13 +49,14 @@ pub(super) fn count(call: &mut Call<'_>) -> Outcome {
 pub(super) fn info(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<Cuckoo>(1)?;
     let cuckoo = key.value()?;
-    let Settings { bucket_size, moves_max, expansion } = cuckoo.settings();
+    let Summary { items, deletes, settings, tables, first_buckets } = cuckoo.summary();
+    let Settings { bucket_size, moves_max, expansion } = settings;
     let fields = [
         (c"Size", cuckoo.bytes()),
-        (c"Number of buckets", cuckoo.first_buckets()),
-        (c"Number of filters", cuckoo.table_count() as u64),
-        (c"Number of items inserted", cuckoo.items()),
-        (c"Number of items deleted", cuckoo.deletes()),
+        (c"Number of buckets", first_buckets),
+        (c"Number of filters", tables as u64),
+        (c"Number of items inserted", items),
+        (c"Number of items deleted", deletes),
         (c"Bucket size", bucket_size.into()),
         (c"Expansion rate", expansion.into()),
         (c"Max iterations", moves_max.into()),
@@ -71,13 +72,10 @@ pub(super) fn stats(call: &mut Call<'_>) -> Outcome {
 pub(super) fn debug(call: &mut Call<'_>) -> Outcome {
     let key = call.keys.read::<Cuckoo>(1)?;
     let cuckoo = key.value()?;
-    let Settings { bucket_size, moves_max, expansion } = cuckoo.settings();
-    let buckets = cuckoo.first_buckets();
-    let tables = cuckoo.table_count();
-    let items = cuckoo.items();
-    let deletes = cuckoo.deletes();
+    let Summary { items, deletes, settings, tables, first_buckets } = cuckoo.summary();
+    let Settings { bucket_size, moves_max, expansion } = settings;
     let line = format!(
-        "bktsize:{bucket_size} buckets:{buckets} items:{items} deletes:{deletes} \
+        "bktsize:{bucket_size} buckets:{first_buckets} items:{items} deletes:{deletes} \
          filters:{tables} max_iterations:{moves_max} expansion:{expansion}"
     );
     call.reply.bytes(line.as_bytes());
@@ -91,7 +89,7 @@ pub(super) fn scandump(call: &mut Call<'_>) -> Outcome {
     let dump = cuckoo.dump().ok_or("ERR chunks cannot describe this filter's tables; use DUMP")?;
     let has_chunks = match cuckoo.layout() {
         Layout::Native | Layout::Valkey => true,
-        Layout::RedisBloom => cuckoo.items() > 0,
+        Layout::RedisBloom => cuckoo.summary().items > 0,
     };
     send_chunk(call.reply, has_chunks.then_some(dump), iterator, Field::Null);
     Ok(())

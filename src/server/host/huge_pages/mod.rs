@@ -4,18 +4,19 @@
 mod arrays;
 mod collapse;
 
-use std::ffi::c_void;
+use std::alloc::Layout;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent};
-
-use super::Module;
 use crate::protocol::settings::HugePages;
 
 const PAGE_BYTES: usize = 2 << 20;
 /// A block of this size holds a whole huge page, wherever it starts.
 const LARGE_BYTES: usize = 2 * PAGE_BYTES;
+
+/// A growing table takes its memory as many arrays of words, which are this long once it has a few
+/// huge pages' worth.
+const CHUNK_BYTES_MIN: usize = 512 << 10;
 
 static AT_ALLOCATION: AtomicBool = AtomicBool::new(false);
 static EVER_AT_ALLOCATION: AtomicBool = AtomicBool::new(false);
@@ -28,10 +29,9 @@ pub(super) fn want(setting: HugePages) {
 }
 
 #[inline]
-pub(super) fn after_allocating(block: *mut u8, size: usize) {
-    if size >= LARGE_BYTES && !block.is_null() {
-        let pages = pages_within(block, size);
-        if AT_ALLOCATION.load(Relaxed) {
+pub(super) fn after_allocating(block: *mut u8, layout: Layout) {
+    if let Some(pages) = pages_to_move(block, layout) {
+        if layout.size() >= LARGE_BYTES && AT_ALLOCATION.load(Relaxed) {
             advise(pages.clone(), Advice::Huge);
         }
         arrays::add(pages);
@@ -39,15 +39,28 @@ pub(super) fn after_allocating(block: *mut u8, size: usize) {
 }
 
 #[inline]
-pub(super) fn before_freeing(block: *mut u8, size: usize) {
-    if size >= LARGE_BYTES {
-        let pages = pages_within(block, size);
+pub(super) fn before_freeing(block: *mut u8, layout: Layout) {
+    if let Some(pages) = pages_to_move(block, layout) {
         arrays::remove(pages.start);
         // The allocator will use the range for the server's own data, which must keep small pages.
-        if EVER_AT_ALLOCATION.load(Relaxed) {
+        if layout.size() >= LARGE_BYTES && EVER_AT_ALLOCATION.load(Relaxed) {
             advise(pages, Advice::Small);
         }
     }
+}
+
+#[inline]
+fn pages_to_move(block: *mut u8, layout: Layout) -> Option<Range<usize>> {
+    let pages = match layout.size() {
+        ..CHUNK_BYTES_MIN => return None,
+        LARGE_BYTES.. => pages_within(block, layout.size()),
+        // A table's chunks lie mostly side by side, so each answers for the page that starts in it.
+        size if layout.align() == align_of::<u64>() => {
+            block.addr().div_ceil(PAGE_BYTES)..(block.addr() + size).div_ceil(PAGE_BYTES)
+        }
+        _ => return None,
+    };
+    Some(pages).filter(|pages| !pages.is_empty() && !block.is_null())
 }
 
 /// The huge pages that lie wholly within a block. A page's number is its address divided by its
@@ -84,18 +97,10 @@ fn advise(_pages: Range<usize>, _advice: Advice) -> bool {
     false
 }
 
-impl Module {
-    pub(crate) fn watch_forks(&self) {
-        self.subscribe(raw::REDISMODULE_EVENT_FORK_CHILD, on_fork);
-    }
-}
-
 /// While a forked child lives, a write splits the huge page that the two share. So pages are moved
 /// again afterwards.
-extern "C" fn on_fork(_: *mut RedisModuleCtx, _: RedisModuleEvent, event: u64, _: *mut c_void) {
-    if event == raw::REDISMODULE_SUBEVENT_FORK_CHILD_DIED {
-        arrays::rewind();
-    }
+pub(super) fn after_fork() {
+    arrays::rewind();
 }
 
 /// Called by the server's timer.

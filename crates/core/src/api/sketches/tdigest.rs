@@ -38,12 +38,12 @@ impl TDigest {
 
     /// Adds an observation, which must be finite.
     pub fn add(&mut self, value: f64) -> Result<()> {
-        self.0.sketch.admit(&[value])?;
+        self.0.sketch.admit(&[value], &Unlimited)?;
         self.0.for_adding().add(&[value]);
         Ok(())
     }
 
-    fn estimate<T>(&self, is_valid: bool, read: impl FnOnce(&Curve) -> T) -> Option<T> {
+    fn estimate<T>(&self, is_valid: bool, read: impl FnOnce(&Curve<'_>) -> T) -> Option<T> {
         self.0
             .sketch
             .curve(self.0.now_ms(), &Unlimited)

@@ -3,10 +3,11 @@
 use bincode::{Decode, Encode};
 
 use super::sizing::{PARTS_MAX, Shape};
-use super::{Blocked, LAYER_CAPACITY_MAX};
+use super::{Blocked, LAYER_CAPACITY_MAX, Parameters};
 use crate::base::error::{Result, verify};
+use crate::base::one_or_many::OneOrMany;
 use crate::bloom::membership::TYPE_NAME;
-use crate::bloom::scalable::{COUNT_MAX, Layer, Scalable};
+use crate::bloom::scalable::{COUNT_MAX, Layer, Plan, Scalable};
 use crate::bloom::{Bloom, EXPANSION_MAX};
 use crate::cpu::BLOCK_PROBES_MAX;
 use crate::parts::growth::{LAYERS_MAX, RATE_MAX};
@@ -30,14 +31,15 @@ pub(in crate::bloom) struct Body {
 
 impl Scalable<Blocked> {
     pub(in crate::bloom) fn stamp(&self) -> Stamp {
-        let Blocked { history, first_item, .. } = self.scheme;
+        let Blocked { history, first_item } = self.scheme;
         Stamp { history, first_item, items: self.items }
     }
 
     pub(in crate::bloom) fn body(&self) -> Body {
-        let Blocked { seed, rate, .. } = self.scheme;
-        let layers = self.layers.iter().map(|it| (it.capacity, it.count, it.shape)).collect();
-        Body { seed, rate, expansion: self.expansion.unwrap_or(0), layers }
+        let &Plan { parameters: Parameters { seed, rate }, expansion, .. } = self.first_plan();
+        let layers =
+            self.layers.iter().map(|it| (it.plan.capacity, it.count, it.plan.shape)).collect();
+        Body { seed, rate, expansion: expansion.unwrap_or(0), layers }
     }
 
     /// Builds a filter from stored data, and checks every field.
@@ -51,12 +53,10 @@ impl Scalable<Blocked> {
         verify(expansion <= EXPANSION_MAX, "the expansion is out of range")?;
         verify((1..=layers_max).contains(&layers.len()), "the number of layers is out of range")?;
         verify(items <= COUNT_MAX, "the number of items is out of range")?;
-        let mut filter = Self {
-            scheme: Blocked { seed, rate, history, first_item },
-            layers: Vec::with_capacity(layers.len()),
-            items,
-            expansion: (expansion > 0).then_some(expansion),
-        };
+        let parameters = Parameters { seed, rate };
+        let expansion = (expansion > 0).then_some(expansion);
+        let scheme = Blocked { history, first_item };
+        let mut filter = Self { scheme, layers: OneOrMany::with_capacity(layers.len()), items };
         for (capacity, count, shape) in layers {
             let sound = (1..=LAYER_CAPACITY_MAX).contains(&capacity)
                 && count <= capacity
@@ -65,12 +65,10 @@ impl Scalable<Blocked> {
                 && shape.blocks_per_part > 0
                 && (0.0..=rate).contains(&shape.rate);
             verify(sound, "a layer's shape is out of range")?;
-            filter.layers.push(Layer {
-                shape,
-                capacity,
-                count,
-                bits: arrays.blocks(shape.bytes())?,
-            });
+            let mut bits = arrays.blocks(shape.bytes())?;
+            bits.shrink();
+            let plan = Plan { parameters, expansion, capacity, shape }.shared();
+            filter.layers.push(Layer { plan, count, bits });
         }
         Ok(filter)
     }

@@ -12,22 +12,27 @@
 //! Every layer uses the same hash words. That costs no accuracy, because layers hold different
 //! items.
 
+mod batch;
 mod format;
 mod sizing;
 
+use std::sync::Arc;
+
 use super::Bloom;
 use super::membership::LayerInfo;
-use super::scalable::{Layer, Scalable, Scheme};
+use super::scalable::{Layer, Plan, Scalable, Scheme};
 use super::spec::Spec;
 use crate::base::blocks::Blocks;
-use crate::base::budget::Budget;
+use crate::base::budget::{Budget, Deferring};
 use crate::base::error::{Error, Result};
 use crate::base::math::ln_1p;
+use crate::base::shared::SharedRecords;
 use crate::cpu::{Kernel, prefetch, set_block_bits};
 use crate::hash::ItemHash;
 use crate::hash::range::reduce;
 use crate::parts::growth;
-use crate::storage::{Array, Dump, Format, Layout, Stamp, next_history};
+use crate::storage::{Dump, Format, Layout, Stamp, next_history};
+pub(super) use batch::PlainLayer;
 pub(super) use sizing::Shape;
 
 /// The first layer's share of the target rate. Part of the format. The share is high because most
@@ -45,14 +50,31 @@ const PREFETCH_FROM_BYTES: usize = 64 << 10;
 const COUNTED_LAYERS: usize = 8;
 const COUNTED_BYTES: usize = 4 << 10;
 
+/// The fields of a dump's stamp, beside the item count.
 #[derive(Clone)]
 pub(super) struct Blocked {
-    pub(super) seed: u64,
-    /// The target false positive rate of the whole filter.
-    pub(super) rate: f64,
-    /// `history` and `first_item` are fields of a dump's stamp.
     history: u32,
     first_item: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Parameters {
+    pub(super) seed: u64,
+    /// The target false positive rate of the whole filter.
+    rate: f64,
+}
+
+impl Plan<Blocked> {
+    fn shared(self) -> Arc<Self> {
+        static PLANS: SharedRecords<6, Arc<Plan<Blocked>>> = SharedRecords::new();
+        let Self { parameters: Parameters { seed, rate }, expansion, capacity, shape } = self;
+        let Shape { parts, blocks_per_part, probes, rate: layer_rate } = shape;
+        let short_fields =
+            u64::from(expansion.unwrap_or(0)) << 32 | u64::from(parts) << 8 | u64::from(probes);
+        let key =
+            [capacity, rate.to_bits(), seed, short_fields, blocks_per_part, layer_rate.to_bits()];
+        PLANS.get_or_make(key, || self.into())
+    }
 }
 
 impl Shape {
@@ -62,10 +84,10 @@ impl Shape {
     }
 }
 
-impl Layer<Shape> {
+impl Layer<Blocked> {
     #[inline(always)]
     fn prefetch_part(&self, part: u16, hash: ItemHash) {
-        let index = self.shape.block_index(part, hash.word(part.into()));
+        let index = self.plan.shape.block_index(part, hash.word(part.into()));
         let (piece, offset) = self.bits.address(index);
         prefetch(piece, offset);
     }
@@ -73,14 +95,20 @@ impl Layer<Shape> {
     #[inline(always)]
     fn part_contains(&self, kernel: impl Kernel, part: u16, hash: ItemHash) -> bool {
         let word = hash.word(part.into());
-        let block = self.bits.block(self.shape.block_index(part, word));
-        kernel.block_has_bits(block, word as u32, self.shape.probes)
+        let shape = &self.plan.shape;
+        self.bits.view_block(
+            shape.block_index(part, word),
+            #[inline(always)]
+            |block| kernel.block_has_bits(block, word as u32, shape.probes),
+        )
     }
 }
 
 impl Scheme for Blocked {
     type Hash = ItemHash;
+    type Parameters = Parameters;
     type Shape = Shape;
+    type Bits = Blocks;
 
     const LAYOUT: Layout = Layout::Native;
     const FORMATS: &'static [Format<Bloom>] = format::FORMATS;
@@ -89,17 +117,17 @@ impl Scheme for Blocked {
     const OVERHEAD_BYTES: (u64, u64) = (64, 56);
 
     #[inline(always)]
-    fn hash(&self, item: &[u8]) -> ItemHash {
-        ItemHash::of(item, self.seed)
+    fn hash(filter: &Scalable<Self>, item: &[u8]) -> ItemHash {
+        ItemHash::of(item, filter.first_plan().parameters.seed)
     }
 
     /// Prefetches every block in the newest layer, which an add writes to. In older layers the
     /// first block is enough, since that nearly always rules an item out.
     #[inline(always)]
-    fn prefetch(layers: &[Layer<Shape>], hash: ItemHash) {
+    fn prefetch(layers: &[Layer<Blocked>], hash: ItemHash) {
         let Some((newest, sealed)) = layers.split_last() else { return };
         newest.prefetch_part(0, hash);
-        for part in 1..newest.shape.parts {
+        for part in 1..newest.plan.shape.parts {
             newest.prefetch_part(part, hash);
         }
         for layer in sealed.iter().rev() {
@@ -111,12 +139,12 @@ impl Scheme for Blocked {
     }
 
     #[inline(always)]
-    fn contains(kernel: impl Kernel, layer: &Layer<Shape>, hash: ItemHash) -> bool {
+    fn contains(kernel: impl Kernel, layer: &Layer<Blocked>, hash: ItemHash) -> bool {
         let in_first = layer.part_contains(kernel, 0, hash);
-        if layer.shape.parts == 1 || !in_first {
+        if layer.plan.shape.parts == 1 || !in_first {
             return in_first;
         }
-        for part in 1..layer.shape.parts {
+        for part in 1..layer.plan.shape.parts {
             if !layer.part_contains(kernel, part, hash) {
                 return false;
             }
@@ -125,53 +153,83 @@ impl Scheme for Blocked {
     }
 
     #[inline(always)]
-    fn set_bits(layer: &mut Layer<Shape>, hash: ItemHash) {
-        let shape = layer.shape;
+    fn set_bits(layer: &mut Layer<Blocked>, hash: ItemHash) {
+        let shape = layer.plan.shape;
         for part in 0..shape.parts {
             let word = hash.word(part.into());
-            let block = layer.bits.block_mut(shape.block_index(part, word));
-            set_block_bits(block, word as u32, shape.probes);
+            layer.bits.update_block(
+                shape.block_index(part, word),
+                #[inline(always)]
+                move |block| set_block_bits(block, word as u32, shape.probes),
+            );
         }
+    }
+
+    #[inline]
+    fn look_up_start(
+        filter: &Scalable<Self>,
+        items: &mut impl Iterator<Item: AsRef<[u8]>>,
+        each: impl FnMut(bool),
+    ) {
+        filter.look_up_in_plain(items, each);
+    }
+
+    #[inline]
+    fn insert_start<E>(
+        filter: &mut Scalable<Self>,
+        items: &mut impl Iterator<Item: AsRef<[u8]>>,
+        each: impl FnMut(Result<bool>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let seed = filter.first_plan().parameters.seed;
+        filter.insert_in_plain(
+            items,
+            #[inline(always)]
+            |item| ItemHash::of(item.as_ref(), seed),
+            each,
+        )
     }
 
     fn next_layer(
         filter: &Scalable<Self>,
         capacity: u64,
         budget: &dyn Budget,
-    ) -> Result<Layer<Shape>> {
-        let spent = filter.layers.iter().map(|layer| layer.shape.rate);
-        let shape = shape_for(capacity, growth::later_rate(filter.scheme.rate, spent))?;
-        empty_layer(shape, capacity, filter.bytes_before_next_layer(), budget)
+    ) -> Result<Layer<Blocked>> {
+        let spent = filter.layers.iter().map(|layer| layer.plan.shape.rate);
+        let &Plan { parameters, expansion, .. } = filter.first_plan();
+        let shape = shape_for(capacity, growth::later_rate(parameters.rate, spent))?;
+        let plan = Plan { parameters, expansion, capacity, shape }.shared();
+        empty_layer(plan, filter.bytes_before_next_layer(), budget)
     }
 
     fn note_first_item(&mut self, hash: ItemHash) {
         self.first_item = hash.high as u32;
     }
 
+    #[inline]
     fn target_rate(filter: &Scalable<Self>) -> f64 {
-        filter.scheme.rate
+        filter.first_plan().parameters.rate
     }
 
-    fn estimated_rate(layer: &Layer<Shape>, index: usize) -> f64 {
+    fn estimated_rate(layer: &Layer<Blocked>, index: usize) -> f64 {
         if index < COUNTED_LAYERS && layer.bits.len() <= COUNTED_BYTES {
-            layer.shape.rate_of(&layer.bits.read(0..layer.bits.len()))
-        } else if layer.count == layer.capacity {
-            layer.shape.rate
+            layer.plan.shape.rate_of(&layer.bits.read(0..layer.bits.len()))
+        } else if layer.count == layer.plan.capacity {
+            layer.plan.shape.rate
         } else {
-            layer.shape.rate_at(layer.count)
+            layer.plan.shape.rate_at(layer.count)
         }
     }
 
-    fn hashes_like(&self, other: &Self) -> bool {
-        self.seed == other.seed
+    fn hash_alike(filter: &Scalable<Self>, other: &Scalable<Self>) -> bool {
+        filter.first_plan().parameters.seed == other.first_plan().parameters.seed
     }
 
-    fn fill_model(layer: &Layer<Shape>) -> (f64, f64) {
-        (8.0 * layer.bits.len() as f64, ln_1p(-layer.shape.touch_chance()))
+    fn fill_model(layer: &Layer<Blocked>) -> (f64, f64) {
+        (8.0 * layer.bits.len() as f64, ln_1p(-layer.plan.shape.touch_chance()))
     }
 
-    fn rate_and_probes(layer: &Layer<Shape>) -> (f64, f64) {
-        (layer.shape.rate, layer.shape.hashes() as f64)
+    fn rate_and_probes(layer: &Layer<Blocked>) -> (f64, f64) {
+        (layer.plan.shape.rate, layer.plan.shape.hashes() as f64)
     }
 
     /// After an intersection, `items` is the estimate of the common items. The layer's own count
@@ -181,15 +239,15 @@ impl Scheme for Blocked {
         filter.scheme.history = next_history(filter.scheme.history, detail);
     }
 
-    fn describe(&self, layer: &Layer<Shape>) -> LayerInfo {
+    fn describe(&self, layer: &Layer<Blocked>) -> LayerInfo {
         LayerInfo {
-            bytes: layer.shape.bytes(),
-            bits: 8 * layer.shape.bytes(),
-            hashes: layer.shape.hashes(),
+            bytes: layer.plan.shape.bytes(),
+            bits: 8 * layer.plan.shape.bytes(),
+            hashes: layer.plan.shape.hashes(),
             hash_width: 128,
-            capacity: layer.capacity,
+            capacity: layer.plan.capacity,
             count: layer.count,
-            rate: layer.shape.rate,
+            rate: layer.plan.shape.rate,
         }
     }
 
@@ -217,20 +275,18 @@ pub(super) fn first_rate(spec: &Spec) -> f64 {
     spec.growth().map_or(spec.rate, |_| spec.rate * FIRST_SHARE)
 }
 
-fn empty_layer(
-    shape: Shape,
-    capacity: u64,
-    held: u64,
-    budget: &dyn Budget,
-) -> Result<Layer<Shape>> {
-    budget.allow(held, shape.bytes())?;
-    Ok(Layer { shape, capacity, count: 0, bits: Blocks::zeroed(shape.bytes())? })
+fn empty_layer(plan: Arc<Plan<Blocked>>, held: u64, budget: &dyn Budget) -> Result<Layer<Blocked>> {
+    let bytes = plan.shape.bytes();
+    Deferring::array(bytes, 1, budget).allow(held, bytes)?;
+    Ok(Layer { plan, count: 0, bits: Blocks::empty(bytes)? })
 }
 
 impl Scalable<Blocked> {
     /// The part of the target rate that is left when all layers are full.
     pub(super) fn rate_left(&self) -> f64 {
-        self.layers.iter().fold(self.scheme.rate, |left, layer| left - layer.shape.rate)
+        self.layers
+            .iter()
+            .fold(Blocked::target_rate(self), |left, layer| left - layer.plan.shape.rate)
     }
 
     pub(super) fn initial_bytes(spec: &Spec) -> Result<u64> {
@@ -238,14 +294,20 @@ impl Scalable<Blocked> {
     }
 
     pub(super) fn new(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
+        // Sizing a layer takes several times as long as the rest of a creation.
+        static SIZED: SharedRecords<4, Option<(Arc<Plan<Blocked>>, Blocked)>> =
+            SharedRecords::new();
+        let &Spec { seed, rate, capacity, .. } = spec;
         let expansion = spec.growth();
-        let parameters =
-            [spec.seed, spec.rate.to_bits(), spec.capacity, expansion.unwrap_or(0).into()];
-        let history = parameters.into_iter().fold(0, next_history);
-        let scheme = Blocked { seed: spec.seed, rate: spec.rate, history, first_item: 0 };
-        let first =
-            empty_layer(first_shape(spec)?, spec.capacity, Self::ONE_LAYER_OVERHEAD_BYTES, budget)?;
-        Ok(Self { scheme, layers: vec![first], items: 0, expansion })
+        let key = [seed, rate.to_bits(), capacity, expansion.unwrap_or(0).into()];
+        let size = || {
+            let parameters = Parameters { seed, rate };
+            let plan = Plan { parameters, expansion, capacity, shape: first_shape(spec).ok()? };
+            let history = key.into_iter().fold(0, next_history);
+            Some((plan.shared(), Blocked { history, first_item: 0 }))
+        };
+        let (plan, scheme) = SIZED.get_or_make(key, size).ok_or(Error::CannotGrow)?;
+        Ok(Self::of(scheme, empty_layer(plan, Self::ONE_LAYER_OVERHEAD_BYTES, budget)?))
     }
 }
 
@@ -279,11 +341,13 @@ mod tests {
             .map(|(iterator, chunk)| Ok::<_, Error>((iterator, chunk.into())));
         let loaded: Bloom = from_chunks(chunks).unwrap();
         let merged = Bloom::merged(&[&new], Merge::Union, &Unlimited).ok().unwrap();
-        for filter in [&new, &new.clone(), &loaded, &merged] {
-            let Variant::Blocked(filter) = &filter.0 else { unreachable!() };
-            let large = filter.layers[0].bits.pieces().into_iter().filter(|it| it.len() >= 4096);
+        let bytes = new.bytes();
+        for mut filter in [new.clone(), new, loaded, merged] {
+            let Variant::Blocked(filter) = &mut filter.0 else { unreachable!() };
+            let large =
+                filter.layers[0].bits.pieces_mut().into_iter().filter(|it| it.len() >= 4096);
             assert_eq!(large.map(|it| it.as_ptr().addr() % 64).max(), Some(0));
-            assert_eq!(filter.bytes(), new.bytes());
+            assert_eq!(filter.bytes(), bytes);
         }
     }
 }

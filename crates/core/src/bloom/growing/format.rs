@@ -22,7 +22,10 @@ pub(super) const FORMATS: &[Format<Bloom>] = &[
 /// Builds a filter from stored data, and checks every field.
 fn from_header(header: &Header<'_>, arrays: &mut dyn ArraySource) -> Result<Bloom> {
     let (layers, overflow) = Overflow::bodies(header)?;
-    let filter = Growing::from(Scalable::from_body(layers, header.stamp, arrays)?);
+    let mut filter = Growing::from(Scalable::from_body(layers, header.stamp, arrays)?);
     let overflow = Overflow::from_body(overflow, filter.may_have_table(), arrays)?;
+    if overflow.is_started() {
+        filter.expand_first_layer();
+    }
     Ok(Growing { overflow, ..filter }.into())
 }

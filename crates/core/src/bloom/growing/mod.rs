@@ -13,7 +13,7 @@ mod tests;
 use std::any::Any;
 
 use super::Bloom;
-use super::blocked::Blocked;
+use super::blocked::{Blocked, PlainLayer};
 use super::membership::{AddTime, LayerInfo, Membership, Merge, MergeFault, Summary};
 use super::overflow::Overflow;
 use super::scalable::{COUNT_MAX, GROWN, Scalable, merge};
@@ -22,10 +22,10 @@ use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
 use crate::base::heap::heap_blocks;
 use crate::cpu::batch::for_each_prefetched;
-use crate::cpu::{Kernel, with_kernel};
+use crate::cpu::{Block, Kernel, with_kernel};
 use crate::hash::ItemHash;
 use crate::parts::growth::joint_rate;
-use crate::parts::quotient::Shape;
+use crate::parts::quotient::{Shape, Table};
 use crate::storage::{Dump, Format, RecordRun, Stamp};
 use format::TAG;
 
@@ -44,6 +44,16 @@ impl From<Scalable<Blocked>> for Growing {
     }
 }
 
+#[inline(always)]
+fn prefetch_both(large_layer: Option<&PlainLayer<&[Block]>>, table: &Table, hash: ItemHash) {
+    if let Some(layer) = large_layer {
+        layer.prefetch(hash);
+    }
+    if table.outgrows_cache() {
+        table.prefetch_slot(hash);
+    }
+}
+
 impl Growing {
     pub(super) fn new(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
         Scalable::<Blocked>::new(spec, budget).map(Self::from)
@@ -58,17 +68,45 @@ impl Growing {
     }
 
     pub(super) fn seed(&self) -> u64 {
-        self.layers.scheme.seed
+        self.layers.first_plan().parameters.seed
     }
 
     /// `hash` gives an item's hash under [`Self::seed`].
     pub(super) fn insert_each_by<T, E>(
         &mut self,
-        items: impl Iterator<Item = T>,
+        mut items: impl Iterator<Item = T>,
         hash: impl Fn(T) -> ItemHash,
         budget: &dyn Budget,
         mut each: impl FnMut(Result<bool>) -> Result<(), E>,
     ) -> Result<(), E> {
+        if let Some(table) = self.overflow.table_mut()
+            && let Some(layer) = self.layers.plain_layer()
+            // Only corrupt data has a count near the limit.
+            && self.layers.items < COUNT_MAX / 2
+        {
+            let is_large = layer.outgrows_cache();
+            let layer_bytes = self.layers.bytes();
+            let mut added = 0;
+            let outcome = for_each_prefetched!(
+                items,
+                |kernel, item| hash(item),
+                prefetch: |&hash| prefetch_both(Some(&layer).filter(|_| is_large), table, hash),
+                |hash| {
+                    let outcome = match layer.contains(kernel, hash) {
+                        true => Ok(false),
+                        false => table.add(kernel, hash, || layer_bytes, budget),
+                    };
+                    added += u64::from(matches!(outcome, Ok(true)));
+                    each(outcome)
+                },
+                if let true = table.outgrows_cache() => |&mut hash| table.prefetch_for_insert(hash)
+            );
+            self.layers.items += added;
+            return outcome;
+        }
+        if !self.overflow.is_started() {
+            self.layers.insert_in_plain(&mut items, &hash, &mut each)?;
+        }
         let mut growth_error = None;
         for_each_prefetched!(
             items,
@@ -95,6 +133,7 @@ impl Growing {
                 && let Some(shape) = self.table_shape()
             {
                 self.overflow.start(shape, hash, self.layers.bytes(), budget)?;
+                self.expand_first_layer();
                 self.layers.items += 1;
                 return Ok(true);
             }
@@ -109,8 +148,14 @@ impl Growing {
         Ok(is_new)
     }
 
+    /// Batches in a filter with a table are quickest with a plain layer. A full layer can be sparse
+    /// only if it is tiny.
+    fn expand_first_layer(&mut self) {
+        self.layers.layers[0].bits.pieces_mut();
+    }
+
     fn may_have_table(&self) -> bool {
-        self.layers.expansion.is_some() && self.layers.layers.len() == 1
+        self.layers.first_plan().expansion.is_some() && self.layers.layers.len() == 1
     }
 
     /// `None` if the filter must not grow, or grows by layers.
@@ -144,12 +189,17 @@ impl Membership for Growing {
         let Some(table) = self.overflow.table() else {
             return self.layers.contains_each(items, now_ms, each);
         };
+        let Some(layer) = self.layers.plain_layer() else {
+            return items.for_each(|item| each(self.contains(item.as_ref(), now_ms)));
+        };
+        let large_layer = Some(&layer).filter(|layer| layer.outgrows_cache());
+        let seed = self.seed();
         for_each_prefetched!(
             items,
-            |kernel, item| self.layers.hash(item.as_ref()),
-            prefetch: |&hash| self.prefetch(hash),
-            |hash| each(self.layers.holds(kernel, hash) | table.holds(kernel, hash)),
-            if let Some(table) = self.overflow.large_table() => |&mut hash| table.prefetch_page(hash)
+            |kernel, item| ItemHash::of(item.as_ref(), seed),
+            prefetch: |&hash| prefetch_both(large_layer, table, hash),
+            |hash| each(layer.contains(kernel, hash) | table.holds(kernel, hash)),
+            if let true = table.outgrows_cache() => |&mut hash| table.prefetch_page(hash)
         )
     }
 
@@ -213,7 +263,7 @@ impl Membership for Growing {
         merge::<Blocked>(sources, how, budget).map(|layers| Self::from(layers).into())
     }
 
-    #[inline]
+    #[inline(always)]
     fn bytes(&self) -> u64 {
         self.layers.bytes() + self.overflow.bytes()
     }

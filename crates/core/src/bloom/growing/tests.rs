@@ -7,6 +7,7 @@ use fastrand::Rng;
 
 use crate::base::budget::{Budget, Unlimited};
 use crate::base::error::{Error, Result};
+use crate::base::heap::held_bytes;
 use crate::bloom::{AddTime, Bloom, BloomLayout, Spec};
 use crate::cpu::{Portable, with_kernel};
 use crate::hash::ItemHash;
@@ -229,4 +230,56 @@ fn a_half_loaded_filter_is_saved_and_goes_on_loading() {
     assert!(turns > 3 && copy.summary(0).items == 200_000);
     assert!((200_000..300_000).all(|item| add(&mut copy, item, &Unlimited) == Ok(true)));
     assert!((0..300_000).all(|item| has(&copy, item)));
+}
+
+/// A table moves to slabs a few pages at a time, and a loaded one may start there.
+#[test]
+fn a_table_is_the_same_before_during_and_after_its_move_to_slabs() {
+    let items = 900_000;
+    for rate in [0.01, 1e-12] {
+        let mut filter = new(rate, 10);
+        let mut reloading = new(rate, 10);
+        let mut most_held = 0.0;
+        for item in 0..items {
+            assert_eq!(add(&mut filter, item, &Unlimited), add(&mut reloading, item, &Unlimited));
+            if item % 9973 == 0 && item > 100_000 {
+                most_held = f64::max(most_held, held_bytes(&filter) as f64 / filter.bytes() as f64);
+                filter = filter.clone();
+            }
+            if item % 149_999 == 0 {
+                reloading = complete(reloaded(&Contents::Complete(reloading)));
+            }
+        }
+        assert!((0..items).all(|item| has(&filter, item)));
+        assert!(bytes_of(&filter) == bytes_of(&reloading) && most_held < 1.2, "{most_held}");
+    }
+}
+
+/// Allows no memory but that which a value's size accounts for.
+struct NoChunks;
+
+impl Budget for NoChunks {
+    fn allow(&self, _held: u64, _more: u64) -> Result<()> {
+        Ok(())
+    }
+
+    fn allow_memory(&self, bytes: u64) -> Result<()> {
+        Err(Error::OutOfMemory(bytes))
+    }
+}
+
+#[test]
+fn slabs_are_asked_for_and_a_refusal_changes_nothing() {
+    let mut primary = new(1e-12, 10);
+    let mut replica = new(1e-12, 10);
+    let mut refusals = 0;
+    for item in 0..400_000 {
+        let held = held_bytes(&primary);
+        let outcome = add(&mut primary, item, &NoChunks);
+        assert!(held_bytes(&primary) < held + 16_000 || held < 1_100_000);
+        refusals += u32::from(outcome.is_err());
+        let outcome = outcome.or_else(|_| add(&mut primary, item, &Unlimited));
+        assert_eq!(outcome, add(&mut replica, item, &Unlimited));
+    }
+    assert!(refusals > 50 && bytes_of(&primary) == bytes_of(&replica));
 }

@@ -5,8 +5,10 @@ use crate::base::array::{Bytes, count_ones};
 use crate::base::budget::Budget;
 use crate::base::error::{Result, verify};
 use crate::base::math::power;
+use crate::base::one_or_many::OneOrMany;
+use crate::base::region::Region;
 use crate::bloom::Bloom;
-use crate::bloom::scalable::{COUNT_MAX, Layer, Scalable, Scheme};
+use crate::bloom::scalable::{COUNT_MAX, Layer, Plan, Scalable, Scheme};
 use crate::hash::range::Modulus;
 use crate::parts::growth::LAYERS_MAX;
 use crate::storage::{ArraySource, Dump, Format, Layout, Packed, Sink, Source, narrow};
@@ -67,20 +69,21 @@ impl Scalable<DoubleHashed> {
     /// so far, for its budget.
     fn validated(
         [items, layers, flags, expansion]: [u64; 4],
-        mut read_layer: impl FnMut(u64) -> Result<Layer<Shape>>,
+        mut read_layer: impl FnMut(&DoubleHashed, u64) -> Result<Layer<DoubleHashed>>,
     ) -> Result<Self> {
         verify((1..=LAYERS_MAX as u64).contains(&layers), "the number of layers is out of range")?;
         verify(flags <= FLAGS_MAX, "the flags are unknown")?;
-        let mut filter = Self::without_layers(flags as u32, narrow(expansion)?);
+        let scheme = DoubleHashed { flags: flags as u32, expansion: narrow(expansion)? };
+        let mut filter =
+            Self { scheme, layers: OneOrMany::with_capacity(layers as usize), items: 0 };
         let mut held = filter.bytes();
         for _ in 0..layers {
             held += DoubleHashed::OVERHEAD_BYTES.1;
-            let layer = read_layer(held)?;
+            let layer = read_layer(&filter.scheme, held)?;
             held += layer.bits.len() as u64;
             filter.items = filter.items.saturating_add(layer.count);
             filter.layers.push(layer);
         }
-        filter.layers.shrink_to_fit();
         verify(filter.items == items && items <= COUNT_MAX, "the counts do not add up")?;
         Ok(filter)
     }
@@ -90,7 +93,7 @@ impl Scalable<DoubleHashed> {
         let layers = source.unsigned()?;
         let flags = if version >= 2 { source.unsigned()? } else { 0 };
         let expansion = if version >= 4 { source.unsigned()? } else { 2 };
-        Self::validated([items, layers, flags, expansion], |held| {
+        Self::validated([items, layers, flags, expansion], |scheme, held| {
             let capacity = source.unsigned()?;
             let rate = source.double()?;
             let hashes = source.unsigned()?;
@@ -104,7 +107,8 @@ impl Scalable<DoubleHashed> {
             let array_bytes = array.len() as u64;
             let shape =
                 Fields { capacity, rate, hashes, bits_per_item, bits, log2 }.shape(array_bytes)?;
-            Ok(Layer { shape, capacity, bits: array.into(), count: source.unsigned()? })
+            let bits = Region::from(array).shrunk(1);
+            Ok(Layer { plan: scheme.plan(capacity, shape), count: source.unsigned()?, bits })
         })
     }
 
@@ -113,14 +117,15 @@ impl Scalable<DoubleHashed> {
         sink.unsigned(self.layers.len() as u64);
         sink.unsigned(self.scheme.flags.into());
         sink.unsigned(self.scheme.expansion.into());
-        for Layer { shape, capacity, count, bits } in &self.layers {
+        for Layer { plan, count, bits } in self.layers.iter() {
+            let Plan { shape, capacity, .. } = &**plan;
             sink.unsigned(*capacity);
             sink.double(shape.rate);
             sink.unsigned(shape.hashes.into());
             sink.double(shape.bits_per_item);
             sink.unsigned(shape.bits);
             sink.unsigned(shape.log2.into());
-            sink.bytes(bits.plain());
+            sink.bytes(&bits.to_plain());
             sink.unsigned(*count);
         }
     }
@@ -130,7 +135,8 @@ impl Scalable<DoubleHashed> {
         for field in [self.layers.len() as u32, self.scheme.flags, self.scheme.expansion] {
             header.extend(field.to_le_bytes());
         }
-        for Layer { shape, capacity, count, bits } in &self.layers {
+        for Layer { plan, count, bits } in self.layers.iter() {
+            let Plan { shape, capacity, .. } = &**plan;
             let rate = shape.rate.to_bits();
             let bits_per_item = shape.bits_per_item.to_bits();
             for field in [bits.len() as u64, shape.bits, *count, rate, bits_per_item] {
@@ -146,10 +152,11 @@ impl Scalable<DoubleHashed> {
     /// Raises the newest layer's count to what its bits show, if chance cannot explain them. Says
     /// whether it did.
     pub(super) fn raise_count_to_bits(&mut self) -> bool {
-        let Some(Layer { shape, count, bits, .. }) = self.layers.last() else { return false };
+        let Some(Layer { plan, count, bits }) = self.layers.last() else { return false };
+        let shape = &plan.shape;
         let in_use = bits_in_use(shape.bits, shape.log2);
-        let array = &bits.plain()[..in_use.div_ceil(8) as usize];
-        let sample = &array[array.len().saturating_sub(SAMPLE_BYTES)..];
+        let end = in_use.div_ceil(8) as usize;
+        let sample = bits.read(end.saturating_sub(SAMPLE_BYTES)..end);
         // An add is counted unless all its k bits were set. So the count that sets a share f of m
         // bits is m / k times the integral of (1 - f^k) / (1 - f), which is this sum.
         let count_for = |ones: f64| {
@@ -157,7 +164,7 @@ impl Scalable<DoubleHashed> {
             let sum: f64 = (1..=shape.hashes).map(|i| power(fill, i.into()) / f64::from(i)).sum();
             (sum * in_use as f64 / f64::from(shape.hashes)) as u64
         };
-        let ones = count_ones(sample) as f64;
+        let ones = count_ones(&sample) as f64;
         // Six standard deviations, so that the copy of an idle filter keeps its exact count.
         if count_for(ones - 6.0 * ones.sqrt()) <= *count {
             return false;
@@ -180,7 +187,7 @@ impl Scalable<DoubleHashed> {
         let expansion = packed.unsigned::<4>()?;
         let expected_bytes = layers * HEADER_LAYER_BYTES;
         verify(packed.0.len() as u64 == expected_bytes, "the header has the wrong length")?;
-        Self::validated([items, layers, flags, expansion], |held| {
+        Self::validated([items, layers, flags, expansion], |scheme, held| {
             let array_bytes = packed.unsigned::<8>()?;
             let bits = packed.unsigned::<8>()?;
             let count = packed.unsigned::<8>()?;
@@ -192,7 +199,11 @@ impl Scalable<DoubleHashed> {
             let fields = Fields { capacity, rate, hashes, bits_per_item, bits, log2 };
             let shape = fields.shape(array_bytes)?;
             budget.allow_string(held, array_bytes)?;
-            Ok(Layer { shape, capacity, count, bits: arrays.plain(array_bytes)?.into() })
+            Ok(Layer {
+                plan: scheme.plan(capacity, shape),
+                count,
+                bits: arrays.region(array_bytes)?,
+            })
         })
     }
 }

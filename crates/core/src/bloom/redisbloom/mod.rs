@@ -11,14 +11,18 @@
 
 mod format;
 
+use std::sync::Arc;
+
 use super::Bloom;
 use super::membership::LayerInfo;
-use super::scalable::{Layer, Scalable, Scheme};
+use super::scalable::{Layer, Plan, Scalable, Scheme};
 use super::spec::Spec;
-use crate::base::array::zeroed;
-use crate::base::budget::Budget;
+use crate::base::access::RandomAccess;
+use crate::base::budget::{Budget, Deferring};
 use crate::base::error::{Error, Result};
 use crate::base::math::{exp, ln_1p, power};
+use crate::base::region::Region;
+use crate::base::shared::SharedRecords;
 use crate::cpu::{Kernel, prefetch};
 use crate::hash::murmur::{M64, hash32, hash64};
 use crate::hash::range::Modulus;
@@ -55,7 +59,6 @@ pub(super) struct DoubleHashed {
     expansion: u32,
 }
 
-#[derive(Clone)]
 pub(super) struct Shape {
     rate: f64,
     bits_per_item: f64,
@@ -89,33 +92,47 @@ impl Shape {
     }
 }
 
-impl Layer<Shape> {
-    /// The probed bit, as the lowest bit of the result. The other bits are arbitrary.
+impl Layer<DoubleHashed> {
     #[inline(always)]
-    fn bit(&self, hash: (u64, u64), probe: u32) -> u8 {
-        let position = self.shape.position(hash, probe);
-        self.bits.plain()[position / 8] >> (position % 8)
+    fn holds(&self, bits: &[u8], hash: (u64, u64)) -> bool {
+        let shape = &self.plan.shape;
+        // The probed bit is the lowest bit of the result. The other bits are arbitrary.
+        let bit = |probe| {
+            let position = shape.position(hash, probe);
+            bits[position / 8] >> (position % 8)
+        };
+        let mut all = 1;
+        let mut probe = 0;
+        while all == 1 && probe + PROBES_AT_ONCE <= shape.hashes {
+            for offset in 0..PROBES_AT_ONCE {
+                all &= bit(probe + offset);
+            }
+            probe += PROBES_AT_ONCE;
+        }
+        all == 1 && (probe..shape.hashes).all(|probe| bit(probe) & 1 == 1)
     }
 
     #[inline(always)]
     fn prefetch_probes(&self, hash: (u64, u64), probes: u32) {
         for probe in 0..probes {
-            prefetch(self.bits.plain(), self.shape.position(hash, probe) / 8);
+            prefetch(self.bits.prefetchable(), self.plan.shape.position(hash, probe) / 8);
         }
     }
 }
 
 impl Scheme for DoubleHashed {
     type Hash = (u64, u64);
+    type Parameters = ();
     type Shape = Shape;
+    type Bits = Region;
 
     const LAYOUT: Layout = Layout::RedisBloom;
     const FORMATS: &'static [Format<Bloom>] = format::FORMATS;
     const OVERHEAD_BYTES: (u64, u64) = (32, 64);
 
     #[inline(always)]
-    fn hash(&self, item: &[u8]) -> (u64, u64) {
-        if self.flags & WIDE_HASH == 0 {
+    fn hash(filter: &Scalable<Self>, item: &[u8]) -> (u64, u64) {
+        if filter.scheme.flags & WIDE_HASH == 0 {
             let start = hash32(item, NARROW_SEED);
             return (start.into(), hash32(item, start).into());
         }
@@ -124,69 +141,67 @@ impl Scheme for DoubleHashed {
     }
 
     #[inline(always)]
-    fn prefetch(layers: &[Layer<Shape>], hash: (u64, u64)) {
+    fn prefetch(layers: &[Layer<DoubleHashed>], hash: (u64, u64)) {
         for (age, layer) in layers.iter().rev().enumerate() {
             if layer.bits.len() < PREFETCH_FROM_BYTES {
                 break;
             }
             // An add writes to the newest layer. In older ones a few probes rule most items out.
-            layer.prefetch_probes(hash, if age == 0 { layer.shape.hashes } else { PROBES_AT_ONCE });
+            layer.prefetch_probes(
+                hash,
+                if age == 0 { layer.plan.shape.hashes } else { PROBES_AT_ONCE },
+            );
         }
     }
 
     #[inline(always)]
-    fn contains(_kernel: impl Kernel, layer: &Layer<Shape>, hash: (u64, u64)) -> bool {
-        let mut all = 1;
-        let mut probe = 0;
-        while all == 1 && probe + PROBES_AT_ONCE <= layer.shape.hashes {
-            for offset in 0..PROBES_AT_ONCE {
-                all &= layer.bit(hash, probe + offset);
-            }
-            probe += PROBES_AT_ONCE;
+    fn contains(_kernel: impl Kernel, layer: &Layer<DoubleHashed>, hash: (u64, u64)) -> bool {
+        let shape = &layer.plan.shape;
+        match layer.bits.as_plain() {
+            Some(bits) => layer.holds(bits, hash),
+            None => layer.bits.has_bits((0..shape.hashes).map(move |it| shape.position(hash, it))),
         }
-        all == 1 && (probe..layer.shape.hashes).all(|probe| layer.bit(hash, probe) & 1 == 1)
     }
 
     #[inline(always)]
-    fn set_bits(layer: &mut Layer<Shape>, hash: (u64, u64)) {
-        for probe in 0..layer.shape.hashes {
-            let bit = layer.shape.position(hash, probe);
-            layer.bits.plain_mut()[bit / 8] |= 1 << (bit % 8);
-        }
+    fn set_bits(layer: &mut Layer<DoubleHashed>, hash: (u64, u64)) {
+        let shape = &layer.plan.shape;
+        layer.bits.set_bits((0..shape.hashes).map(move |probe| shape.position(hash, probe)));
     }
 
     fn next_layer(
         filter: &Scalable<Self>,
         capacity: u64,
         budget: &dyn Budget,
-    ) -> Result<Layer<Shape>> {
+    ) -> Result<Layer<DoubleHashed>> {
         let newest = filter.layers.last().ok_or(Error::CannotGrow)?;
-        filter.layer(capacity, newest.shape.rate * 0.5, budget)
+        let rate = newest.plan.shape.rate * 0.5;
+        filter.scheme.empty_layer(capacity, rate, filter.bytes_before_next_layer(), budget)
     }
 
     #[inline]
     fn target_rate(filter: &Scalable<Self>) -> f64 {
-        let first_rate = filter.layers.first().map_or(0.0, |first| first.shape.rate);
-        first_rate * if filter.expansion.is_some() { 2.0 } else { 1.0 }
+        let first_rate = filter.layers.first().map_or(0.0, |first| first.plan.shape.rate);
+        first_rate * if filter.scheme.growth().is_some() { 2.0 } else { 1.0 }
     }
 
     /// Assumes that the bits are independent, which is too hopeful for a small layer.
-    fn estimated_rate(layer: &Layer<Shape>, _index: usize) -> f64 {
+    fn estimated_rate(layer: &Layer<DoubleHashed>, _index: usize) -> f64 {
         let fill = 1.0 - exp(layer.count as f64 * Self::fill_model(layer).1);
-        power(fill, layer.shape.hashes.into())
+        power(fill, layer.plan.shape.hashes.into())
     }
 
-    fn hashes_like(&self, other: &Self) -> bool {
-        self.flags & WIDE_HASH == other.flags & WIDE_HASH
+    fn hash_alike(filter: &Scalable<Self>, other: &Scalable<Self>) -> bool {
+        filter.scheme.flags & WIDE_HASH == other.scheme.flags & WIDE_HASH
     }
 
-    fn fill_model(layer: &Layer<Shape>) -> (f64, f64) {
-        let bits = bits_in_use(layer.shape.bits, layer.shape.log2) as f64;
-        (bits, f64::from(layer.shape.hashes) * ln_1p(-1.0 / bits.max(2.0)))
+    fn fill_model(layer: &Layer<DoubleHashed>) -> (f64, f64) {
+        let bits = bits_in_use(layer.plan.shape.bits, layer.plan.shape.log2) as f64;
+        (bits, f64::from(layer.plan.shape.hashes) * ln_1p(-1.0 / bits.max(2.0)))
     }
 
-    fn rate_and_probes(layer: &Layer<Shape>) -> (f64, f64) {
-        (layer.shape.rate, layer.shape.hashes.into())
+    fn rate_and_probes(layer: &Layer<DoubleHashed>) -> (f64, f64) {
+        (layer.plan.shape.rate, layer.plan.shape.hashes.into())
     }
 
     /// This format stores a single count, which also decides when to grow. So the filter takes the
@@ -195,15 +210,19 @@ impl Scheme for DoubleHashed {
         filter.items = filter.layers[0].count;
     }
 
-    fn describe(&self, layer: &Layer<Shape>) -> LayerInfo {
+    fn describe(&self, layer: &Layer<DoubleHashed>) -> LayerInfo {
         LayerInfo {
             bytes: layer.bits.len() as u64,
-            bits: if layer.shape.bits > 0 { layer.shape.bits } else { 1 << layer.shape.log2 },
-            hashes: layer.shape.hashes.into(),
+            bits: if layer.plan.shape.bits > 0 {
+                layer.plan.shape.bits
+            } else {
+                1 << layer.plan.shape.log2
+            },
+            hashes: layer.plan.shape.hashes.into(),
             hash_width: if self.flags & WIDE_HASH == 0 { 32 } else { 64 },
-            capacity: layer.capacity,
+            capacity: layer.plan.capacity,
             count: layer.count,
-            rate: layer.shape.rate,
+            rate: layer.plan.shape.rate,
         }
     }
 
@@ -215,8 +234,8 @@ impl Scheme for DoubleHashed {
         filter.write_fields(sink);
     }
 
-    fn peer_arrays_mut(filter: &mut Scalable<Self>) -> Option<Vec<&mut [u8]>> {
-        Some(filter.layers.iter_mut().map(|layer| layer.bits.plain_mut()).collect())
+    fn peer_arrays_mut(filter: &mut Scalable<Self>) -> Option<Vec<&mut Region>> {
+        Some(filter.layers.iter_mut().map(|layer| &mut layer.bits).collect())
     }
 
     fn count_adds_by_bits(filter: &mut Scalable<Self>) -> bool {
@@ -226,33 +245,44 @@ impl Scheme for DoubleHashed {
 
 impl Scalable<DoubleHashed> {
     pub(super) fn new(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
-        let (mut filter, rate) = Self::planned(spec);
-        filter.layers = vec![filter.layer(spec.capacity, rate, budget)?];
-        Ok(filter)
-    }
-
-    /// The filter without layers, and the rate of its first.
-    fn planned(spec: &Spec) -> (Self, f64) {
         let (flags, rate) = match spec.growth() {
             Some(_) => (EXACT_SIZE | WIDE_HASH, spec.rate * 0.5),
             None => (EXACT_SIZE | WIDE_HASH | NON_SCALING, spec.rate),
         };
-        (Self::without_layers(flags, spec.expansion), rate)
+        let scheme = DoubleHashed { flags, expansion: spec.expansion };
+        let first =
+            scheme.empty_layer(spec.capacity, rate, Self::ONE_LAYER_OVERHEAD_BYTES, budget)?;
+        Ok(Self::of(scheme, first))
+    }
+}
+
+impl DoubleHashed {
+    #[inline]
+    fn growth(&self) -> Option<u32> {
+        (self.flags & NON_SCALING == 0).then_some(self.expansion)
     }
 
-    fn without_layers(flags: u32, expansion: u32) -> Self {
-        Self {
-            scheme: DoubleHashed { flags, expansion },
-            layers: Vec::new(),
-            items: 0,
-            expansion: (flags & NON_SCALING == 0).then_some(expansion),
-        }
+    fn plan(&self, capacity: u64, shape: Shape) -> Arc<Plan<Self>> {
+        static PLANS: SharedRecords<6, Arc<Plan<DoubleHashed>>> = SharedRecords::new();
+        let expansion = self.growth();
+        // The other fields of the shape follow from these.
+        let Shape { rate, bits_per_item, bits, log2, .. } = shape;
+        let growth = expansion.map_or(u64::MAX, u64::from);
+        let key = [capacity, rate.to_bits(), bits_per_item.to_bits(), bits, log2.into(), growth];
+        PLANS.get_or_make(key, || Plan { parameters: (), expansion, capacity, shape }.into())
     }
 
-    fn layer(&self, capacity: u64, rate: f64, budget: &dyn Budget) -> Result<Layer<Shape>> {
+    fn empty_layer(
+        &self,
+        capacity: u64,
+        rate: f64,
+        held: u64,
+        budget: &dyn Budget,
+    ) -> Result<Layer<Self>> {
         let (shape, capacity) = self.shape_for(capacity, rate)?;
-        budget.allow_string(self.bytes_before_next_layer(), shape.bits / 8)?;
-        Ok(Layer { bits: zeroed(shape.bits / 8)?.into(), shape, capacity, count: 0 })
+        let bytes = shape.bits / 8;
+        Deferring::array(bytes, 1, budget).allow_string(held, bytes)?;
+        Ok(Layer { plan: self.plan(capacity, shape), count: 0, bits: Region::empty(bytes, 1)? })
     }
 
     /// Also gives the layer's capacity, which is higher where its size was rounded up.
@@ -264,7 +294,7 @@ impl Scalable<DoubleHashed> {
             return Err(Error::CannotGrow);
         }
         let needed_whole = (needed as u64).max(1);
-        let (bits, log2) = if self.scheme.flags & EXACT_SIZE != 0 {
+        let (bits, log2) = if self.flags & EXACT_SIZE != 0 {
             (needed_whole.next_multiple_of(64), 0)
         } else {
             let log2 = needed_whole.ilog2() as u8 + 1;

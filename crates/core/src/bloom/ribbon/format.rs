@@ -60,8 +60,8 @@ impl Static {
                 && (shape.padding_words()..Segment::WORDS_MAX).contains(&words),
             "the ribbon's shape is out of range",
         )?;
-        if let Some(directory) = arrays.peek() {
-            Ribbon::check_directory(shape, directory.plain(), words)?;
+        if let Some(directory) = arrays.peek(8 * shape.segments) {
+            Ribbon::check_directory(shape, &directory, words)?;
         }
         let ribbon = Ribbon {
             shape,

@@ -16,7 +16,6 @@ use crate::base::heap::heap_blocks;
 use crate::cpu::{FourWords, Kernel, prefetch};
 use crate::hash::range::reduce;
 use crate::hash::{ItemHash, mix};
-use crate::storage::Array;
 
 /// The rows that one equation spans, and the rows of a block.
 pub(super) const WIDTH: usize = 64;

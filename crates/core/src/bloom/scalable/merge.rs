@@ -4,15 +4,15 @@
 
 use std::any::Any;
 
-use super::{Layer, Scalable, Scheme};
+use super::{Bits, Layer, Scalable, Scheme};
 use crate::base::array::count_ones;
-use crate::base::blocks::Blocks;
 use crate::base::budget::Budget;
 use crate::base::error::Error;
 use crate::base::math::{exp, ln_1p};
 use crate::bloom::membership::{Merge, MergeFault};
 use crate::cpu::with_kernel;
 use crate::parts::growth::distinct_items;
+use crate::storage::Array;
 
 /// All sources are read this much at a time, so the result is written to memory only once.
 const STRIDE_BYTES: usize = 16 << 10;
@@ -33,11 +33,11 @@ pub(in crate::bloom) fn merge<S: Scheme>(
     for (index, source) in sources.iter().enumerate() {
         let refuse = |reason| Err(MergeFault::of(index, reason));
         let [layer] = &source.layers[..] else { return refuse(GROWN) };
-        if !source.scheme.hashes_like(&first.scheme) {
+        if !S::hash_alike(source, first) {
             return refuse("its seed or hash differs from the first source's");
         }
-        if (&layer.shape, layer.capacity, layer.bits.len())
-            != (&model.shape, model.capacity, model.bits.len())
+        if (&layer.plan.shape, layer.plan.capacity, layer.bits.byte_len())
+            != (&model.plan.shape, model.plan.capacity, model.bits.byte_len())
         {
             return refuse(
                 "its shape (capacity, error rate or scaling) differs from the first source's",
@@ -46,13 +46,10 @@ pub(in crate::bloom) fn merge<S: Scheme>(
         layers.push(layer);
     }
     budget.allow(0, first.bytes())?;
-    let mut merged = Layer {
-        shape: model.shape.clone(),
-        capacity: model.capacity,
-        count: 0,
-        bits: model.bits.zeroed_like()?,
-    };
+    let bits = S::Bits::zeroed(model.bits.byte_len() as u64)?;
+    let mut merged = Layer { plan: model.plan.clone(), count: 0, bits };
     let (ones, source_ones) = with_kernel!(|_kernel| combine(&mut merged.bits, &layers, how));
+    merged.bits.shrink();
 
     // `e^(n * untouched)` is the share of bits that `n` items leave unset.
     let (bits, untouched) = S::fill_model(model);
@@ -61,7 +58,7 @@ pub(in crate::bloom) fn merge<S: Scheme>(
     let counts = layers.iter().map(|layer| layer.count);
     let items = if how == Merge::Union {
         let at_most = counts.clone().fold(0, u64::saturating_add);
-        if at_most > model.capacity && load > most_load::<S>(model) {
+        if at_most > model.plan.capacity && load > most_load::<S>(model) {
             return Err(Error::Mismatch(
                 "the result would hold more items than its capacity, and so miss its error rate",
             )
@@ -74,36 +71,30 @@ pub(in crate::bloom) fn merge<S: Scheme>(
         let sizes: Vec<f64> = source_ones.into_iter().map(items_behind).collect();
         merged.count.min(common_items(&sizes, ones as f64 / bits, untouched).round() as u64)
     };
-    merged.count = merged.count.min(merged.capacity);
-    let mut filter = Scalable {
-        scheme: first.scheme.clone(),
-        layers: vec![merged],
-        items: 0,
-        expansion: first.expansion,
-    };
+    merged.count = merged.count.min(merged.plan.capacity);
+    let mut filter = Scalable::of(first.scheme.clone(), merged);
     S::replace_count(&mut filter, items, ones);
     Ok(filter)
 }
 
 /// The highest item estimate that a layer at its capacity can give: the capacity, the false
 /// positives that it never counted, and three standard deviations.
-fn most_load<S: Scheme>(layer: &Layer<S::Shape>) -> f64 {
-    let capacity = layer.capacity as f64;
+fn most_load<S: Scheme>(layer: &Layer<S>) -> f64 {
+    let capacity = layer.plan.capacity as f64;
     let (rate, probes) = S::rate_and_probes(layer);
     distinct_items(capacity, rate, probes) + 3.0 * (0.5 * capacity / probes).sqrt()
 }
 
 /// Returns the number of set bits in the result, and for an intersection the number in each source.
 #[inline(always)]
-fn combine<Shape>(target: &mut Blocks, layers: &[&Layer<Shape>], how: Merge) -> (u64, Vec<u64>) {
+fn combine<S: Scheme>(target: &mut S::Bits, layers: &[&Layer<S>], how: Merge) -> (u64, Vec<u64>) {
     let mut ones = 0;
     let mut source_ones = vec![0; layers.len()];
-    let strides = target.pieces_mut().into_iter().enumerate().flat_map(|(piece, bytes)| {
-        bytes.chunks_mut(STRIDE_BYTES).enumerate().map(move |(stride, it)| (piece, stride, it))
-    });
-    for (piece, stride, result) in strides {
+    let mut end = 0;
+    for result in target.pieces_mut().into_iter().flat_map(|piece| piece.chunks_mut(STRIDE_BYTES)) {
+        end += result.len();
         for (index, layer) in layers.iter().enumerate() {
-            let part = &layer.bits.pieces()[piece][stride * STRIDE_BYTES..][..result.len()];
+            let part = &*layer.bits.read(end - result.len()..end);
             match how {
                 _ if index == 0 => result.copy_from_slice(part),
                 Merge::Union => {

@@ -6,38 +6,35 @@
 //!
 //! This file has the growth and the batches. A [`Scheme`] says where an item's bits are.
 
+mod layer;
 mod merge;
 
 use std::any::Any;
 
 use super::Bloom;
 use super::membership::{AddTime, LayerInfo, Membership, Merge, MergeFault, Summary};
-use crate::base::array::{clear, push_exact};
-use crate::base::blocks::Blocks;
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
 use crate::base::heap::heap_blocks;
+use crate::base::one_or_many::OneOrMany;
+use crate::base::region::Region;
 use crate::cpu::batch::for_each_prefetched;
 use crate::cpu::{Kernel, with_kernel};
 use crate::parts::growth::{LAYERS_MAX, joint_rate};
 use crate::storage::{Array, Dump, Format, Layout, Sink, Stamp};
+pub(super) use layer::{Bits, Layer, Plan};
 pub(super) use merge::{GROWN, merge};
 
 /// Replies give counts, and their sums over all layers, as signed 64-bit integers.
 pub(super) const COUNT_MAX: u64 = i64::MAX as u64;
 
-#[derive(Clone)]
-pub(super) struct Layer<Shape> {
-    pub(super) shape: Shape,
-    pub(super) capacity: u64,
-    pub(super) count: u64,
-    pub(super) bits: Blocks,
-}
-
 /// What a layout of Bloom layers supplies: hashing, bit positions, the sizes of layers, and its format.
+/// A value of the type holds what is a filter's own, and so cannot be in its [`Plan`]s.
 pub(super) trait Scheme: Clone + 'static {
     type Hash: Copy + Default;
-    type Shape: Clone + PartialEq;
+    type Parameters: Send + Sync;
+    type Shape: PartialEq + Send + Sync;
+    type Bits: Bits;
 
     const LAYOUT: Layout;
     const FORMATS: &'static [Format<Bloom>];
@@ -58,21 +55,38 @@ pub(super) trait Scheme: Clone + 'static {
         0
     }
 
-    fn hash(&self, item: &[u8]) -> Self::Hash;
+    fn hash(filter: &Scalable<Self>, item: &[u8]) -> Self::Hash;
 
     /// Prefetches the memory that a lookup or add of this hash will most likely touch.
-    fn prefetch(layers: &[Layer<Self::Shape>], hash: Self::Hash);
+    fn prefetch(layers: &[Layer<Self>], hash: Self::Hash);
 
-    fn contains(kernel: impl Kernel, layer: &Layer<Self::Shape>, hash: Self::Hash) -> bool;
+    fn contains(kernel: impl Kernel, layer: &Layer<Self>, hash: Self::Hash) -> bool;
 
-    fn set_bits(layer: &mut Layer<Self::Shape>, hash: Self::Hash);
+    fn set_bits(layer: &mut Layer<Self>, hash: Self::Hash);
+
+    /// Takes as many of a batch's first items as the layout has a quicker loop for.
+    fn look_up_start(
+        _: &Scalable<Self>,
+        _: &mut impl Iterator<Item: AsRef<[u8]>>,
+        _: impl FnMut(bool),
+    ) {
+    }
+
+    /// As [`Self::look_up_start`].
+    fn insert_start<E>(
+        _: &mut Scalable<Self>,
+        _: &mut impl Iterator<Item: AsRef<[u8]>>,
+        _: impl FnMut(Result<bool>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        Ok(())
+    }
 
     /// A new, empty layer for at least `capacity` items.
     fn next_layer(
         filter: &Scalable<Self>,
         capacity: u64,
         budget: &dyn Budget,
-    ) -> Result<Layer<Self::Shape>>;
+    ) -> Result<Layer<Self>>;
 
     fn note_first_item(&mut self, _hash: Self::Hash) {}
 
@@ -80,23 +94,23 @@ pub(super) trait Scheme: Clone + 'static {
     fn target_rate(filter: &Scalable<Self>) -> f64;
 
     /// The rate of the layer at `index` as it stands.
-    fn estimated_rate(layer: &Layer<Self::Shape>, index: usize) -> f64;
+    fn estimated_rate(layer: &Layer<Self>, index: usize) -> f64;
 
-    /// Does an item have the same hash under both schemes?
-    fn hashes_like(&self, other: &Self) -> bool;
+    /// Does an item have the same hash in both filters?
+    fn hash_alike(filter: &Scalable<Self>, other: &Scalable<Self>) -> bool;
 
     /// For estimating items from set bits: the bits in use, and the logarithm of the chance that
     /// one item leaves a given bit unset.
-    fn fill_model(layer: &Layer<Self::Shape>) -> (f64, f64);
+    fn fill_model(layer: &Layer<Self>) -> (f64, f64);
 
     /// The rate when the layer is full, and how many bits an item has.
-    fn rate_and_probes(layer: &Layer<Self::Shape>) -> (f64, f64);
+    fn rate_and_probes(layer: &Layer<Self>) -> (f64, f64);
 
     /// Sets the item count of a one-layer filter whose bits a merge or reset has replaced. `detail`
     /// goes into the dump stamp, so that chunks from before and after are not mixed.
     fn replace_count(filter: &mut Scalable<Self>, items: u64, detail: u64);
 
-    fn describe(&self, layer: &Layer<Self::Shape>) -> LayerInfo;
+    fn describe(&self, layer: &Layer<Self>) -> LayerInfo;
 
     // The methods below serve those of `Stored` that have the same names.
 
@@ -106,7 +120,7 @@ pub(super) trait Scheme: Clone + 'static {
         Self::dump(filter).save(sink);
     }
 
-    fn peer_arrays_mut(_filter: &mut Scalable<Self>) -> Option<Vec<&mut [u8]>> {
+    fn peer_arrays_mut(_filter: &mut Scalable<Self>) -> Option<Vec<&mut Region>> {
         None
     }
 
@@ -123,39 +137,45 @@ pub(super) trait Scheme: Clone + 'static {
 pub(super) struct Scalable<S: Scheme> {
     pub(super) scheme: S,
     /// Oldest first, and never empty. Only the newest takes items.
-    pub(super) layers: Vec<Layer<S::Shape>>,
+    pub(super) layers: OneOrMany<Layer<S>>,
     pub(super) items: u64,
-    /// `None` if the filter must not grow.
-    pub(super) expansion: Option<u32>,
 }
 
-heap_blocks!(impl[Shape] Layer<Shape> { bits });
 heap_blocks!(impl[S: Scheme] Scalable<S> { layers });
 
 impl<S: Scheme> Scalable<S> {
     pub(super) const ONE_LAYER_OVERHEAD_BYTES: u64 = S::OVERHEAD_BYTES.0 + S::OVERHEAD_BYTES.1;
+
+    pub(super) fn of(scheme: S, first: Layer<S>) -> Self {
+        Self { scheme, layers: OneOrMany::One(first), items: 0 }
+    }
+
+    #[inline(always)]
+    pub(super) fn first_plan(&self) -> &Plan<S> {
+        &self.layers[0].plan
+    }
 
     /// The filter's size with one more layer, less that layer's bits.
     pub(super) fn bytes_before_next_layer(&self) -> u64 {
         self.bytes() + S::OVERHEAD_BYTES.1
     }
 
+    #[inline(always)]
     pub(super) fn bytes(&self) -> u64 {
         let (filter, layer) = S::OVERHEAD_BYTES;
-        self.layers.iter().fold(filter + S::list_bytes(self.layers.len()), |sum, each| {
-            sum + layer + each.bits.len() as u64
-        })
+        let layers = self.layers.fold(0, |sum, each| sum + layer + each.bits.byte_len() as u64);
+        filter + S::list_bytes(self.layers.len()) + layers
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn capacity(&self) -> u64 {
-        self.layers.iter().fold(0, |sum, layer| layer.capacity.saturating_add(sum).min(COUNT_MAX))
+        self.layers.fold(0, |sum, layer| layer.plan.capacity.saturating_add(sum).min(COUNT_MAX))
     }
 
     /// How many more items the newest layer takes.
     #[inline]
     fn room(&self) -> u64 {
-        self.layers.last().map_or(0, |it| it.capacity.saturating_sub(it.count))
+        self.layers.last().map_or(0, |it| it.plan.capacity.saturating_sub(it.count))
     }
 
     /// How many adds the newest layer took while the item count rose to `later_items`.
@@ -176,12 +196,12 @@ impl<S: Scheme> Scalable<S> {
 
     #[inline(always)]
     pub(super) fn hash(&self, item: &[u8]) -> S::Hash {
-        self.scheme.hash(item)
+        S::hash(self, item)
     }
 
     #[inline(always)]
     fn prepare(&self, item: &[u8]) -> S::Hash {
-        let hash = self.scheme.hash(item);
+        let hash = self.hash(item);
         if !S::IS_BLOCKED {
             S::prefetch(&self.layers, hash);
         }
@@ -227,7 +247,7 @@ impl<S: Scheme> Scalable<S> {
     /// Does the next new item need another layer?
     #[inline(always)]
     pub(super) fn is_full(&self) -> bool {
-        self.layers.last().is_none_or(|newest| newest.count >= newest.capacity)
+        self.layers.last().is_none_or(|newest| newest.count >= newest.plan.capacity)
     }
 
     #[inline(always)]
@@ -245,6 +265,7 @@ impl<S: Scheme> Scalable<S> {
             *growth_error = growth_error.or_else(|| self.grow(budget).err());
             growth_error.map_or(Ok(()), Err)?;
         }
+        self.newest().bits.make_room(budget)?;
         if self.items == 0 {
             self.scheme.note_first_item(hash);
         }
@@ -256,17 +277,17 @@ impl<S: Scheme> Scalable<S> {
     }
 
     #[inline(always)]
-    fn newest(&mut self) -> &mut Layer<S::Shape> {
+    fn newest(&mut self) -> &mut Layer<S> {
         self.layers.last_mut().expect("a filter has a layer")
     }
 
     #[cold]
     fn grow(&mut self, budget: &dyn Budget) -> Result<()> {
-        let expansion = self.expansion.ok_or(Error::Full)?;
-        let capacity = self.newest().capacity.checked_mul(expansion.into());
+        let expansion = self.first_plan().expansion.ok_or(Error::Full)?;
+        let capacity = self.newest().plan.capacity.checked_mul(expansion.into());
         let capacity = capacity.filter(|&next| next > 0 && self.layers.len() < S::LAYERS_MAX);
         let layer = S::next_layer(self, capacity.ok_or(Error::CannotGrow)?, budget)?;
-        push_exact(&mut self.layers, layer);
+        self.layers.push(layer);
         Ok(())
     }
 }
@@ -278,15 +299,16 @@ where
     const FORMATS: &'static [Format<Bloom>] = S::FORMATS;
 
     fn contains(&self, item: &[u8], _now_ms: u64) -> bool {
-        with_kernel!(|kernel| self.holds(kernel, self.scheme.hash(item)))
+        with_kernel!(|kernel| self.holds(kernel, self.hash(item)))
     }
 
     fn contains_each(
         &self,
-        items: impl Iterator<Item: AsRef<[u8]>>,
+        mut items: impl Iterator<Item: AsRef<[u8]>>,
         _now_ms: u64,
         mut each: impl FnMut(bool),
     ) {
+        S::look_up_start(self, &mut items, &mut each);
         for_each_prefetched!(
             items,
             |kernel, item| self.prepare(item.as_ref()),
@@ -296,16 +318,17 @@ where
     }
 
     fn insert(&mut self, item: &[u8], _: AddTime, budget: &dyn Budget) -> Result<bool> {
-        with_kernel!(|kernel| self.add(kernel, self.scheme.hash(item), budget, &mut None))
+        with_kernel!(|kernel| self.add(kernel, self.hash(item), budget, &mut None))
     }
 
     fn insert_each<E>(
         &mut self,
-        items: impl Iterator<Item: AsRef<[u8]>>,
+        mut items: impl Iterator<Item: AsRef<[u8]>>,
         _: AddTime,
         budget: &dyn Budget,
         mut each: impl FnMut(Result<bool>) -> Result<(), E>,
     ) -> Result<(), E> {
+        S::insert_start(self, &mut items, &mut each)?;
         let mut growth_error = None;
         for_each_prefetched!(
             items,
@@ -316,10 +339,9 @@ where
     }
 
     fn reset(&mut self) -> Option<Bloom> {
-        self.layers.truncate(1);
-        self.layers.shrink_to_fit();
+        self.layers.keep_first();
         let layer = self.newest();
-        layer.bits.pieces_mut().into_iter().for_each(clear);
+        layer.bits.clear();
         layer.count = 0;
         S::replace_count(self, 0, 0);
         None
@@ -331,10 +353,10 @@ where
             items: self.items,
             writes: self.items,
             capacity: self.capacity(),
-            reserved_capacity: self.layers.first().map_or(0, |first| first.capacity),
+            reserved_capacity: self.layers.first().map_or(0, |first| first.plan.capacity),
             layers: self.layers.len() as u64,
             has_grown: self.layers.len() > 1,
-            expansion: self.expansion,
+            expansion: self.layers.first().and_then(|first| first.plan.expansion),
             room: self.room(),
             target_rate: S::target_rate(self),
             format_version: S::FORMAT_VERSION,
@@ -367,6 +389,7 @@ where
         S::LAYOUT
     }
 
+    #[inline(always)]
     fn bytes(&self) -> u64 {
         Self::bytes(self)
     }
@@ -379,7 +402,7 @@ where
         S::save(self, sink);
     }
 
-    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut [u8]>> {
+    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut Region>> {
         S::peer_arrays_mut(self)
     }
 

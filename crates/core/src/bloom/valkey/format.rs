@@ -13,14 +13,15 @@
 use bincode::{Decode, Encode};
 
 use super::sizing::{LAYERS_MAX, OVERHEAD_BYTES, overhead_bytes};
-use super::{FIXED_SEED, Seed, Shape, SipHashed};
+use super::{FIXED_SEED, Seed, SipHashed, plan};
 use crate::base::array::Bytes;
 use crate::base::budget::Budget;
 use crate::base::error::{Result, verify};
+use crate::base::one_or_many::OneOrMany;
+use crate::base::region::Region;
 use crate::bloom::Bloom;
 use crate::bloom::membership::TYPE_NAME;
 use crate::bloom::scalable::{COUNT_MAX, Layer, Scalable};
-use crate::hash::range::Modulus;
 use crate::storage::{
     ArraySource, CUT_SHORT, Dump, Format, Header, Layout, Packed, Sink, Source, Stamp, Tag, narrow,
 };
@@ -119,14 +120,16 @@ impl<'a> Reader<'a> {
 
     fn finish(self) -> Result<Scalable<SipHashed>> {
         let mut arrays = self.arrays.into_iter();
-        Scalable::validated(self.fields, |_| arrays.next().ok_or(CUT_SHORT))
+        Scalable::validated(self.fields, |_| {
+            Ok(Region::from(arrays.next().ok_or(CUT_SHORT)?).shrunk(1))
+        })
     }
 }
 
 impl Scalable<SipHashed> {
     /// Builds a filter from stored data, and checks every field. `array` returns a layer's bits,
     /// given their length.
-    fn validated(fields: Fields, mut array: impl FnMut(u64) -> Result<Bytes>) -> Result<Self> {
+    fn validated(fields: Fields, mut array: impl FnMut(u64) -> Result<Region>) -> Result<Self> {
         let Fields { seed, rate, ratio, expansion, layers } = fields;
         verify(
             [rate, ratio].iter().all(|&it| it > 0.0 && it < 1.0),
@@ -135,12 +138,8 @@ impl Scalable<SipHashed> {
         verify((1..=LAYERS_MAX).contains(&layers.len()), "the number of layers is out of range")?;
         let scheme = SipHashed::new(rate, ratio, seed, layers[0].capacity);
         let len = layers.len();
-        let mut filter = Self {
-            scheme,
-            layers: Vec::with_capacity(len),
-            items: 0,
-            expansion: (expansion > 0).then_some(expansion),
-        };
+        let expansion = (expansion > 0).then_some(expansion);
+        let mut filter = Self { scheme, layers: OneOrMany::with_capacity(len), items: 0 };
         for (index, LayerFields { capacity, count, hashes, bytes }) in
             layers.into_iter().enumerate()
         {
@@ -150,21 +149,20 @@ impl Scalable<SipHashed> {
                 && (1..=HASHES_MAX).contains(&hashes)
                 && (1..1 << 60).contains(&bytes);
             verify(sound, "a layer is out of range")?;
-            let shape =
-                Shape { rate: filter.scheme.rate_of(index), hashes, bits: Modulus::new(8 * bytes) };
-            filter.layers.push(Layer { shape, capacity, count, bits: array(bytes)?.into() });
+            let plan = plan(expansion, capacity, filter.scheme.rate_of(index), hashes, bytes);
+            filter.layers.push(Layer { plan, count, bits: array(bytes)? });
             filter.items += count;
         }
         Ok(filter)
     }
 
-    fn write_array(&self, layer: &Layer<Shape>, target: &mut Vec<u8>) {
+    fn write_array(&self, layer: &Layer<SipHashed>, target: &mut Vec<u8>) {
         target.reserve(ARRAY_HEAD_BYTES + layer.bits.len());
         target.push(VERSION);
         target.extend((layer.bits.len() as u64).to_le_bytes());
-        target.extend(layer.shape.hashes.to_le_bytes());
+        target.extend(layer.plan.shape.hashes.to_le_bytes());
         target.extend(self.scheme.seed);
-        target.extend_from_slice(layer.bits.plain());
+        target.extend_from_slice(&layer.bits.to_plain());
     }
 
     fn is_random(&self) -> bool {
@@ -196,12 +194,12 @@ impl Scalable<SipHashed> {
 
     pub(super) fn write_fields(&self, sink: &mut dyn Sink) {
         sink.unsigned(self.layers.len() as u64);
-        sink.unsigned(self.expansion.unwrap_or(0).into());
+        sink.unsigned(self.first_plan().expansion.unwrap_or(0).into());
         sink.double(self.scheme.rate);
         sink.double(self.scheme.ratio);
         sink.unsigned(self.is_random().into());
         for (index, layer) in self.layers.iter().enumerate() {
-            sink.unsigned(layer.capacity);
+            sink.unsigned(layer.plan.capacity);
             if index + 1 == self.layers.len() {
                 sink.unsigned(layer.count);
             }
@@ -213,24 +211,24 @@ impl Scalable<SipHashed> {
 
     pub(super) fn chunks(&self) -> Dump<'_> {
         let SipHashed { rate, ratio, seed, history } = self.scheme;
-        let layer = |it: &Layer<Shape>| LayerFields {
-            capacity: it.capacity,
+        let layer = |it: &Layer<SipHashed>| LayerFields {
+            capacity: it.plan.capacity,
             count: it.count,
-            hashes: it.shape.hashes,
+            hashes: it.plan.shape.hashes,
             bytes: it.bits.len() as u64,
         };
         let body = Fields {
             seed,
             rate,
             ratio,
-            expansion: self.expansion.unwrap_or(0),
+            expansion: self.first_plan().expansion.unwrap_or(0),
             layers: self.layers.iter().map(layer).collect(),
         };
         Dump::native(TAG, Stamp { history, first_item: 0, items: self.items }, &body, self.arrays())
     }
 
     fn from_header(header: &Header<'_>, arrays: &mut dyn ArraySource) -> Result<Self> {
-        let mut filter = Self::validated(header.body()?, |len| arrays.plain(len))?;
+        let mut filter = Self::validated(header.body()?, |len| arrays.region(len))?;
         filter.scheme.history = header.stamp.history;
         Ok(filter)
     }
@@ -262,14 +260,14 @@ impl Scalable<SipHashed> {
     pub(super) fn blob(&self) -> Vec<u8> {
         let mut blob = Vec::with_capacity(self.bytes() as usize);
         blob.push(VERSION);
-        blob.extend(self.expansion.unwrap_or(0).to_le_bytes());
+        blob.extend(self.first_plan().expansion.unwrap_or(0).to_le_bytes());
         blob.extend([self.scheme.rate, self.scheme.ratio].map(f64::to_le_bytes).as_flattened());
         blob.push(self.is_random().into());
         blob.extend((self.layers.len() as u64).to_le_bytes());
-        for layer in &self.layers {
+        for layer in self.layers.iter() {
             blob.extend(((ARRAY_HEAD_BYTES + layer.bits.len()) as u64).to_le_bytes());
             self.write_array(layer, &mut blob);
-            blob.extend([layer.count, layer.capacity].map(u64::to_le_bytes).as_flattened());
+            blob.extend([layer.count, layer.plan.capacity].map(u64::to_le_bytes).as_flattened());
         }
         blob
     }

@@ -13,15 +13,19 @@
 mod format;
 mod sizing;
 
+use std::sync::Arc;
+
 use super::membership::LayerInfo;
-use super::scalable::{Layer, Scalable, Scheme};
+use super::scalable::{Layer, Plan, Scalable, Scheme};
 pub use super::spec::Seed;
 use super::spec::Spec;
 use super::{Bloom, Variant};
-use crate::base::array::zeroed;
-use crate::base::budget::Budget;
+use crate::base::access::RandomAccess;
+use crate::base::budget::{Budget, Deferring};
 use crate::base::error::Result;
 use crate::base::math::{exp, ln_1p, power};
+use crate::base::region::Region;
+use crate::base::shared::SharedRecords;
 use crate::cpu::{Kernel, prefetch};
 use crate::hash::range::Modulus;
 use crate::hash::sip;
@@ -50,7 +54,6 @@ pub(super) struct SipHashed {
     history: u32,
 }
 
-#[derive(Clone)]
 pub(super) struct Shape {
     rate: f64,
     hashes: u32,
@@ -64,7 +67,7 @@ impl PartialEq for Shape {
     }
 }
 
-impl Layer<Shape> {
+impl Shape {
     #[inline(always)]
     fn position(&self, (a, b): (u64, u64), probe: u32) -> usize {
         let sum = a.wrapping_add(b.wrapping_mul(probe.into()));
@@ -73,20 +76,28 @@ impl Layer<Shape> {
             1 => b,
             _ => sum.min(sum.wrapping_sub(PRIME)),
         };
-        self.shape.bits.of(word) as usize
+        self.bits.of(word) as usize
     }
 
-    /// The probed bit, as the lowest bit of the result. The other bits are arbitrary.
     #[inline(always)]
-    fn bit(&self, hash: (u64, u64), probe: u32) -> u8 {
-        let position = self.position(hash, probe);
-        self.bits.plain()[position / 8] >> (position % 8)
+    fn are_all_set(&self, bits: &[u8], hash: (u64, u64)) -> bool {
+        let are_set = |probes: std::ops::Range<u32>| {
+            let positions = probes.map(|probe| self.position(hash, probe));
+            positions.fold(1, |all, at| all & bits[at / 8] >> (at % 8)) == 1
+        };
+        if self.hashes < PROBES_AT_ONCE {
+            are_set(0..self.hashes)
+        } else {
+            are_set(0..PROBES_AT_ONCE) && are_set(PROBES_AT_ONCE..self.hashes)
+        }
     }
 }
 
 impl Scheme for SipHashed {
     type Hash = (u64, u64);
+    type Parameters = ();
     type Shape = Shape;
+    type Bits = Region;
 
     const LAYOUT: Layout = Layout::Valkey;
     const FORMATS: &'static [Format<Bloom>] = format::FORMATS;
@@ -98,50 +109,50 @@ impl Scheme for SipHashed {
     }
 
     #[inline(always)]
-    fn hash(&self, item: &[u8]) -> (u64, u64) {
-        sip::hash_pair(&self.seed, item)
+    fn hash(filter: &Scalable<Self>, item: &[u8]) -> (u64, u64) {
+        sip::hash_pair(&filter.scheme.seed, item)
     }
 
     #[inline(always)]
-    fn prefetch(layers: &[Layer<Shape>], hash: (u64, u64)) {
+    fn prefetch(layers: &[Layer<SipHashed>], hash: (u64, u64)) {
         let large = layers.iter().rev().take_while(|layer| layer.bits.len() >= PREFETCH_FROM_BYTES);
         for (age, layer) in large.enumerate() {
             // An add writes to the newest layer. In older ones a few probes rule most items out.
-            for probe in 0..if age == 0 { layer.shape.hashes } else { PROBES_AT_ONCE } {
-                prefetch(layer.bits.plain(), layer.position(hash, probe) / 8);
+            for probe in 0..if age == 0 { layer.plan.shape.hashes } else { PROBES_AT_ONCE } {
+                prefetch(layer.bits.prefetchable(), layer.plan.shape.position(hash, probe) / 8);
             }
         }
     }
 
     #[inline(always)]
-    fn contains(_kernel: impl Kernel, layer: &Layer<Shape>, hash: (u64, u64)) -> bool {
-        let hashes = layer.shape.hashes;
-        let are_set = |probes: std::ops::Range<u32>| {
-            probes.fold(1, |all, probe| all & layer.bit(hash, probe)) == 1
-        };
-        if hashes < PROBES_AT_ONCE {
-            are_set(0..hashes)
-        } else {
-            are_set(0..PROBES_AT_ONCE) && are_set(PROBES_AT_ONCE..hashes)
+    fn contains(_kernel: impl Kernel, layer: &Layer<SipHashed>, hash: (u64, u64)) -> bool {
+        let shape = &layer.plan.shape;
+        match layer.bits.as_plain() {
+            Some(bits) => shape.are_all_set(bits, hash),
+            None => layer.bits.has_bits((0..shape.hashes).map(move |it| shape.position(hash, it))),
         }
     }
 
     #[inline(always)]
-    fn set_bits(layer: &mut Layer<Shape>, hash: (u64, u64)) {
-        for probe in 0..layer.shape.hashes {
-            let position = layer.position(hash, probe);
-            layer.bits.plain_mut()[position / 8] |= 1 << (position % 8);
-        }
+    fn set_bits(layer: &mut Layer<SipHashed>, hash: (u64, u64)) {
+        let shape = &layer.plan.shape;
+        layer.bits.set_bits((0..shape.hashes).map(move |probe| shape.position(hash, probe)));
     }
 
     fn next_layer(
         filter: &Scalable<Self>,
         capacity: u64,
         budget: &dyn Budget,
-    ) -> Result<Layer<Shape>> {
+    ) -> Result<Layer<SipHashed>> {
         let rate = filter.scheme.rate_of(filter.layers.len());
         sizing::check_growth(capacity, rate)?;
-        empty_layer(capacity, rate, filter.bytes_before_next_layer(), budget)
+        empty_layer(
+            filter.first_plan().expansion,
+            capacity,
+            rate,
+            filter.bytes_before_next_layer(),
+            budget,
+        )
     }
 
     fn target_rate(filter: &Scalable<Self>) -> f64 {
@@ -149,21 +160,24 @@ impl Scheme for SipHashed {
     }
 
     /// Assumes that the bits are independent, which is too hopeful for a small layer.
-    fn estimated_rate(layer: &Layer<Shape>, _index: usize) -> f64 {
-        power(1.0 - exp(layer.count as f64 * Self::fill_model(layer).1), layer.shape.hashes.into())
+    fn estimated_rate(layer: &Layer<SipHashed>, _index: usize) -> f64 {
+        power(
+            1.0 - exp(layer.count as f64 * Self::fill_model(layer).1),
+            layer.plan.shape.hashes.into(),
+        )
     }
 
-    fn hashes_like(&self, other: &Self) -> bool {
-        self.seed == other.seed
+    fn hash_alike(filter: &Scalable<Self>, other: &Scalable<Self>) -> bool {
+        filter.scheme.seed == other.scheme.seed
     }
 
-    fn fill_model(layer: &Layer<Shape>) -> (f64, f64) {
+    fn fill_model(layer: &Layer<SipHashed>) -> (f64, f64) {
         let bits = 8.0 * layer.bits.len() as f64;
-        (bits, f64::from(layer.shape.hashes) * ln_1p(-1.0 / bits))
+        (bits, f64::from(layer.plan.shape.hashes) * ln_1p(-1.0 / bits))
     }
 
-    fn rate_and_probes(layer: &Layer<Shape>) -> (f64, f64) {
-        (layer.shape.rate, layer.shape.hashes.into())
+    fn rate_and_probes(layer: &Layer<SipHashed>) -> (f64, f64) {
+        (layer.plan.shape.rate, layer.plan.shape.hashes.into())
     }
 
     /// This format stores a single count, which also decides when to grow. So the filter takes the
@@ -173,15 +187,15 @@ impl Scheme for SipHashed {
         filter.scheme.history = next_history(filter.scheme.history, detail);
     }
 
-    fn describe(&self, layer: &Layer<Shape>) -> LayerInfo {
+    fn describe(&self, layer: &Layer<SipHashed>) -> LayerInfo {
         LayerInfo {
             bytes: layer.bits.len() as u64,
             bits: 8 * layer.bits.len() as u64,
-            hashes: layer.shape.hashes.into(),
+            hashes: layer.plan.shape.hashes.into(),
             hash_width: 64,
-            capacity: layer.capacity,
+            capacity: layer.plan.capacity,
             count: layer.count,
-            rate: layer.shape.rate,
+            rate: layer.plan.shape.rate,
         }
     }
 
@@ -194,13 +208,33 @@ impl Scheme for SipHashed {
     }
 }
 
-fn empty_layer(capacity: u64, rate: f64, held: u64, budget: &dyn Budget) -> Result<Layer<Shape>> {
+fn plan(
+    expansion: Option<u32>,
+    capacity: u64,
+    rate: f64,
+    hashes: u32,
+    bytes: u64,
+) -> Arc<Plan<SipHashed>> {
+    static PLANS: SharedRecords<5, Arc<Plan<SipHashed>>> = SharedRecords::new();
+    let key = [capacity, rate.to_bits(), hashes.into(), bytes, expansion.unwrap_or(0).into()];
+    PLANS.get_or_make(key, || {
+        let shape = Shape { rate, hashes, bits: Modulus::new(8 * bytes) };
+        Plan { parameters: (), expansion, capacity, shape }.into()
+    })
+}
+
+fn empty_layer(
+    expansion: Option<u32>,
+    capacity: u64,
+    rate: f64,
+    held: u64,
+    budget: &dyn Budget,
+) -> Result<Layer<SipHashed>> {
     let bytes = sizing::bytes_for(capacity, rate);
-    budget.allow_string(held, bytes)?;
-    let bits = zeroed(bytes)?.into();
-    let shape =
-        Shape { rate, hashes: sizing::hashes_for(capacity, bytes), bits: Modulus::new(8 * bytes) };
-    Ok(Layer { shape, capacity, count: 0, bits })
+    Deferring::array(bytes, 1, budget).allow_string(held, bytes)?;
+    let bits = Region::empty(bytes, 1)?;
+    let plan = plan(expansion, capacity, rate, sizing::hashes_for(capacity, bytes), bytes);
+    Ok(Layer { plan, count: 0, bits })
 }
 
 impl SipHashed {
@@ -221,14 +255,16 @@ impl SipHashed {
 
 impl Scalable<SipHashed> {
     pub(super) fn new(spec: &Spec, ratio: f64, seed: Seed, budget: &dyn Budget) -> Result<Self> {
-        let first = empty_layer(spec.capacity, spec.rate, sizing::overhead_bytes(1), budget)?;
-        let scheme = SipHashed::new(spec.rate, ratio, seed, spec.capacity);
-        Ok(Self { scheme, layers: vec![first], items: 0, expansion: spec.growth() })
+        let held = sizing::overhead_bytes(1);
+        let first = empty_layer(spec.growth(), spec.capacity, spec.rate, held, budget)?;
+        Ok(Self::of(SipHashed::new(spec.rate, ratio, seed, spec.capacity), first))
     }
+
     /// The parameters that the filter was made with.
     fn parameters(&self) -> (Chain, Seed) {
         let SipHashed { rate, ratio, seed, .. } = self.scheme;
-        (Chain { capacity: self.layers[0].capacity, rate, ratio, expansion: self.expansion }, seed)
+        let &Plan { capacity, expansion, .. } = self.first_plan();
+        (Chain { capacity, rate, ratio, expansion }, seed)
     }
 }
 

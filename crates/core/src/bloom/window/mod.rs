@@ -108,7 +108,7 @@ impl Window {
     }
 
     fn add_table(&mut self, capacity: u64, width: u8, budget: &dyn Budget) -> Result<()> {
-        budget.allow(self.bytes() + OVERHEAD_BYTES.1, table::bytes_for(capacity, width))?;
+        table::admit(capacity, width, self.bytes() + OVERHEAD_BYTES.1, budget)?;
         let table = Table::new(capacity, width, &mut Zeroed)?;
         self.edit_tables(|tables| push_exact(tables, table));
         Ok(())
@@ -167,6 +167,9 @@ impl Window {
             return Ok(false);
         }
         let is_new = youngest.is_none();
+        if is_new {
+            self.tables.iter_mut().try_for_each(|table| table.slots.bytes.make_room(budget))?;
+        }
         let elapsed = now - self.clock.tick;
         let (index, former_age) = loop {
             if let Some(written) = self.write_where_room(hash, now) {

@@ -12,6 +12,7 @@
 use super::TICKS_PER_WINDOW;
 use super::crowded::Crowded;
 use crate::base::array::{Bytes, clear};
+use crate::base::budget::{Budget, Deferring};
 use crate::base::error::{Error, Result};
 use crate::base::heap::heap_blocks;
 use crate::cpu::prefetch;
@@ -91,6 +92,12 @@ pub(super) fn bytes_for(capacity: u64, width: u8) -> u64 {
     array_bytes(&hashing_for(capacity, width)).iter().sum()
 }
 
+/// Asks the budget for a new table.
+pub(super) fn admit(capacity: u64, width: u8, held: u64, budget: &dyn Budget) -> Result<()> {
+    let [slots, ticks] = array_bytes(&hashing_for(capacity, width));
+    Deferring::array(slots, 1, budget).allow(held, slots + ticks)
+}
+
 impl Table {
     pub(super) fn new(capacity: u64, width: u8, arrays: &mut dyn ArraySource) -> Result<Self> {
         let hashing = hashing_for(capacity, width);
@@ -108,7 +115,7 @@ impl Table {
     }
 
     pub(super) fn clear(&mut self) {
-        clear(&mut self.slots.bytes);
+        self.slots.bytes.clear(1);
         clear(&mut self.swept);
         self.crowded = None;
         self.by_age = [0; LIVE_TICKS];
@@ -211,13 +218,15 @@ impl Table {
     }
 
     fn sweep_group(&mut self, group: u64, now: u64) {
-        for bucket in group * GROUP_BUCKETS..self.hashing.buckets().min((group + 1) * GROUP_BUCKETS)
-        {
+        let end = self.hashing.buckets().min((group + 1) * GROUP_BUCKETS);
+        let mut bucket = self.slots.skip_empty(group * GROUP_BUCKETS);
+        while bucket < end {
             for place in (0..BUCKET_SIZE).map(|slot| SlotIndex { bucket, slot }) {
                 if self.age(place, now).is_none() {
                     self.slots.set(place, 0);
                 }
             }
+            bucket = self.slots.skip_empty(bucket + 1);
         }
         self.swept.as_chunks_mut().0[group as usize] = (now as u32).to_le_bytes();
     }

@@ -8,22 +8,19 @@ use bincode::{Decode, Encode};
 use super::PackedTables;
 use super::repeats::RECORD_BYTES;
 use super::sizing::{WIDTH_MIN, is_addressable};
-use super::table::{STASH_MAX, Table};
-use crate::base::error::{Result, verify};
+use super::small::{Counts, Plan, Small};
+use super::stash::{STASH_MAX, Stash};
+use super::table::Table;
+use crate::base::error::{Error, Result, verify};
+use crate::cuckoo::Settings;
 use crate::cuckoo::scalable::{Scalable, Tables};
-use crate::cuckoo::{Cuckoo, Settings};
 use crate::parts::exact::{ExactTable, Key};
 use crate::parts::fingerprints::{PartialKey, RATE_MIN, Slots, WIDTH_MAX};
 use crate::parts::growth::{LAYERS_MAX, RATE_MAX};
-use crate::storage::{Array, ArraySource, Dump, Format, Header, Stamp, Tag};
+use crate::storage::{Array, ArraySource, Dump, Header, Stamp, Tag};
 
-const TAG: Tag = Tag { kind: 2, version: 1 };
-const CROWDED_TAG: Tag = Tag { version: 2, ..TAG };
-
-pub(super) const FORMATS: &[Format<Cuckoo>] = &[
-    Format::native(c"rbloom-CF", TAG, Scalable::<PackedTables>::from_header),
-    Format::native(c"rbloom-CF", CROWDED_TAG, Scalable::<PackedTables>::from_header),
-];
+pub(super) const TAG: Tag = Tag { kind: 2, version: 1 };
+pub(super) const CROWDED_TAG: Tag = Tag { version: 2, ..TAG };
 
 #[derive(Encode, Decode)]
 struct Body {
@@ -56,34 +53,26 @@ fn is_entry(hashing: &PartialKey, &(bucket, fingerprint): &Key) -> bool {
 
 fn load_crowded(table: &mut Table, len: u64, arrays: &mut dyn ArraySource) -> Result<()> {
     if len > 0 {
-        verify(table.stash.len() == STASH_MAX, "crowded entries lack a full stash")?;
+        let stash = table.stash.as_mut().filter(|stash| stash.entries.len() == STASH_MAX);
+        let stash = stash.ok_or(Error::Corrupt("crowded entries lack a full stash"))?;
         let crowded = ExactTable::load(len, arrays, |key| is_entry(&table.hashing, key))?;
-        table.crowded = (!crowded.is_empty()).then(|| crowded.into());
+        stash.crowded = (!crowded.is_empty()).then(|| crowded.into());
     }
     Ok(())
 }
 
 impl PackedTables {
     pub(super) fn tag(&self) -> Tag {
-        if self.tables.iter().any(|it| it.crowded.is_some()) { CROWDED_TAG } else { TAG }
+        if self.tables.iter().any(|it| it.crowded().is_some()) { CROWDED_TAG } else { TAG }
     }
 }
 
-impl Scalable<PackedTables> {
-    pub(super) fn chunks(&self) -> Dump<'_> {
-        let PackedTables { ref tables, settings, rate, seed, history } = self.tables;
+impl Body {
+    fn new(plan: &Plan, deletes: u64, tables: Vec<TableBody>) -> Self {
+        let &Plan { settings, rate, seed, capacity, hashing } = plan;
         let Settings { bucket_size, moves_max, expansion } = settings;
-        let capacity = tables[0].capacity;
-        let PartialKey { base_buckets: buckets, base_width: width, .. } = tables[0].hashing;
-        let tables = tables.iter().map(|table| TableBody {
-            extra_width: table.hashing.extra_width,
-            entries: table.entries,
-            repeated: table.repeats.bytes() / RECORD_BYTES,
-            stash: table.stash.clone(),
-        });
-        let deletes = self.deletes;
-        let tables = tables.collect();
-        let body = Body {
+        let PartialKey { base_buckets: buckets, base_width: width, .. } = hashing;
+        Self {
             seed,
             rate,
             bucket_size,
@@ -94,20 +83,45 @@ impl Scalable<PackedTables> {
             buckets,
             width,
             tables,
-        };
+        }
+    }
+}
+
+impl Small {
+    pub(super) fn chunks(&self) -> Dump<'_> {
+        let Counts { ref repeats, history, items, deletes } = *self.counts;
+        let repeated = repeats.len() as u64 / RECORD_BYTES;
+        let table =
+            TableBody { extra_width: 0, entries: self.entries(), repeated, stash: Vec::new() };
+        let body = Body::new(self.plan(), deletes.into(), vec![table]);
+        let stamp = Stamp { history, first_item: 0, items: items.into() };
+        Dump::native(TAG, stamp, &body, vec![&self.slots, repeats])
+    }
+}
+
+impl Scalable<PackedTables> {
+    pub(super) fn chunks(&self) -> Dump<'_> {
+        let PackedTables { ref tables, history, .. } = self.tables;
+        let tables = tables.iter().map(|table| TableBody {
+            extra_width: table.hashing.extra_width,
+            entries: table.entries,
+            repeated: table.repeats.bytes() / RECORD_BYTES,
+            stash: table.stash.as_ref().map(|stash| stash.entries.clone()).unwrap_or_default(),
+        });
+        let body = Body::new(&self.tables.plan(), self.deletes, tables.collect());
         let stamp = Stamp { history, first_item: 0, items: self.items };
         let mut arrays = self.tables.arrays();
         if self.tables.tag() == TAG {
             return Dump::native(TAG, stamp, &body, arrays);
         }
-        let crowded = self.tables.tables.iter().map(|table| table.crowded.as_deref());
+        let crowded = self.tables.tables.iter().map(Table::crowded);
         let lens: Vec<u64> = crowded.clone().map(|it| it.map_or(0, ExactTable::len)).collect();
         arrays.extend(crowded.flatten().map(|it| it as &dyn Array));
         Dump::native(CROWDED_TAG, stamp, &(body, lens), arrays)
     }
 
     /// Builds a filter from stored data, and checks every field.
-    fn from_header(header: &Header<'_>, arrays: &mut dyn ArraySource) -> Result<Cuckoo> {
+    pub(super) fn from_header(header: &Header<'_>, arrays: &mut dyn ArraySource) -> Result<Self> {
         let (body, crowded): (Body, Vec<u64>) = match header.tag {
             TAG => (header.body()?, Vec::new()),
             _ => header.body()?,
@@ -163,8 +177,10 @@ impl Scalable<PackedTables> {
             )?;
             let slots =
                 arrays.region(Slots::bytes_for(hashing.buckets(), bucket_size, hashing.width()))?;
-            let mut table = filter.empty_table(hashing, capacity, slots);
-            (table.entries, table.stash) = (entries, stash);
+            let mut table = Table::empty(hashing, capacity, bucket_size, slots);
+            table.entries = entries;
+            table.stash =
+                (!stash.is_empty()).then(|| Stash { entries: stash, crowded: None }.into());
             table.repeats.load(&arrays.plain(repeated.saturating_mul(RECORD_BYTES))?);
             filter.tables.push(table);
             hashing.doublings += expansion.max(1).ilog2() as u8;
@@ -172,6 +188,6 @@ impl Scalable<PackedTables> {
         for (table, len) in filter.tables.iter_mut().zip(crowded) {
             load_crowded(table, len, arrays)?;
         }
-        Ok(Self { tables: filter, items: header.stamp.items, deletes }.into())
+        Ok(Self { tables: filter, items: header.stamp.items, deletes })
     }
 }

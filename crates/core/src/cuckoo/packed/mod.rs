@@ -9,14 +9,18 @@
 //! larger one with wider fingerprints is appended; `PartialKey` says how they relate.
 
 mod format;
+mod forms;
 mod repeats;
 pub(super) mod sizing;
+mod small;
+mod stash;
 mod table;
 
+use super::multiset::Multiset;
 use super::scalable::{Scalable, Tables};
-use super::{Cuckoo, Settings, Spec};
-use crate::base::array::{clear, push_exact};
-use crate::base::budget::Budget;
+use super::{Cuckoo, Settings};
+use crate::base::array::push_exact;
+use crate::base::budget::{Budget, Deferring};
 use crate::base::error::{Error, Result};
 use crate::base::heap::heap_blocks;
 use crate::base::region::Region;
@@ -25,7 +29,9 @@ use crate::parts::exact::ExactTable;
 use crate::parts::fingerprints::{BaseHash, Candidates, PartialKey, SlotIndex, Slots};
 use crate::parts::growth::{LAYERS_MAX, joint_rate};
 use crate::storage::{Array, Dump, Format, Layout, Sink, next_history};
-use repeats::{RECORD_BYTES, Repeats};
+pub(super) use forms::Packed;
+use repeats::RECORD_BYTES;
+use small::Plan;
 use table::Table;
 
 /// The bytes that the reported size counts for the filter and for each table, beside the arrays.
@@ -49,44 +55,26 @@ pub(super) struct PackedTables {
 heap_blocks!(PackedTables { tables });
 
 impl PackedTables {
-    pub(super) fn new(spec: &Spec, rate: f64, budget: &dyn Budget) -> Result<Self> {
-        let settings = spec.settings;
-        let capacity = spec.capacity;
-        let hashing =
-            sizing::first_table(capacity, settings.bucket_size, rate, settings.expansion > 0)?;
-        let history = [spec.seed, rate.to_bits(), capacity, settings.bucket_size.into()];
-        let history = history.into_iter().fold(0, next_history);
-        let mut filter = Self { tables: Vec::new(), settings, rate, seed: spec.seed, history };
-        filter.add_table(hashing, capacity, budget)?;
-        Ok(filter)
+    /// A filter of one table, with no counts.
+    fn of(plan: &Plan, history: u32, slots: Region) -> Self {
+        let &Plan { settings, rate, seed, capacity, hashing } = plan;
+        let tables = vec![Table::empty(hashing, capacity, settings.bucket_size, slots)];
+        Self { tables, settings, rate, seed, history }
     }
 
-    pub(super) fn initial_bytes(spec: &Spec, rate: f64) -> Result<u64> {
-        let Settings { bucket_size, expansion, .. } = spec.settings;
-        let hashing = sizing::first_table(spec.capacity, bucket_size, rate, expansion > 0)?;
-        let slots = Slots::bytes_for(hashing.buckets(), bucket_size, hashing.width());
-        Ok(OVERHEAD_BYTES.0 + OVERHEAD_BYTES.1 + slots)
+    fn plan(&self) -> Plan {
+        let &Self { settings, rate, seed, .. } = self;
+        let Table { capacity, hashing, .. } = self.tables[0];
+        Plan { settings, rate, seed, capacity, hashing }
     }
 
     fn add_table(&mut self, hashing: PartialKey, capacity: u64, budget: &dyn Budget) -> Result<()> {
-        let bytes = Slots::bytes_for(hashing.buckets(), self.settings.bucket_size, hashing.width());
-        budget.allow(self.bytes() + OVERHEAD_BYTES.1, bytes)?;
-        let table = self.empty_table(hashing, capacity, Region::zeroed(bytes)?);
+        let bucket_size = self.settings.bucket_size;
+        let bytes = Slots::bytes_for(hashing.buckets(), bucket_size, hashing.width());
+        Deferring::array(bytes, 1, budget).allow(self.bytes() + OVERHEAD_BYTES.1, bytes)?;
+        let table = Table::empty(hashing, capacity, bucket_size, Region::empty(bytes, 1)?);
         push_exact(&mut self.tables, table);
         Ok(())
-    }
-
-    fn empty_table(&self, hashing: PartialKey, capacity: u64, bytes: Region) -> Table {
-        let slots = Slots::new(bytes, self.settings.bucket_size, hashing.width());
-        Table {
-            hashing,
-            slots,
-            stash: Vec::new(),
-            crowded: None,
-            repeats: Repeats::new(&hashing, self.settings.bucket_size),
-            entries: 0,
-            capacity,
-        }
     }
 
     /// The newest table that holds the item.
@@ -99,6 +87,17 @@ impl PackedTables {
             }
         }
         None
+    }
+
+    #[inline(always)]
+    fn store_anywhere(&mut self, hash: &BaseHash, budget: &dyn Budget) -> Result<bool> {
+        if let Some((index, candidates)) = self.newest_match(hash) {
+            return self.add_repeat(index, &candidates, budget).map(|()| true);
+        }
+        if let Some(newest) = self.tables.last_mut() {
+            newest.slots.bytes.make_room(budget)?;
+        }
+        Ok(self.insert_entry(hash) || self.insert_crowded(hash, budget)?)
     }
 
     /// Adds an entry to the newest table that has room, and says whether one had.
@@ -124,7 +123,8 @@ impl PackedTables {
         };
         budget.allow(self.bytes(), ExactTable::BYTES_EACH)?;
         let table = &mut self.tables[index];
-        table.crowded.get_or_insert_default().insert(table.hashing.candidates(hash).key());
+        let crowded = table.stash.get_or_insert_default().crowded.get_or_insert_default();
+        crowded.insert(table.hashing.candidates(hash).key());
         table.entries += 1;
         Ok(true)
     }
@@ -183,7 +183,7 @@ impl PackedTables {
 impl Tables for PackedTables {
     type Hash = BaseHash;
 
-    const FORMATS: &'static [Format<Cuckoo>] = format::FORMATS;
+    const FORMATS: &'static [Format<Cuckoo>] = Packed::FORMATS;
 
     fn layout(&self) -> Layout {
         Layout::Native
@@ -210,7 +210,7 @@ impl Tables for PackedTables {
     }
 
     fn first_buckets(&self) -> u64 {
-        self.tables[0].hashing.buckets()
+        self.tables.first().map_or(0, |first| first.hashing.buckets())
     }
 
     fn bytes(&self) -> u64 {
@@ -259,18 +259,12 @@ impl Tables for PackedTables {
 
     #[inline(always)]
     fn store(&mut self, hash: &BaseHash, budget: &dyn Budget) -> Result<bool> {
-        // A filter with one table has its own path, which reads the buckets only once.
-        let is_stored = if let [only] = &mut self.tables[..]
-            && let candidates = only.hashing.candidates(hash)
-            && !only.holds(&candidates)
-        {
-            only.insert_entry(&candidates, self.settings.moves_max)
-        } else if let Some((index, candidates)) = self.newest_match(hash) {
-            self.add_repeat(index, &candidates, budget).map(|()| true)?
+        let is_stored = if let [only] = &mut self.tables[..] {
+            only.insert_if_usual(&only.hashing.candidates(hash), self.settings.moves_max)
         } else {
-            self.insert_entry(hash)
+            false
         };
-        if !is_stored && !self.insert_crowded(hash, budget)? {
+        if !is_stored && !self.store_anywhere(hash, budget)? {
             return Ok(false);
         }
         self.history = next_history(self.history, hash.hash.low);
@@ -339,9 +333,10 @@ impl Tables for PackedTables {
         self.tables.truncate(1);
         self.tables.shrink_to_fit();
         let first = &mut self.tables[0];
-        clear(&mut first.slots.bytes);
+        first.slots.bytes.clear(1);
         first.repeats.clear();
-        (first.stash, first.crowded, first.entries) = Default::default();
+        first.stash = None;
+        first.entries = 0;
         self.history = next_history(self.history, 1);
     }
 

@@ -16,6 +16,7 @@ use crate::base::heap::heap_blocks;
 use crate::cpu::prefetch;
 use crate::hash::mix;
 use crate::hash::range::reduce;
+use crate::parts::exact::Key;
 use crate::parts::fingerprints::{Candidates, PartialKey};
 use crate::storage::Array;
 
@@ -25,6 +26,27 @@ const FINGERPRINT_BITS: u32 = 56;
 
 /// A page covers about 2^13 slots of the cuckoo table.
 const PAGE_SLOTS_LOG2: u32 = 13;
+
+/// An entry's count as it is stored.
+pub(super) struct Record {
+    pub(super) key: Key,
+    pub(super) count: u32,
+}
+
+impl Record {
+    #[inline]
+    pub(super) fn from_bytes(bytes: [u8; RECORD_BYTES as usize]) -> Self {
+        let record = u128::from_le_bytes(bytes);
+        let bucket = (record >> (FINGERPRINT_BITS + u32::BITS)) as u64;
+        let fingerprint = (record >> u32::BITS) as u64 % (1 << FINGERPRINT_BITS);
+        Self { key: (bucket, fingerprint), count: record as u32 }
+    }
+
+    pub(super) fn to_bytes(&self) -> [u8; RECORD_BYTES as usize] {
+        let entry = u128::from(self.key.0) << FINGERPRINT_BITS | u128::from(self.key.1);
+        (entry << u32::BITS | u128::from(self.count)).to_le_bytes()
+    }
+}
 
 /// The two halves of a key, and then the count. The key is the bucket within its page, above the
 /// fingerprint. A count of 0 marks a free slot.
@@ -142,7 +164,7 @@ pub(super) struct Repeats {
 
 heap_blocks!(Counter {});
 heap_blocks!(Page { places });
-heap_blocks!(Repeats { pages });
+heap_blocks!(Repeats { pages }, about: Self::bytes);
 
 impl Repeats {
     pub(super) fn new(hashing: &PartialKey, bucket_size: u8) -> Self {
@@ -156,11 +178,9 @@ impl Repeats {
     /// have records that fit no entry.
     pub(super) fn load(&mut self, records: &[u8]) {
         for &record in records.as_chunks().0 {
-            let record = u128::from_le_bytes(record);
-            let bucket = (record >> (FINGERPRINT_BITS + u32::BITS)) as u64;
-            let fingerprint = (record >> u32::BITS) as u64 % (1 << FINGERPRINT_BITS);
+            let Record { key: (bucket, fingerprint), count } = Record::from_bytes(record);
             if bucket < self.buckets && fingerprint >> self.width == 0 {
-                self.set(&Candidates { buckets: [bucket; 2], fingerprint }, record as u32);
+                self.set(&Candidates { buckets: [bucket; 2], fingerprint }, count);
             }
         }
     }
@@ -223,8 +243,7 @@ impl Repeats {
         let record = |counter: Counter| {
             let bucket = (index as u64) << self.page_buckets_log2 | counter.key() >> self.width;
             let fingerprint = counter.key() % (1 << self.width);
-            let entry = u128::from(bucket) << FINGERPRINT_BITS | u128::from(fingerprint);
-            (entry << u32::BITS | u128::from(counter.count())).to_le_bytes()
+            Record { key: (bucket, fingerprint), count: counter.count() }.to_bytes()
         };
         counters.into_iter().map(record).collect()
     }

@@ -2,53 +2,78 @@
 //! further copies are counted in [`Repeats`].
 
 use super::repeats::Repeats;
+use super::stash::Stash;
+use crate::base::access::{RandomAccessMut, on_encoding};
 use crate::base::heap::heap_blocks;
+use crate::base::region::Region;
 use crate::parts::exact::{ExactTable, Key};
 use crate::parts::fingerprints::{Buckets, Candidates, PartialKey, SlotIndex, Slots, make_room};
-
-/// Chance now and then overfills a few buckets, above all in small tables. Entries that find no
-/// slot go to a stash, so that a table holds all that it was sized for (Kirsch, Mitzenmacher and
-/// Wieder, "More Robust Hashing: Cuckoo Hashing with a Stash", 2009). Part of the format.
-pub(super) const STASH_MAX: usize = 32;
 
 #[derive(Clone)]
 pub(super) struct Table {
     pub(super) hashing: PartialKey,
     pub(super) slots: Slots,
-    /// The lower bucket of the pair, and the fingerprint.
-    pub(super) stash: Vec<(u64, u64)>,
-    /// The entries that the stash had no room for. `Some` only while the stash is full, and never
-    /// empty.
-    pub(super) crowded: Option<Box<ExactTable>>,
+    /// Never empty.
+    pub(super) stash: Option<Box<Stash>>,
     pub(super) repeats: Repeats,
     /// Includes crowded entries. The error rate holds because this never exceeds `capacity`.
     pub(super) entries: u64,
     pub(super) capacity: u64,
 }
 
-heap_blocks!(Table { slots, stash, crowded, repeats });
+heap_blocks!(Table { slots, stash, repeats });
 
 impl Table {
+    pub(super) fn empty(
+        hashing: PartialKey,
+        capacity: u64,
+        bucket_size: u8,
+        bytes: Region,
+    ) -> Self {
+        let slots = Slots::new(bytes, bucket_size, hashing.width());
+        let repeats = Repeats::new(&hashing, bucket_size);
+        Self { hashing, slots, stash: None, repeats, entries: 0, capacity }
+    }
+
     pub(super) fn bytes(&self) -> u64 {
-        let crowded = self.crowded.as_ref().map_or(0, |crowded| crowded.bytes());
-        let stash = size_of_val(&self.stash[..]) as u64;
-        self.slots.bytes.len() as u64 + self.repeats.bytes() + stash + crowded
+        let stash = self.stash.as_ref().map_or(0, |stash| stash.bytes());
+        self.slots.bytes.len() as u64 + self.repeats.bytes() + stash
     }
 
     #[inline(always)]
     pub(super) fn holds(&self, candidates: &Candidates) -> bool {
-        self.slots.either_holds(candidates.buckets, candidates.fingerprint)
-            | (!self.stash.is_empty() && self.holds_outside_slots(candidates.key()))
+        let Candidates { buckets, fingerprint } = *candidates;
+        on_encoding!(&self.slots.bytes, |it| self.slots.over(it).either_holds(buckets, fingerprint))
+            | self.stashes(candidates)
     }
 
     #[inline(always)]
-    fn holds_outside_slots(&self, key: Key) -> bool {
-        self.stash.contains(&key) || self.crowded.as_ref().is_some_and(|it| it.contains(key))
+    fn stashes(&self, candidates: &Candidates) -> bool {
+        self.stash.as_ref().is_some_and(|stash| stash.contains(candidates.key()))
     }
 
-    /// The stash, and then the crowded entries.
+    /// The usual add, which reads the buckets only once: a new item finds a slot in plain memory. Says
+    /// whether it was that.
+    #[inline(always)]
+    pub(super) fn insert_if_usual(&mut self, candidates: &Candidates, moves_max: u16) -> bool {
+        if self.entries >= self.capacity || self.stashes(candidates) {
+            return false;
+        }
+        let shape = self.slots.shape();
+        let Some(bytes) = self.slots.bytes.as_plain_mut() else { return false };
+        let slots = shape.over(bytes);
+        let (is_held, free) = slots.holds_and_free(candidates.buckets, candidates.fingerprint);
+        let is_stored = !is_held && place(&self.hashing, slots, candidates, free, moves_max);
+        self.entries += u64::from(is_stored);
+        is_stored
+    }
+
     pub(super) fn entries_outside_slots(&self) -> Vec<Key> {
-        self.stash.iter().copied().chain(self.crowded.iter().flat_map(|it| it.keys())).collect()
+        self.stash.iter().flat_map(|stash| stash.keys()).collect()
+    }
+
+    pub(super) fn crowded(&self) -> Option<&ExactTable> {
+        self.stash.as_ref()?.crowded.as_deref()
     }
 
     pub(super) fn copies(&self, candidates: &Candidates) -> u64 {
@@ -61,14 +86,15 @@ impl Table {
         if self.entries >= self.capacity {
             return false;
         }
-        let free = self.slots.find_in_either(candidates.buckets, 0, 0);
-        match if free.is_some() { free } else { make_room(self, candidates.buckets, moves_max) } {
-            Some(place) => self.slots.set(place, candidates.fingerprint),
-            None if self.stash.len() < STASH_MAX => self.stash.push(candidates.key()),
-            None => return false,
-        }
-        self.entries += 1;
-        true
+        let shape = self.slots.shape();
+        let is_placed = on_encoding!(&mut self.slots.bytes, |bytes| {
+            let slots = shape.over(bytes);
+            let free = slots.find_in_either(candidates.buckets, 0, 0);
+            place(&self.hashing, slots, candidates, free, moves_max)
+        });
+        let is_stored = is_placed || self.stash.get_or_insert_default().push(candidates.key());
+        self.entries += u64::from(is_stored);
+        is_stored
     }
 
     /// Removes one copy of the item, and says whether there was one.
@@ -93,15 +119,10 @@ impl Table {
     }
 
     fn remove_outside_slots(&mut self, key: Key) {
-        self.stash.retain(|&entry| entry != key);
-        let Some(crowded) = &mut self.crowded else { return };
-        crowded.remove(key);
-        let lowest: Vec<Key> = crowded.keys().take(STASH_MAX - self.stash.len()).collect();
-        for key in lowest {
-            crowded.remove(key);
-            self.stash.push(key);
-        }
-        self.crowded.take_if(|crowded| crowded.is_empty());
+        self.stash.take_if(|stash| {
+            stash.remove(key);
+            stash.entries.is_empty()
+        });
     }
 
     pub(super) fn candidates_of(&self, bucket: u64, fingerprint: u64) -> Candidates {
@@ -109,7 +130,33 @@ impl Table {
     }
 }
 
-impl Buckets for Table {
+/// Puts a fingerprint in the `free` slot of its buckets, or else evicts others for it. Says whether it
+/// found a slot.
+#[inline(always)]
+pub(super) fn place(
+    hashing: &PartialKey,
+    mut slots: Slots<impl RandomAccessMut>,
+    candidates: &Candidates,
+    mut free: Option<SlotIndex>,
+    moves_max: u16,
+) -> bool {
+    if free.is_none() {
+        // The search gets copies, so that the usual case can keep the originals in registers.
+        let mut eviction = Eviction { hashing: *hashing, slots };
+        free = make_room(&mut eviction, candidates.buckets, moves_max);
+        slots = eviction.slots;
+    }
+    let Some(free) = free else { return false };
+    slots.set(free, candidates.fingerprint);
+    true
+}
+
+struct Eviction<B> {
+    hashing: PartialKey,
+    slots: Slots<B>,
+}
+
+impl<B: RandomAccessMut> Buckets for Eviction<B> {
     #[inline(always)]
     fn bucket_size(&self) -> u8 {
         self.slots.bucket_size()

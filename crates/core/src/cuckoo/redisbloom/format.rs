@@ -1,9 +1,9 @@
 //! RedisBloom's two encodings of a cuckoo filter: RDB fields, and the header of a dump.
 
 use super::{BUCKETS_MAX, OVERHEAD_BYTES, RedisBloomTables, Table};
-use crate::base::array::Bytes;
 use crate::base::budget::Budget;
 use crate::base::error::{Result, verify};
+use crate::base::region::Region;
 use crate::cuckoo::Cuckoo;
 use crate::cuckoo::Settings;
 use crate::cuckoo::scalable::{Scalable, Tables};
@@ -44,7 +44,8 @@ impl Scalable<RedisBloomTables> {
             Settings { bucket_size, moves_max, expansion: narrow(expansion)? }.validated()?;
         verify((1..=LAYERS_MAX as u64).contains(&tables), "the number of tables is out of range")?;
         verify(buckets.is_power_of_two(), "the number of buckets is no power of two")?;
-        let mut filter = RedisBloomTables { tables: Vec::new(), settings, buckets };
+        let mut filter = RedisBloomTables::without_tables(settings, buckets);
+        let mut loaded = Vec::with_capacity(tables as usize);
         let mut held = OVERHEAD_BYTES.0;
         let mut least = 1;
         for index in 0..tables as usize {
@@ -57,14 +58,14 @@ impl Scalable<RedisBloomTables> {
             let bytes = count * u64::from(bucket_size);
             held = held.saturating_add(OVERHEAD_BYTES.1);
             budget.allow_string(held, bytes)?;
-            let slots: Bytes = match &mut input {
-                Input::Rdb { source, .. } => source.array(bytes)?,
-                Input::Header(arrays) => arrays.plain(bytes)?,
+            let slots = match &mut input {
+                Input::Rdb { source, .. } => Region::from(source.array(bytes)?).shrunk(1),
+                Input::Header(arrays) => arrays.region(bytes)?,
             };
-            filter.tables.push(Table { slots, bucket_mask: count - 1 });
+            loaded.push(Table { slots });
             (held, least) = (held.saturating_add(bytes), count);
         }
-        filter.tables.shrink_to_fit();
+        filter.tables = loaded.into();
         Ok(Self { tables: filter, items, deletes })
     }
 
@@ -81,12 +82,14 @@ impl Scalable<RedisBloomTables> {
     }
 
     pub(super) fn write_fields(&self, sink: &mut dyn Sink) {
-        let RedisBloomTables { tables, settings, buckets } = &self.tables;
-        let counts = [tables.len() as u64, *buckets, self.items, self.deletes];
+        let tables = &self.tables.tables;
+        let settings = self.tables.settings();
+        let buckets = self.tables.first_buckets();
+        let counts = [tables.len() as u64, buckets, self.items, self.deletes];
         counts.into_iter().chain(settings.fields().map(u64::from)).for_each(|it| sink.unsigned(it));
         for table in tables {
-            sink.unsigned(table.bucket_mask + 1);
-            sink.bytes(&table.slots);
+            sink.unsigned(table.buckets(self.tables.size()));
+            sink.bytes(&table.slots.to_plain());
         }
     }
 
@@ -95,9 +98,10 @@ impl Scalable<RedisBloomTables> {
     }
 
     fn header(&self) -> Vec<u8> {
-        let RedisBloomTables { tables, settings, buckets } = &self.tables;
-        let counts =
-            [self.items, *buckets, self.deletes, tables.len() as u64].map(u64::to_le_bytes);
+        let tables = &self.tables.tables;
+        let settings = self.tables.settings();
+        let buckets = self.tables.first_buckets();
+        let counts = [self.items, buckets, self.deletes, tables.len() as u64].map(u64::to_le_bytes);
         [counts.as_flattened(), settings.fields().map(u16::to_le_bytes).as_flattened()].concat()
     }
 
@@ -106,8 +110,9 @@ impl Scalable<RedisBloomTables> {
     /// `cf-expansion-factor`.
     fn header_is_complete(&self) -> bool {
         let mut tables = self.tables.tables.iter().enumerate();
-        tables
-            .all(|(index, table)| self.tables.regular_buckets(index) == Some(table.bucket_mask + 1))
+        tables.all(|(index, table)| {
+            self.tables.regular_buckets(index) == Some(table.buckets(self.tables.size()))
+        })
     }
 
     fn from_header(

@@ -10,133 +10,80 @@
 //! The order of searches, evictions and compaction decides the bytes, so each is RedisBloom's.
 
 mod format;
+mod table;
 
 pub use format::HEADER_BYTES;
 
 use super::scalable::{Scalable, Tables};
-use super::{Cuckoo, PREFETCH_FROM_BYTES, Settings, Spec};
-use crate::base::array::{Bytes, clear, is_zero, push_exact, zeroed};
-use crate::base::budget::Budget;
+use super::{Cuckoo, Settings, Spec};
+use crate::base::array::push_exact;
+use crate::base::budget::{Budget, Deferring};
 use crate::base::error::{Error, Result};
 use crate::base::heap::heap_blocks;
 use crate::base::math::power;
-use crate::cpu::prefetch;
-use crate::hash::murmur::{M32, hash64};
+use crate::base::region::Region;
+use crate::hash::murmur::hash64;
 use crate::parts::growth::{LAYERS_MAX, joint_rate};
 use crate::storage::{Array, Dump, Format, Layout, Sink};
+use table::{FREE, Probe, Table};
 
 /// The bytes that RedisBloom's reported size counts for the filter and for each table.
 const OVERHEAD_BYTES: (u64, u64) = (40, 16);
 const BUCKETS_MAX: u64 = 1 << 55;
-const FREE: u8 = 0;
 
-#[derive(Clone, Copy, Default)]
-pub(super) struct Probe {
-    /// Its low bits are the first bucket in any table.
-    bucket: u64,
-    fingerprint: u8,
-}
-
-impl Probe {
-    #[inline(always)]
-    fn alternate(self) -> Self {
-        Self { bucket: self.bucket ^ (u64::from(self.fingerprint) * u64::from(M32)), ..self }
-    }
-}
-
-#[derive(Clone)]
-struct Table {
-    slots: Bytes,
-    bucket_mask: u64,
-}
-
-impl Table {
-    /// Where the probe's bucket starts.
-    #[inline(always)]
-    fn start(&self, probe: Probe, size: usize) -> usize {
-        (probe.bucket & self.bucket_mask) as usize * size
-    }
-
-    #[inline(always)]
-    fn bucket(&self, probe: Probe, size: usize) -> &[u8] {
-        &self.slots[self.start(probe, size)..][..size]
-    }
-
-    #[inline(always)]
-    fn find_in_bucket(&self, probe: Probe, size: usize, value: u8) -> Option<usize> {
-        let slot = self.bucket(probe, size).iter().position(|&held| held == value)?;
-        Some(self.start(probe, size) + slot)
-    }
-
-    #[inline(always)]
-    fn find(&self, probe: Probe, size: usize, value: u8) -> Option<usize> {
-        self.find_in_bucket(probe, size, value)
-            .or_else(|| self.find_in_bucket(probe.alternate(), size, value))
-    }
-
-    /// Puts `new` in the first of the probe's slots that holds `old`.
-    #[inline(always)]
-    fn replace(&mut self, probe: Probe, size: usize, old: u8, new: u8) -> bool {
-        self.find(probe, size, old).map(|at| self.slots[at] = new).is_some()
-    }
-
-    #[inline(always)]
-    fn matches(&self, probe: Probe, size: usize) -> usize {
-        let slots = self.bucket(probe, size).iter().chain(self.bucket(probe.alternate(), size));
-        slots.map(|&held| usize::from(held == probe.fingerprint)).sum()
-    }
-
-    fn exchange(&mut self, held: &mut Probe, size: usize, round: usize) {
-        let at = self.start(*held, size) + round % size;
-        std::mem::swap(&mut held.fingerprint, &mut self.slots[at]);
-    }
-
-    /// Evicts fingerprints from bucket to bucket in a fixed order, and undoes every move if none
-    /// finds a free slot.
-    fn evict(&mut self, mut held: Probe, size: usize, rounds: usize) -> bool {
-        for round in 0..rounds {
-            self.exchange(&mut held, size, round);
-            held = held.alternate();
-            if let Some(at) = self.find_in_bucket(held, size, FREE) {
-                self.slots[at] = held.fingerprint;
-                return true;
-            }
-        }
-        for round in (0..rounds).rev() {
-            held = held.alternate();
-            self.exchange(&mut held, size, round);
-        }
-        false
-    }
-}
-
+/// The fields are short, so that a filter takes no more memory here than in RedisBloom.
 #[derive(Clone)]
 pub(super) struct RedisBloomTables {
-    tables: Vec<Table>,
-    settings: Settings,
-    /// The first table's buckets, from which the sizes of new tables follow.
-    buckets: u64,
+    tables: Box<[Table]>,
+    moves_max: u16,
+    bucket_size: u8,
+    may_grow: bool,
+    expansion_log2: u8,
+    /// Of the first table's buckets, from which the sizes of new tables follow.
+    buckets_log2: u8,
 }
 
-heap_blocks!(Table { slots });
 heap_blocks!(RedisBloomTables { tables });
 
 impl RedisBloomTables {
     pub(super) fn new(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
         let buckets = (spec.capacity / u64::from(spec.settings.bucket_size)).next_power_of_two();
-        let mut filter = Self { tables: Vec::new(), settings: spec.settings, buckets };
+        let mut filter = Self::without_tables(spec.settings, buckets);
         filter.grow(budget)?;
         Ok(filter)
     }
 
+    /// `buckets` is a power of two.
+    fn without_tables(
+        Settings { bucket_size, moves_max, expansion }: Settings,
+        buckets: u64,
+    ) -> Self {
+        Self {
+            tables: Box::default(),
+            moves_max,
+            bucket_size,
+            may_grow: expansion > 0,
+            expansion_log2: expansion.max(1).ilog2() as u8,
+            buckets_log2: buckets.ilog2() as u8,
+        }
+    }
+
+    fn edit_tables(&mut self, edit: impl FnOnce(&mut Vec<Table>)) {
+        let mut tables = std::mem::take(&mut self.tables).into_vec();
+        edit(&mut tables);
+        self.tables = tables.into();
+    }
+
     fn size(&self) -> usize {
-        self.settings.bucket_size.into()
+        self.bucket_size.into()
     }
 
     /// The buckets of table `index` in a filter that has always had these settings.
     fn regular_buckets(&self, index: usize) -> Option<u64> {
-        let factor = u64::from(self.settings.expansion).checked_pow(index as u32)?;
-        self.buckets.checked_mul(factor).filter(|buckets| (1..=BUCKETS_MAX).contains(buckets))
+        let factor = u64::from(self.settings().expansion).checked_pow(index as u32)?;
+        self.first_buckets()
+            .checked_mul(factor)
+            .filter(|buckets| (1..=BUCKETS_MAX).contains(buckets))
     }
 
     /// Moves what it can to older tables, from the newest down, and drops emptied newest tables.
@@ -144,17 +91,17 @@ impl RedisBloomTables {
         let size = self.size();
         for index in (1..self.tables.len()).rev() {
             let (older, rest) = self.tables.split_at_mut(index);
-            for (bucket, slots) in rest[0].slots.chunks_exact_mut(size).enumerate() {
-                for slot in slots.iter_mut().filter(|slot| **slot != FREE) {
-                    let probe = Probe { bucket: bucket as u64, fingerprint: *slot };
-                    if older.iter_mut().any(|table| table.replace(probe, size, FREE, *slot)) {
-                        *slot = FREE;
-                    }
+            let mut next = rest[0].next_entry(0, size);
+            while let Some((at, probe)) = next {
+                if older.iter_mut().any(|table| table.replace(probe, size, FREE, probe.fingerprint))
+                {
+                    rest[0].free(at);
                 }
+                next = rest[0].next_entry(at + 1, size);
             }
-            let is_empty = is_zero(&rest[0].slots);
+            let is_empty = rest[0].slots.is_zero();
             if is_empty && rest.len() == 1 {
-                self.tables.pop();
+                self.edit_tables(|tables| _ = tables.pop());
             } else if !is_empty && !thorough {
                 break;
             }
@@ -183,12 +130,13 @@ impl Tables for RedisBloomTables {
         filter.write_fields(sink);
     }
 
-    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut [u8]>> {
-        Some(self.tables.iter_mut().map(|table| &mut *table.slots).collect())
+    fn peer_arrays_mut(&mut self) -> Option<Vec<&mut Region>> {
+        Some(self.tables.iter_mut().map(|table| &mut table.slots).collect())
     }
 
     fn settings(&self) -> Settings {
-        self.settings
+        let expansion = u16::from(self.may_grow) << self.expansion_log2;
+        Settings { bucket_size: self.bucket_size, moves_max: self.moves_max, expansion }
     }
 
     fn len(&self) -> usize {
@@ -196,7 +144,7 @@ impl Tables for RedisBloomTables {
     }
 
     fn first_buckets(&self) -> u64 {
-        self.buckets
+        1 << self.buckets_log2
     }
 
     fn bytes(&self) -> u64 {
@@ -217,11 +165,9 @@ impl Tables for RedisBloomTables {
     #[inline(always)]
     fn prefetch(&self, &probe: &Probe) {
         for table in self.tables.iter().rev() {
-            if table.slots.len() < PREFETCH_FROM_BYTES {
+            if !table.prefetch(probe, self.size()) {
                 break;
             }
-            prefetch(&table.slots, table.start(probe, self.size()));
-            prefetch(&table.slots, table.start(probe.alternate(), self.size()));
         }
     }
 
@@ -240,21 +186,28 @@ impl Tables for RedisBloomTables {
     }
 
     #[inline(always)]
-    fn store(&mut self, &probe: &Probe, _budget: &dyn Budget) -> Result<bool> {
+    fn store(&mut self, &probe: &Probe, budget: &dyn Budget) -> Result<bool> {
+        if let Some(newest) = self.tables.last_mut() {
+            newest.slots.make_room(budget)?;
+        }
         let size = self.size();
-        let rounds = self.settings.moves_max.into();
-        let mut newest_first = self.tables.iter_mut().rev();
-        Ok(newest_first.any(|table| table.replace(probe, size, FREE, probe.fingerprint))
-            || self.tables.last_mut().is_some_and(|newest| newest.evict(probe, size, rounds)))
+        let rounds = self.moves_max.into();
+        for table in self.tables.iter_mut().rev() {
+            if table.replace(probe, size, FREE, probe.fingerprint) {
+                return Ok(true);
+            }
+        }
+        Ok(self.tables.last_mut().is_some_and(|newest| newest.evict(probe, size, rounds)))
     }
 
     fn grow(&mut self, budget: &dyn Budget) -> Result<()> {
         let buckets = self.regular_buckets(self.len()).filter(|_| self.len() < LAYERS_MAX);
-        let last_buckets = self.tables.last().map_or(1, |table| table.bucket_mask + 1);
+        let last_buckets = self.tables.last().map_or(1, |table| table.buckets(self.size()));
         let buckets = buckets.ok_or(Error::CannotGrow)?.max(last_buckets);
         let bytes = buckets * self.size() as u64;
-        budget.allow_string(self.bytes() + OVERHEAD_BYTES.1, bytes)?;
-        push_exact(&mut self.tables, Table { slots: zeroed(bytes)?, bucket_mask: buckets - 1 });
+        Deferring::array(bytes, 1, budget).allow_string(self.bytes() + OVERHEAD_BYTES.1, bytes)?;
+        let table = Table { slots: Region::empty(bytes, 1)? };
+        self.edit_tables(|tables| push_exact(tables, table));
         Ok(())
     }
 
@@ -269,13 +222,13 @@ impl Tables for RedisBloomTables {
     fn can_compact(&self) -> bool {
         let size = self.size();
         let has_movable_entry = |index: usize| {
-            let slots = self.tables[index].slots.iter().enumerate();
-            slots.filter(|&(_, &held)| held != FREE).any(|(slot, &fingerprint)| {
-                let probe = Probe { bucket: (slot / size) as u64, fingerprint };
-                self.tables[..index].iter().any(|older| older.find(probe, size, FREE).is_some())
+            let table = &self.tables[index];
+            let after = |&(at, _): &(usize, Probe)| table.next_entry(at + 1, size);
+            std::iter::successors(table.next_entry(0, size), after).any(|(_, probe)| {
+                self.tables[..index].iter().any(|older| older.has_room(probe, size))
             })
         };
-        matches!(&self.tables[..], [_, .., last] if is_zero(&last.slots))
+        matches!(&self.tables[..], [_, .., last] if last.slots.is_zero())
             || (1..self.tables.len()).any(has_movable_entry)
     }
 
@@ -284,9 +237,8 @@ impl Tables for RedisBloomTables {
     }
 
     fn reset(&mut self) {
-        self.tables.truncate(1);
-        self.tables.shrink_to_fit();
-        clear(&mut self.tables[0].slots);
+        self.edit_tables(|tables| tables.truncate(1));
+        self.tables[0].slots.clear(1);
     }
 
     /// The rate of one full table. Each further table adds as much again.

@@ -2,6 +2,7 @@
 //! A free slot is 0.
 
 use super::SlotIndex;
+use crate::base::access::{RandomAccess, RandomAccessMut};
 use crate::base::heap::heap_blocks;
 use crate::base::region::Region;
 use crate::cpu::prefetch;
@@ -14,9 +15,10 @@ const PADDING_BYTES: u64 = 7;
 
 const RECIPROCAL_BITS: u32 = 15;
 
-#[derive(Clone)]
-pub(crate) struct Slots {
-    pub(crate) bytes: Region,
+/// `B` is a [`Region`], or a reference to one or to its plain bytes. With `()` it is only the slots' shape.
+#[derive(Clone, Copy)]
+pub(crate) struct Slots<B = Region> {
+    pub(crate) bytes: B,
     /// The lowest bit of each of the slots that one load compares.
     lows: u64,
     bucket_bits: u16,
@@ -34,7 +36,19 @@ impl Slots {
         bits.div_ceil(8) + PADDING_BYTES
     }
 
-    pub(crate) fn new(bytes: Region, bucket_size: u8, width: u8) -> Self {
+    /// The buckets from `bucket` up to the result are empty.
+    #[inline(always)]
+    pub(crate) fn skip_empty(&self, bucket: u64) -> u64 {
+        let start = (self.bit_of(SlotIndex { bucket, slot: 0 }) / 8) as usize;
+        match self.bytes.skip_zeros(start) {
+            offset if offset == start => bucket,
+            offset => 8 * offset as u64 / u64::from(self.bucket_bits),
+        }
+    }
+}
+
+impl<B> Slots<B> {
+    pub(crate) fn new(bytes: B, bucket_size: u8, width: u8) -> Self {
         let slots_per_load = bucket_size.min(WIDTH_MAX / width);
         let lows = (0..slots_per_load).fold(0, |lows, slot| lows | 1 << (slot * width));
         let bucket_bits = u16::from(bucket_size) * u16::from(width);
@@ -42,19 +56,50 @@ impl Slots {
         Self { bytes, lows, bucket_bits, width_reciprocal, bucket_size, slots_per_load, width }
     }
 
+    #[inline(always)]
+    pub(crate) fn shape(&self) -> Slots<()> {
+        self.over(())
+    }
+
+    /// Slots of the same shape in other bytes.
+    #[inline(always)]
+    pub(crate) fn over<Other>(&self, bytes: Other) -> Slots<Other> {
+        let &Self {
+            lows, bucket_bits, width_reciprocal, bucket_size, slots_per_load, width, ..
+        } = self;
+        Slots { bytes, lows, bucket_bits, width_reciprocal, bucket_size, slots_per_load, width }
+    }
+
     pub(crate) fn bucket_size(&self) -> u8 {
         self.bucket_size
     }
+}
 
+impl<B: RandomAccessMut> Slots<B> {
+    #[inline(always)]
+    pub(crate) fn set(&mut self, place: SlotIndex, value: u64) {
+        let bit = self.bit_of(place);
+        let kept = !(self.mask() << (bit % 8));
+        let placed = value << (bit % 8);
+        self.bytes.update(
+            (bit / 8) as usize,
+            #[inline(always)]
+            move |word| *word = (u64::from_le_bytes(*word) & kept | placed).to_le_bytes(),
+        );
+    }
+}
+
+impl<B: RandomAccess> Slots<B> {
     #[inline(always)]
     pub(crate) fn prefetch(&self, bucket: u64) {
-        prefetch(&self.bytes, (self.bit_of(SlotIndex { bucket, slot: 0 }) / 8) as usize);
+        let offset = self.bit_of(SlotIndex { bucket, slot: 0 }) / 8;
+        prefetch(self.bytes.prefetchable(), offset as usize);
     }
 
     /// Prefetches both buckets, unless the slots take fewer than `from_bytes`. Says whether it did.
     #[inline(always)]
     pub(crate) fn prefetch_both(&self, from_bytes: usize, both: impl FnOnce() -> [u64; 2]) -> bool {
-        let bytes = &*self.bytes;
+        let bytes = self.bytes.prefetchable();
         if bytes.len() < from_bytes {
             return false;
         }
@@ -66,25 +111,15 @@ impl Slots {
 
     #[inline(always)]
     pub(crate) fn get(&self, place: SlotIndex) -> u64 {
-        self.bits_from(&self.bytes, place) & self.mask()
-    }
-
-    #[inline(always)]
-    pub(crate) fn set(&mut self, place: SlotIndex, value: u64) {
-        let bit = self.bit_of(place);
-        let kept = !(self.mask() << (bit % 8));
-        let start = (bit / 8) as usize;
-        let word: &mut [u8; 8] = (&mut self.bytes[start..start + 8]).try_into().expect("8 bytes");
-        *word = (u64::from_le_bytes(*word) & kept | value << (bit % 8)).to_le_bytes();
+        self.bits_from(place) & self.mask()
     }
 
     /// The first slot of the bucket that holds `value`, apart from the bits of `ignored`.
     #[inline(always)]
     pub(crate) fn find(&self, bucket: u64, value: u64, ignored: u64) -> Option<SlotIndex> {
-        let bytes = &*self.bytes;
         let mut first = 0;
         while first < u32::from(self.bucket_size) {
-            let bits = self.bits_from(bytes, SlotIndex { bucket, slot: first as u8 });
+            let bits = self.bits_from(SlotIndex { bucket, slot: first as u8 });
             let equal = self.equal_slots(bits, value, ignored);
             if equal != 0 {
                 // The last load of a long bucket reaches into the next bucket.
@@ -120,7 +155,26 @@ impl Slots {
             let places = [self.find(a, value, ignored), self.find(b, value, ignored)];
             return places.into_iter().flatten().min_by_key(|place| place.slot);
         }
-        let [in_a, in_b] = self.equal_slots_in_both([a, b], value, ignored);
+        self.lowest_of([a, b], self.equal_slots_in_both([a, b], value, ignored))
+    }
+
+    /// [`Self::either_holds`], and the free slot that [`Self::find_in_either`] gives, from one read
+    /// of the buckets.
+    #[inline(always)]
+    pub(crate) fn holds_and_free(&self, [a, b]: [u64; 2], value: u64) -> (bool, Option<SlotIndex>) {
+        if self.slots_per_load < self.bucket_size {
+            return (self.either_holds([a, b], value), self.find_in_either([a, b], 0, 0));
+        }
+        let in_a = self.bits_from(SlotIndex { bucket: a, slot: 0 });
+        let in_b = self.bits_from(SlotIndex { bucket: b, slot: 0 });
+        let is_held = self.equal_slots(in_a, value, 0) | self.equal_slots(in_b, value, 0) != 0;
+        let free = [self.equal_slots(in_a, 0, 0), self.equal_slots(in_b, 0, 0)];
+        (is_held, self.lowest_of([a, b], free))
+    }
+
+    /// The lowest of the slots that [`Self::equal_slots`] found in two buckets.
+    #[inline(always)]
+    fn lowest_of(&self, [a, b]: [u64; 2], [in_a, in_b]: [u64; 2]) -> Option<SlotIndex> {
         let in_a = in_a.trailing_zeros();
         let in_b = in_b.trailing_zeros();
         let bucket = std::hint::select_unpredictable(in_a <= in_b, a, b);
@@ -145,18 +199,15 @@ impl Slots {
     /// For buckets that fit one load each.
     #[inline(always)]
     fn equal_slots_in_both(&self, [a, b]: [u64; 2], value: u64, ignored: u64) -> [u64; 2] {
-        let bytes = &*self.bytes;
-        let in_a = self.bits_from(bytes, SlotIndex { bucket: a, slot: 0 });
-        let in_b = self.bits_from(bytes, SlotIndex { bucket: b, slot: 0 });
+        let in_a = self.bits_from(SlotIndex { bucket: a, slot: 0 });
+        let in_b = self.bits_from(SlotIndex { bucket: b, slot: 0 });
         [self.equal_slots(in_a, value, ignored), self.equal_slots(in_b, value, ignored)]
     }
 
-    /// `bytes` are those of `self`. Callers pass them in, because each look into a `Region` is a branch.
     #[inline(always)]
-    fn bits_from(&self, bytes: &[u8], place: SlotIndex) -> u64 {
+    fn bits_from(&self, place: SlotIndex) -> u64 {
         let bit = self.bit_of(place);
-        let start = (bit / 8) as usize;
-        u64::from_le_bytes(bytes[start..start + 8].try_into().expect("8 bytes")) >> (bit % 8)
+        u64::from_le_bytes(self.bytes.load((bit / 8) as usize)) >> (bit % 8)
     }
 
     #[inline(always)]
@@ -179,7 +230,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(4);
         for width in 4..=WIDTH_MAX {
             for size in [1, 2, 3, 4, 9, 255] {
-                let bytes = Region::zeroed(Slots::bytes_for(3, size, width)).unwrap();
+                let bytes = Region::empty(Slots::bytes_for(3, size, width), 1).unwrap();
                 let mut slots = Slots::new(bytes, size, width);
                 let mut model = vec![vec![0; size.into()]; 3];
                 let values = [0, 1, 2, (1 << width) - 1, random.u64(..1 << width)];

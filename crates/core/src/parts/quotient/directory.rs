@@ -1,136 +1,162 @@
-//! Finds the page that holds a hash, by linear hashing (Litwin, 1980).
-//!
-//! A page of *depth* `d` holds the hashes that share their first `d` bits. Pages split one at a
-//! time, in hash order. So every page has one of two depths, and the number of pages alone says
-//! which.
+//! A table's pages by their index. Where they lie in memory is no part of the format.
 
-use std::ops::{Index, IndexMut};
+use super::page::{Packing, Page, Run};
+use super::slabs::Slabs;
+use crate::base::array::charged;
+use crate::base::budget::Budget;
+use crate::base::error::Result;
+use crate::base::heap::{Defragmenter, HeapBlocks, Meter};
+use crate::cpu::{Kernel, prefetch};
 
-use super::page::Page;
-use crate::base::array::{charged, push_exact};
-use crate::cpu::prefetch;
+/// From this size on, the pages move to [`Slabs`]. The slabs that are partly filled would be too
+/// large a share of a smaller table.
+const SLABS_FROM_BYTES: u64 = 1 << 20;
 
-/// A directory is kept in pieces of this many pages, so that no split copies all of it.
-const PIECE_PAGES: usize = 256;
+/// They move this many at a time, so that no add stalls.
+const PAGES_PER_MOVE: usize = 16;
 
-/// What a page and a piece count for in the reported size: their size on a 64-bit CPU.
-const SLOT_BYTES: u64 = 24;
+/// The reported size counts a directory as pieces of this many pages, and so many bytes for each
+/// page and each piece.
+const REPORTED_PIECE_PAGES: u64 = 256;
+const REPORTED_SLOT_BYTES: u64 = 24;
 
-/// The depths of a table's pages. A hash is given by its first 64 bits.
-#[derive(Clone, Copy)]
-pub(crate) struct Depths {
-    /// The depth of the pages that have yet to split in this doubling.
-    shallow: u32,
-    /// The first hash of the next page to split.
-    next_split: u64,
-}
-
-impl Depths {
-    pub(crate) fn of(pages: u64) -> Self {
-        let shallow = pages.ilog2();
-        Self { shallow, next_split: pages << 1 << (63 - shallow) }
-    }
-
-    #[inline(always)]
-    pub(crate) fn at(self, hash: u64) -> u32 {
-        self.shallow + u32::from(hash < self.next_split)
-    }
-
-    /// The index of the page that holds this hash.
-    ///
-    /// A split leaves the first half at the page's index, and appends the second half. So to get
-    /// the index, put a 1 before the page's prefix, and drop the trailing zeros and the lowest 1.
-    #[inline(always)]
-    pub(crate) fn index(self, hash: u64) -> usize {
-        let prefix = (hash >> 1 | 1 << 63) >> (63 - self.at(hash));
-        (prefix >> prefix.trailing_zeros() >> 1) as usize
-    }
-
-    pub(crate) fn index_of_next_split(self) -> usize {
-        self.index(self.next_split)
-    }
-
-    /// How many pages come before the one at `index` in hash order.
-    pub(crate) fn rank(self, index: usize) -> usize {
-        let odd_prefix = 2 * index as u64 + 1;
-        let hash = odd_prefix << 1 << odd_prefix.leading_zeros();
-        let in_halves = |hash: u64| (hash >> (63 - self.shallow)) as usize;
-        (in_halves(hash) + in_halves(hash.min(self.next_split))) / 2
-    }
-}
-
-/// A list of pages that is only appended to.
+/// The first pages are in the slabs, if there are any. Each later page is an allocation of its own.
 #[derive(Clone, Default)]
 pub(crate) struct Directory {
-    pieces: Vec<Vec<Page>>,
+    slabs: Option<Box<Slabs>>,
+    /// By index, with empty pages for those in the slabs. Empty once all are there.
+    own: Vec<Page>,
 }
 
 impl Directory {
+    /// An empty directory, for pages that will take at least this many bytes.
+    pub(super) fn for_bytes(bytes: u64, packing: Packing) -> Self {
+        let slabs = (bytes >= SLABS_FROM_BYTES).then(|| Slabs::new(packing, bytes).into());
+        Self { slabs, own: Vec::new() }
+    }
+
+    #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.pieces.last().map_or(0, |last| (self.pieces.len() - 1) * PIECE_PAGES + last.len())
+        self.slabs.as_ref().map_or(0, |slabs| slabs.len()).max(self.own.len())
     }
 
-    /// What a directory of this many pages takes, without the pages.
+    /// What a directory of this many pages counts for in the reported size, without the pages.
+    #[inline]
     pub(crate) fn bytes_for(pages: u64) -> u64 {
-        let whole = pages / PIECE_PAGES as u64;
-        let rest = pages % PIECE_PAGES as u64;
-        let pieces = charged(SLOT_BYTES * (whole + u64::from(rest > 0)));
-        pieces + SLOT_BYTES * (pages - rest) + charged(SLOT_BYTES * rest)
+        let rest = pages % REPORTED_PIECE_PAGES;
+        let pieces = charged(REPORTED_SLOT_BYTES * pages.div_ceil(REPORTED_PIECE_PAGES));
+        pieces + REPORTED_SLOT_BYTES * (pages - rest) + charged(REPORTED_SLOT_BYTES * rest)
     }
 
     #[inline(always)]
-    pub(crate) fn prefetch(&self, index: usize) {
-        prefetch(&self.pieces[index / PIECE_PAGES], index % PIECE_PAGES);
-    }
-
-    pub(crate) fn push(&mut self, page: Page) {
-        match self.pieces.last_mut().filter(|last| last.len() < PIECE_PAGES) {
-            Some(last) => push_exact(last, page),
-            None => push_exact(&mut self.pieces, vec![page]),
+    pub(super) fn prefetch(&self, index: usize) {
+        match &self.slabs {
+            Some(slabs) if index < slabs.len() => slabs.prefetch(index),
+            _ => prefetch(&self.own, index),
         }
     }
 
-    /// As [`Self::push`] for each, with fewer copies.
-    pub(crate) fn extend(&mut self, mut pages: impl ExactSizeIterator<Item = Page>) {
-        let room = self.len().next_multiple_of(PIECE_PAGES) - self.len();
-        self.pieces.reserve_exact(pages.len().saturating_sub(room).div_ceil(PIECE_PAGES));
-        while pages.len() > 0 {
-            if self.len().is_multiple_of(PIECE_PAGES) {
-                self.pieces.push(Vec::new());
+    #[inline(always)]
+    pub(super) fn page(&self, index: usize) -> Page<&[u64]> {
+        match &self.slabs {
+            Some(slabs) if index < slabs.len() => slabs.page(index),
+            _ => self.own[index].as_ref(),
+        }
+    }
+
+    /// Is [`Self::reserve`] due before the next insert?
+    #[inline(always)]
+    pub(super) fn is_short(&self) -> bool {
+        self.slabs.as_ref().is_some_and(|slabs| slabs.is_short())
+    }
+
+    /// Takes the memory that the slabs allocate in large steps, for one insert and its split. Also
+    /// goes on with the move to slabs. `page_bytes` is the reported size of all pages.
+    pub(super) fn reserve(
+        &mut self,
+        page_bytes: u64,
+        packing: Packing,
+        budget: &dyn Budget,
+    ) -> Result<()> {
+        if self.slabs.is_none() {
+            self.slabs = Self::for_bytes(page_bytes, packing).slabs;
+        }
+        let Some(slabs) = &mut self.slabs else { return Ok(()) };
+        for page in self.own.iter_mut().skip(slabs.len()).take(PAGES_PER_MOVE) {
+            slabs.reserve(budget)?;
+            slabs.push(std::mem::take(page).as_ref());
+        }
+        if slabs.len() >= self.own.len() {
+            self.own = Vec::new();
+        }
+        slabs.reserve(budget)
+    }
+
+    /// See [`Page::insert`].
+    #[inline(always)]
+    pub(super) fn insert(
+        &mut self,
+        kernel: impl Kernel,
+        index: usize,
+        run: Run,
+        entry: u64,
+        packing: Packing,
+    ) {
+        let (words, group_entries) = match &mut self.slabs {
+            Some(slabs) if index < slabs.len() => slabs.with_room(index),
+            _ => self.own[index].with_room(packing),
+        };
+        let mut page = Page { words, group_entries: *group_entries };
+        page.insert(kernel, run, entry, packing);
+        *group_entries = page.group_entries;
+    }
+
+    pub(super) fn replace(&mut self, index: usize, page: Page) {
+        match &mut self.slabs {
+            Some(slabs) if index < slabs.len() => slabs.replace(index, page.as_ref()),
+            _ => self.own[index] = page,
+        }
+    }
+
+    pub(super) fn push(&mut self, page: Page) {
+        match &mut self.slabs {
+            Some(slabs) if self.own.is_empty() => slabs.push(page.as_ref()),
+            _ => {
+                let room = charged((size_of::<Page>() * (self.own.len() + 1)) as u64);
+                self.own.reserve_exact(room as usize / size_of::<Page>() - self.own.len());
+                self.own.push(page);
             }
-            let last = self.pieces.last_mut().expect("there is a piece with room");
-            let count = pages.len().min(PIECE_PAGES - last.len());
-            last.reserve_exact(count);
-            last.extend(pages.by_ref().take(count));
         }
     }
 
-    /// A large table is too much to defragment at once, so this stops and resumes between pieces.
-    pub(crate) fn defragment(&mut self, mover: &mut impl crate::base::heap::Defragmenter) {
-        use crate::base::heap::HeapBlocks;
-
-        mover.relocate(&mut self.pieces);
-        for (index, piece) in self.pieces.iter_mut().enumerate().skip(mover.resumes_at()) {
-            piece.defragment(mover);
-            if mover.pauses_at(index + 1) {
-                break;
+    /// Gives each index the page that was at `former_index(index)`. No move to slabs is under way.
+    pub(super) fn reorder(&mut self, former_index: impl Fn(usize) -> usize) {
+        match &mut self.slabs {
+            Some(slabs) => slabs.reorder(former_index),
+            None => {
+                let indexes = (0..self.own.len()).map(former_index);
+                self.own = indexes.map(|index| std::mem::take(&mut self.own[index])).collect();
             }
         }
     }
-}
 
-impl Index<usize> for Directory {
-    type Output = Page;
-
-    #[inline(always)]
-    fn index(&self, index: usize) -> &Page {
-        &self.pieces[index / PIECE_PAGES][index % PIECE_PAGES]
+    /// Uses running totals, since visiting the pages would take too long. `page_bytes` is the
+    /// reported size of all pages.
+    #[inline]
+    pub(super) fn measure(&self, page_bytes: u64, meter: &mut impl Meter) {
+        meter.add_vec(&self.own);
+        let Some(slabs) = &self.slabs else { return meter.add_bytes(page_bytes) };
+        meter.add_box(slabs);
+        meter.add_bytes(slabs.held_bytes());
+        if !self.own.is_empty() {
+            // During the move, the pages that are left are taken to be of average size.
+            let left = self.own.len() - slabs.len();
+            meter.add_bytes(page_bytes * left as u64 / self.own.len() as u64);
+        }
     }
-}
 
-impl IndexMut<usize> for Directory {
-    #[inline(always)]
-    fn index_mut(&mut self, index: usize) -> &mut Page {
-        &mut self.pieces[index / PIECE_PAGES][index % PIECE_PAGES]
+    /// Slabs keep themselves compact.
+    pub(super) fn defragment(&mut self, mover: &mut impl Defragmenter) {
+        self.own.defragment(mover);
     }
 }

@@ -4,12 +4,15 @@
 //! Segev and Wieder, "How to Approximate a Set Without Knowing Its Size in Advance" (2013). The
 //! self-delimiting entries are from Dayan and others, "InfiniFilter" (2023).
 
+mod depths;
 mod directory;
 mod page;
 mod records;
 mod sizing;
+mod slabs;
 mod table;
 
 pub(crate) use records::Arrival;
-pub(crate) use sizing::{DOUBLINGS_MAX, ITEMS_MAX, Shape};
+pub(crate) use sizing::{ITEMS_MAX, Shape};
+pub(crate) use slabs::PAGES_MAX;
 pub(crate) use table::Table;

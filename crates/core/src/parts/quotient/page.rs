@@ -1,4 +1,4 @@
-//! One page of a quotient table: 256 buckets, in a single allocation. Part of format version 2.
+//! One page of a quotient table: 256 buckets, in one run of words. Part of format version 2.
 //!
 //! ```text
 //! unary:   for each bucket a 0, and then a 1 for each of its entries; zeros to the end of a word
@@ -10,8 +10,9 @@
 //! remainder; it then matches every item in its bucket.
 
 use std::hint::select_unpredictable;
+use std::ops::Deref;
 
-use crate::base::array::{charged, count_ones};
+use crate::base::array::{allocation_step, charged, count_ones};
 use crate::base::error::{Result, verify};
 use crate::base::heap::heap_blocks;
 use crate::cpu::{Kernel, prefetch};
@@ -23,6 +24,9 @@ pub(super) const BUCKETS: usize = 256;
 /// group's unary counts.
 const GROUP_BUCKETS: usize = 32;
 const GROUPS: usize = BUCKETS / GROUP_BUCKETS;
+
+/// A group's count has one byte.
+pub(super) const ENTRIES_MAX: usize = GROUPS * u8::MAX as usize;
 
 /// By chance a group has at most 80 entries on average, and never this many. Only items that were
 /// chosen to collide reach this limit. It leaves room below 256 for the void entries that splits
@@ -46,7 +50,7 @@ impl Packing {
     }
 
     #[inline(always)]
-    fn width(self) -> usize {
+    pub(super) fn width(self) -> usize {
         self.width.into()
     }
 
@@ -72,12 +76,33 @@ pub(crate) struct Run {
     len: usize,
 }
 
-#[derive(Clone, Default)]
-pub(crate) struct Page {
-    /// Its length is the used words rounded up to a size class, so that equal pages report equal
-    /// sizes.
-    words: Box<[u64]>,
-    group_entries: [u8; GROUPS],
+/// The number of entries in each group, a byte each. They are held as one word, since loading a word
+/// right after storing one of its bytes would stall.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct GroupEntries(u64);
+
+impl GroupEntries {
+    #[inline(always)]
+    pub(super) fn total(self) -> usize {
+        sum_of_bytes(self.0)
+    }
+
+    #[inline(always)]
+    fn of(self, group: usize) -> u8 {
+        (self.0 >> (8 * group)) as u8
+    }
+
+    #[inline(always)]
+    fn before(self, group: usize) -> usize {
+        sum_of_bytes(self.0 & ((1 << (8 * group)) - 1))
+    }
+}
+
+/// `W` is the page's own words, or a reference to words elsewhere. Those may run on past the page.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Page<W = Box<[u64]>> {
+    pub(super) words: W,
+    pub(super) group_entries: GroupEntries,
 }
 
 heap_blocks!(Page { words });
@@ -95,10 +120,11 @@ fn unary_words(entries: usize) -> usize {
 }
 
 #[inline(always)]
-fn used_words(entries: usize, packing: Packing) -> usize {
+pub(super) fn used_words(entries: usize, packing: Packing) -> usize {
     unary_words(entries) + (entries * packing.width()).div_ceil(64)
 }
 
+/// Rounded up to a size class of the allocator.
 fn room_for(words: usize) -> Box<[u64]> {
     vec![0; charged(8 * words as u64) as usize / 8].into()
 }
@@ -135,7 +161,7 @@ impl Page {
             unary[one / 64] |= 1 << (one % 64);
             put_bits(packed, index * packing.width(), entry);
         }
-        Self { words, group_entries }
+        Self { words, group_entries: GroupEntries(u64::from_le_bytes(group_entries)) }
     }
 
     /// Only corrupt data overfills a group. The group then gets void entries, which match every
@@ -150,17 +176,91 @@ impl Page {
     }
 
     #[inline(always)]
-    pub(super) fn len(&self) -> usize {
-        sum_of_bytes(u64::from_le_bytes(self.group_entries))
+    pub(super) fn as_ref(&self) -> Page<&[u64]> {
+        Page { words: &self.words, group_entries: self.group_entries }
     }
 
-    pub(super) fn bytes(&self) -> u64 {
-        size_of_val(&*self.words) as u64
-    }
-
+    /// The parts of the page, which has room for one more entry.
     #[inline(always)]
-    fn entries_before(&self, group: usize) -> usize {
-        sum_of_bytes(u64::from_le_bytes(self.group_entries) & ((1 << (8 * group)) - 1))
+    pub(super) fn with_room(&mut self, packing: Packing) -> (&mut [u64], &mut GroupEntries) {
+        let needed = used_words(self.len() + 1, packing);
+        if needed > self.words.len() {
+            self.lengthen(needed);
+        }
+        (&mut self.words, &mut self.group_entries)
+    }
+
+    #[cold]
+    fn lengthen(&mut self, needed: usize) {
+        let mut words = room_for(needed);
+        words[..self.words.len()].copy_from_slice(&self.words);
+        self.words = words;
+    }
+
+    /// Undoes a split. An entry that is then too long came after the split, and is left out.
+    pub(super) fn joined(halves: [&Self; 2], packing: Packing) -> Self {
+        let mut entries = Vec::<(u8, u64)>::new();
+        let void = packing.void();
+        for (half, page) in halves.into_iter().enumerate() {
+            // Where the last void entry of an even bucket went, until its twin comes.
+            let mut twin: Option<(usize, usize)> = None;
+            page.for_each(packing, |bucket, entry| {
+                if let Some((_, at)) = twin.take_if(|it| entry == void && it.0 + 1 == bucket) {
+                    entries[at].1 = void;
+                } else if entry & 1 == 0 {
+                    if entry == void && bucket % 2 == 0 {
+                        twin = Some((bucket, entries.len()));
+                    }
+                    let first_bit = void * (bucket % 2) as u64;
+                    entries.push((((half * BUCKETS + bucket) / 2) as u8, first_bit | entry >> 1));
+                }
+            });
+        }
+        Self::of(&entries, packing)
+    }
+
+    /// Reads what [`Page::write`] wrote. Any bits are a valid entry, so only the counts are
+    /// checked.
+    #[inline(always)]
+    pub(super) fn read(
+        kernel: impl Kernel,
+        data: &mut Packed<'_>,
+        packing: Packing,
+    ) -> Result<Self> {
+        let len = data.unsigned::<2>()? as usize;
+        let stored = data.0.split_off(..8 * used_words(len, packing)).ok_or(CUT_SHORT)?;
+        let mut page = Self { words: room_for(stored.len() / 8), ..Self::default() };
+        for (word, &bytes) in page.words.iter_mut().zip(stored.as_chunks().0) {
+            *word = u64::from_le_bytes(bytes);
+        }
+        let unary_len = unary_words(len);
+        let unary_end = BUCKETS + len;
+        let is_sound = count_ones(&stored[..8 * unary_len]) == len as u64
+            && page.words[0] & 1 == 0
+            && page.words[unary_len - 1] >> (unary_end % 64) == 0
+            && page.bits_from(64 * unary_len + len * packing.width()) == 0;
+        verify(is_sound, "a page's counts do not match its entries")?;
+        let mut start = 0;
+        for group in 0..GROUPS {
+            let end = page.select_zero(kernel, start, GROUP_BUCKETS as u32);
+            let entries = u8::try_from(end - start - GROUP_BUCKETS);
+            verify(entries.is_ok(), "a page has too many entries")?;
+            page.group_entries.0 |= u64::from(entries.unwrap_or_default()) << (8 * group);
+            start = end;
+        }
+        Ok(page)
+    }
+}
+
+impl<W: Deref<Target = [u64]>> Page<W> {
+    #[inline(always)]
+    pub(super) fn len(&self) -> usize {
+        self.group_entries.total()
+    }
+
+    /// What the page counts for in the reported size, wherever it lies.
+    pub(super) fn bytes(&self, packing: Packing) -> u64 {
+        charged(8 * used_words(self.len(), packing) as u64)
     }
 
     /// The 64 bits from `at` on.
@@ -194,8 +294,8 @@ impl Page {
     pub(super) fn prefetch(&self, bucket: u8, packing: Packing) -> usize {
         let group = usize::from(bucket) / GROUP_BUCKETS;
         let rank = usize::from(bucket) % GROUP_BUCKETS;
-        let first = self.entries_before(group)
-            + usize::from(self.group_entries[group]) * rank / GROUP_BUCKETS;
+        let first = self.group_entries.before(group)
+            + usize::from(self.group_entries.of(group)) * rank / GROUP_BUCKETS;
         let word = unary_words(self.len()) + first * packing.width() / 64;
         prefetch(&self.words, (usize::from(bucket) + first) / 64);
         prefetch(&self.words, word);
@@ -206,8 +306,9 @@ impl Page {
     #[inline(always)]
     pub(super) fn prefetch_for_insert(&self, bucket: u8, packing: Packing) {
         let word = self.prefetch(bucket, packing);
+        let last = used_words(self.len(), packing) - 1;
         for line in 1..5 {
-            prefetch(&self.words, (word + 8 * line).min(self.words.len() - 1));
+            prefetch(&self.words, (word + 8 * line).min(last));
         }
     }
 
@@ -215,7 +316,7 @@ impl Page {
     pub(super) fn run(&self, kernel: impl Kernel, bucket: u8) -> Run {
         let group = usize::from(bucket) / GROUP_BUCKETS;
         let rank = usize::from(bucket) % GROUP_BUCKETS;
-        let group_start = group * GROUP_BUCKETS + self.entries_before(group);
+        let group_start = group * GROUP_BUCKETS + self.group_entries.before(group);
         let zero = self.select_zero(kernel, group_start, rank as u32);
         let mut len = 0;
         loop {
@@ -245,53 +346,17 @@ impl Page {
 
     #[inline(always)]
     pub(super) fn is_crowded_at(&self, bucket: u8) -> bool {
-        self.group_entries[usize::from(bucket) / GROUP_BUCKETS] >= GROUP_ENTRIES_MAX
+        self.group_entries.of(usize::from(bucket) / GROUP_BUCKETS) >= GROUP_ENTRIES_MAX
     }
 
-    /// The bytes that one more entry adds: most often none.
+    /// What one more entry adds to [`Self::bytes`]: most often nothing.
     #[inline(always)]
     pub(super) fn growth(&self, packing: Packing) -> u64 {
-        let needed = used_words(self.len() + 1, packing);
-        if needed <= self.words.len() { 0 } else { charged(8 * needed as u64) - self.bytes() }
-    }
-
-    /// The run's bucket must not be crowded.
-    #[inline(always)]
-    pub(super) fn insert(&mut self, kernel: impl Kernel, run: Run, entry: u64, packing: Packing) {
-        let len = self.len();
-        let unary_len = unary_words(len + 1);
-        let needed = used_words(len + 1, packing);
-        if needed > self.words.len() || unary_len > unary_words(len) {
-            self.make_room(packing);
-        }
-        let one = usize::from(run.bucket) + run.first + 1;
-        let at = 64 * unary_len + run.first * packing.width();
-        kernel.open_gap(&mut self.words, needed, at, packing.width.into());
-        kernel.open_gap(&mut self.words, unary_len, one, 1);
-        self.words[one / 64] |= 1 << (one % 64);
-        put_bits(&mut self.words, at, entry);
-        let counts = u64::from_le_bytes(self.group_entries);
-        let one_more = 1 << (8 * (usize::from(run.bucket) / GROUP_BUCKETS));
-        // The counts are written as one word, since loading a word right after storing one of its
-        // bytes would stall.
-        self.group_entries = (counts + one_more).to_le_bytes();
-    }
-
-    /// Gives the unary counts and the entries the words that they need for one more entry.
-    #[cold]
-    fn make_room(&mut self, packing: Packing) {
-        let len = self.len();
-        let unary_len = unary_words(len);
-        let used = used_words(len, packing);
-        if self.growth(packing) > 0 {
-            let mut words = room_for(used_words(len + 1, packing));
-            words[..used].copy_from_slice(&self.words[..used]);
-            self.words = words;
-        }
-        if unary_words(len + 1) > unary_len {
-            self.words.copy_within(unary_len..used, unary_len + 1);
-            self.words[unary_len] = 0;
-        }
+        let bytes = 8 * used_words(self.len(), packing) as u64;
+        let needed = 8 * used_words(self.len() + 1, packing) as u64;
+        // Both are in one size class unless a multiple of the step lies between them.
+        let step = allocation_step(bytes);
+        if (bytes - 1) ^ (needed - 1) < step { 0 } else { charged(needed) - charged(bytes) }
     }
 
     /// Visits each bucket and entry in order.
@@ -312,43 +377,21 @@ impl Page {
     /// The pages for the two halves of this one's hashes. Each entry gives the first bit of its
     /// remainder to its bucket's number, and a void entry goes to both buckets.
     #[inline(always)]
-    pub(super) fn split(&self, packing: Packing) -> [Self; 2] {
+    pub(super) fn split(&self, packing: Packing) -> [Page; 2] {
         let mut entries = Vec::with_capacity(self.len() + 16);
         let void = packing.void();
         self.for_each(packing, |bucket, entry| match entry & (void - 1) {
             0 => entries.extend([0, 1].map(|bit| ((2 * bucket + bit) as u8, void))),
             rest => entries.push(((2 * bucket + usize::from(entry >= void)) as u8, rest << 1)),
         });
-        let mut in_first = self.entries_before(GROUPS / 2);
+        let mut in_first = self.group_entries.before(GROUPS / 2);
         if entries.len() > self.len() {
             self.for_each(packing, |bucket, entry| {
                 in_first += usize::from(bucket < BUCKETS / 2 && entry & (void - 1) == 0);
             });
         }
         let (first, second) = entries.split_at(in_first);
-        [Self::of(first, packing), Self::of(second, packing)]
-    }
-
-    /// Undoes a split. An entry that is then too long came after the split, and is left out.
-    pub(super) fn joined(halves: [&Self; 2], packing: Packing) -> Self {
-        let mut entries = Vec::<(u8, u64)>::new();
-        let void = packing.void();
-        for (half, page) in halves.into_iter().enumerate() {
-            // Where the last void entry of an even bucket went, until its twin comes.
-            let mut twin: Option<(usize, usize)> = None;
-            page.for_each(packing, |bucket, entry| {
-                if let Some((_, at)) = twin.take_if(|it| entry == void && it.0 + 1 == bucket) {
-                    entries[at].1 = void;
-                } else if entry & 1 == 0 {
-                    if entry == void && bucket % 2 == 0 {
-                        twin = Some((bucket, entries.len()));
-                    }
-                    let first_bit = void * (bucket % 2) as u64;
-                    entries.push((((half * BUCKETS + bucket) / 2) as u8, first_bit | entry >> 1));
-                }
-            });
-        }
-        Self::of(&entries, packing)
+        [Page::of(first, packing), Page::of(second, packing)]
     }
 
     /// Appends `u16 entries | the words in use`.
@@ -357,35 +400,30 @@ impl Page {
         let words = &self.words[..used_words(self.len(), packing)];
         data.extend(words.iter().flat_map(|word| word.to_le_bytes()));
     }
+}
 
-    /// Reads what [`Self::write`] wrote. Any bits are a valid entry, so only the counts are
-    /// checked.
+impl Page<&mut [u64]> {
+    /// The run's bucket must not be crowded. The words have room for the entry, and are zero there.
     #[inline(always)]
-    pub(super) fn read(
-        kernel: impl Kernel,
-        data: &mut Packed<'_>,
-        packing: Packing,
-    ) -> Result<Self> {
-        let len = data.unsigned::<2>()? as usize;
-        let stored = data.0.split_off(..8 * used_words(len, packing)).ok_or(CUT_SHORT)?;
-        let mut page = Self { words: room_for(stored.len() / 8), group_entries: [0; GROUPS] };
-        for (word, &bytes) in page.words.iter_mut().zip(stored.as_chunks().0) {
-            *word = u64::from_le_bytes(bytes);
+    pub(super) fn insert(&mut self, kernel: impl Kernel, run: Run, entry: u64, packing: Packing) {
+        let len = self.len();
+        let unary_len = unary_words(len + 1);
+        if unary_len > unary_words(len) {
+            add_unary_word(self.words, len, packing);
         }
-        let unary_len = unary_words(len);
-        let unary_end = BUCKETS + len;
-        let is_sound = count_ones(&stored[..8 * unary_len]) == len as u64
-            && page.words[0] & 1 == 0
-            && page.words[unary_len - 1] >> (unary_end % 64) == 0
-            && page.bits_from(64 * unary_len + len * packing.width()) == 0;
-        verify(is_sound, "a page's counts do not match its entries")?;
-        let mut start = 0;
-        for group in 0..GROUPS {
-            let end = page.select_zero(kernel, start, GROUP_BUCKETS as u32);
-            let entries = u8::try_from(end - start - GROUP_BUCKETS);
-            verify(entries.is_ok(), "a page has too many entries")?;
-            (page.group_entries[group], start) = (entries.unwrap_or_default(), end);
-        }
-        Ok(page)
+        let one = usize::from(run.bucket) + run.first + 1;
+        let at = 64 * unary_len + run.first * packing.width();
+        kernel.open_gap(self.words, used_words(len + 1, packing), at, packing.width.into());
+        kernel.open_gap(self.words, unary_len, one, 1);
+        self.words[one / 64] |= 1 << (one % 64);
+        put_bits(self.words, at, entry);
+        self.group_entries.0 += 1 << (8 * (usize::from(run.bucket) / GROUP_BUCKETS));
     }
+}
+
+#[cold]
+fn add_unary_word(words: &mut [u64], entries: usize, packing: Packing) {
+    let unary_len = unary_words(entries);
+    words.copy_within(unary_len..used_words(entries, packing), unary_len + 1);
+    words[unary_len] = 0;
 }

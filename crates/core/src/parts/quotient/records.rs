@@ -7,7 +7,8 @@
 //! Pages can split during a dump, so a page can arrive deeper than it was when the header was read.
 //! The loader joins such pages again, and ends with the pages that the header counted.
 
-use super::directory::{Depths, Directory};
+use super::depths::Depths;
+use super::directory::Directory;
 use super::page::{Packing, Page};
 use super::sizing::Shape;
 use super::table::{Pages, Table};
@@ -30,7 +31,7 @@ fn run_from<'a>(
     position: u64,
     bytes_max: usize,
     packing: Packing,
-    page_at: impl Fn(u64) -> Option<(u32, &'a Page)>,
+    page_at: impl Fn(u64) -> Option<(u32, Page<&'a [u64]>)>,
 ) -> Option<RecordRun<'static>> {
     let start = position - position % span(page_at(position)?.0);
     let mut end = start;
@@ -49,7 +50,7 @@ impl Records for Table {
     fn read(&self, position: u64, bytes_max: usize) -> Option<RecordRun<'static>> {
         run_from(position, bytes_max, self.packing, |position| {
             let hash = (position < POSITIONS).then(|| hash_at(position))?;
-            Some((self.depths.at(hash), &self.pages.directory[self.depths.index(hash)]))
+            Some((self.depths.at(hash), self.pages.directory.page(self.depths.index(hash))))
         })
     }
 }
@@ -71,11 +72,26 @@ pub(crate) struct Arrival {
 
 impl Arrival {
     pub(crate) fn new(shape: Shape, items: u64, page_count: u64) -> Self {
-        Self { shape, items, page_count, pages: Pages::default(), pieces: Vec::new(), position: 0 }
+        let mut arrival = Self {
+            shape,
+            items,
+            page_count,
+            pages: Pages::default(),
+            pieces: Vec::new(),
+            position: 0,
+        };
+        arrival.pages.directory =
+            Directory::for_bytes(arrival.announced_bytes(), arrival.packing());
+        arrival
+    }
+
+    fn packing(&self) -> Packing {
+        Packing::new(self.shape.width)
     }
 
     pub(crate) fn arrived_bytes(&self) -> u64 {
-        self.pages.table_bytes() + self.pieces.iter().map(|(_, page)| page.bytes()).sum::<u64>()
+        let pieces = self.pieces.iter().map(|(_, page)| page.bytes(self.packing()));
+        self.pages.table_bytes() + pieces.sum::<u64>()
     }
 
     /// A lower bound on the whole table's size, so that a memory limit can refuse the table at its
@@ -95,15 +111,15 @@ impl Arrival {
         verify(run.start <= self.position, "an earlier chunk is missing")?;
         let mut pieces = self.pieces.clone();
         let whole = with_kernel!(|kernel| self.parse(kernel, run, &mut pieces))?;
+        let packing = self.packing();
         let count = self.pages.directory.len() as u64;
         let slots = Directory::bytes_for(count + whole.len() as u64) - Directory::bytes_for(count);
         let new = whole.iter().chain(pieces.iter().map(|(_, page)| page));
         budget.allow(
             other_bytes + self.pages.table_bytes(),
-            slots + new.map(Page::bytes).sum::<u64>(),
+            slots + new.map(|page| page.bytes(packing)).sum::<u64>(),
         )?;
-        whole.iter().for_each(|page| self.pages.count(page));
-        self.pages.directory.extend(whole.into_iter());
+        whole.into_iter().for_each(|page| self.pages.push(page, packing));
         (self.pieces, self.position) = (pieces, self.position.max(run.end));
         Ok((self.position == POSITIONS).then(|| self.finish()))
     }
@@ -117,7 +133,7 @@ impl Arrival {
         pieces: &mut Vec<(u32, Page)>,
     ) -> Result<Vec<Page>> {
         let depths = Depths::of(self.page_count);
-        let packing = Packing::new(self.shape.width);
+        let packing = self.packing();
         let mut data = Packed(&run.data);
         let mut end = run.start;
         let mut whole = Vec::new();
@@ -148,10 +164,7 @@ impl Arrival {
     fn finish(&mut self) -> Table {
         let mut pages = std::mem::take(&mut self.pages);
         let depths = Depths::of(self.page_count);
-        let mut in_order = std::mem::take(&mut pages.directory);
-        let by_index =
-            (0..in_order.len()).map(|index| std::mem::take(&mut in_order[depths.rank(index)]));
-        pages.directory.extend(by_index);
+        pages.directory.reorder(|index| depths.rank(index));
         Table::of(self.shape, pages, self.items)
     }
 }
@@ -159,7 +172,7 @@ impl Arrival {
 impl Records for Arrival {
     fn read(&self, position: u64, bytes_max: usize) -> Option<RecordRun<'static>> {
         let depths = Depths::of(self.page_count);
-        run_from(position, bytes_max, Packing::new(self.shape.width), |position| {
+        run_from(position, bytes_max, self.packing(), |position| {
             let hash = (position < self.position).then(|| hash_at(position))?;
             let mut start = self.position;
             let piece = self.pieces.iter().rev().find(|(depth, _)| {
@@ -167,8 +180,10 @@ impl Records for Arrival {
                 start <= position
             });
             Some(match piece {
-                Some((depth, page)) => (*depth, page),
-                None => (depths.at(hash), &self.pages.directory[depths.rank(depths.index(hash))]),
+                Some((depth, page)) => (*depth, page.as_ref()),
+                None => {
+                    (depths.at(hash), self.pages.directory.page(depths.rank(depths.index(hash))))
+                }
             })
         })
     }

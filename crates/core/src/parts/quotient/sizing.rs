@@ -21,7 +21,7 @@ use super::page::BUCKETS;
 pub(crate) const ITEMS_MAX: u64 = 1 << 40;
 
 /// From one page to [`ITEMS_MAX`] at the lowest load.
-pub(crate) const DOUBLINGS_MAX: u32 = 33;
+const DOUBLINGS_MAX: u32 = 33;
 
 /// One more bit in each entry allows twice the entries in a page. Near 200 entries, that bit costs
 /// as much memory as emptier pages would, and smaller pages are quicker to insert into.

@@ -7,11 +7,14 @@
 //! An item whose group of buckets is full keeps its whole hash in an exact table. It stays there when
 //! a split makes room, since a dump that is under way would miss an item that moved.
 
-use super::directory::{Depths, Directory};
+use super::depths::Depths;
+use super::directory::Directory;
 use super::page::{Packing, Page};
-use super::sizing::{DOUBLINGS_MAX, ITEMS_MAX, Shape};
+use super::sizing::{ITEMS_MAX, Shape};
+use super::slabs::PAGES_MAX;
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
+use crate::base::heap::{Defragmenter, HeapBlocks, Meter};
 use crate::cpu::{Kernel, with_kernel};
 use crate::hash::ItemHash;
 use crate::parts::exact::ExactLog;
@@ -24,22 +27,44 @@ const OVERHEAD_BYTES: u64 = 128;
 pub(crate) struct Pages {
     pub(crate) directory: Directory,
     pub(crate) entries: u64,
-    /// The bytes of the pages alone.
+    /// The reported size of the pages alone.
     pub(crate) bytes: u64,
     /// The hashes that found their group full.
     pub(crate) crowded: Option<Box<ExactLog>>,
 }
 
 impl Pages {
-    /// The size of a table of these pages.
+    /// The reported size of a table of these pages.
+    #[inline]
     pub(crate) fn table_bytes(&self) -> u64 {
         let crowded = self.crowded.as_ref().map_or(0, |crowded| crowded.bytes());
         OVERHEAD_BYTES + Directory::bytes_for(self.directory.len() as u64) + self.bytes + crowded
     }
 
-    pub(crate) fn count(&mut self, page: &Page) {
+    pub(super) fn push(&mut self, page: Page, packing: Packing) {
         self.entries += page.len() as u64;
-        self.bytes += page.bytes();
+        self.bytes += page.bytes(packing);
+        self.directory.push(page);
+    }
+
+    fn replace(&mut self, index: usize, page: Page, packing: Packing) {
+        let old = self.directory.page(index);
+        self.entries = self.entries - old.len() as u64 + page.len() as u64;
+        self.bytes = self.bytes - old.bytes(packing) + page.bytes(packing);
+        self.directory.replace(index, page);
+    }
+}
+
+impl HeapBlocks for Pages {
+    #[inline]
+    fn measure(&self, meter: &mut impl Meter) {
+        self.directory.measure(self.bytes, meter);
+        self.crowded.measure(meter);
+    }
+
+    fn defragment(&mut self, mover: &mut impl Defragmenter) {
+        self.directory.defragment(mover);
+        self.crowded.defragment(mover);
     }
 }
 
@@ -57,10 +82,9 @@ pub(crate) struct Table {
 
 impl Table {
     pub(crate) fn empty(shape: Shape) -> Self {
-        let page = Page::of(&[], Packing::new(shape.width));
+        let packing = Packing::new(shape.width);
         let mut pages = Pages::default();
-        pages.count(&page);
-        pages.directory.push(page);
+        pages.push(Page::of(&[], packing), packing);
         Self::of(shape, pages, 0)
     }
 
@@ -100,19 +124,19 @@ impl Table {
     #[inline(always)]
     pub(crate) fn prefetch_page(&self, hash: ItemHash) {
         let (index, bucket, _) = self.locate(hash);
-        self.pages.directory[index].prefetch(bucket, self.packing);
+        self.pages.directory.page(index).prefetch(bucket, self.packing);
     }
 
     #[inline(always)]
     pub(crate) fn prefetch_for_insert(&self, hash: ItemHash) {
         let (index, bucket, _) = self.locate(hash);
-        self.pages.directory[index].prefetch_for_insert(bucket, self.packing);
+        self.pages.directory.page(index).prefetch_for_insert(bucket, self.packing);
     }
 
     #[inline(always)]
     pub(crate) fn holds(&self, kernel: impl Kernel, hash: ItemHash) -> bool {
         let (index, bucket, entry) = self.locate(hash);
-        let page = &self.pages.directory[index];
+        let page = self.pages.directory.page(index);
         page.holds(page.run(kernel, bucket), entry, self.packing) | self.holds_crowded(hash)
     }
 
@@ -131,7 +155,7 @@ impl Table {
         budget: &dyn Budget,
     ) -> Result<bool> {
         let (index, bucket, entry) = self.locate(hash);
-        let page = &self.pages.directory[index];
+        let page = self.pages.directory.page(index);
         let run = page.run(kernel, bucket);
         if page.holds(run, entry, self.packing) || self.holds_crowded(hash) {
             return Ok(false);
@@ -141,10 +165,10 @@ impl Table {
         }
         let growth = page.growth(self.packing);
         let splits = self.pages.entries + 1 >= self.split_at;
-        if growth > 0 || splits {
+        if growth > 0 || splits || self.pages.directory.is_short() {
             self.admit(other_bytes(), growth, splits, budget)?;
         }
-        self.pages.directory[index].insert(kernel, run, entry, self.packing);
+        self.pages.directory.insert(kernel, index, run, entry, self.packing);
         self.pages.entries += 1;
         self.pages.bytes += growth;
         self.items += 1;
@@ -167,31 +191,31 @@ impl Table {
 
     /// Asks the budget for an add and its split together, since a replica will do both or neither.
     #[cold]
-    fn admit(&self, others: u64, growth: u64, splits: bool, budget: &dyn Budget) -> Result<()> {
+    fn admit(&mut self, others: u64, growth: u64, splits: bool, budget: &dyn Budget) -> Result<()> {
         let count = self.pages.directory.len() as u64;
         let mut more = growth;
         if splits {
-            if self.pages.entries >= ITEMS_MAX || count == 1 << DOUBLINGS_MAX {
+            if self.pages.entries >= ITEMS_MAX || count == PAGES_MAX {
                 return Err(Error::CannotGrow);
             }
             // Two halves take less than twice the whole.
-            more += self.pages.directory[self.depths.index_of_next_split()].bytes() + growth;
+            more +=
+                self.pages.directory.page(self.depths.index_of_next_split()).bytes(self.packing)
+                    + growth;
             more += Directory::bytes_for(count + 1) - Directory::bytes_for(count);
         }
-        budget.allow(others + self.pages.table_bytes(), more)
+        budget.allow(others + self.pages.table_bytes(), more)?;
+        self.pages.directory.reserve(self.pages.bytes, self.packing, budget)
     }
 
     #[inline(never)]
     fn split(&mut self) {
         let index = self.depths.index_of_next_split();
         let pages = &mut self.pages;
-        let [first, second] = with_kernel!(|_kernel| pages.directory[index].split(self.packing));
-        pages.count(&first);
-        pages.count(&second);
-        let whole = std::mem::replace(&mut pages.directory[index], first);
-        pages.entries -= whole.len() as u64;
-        pages.bytes -= whole.bytes();
-        pages.directory.push(second);
+        let [first, second] =
+            with_kernel!(|_kernel| pages.directory.page(index).split(self.packing));
+        pages.replace(index, first, self.packing);
+        pages.push(second, self.packing);
         *self = Self::of(self.shape, std::mem::take(pages), self.items);
     }
 }

@@ -43,7 +43,7 @@ pub(super) struct Candidates {
 
 heap_blocks!(Place {});
 heap_blocks!(Member { name });
-heap_blocks!(Candidates { places, members, index });
+heap_blocks!(Candidates { places, members, index }, about: Self::bytes);
 
 impl Candidates {
     pub(super) fn new(k: u32) -> Result<Self> {

@@ -34,11 +34,10 @@ impl Form for Windowed {
         verify(members <= pass && steps_left < 3 * pass, "there are too many items")?;
         topk.steps_left = steps_left as usize;
         let mut places: Bytes = zeroed(8 * members)?;
-        for array in
-            [topk.totals.bytes_mut(), topk.cells.bytes_mut(), topk.counts.bytes_mut(), &mut places]
-        {
-            source.pieces(array)?;
-        }
+        topk.totals.load(source, budget)?;
+        topk.cells.load(source, budget)?;
+        topk.counts.load(source, budget)?;
+        source.pieces(&mut places)?;
         for _ in 0..members {
             let name = source.bytes()?;
             let fingerprint = hash32(&name, FINGERPRINT_SEED);
@@ -61,11 +60,10 @@ impl Form for Windowed {
             .for_each(|it| sink.unsigned(it));
         let places: Vec<_> =
             self.candidates.places().iter().map(|it| pack(it.count, it.member)).collect();
-        for array in
-            [self.totals.bytes(), self.cells.bytes(), self.counts.bytes(), places.as_flattened()]
-        {
-            sink.pieces(array);
-        }
+        self.totals.save(sink);
+        self.cells.save(sink);
+        self.counts.save(sink);
+        sink.pieces(places.as_flattened());
         members.iter().for_each(|member| sink.bytes(&member.name));
     }
 

@@ -10,6 +10,7 @@ mod format;
 use std::cmp::Reverse;
 
 use super::keeper::{Cell, Cells, FINGERPRINT_SEED, Keeper, Located, Spec, own_count};
+use crate::base::access::RandomAccess;
 use crate::base::budget::Budget;
 use crate::base::error::{Result, require};
 use crate::base::heap::heap_blocks;
@@ -41,7 +42,7 @@ pub struct Windowed {
     steps_left: usize,
 }
 
-heap_blocks!(Windowed { keeper, cells, totals, candidates, counts });
+heap_blocks!(Windowed { cells, totals, candidates, counts });
 
 /// The open slice's cells.
 struct Open<'a>(&'a mut Sliced<8>, u64);
@@ -58,8 +59,8 @@ impl Cells for Open<'_> {
     }
 
     #[inline(always)]
-    fn all(&mut self) -> &mut [Cell] {
-        self.0.words_mut()
+    fn memory(&mut self) -> &mut [u8] {
+        self.0.words_mut().as_flattened_mut()
     }
 }
 
@@ -76,15 +77,16 @@ impl Windowed {
             + Sliced::<4>::bytes_for(members, window)
             + u64::from(spec.k) * BYTES_PER_K;
         let bytes = Sliced::<8>::bytes_for(spec.cells(), window).saturating_add(beside_grid);
-        spec.admit(budget, || budget.allow(OVERHEAD_BYTES, bytes))?;
+        let deferring = Sliced::<8>::deferring(spec.cells(), window, budget);
+        spec.admit(budget, || deferring.allow(OVERHEAD_BYTES, bytes))?;
         require(members < u32::MAX.into(), "k is too large for a window")?;
         Ok(Self {
             clock,
             keeper: Keeper::new(spec),
-            cells: Sliced::new(spec.cells(), window)?,
-            totals: Totals::new(1, window)?,
+            cells: Sliced::empty(spec.cells(), window)?,
+            totals: Totals::plain(1, window)?,
             candidates: Candidates::new(spec.k)?,
-            counts: Sliced::new(members, window)?,
+            counts: Sliced::plain(members, window)?,
             steps_left: 0,
         })
     }
@@ -98,7 +100,7 @@ impl Windowed {
         let (columns, fingerprint) = self.keeper.grid.hash(kernel, item, FINGERPRINT_SEED);
         self.keeper.grid.prefetch(
             columns,
-            self.cells.bytes().len(),
+            self.cells.bytes().prefetchable().len(),
             #[inline(always)]
             |at| self.cells.prefetch(at),
         );
@@ -133,6 +135,7 @@ impl Windowed {
         }
         let tick = self.clock.tick;
         self.totals.raise(tick, 0, units.into());
+        self.cells.settle();
         let mut cells = Open(&mut self.cells, tick);
         let estimate = self.keeper.add(kernel, &mut cells, located, units);
         // Decay cannot empty a cell that holds a few hundred, but the increment is certain.
