@@ -10,7 +10,9 @@ from matplotlib.figure import Figure
 from growth import GROWTH_TABLES
 from harness.server import PEER, ROOT
 from huge_pages import huge_pages, huge_pages_costs
+from keys import creation, full_keys, small_keys, sparse_adds
 from meter import PEER_NAME
+from resident import resident, side_by_side
 from static import static_build, static_lookups
 from tables import TABLES
 from tool import tool, tool_peers, top
@@ -20,6 +22,12 @@ PAGE = ROOT / "docs/performance.md"
 ON_REQUEST = GROWTH_TABLES | {
     table.__name__.replace("_", "-"): table
     for table in [
+        small_keys,
+        full_keys,
+        creation,
+        sparse_adds,
+        resident,
+        side_by_side,
         huge_pages,
         huge_pages_costs,
         window_costs,

@@ -287,19 +287,24 @@ def seconds_of(work: Callable[[Server], object], servers: Sequence[Server]) -> l
 
 def persistence() -> Rows:
     yield ["Data", f"`SAVE` in ms, ours / {PEER_NAME}", "Restart in ms"]
-    small = "for i = 1, 300000 do redis.call('BF.MADD', 'k' .. i, i, -i) end"
+    small = """for i = 1, 300000 do
+        local items = {}
+        for j = 1, ARGV[1] do items[j] = 100 * i + j end
+        redis.call('BF.MADD', 'k' .. i, unpack(items)) end"""
     for name, setup, stored in [
         ("Bloom, 10M, full", f"BF.RESERVE k 0.01 {10 * M}", 10 * M),
         ("Bloom, 100M, 20M added", f"BF.RESERVE k 0.01 {100 * M}", 20 * M),
         ("Cuckoo, 10M, full", f"CF.RESERVE k {10 * M}", 10 * M),
-        ("300,000 default Bloom filters", "PING", 0),
+        ("300,000 default Bloom filters of 2 items", None, 2),
+        ("The same, of 100 items", None, 100),
     ]:
         with contenders() as servers:
-            create(servers, setup)
-            if stored:
+            if setup:
+                create(servers, setup)
                 measure(servers, ADD[setup[:2]], np.arange(stored))
-            for server in servers if not stored else ():
-                server("EVAL", small, 0)
+            else:
+                for server in servers:
+                    server("EVAL", small, 0, stored)
             times = [
                 seconds_of(lambda it: it("SAVE"), servers),
                 seconds_of(Server.restart, servers),

@@ -1,0 +1,97 @@
+"""The memory that the kernel charges for filters that have grown, without active defragmentation."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harness.server import Server
+from harness.wire import frame
+from meter import PEER_NAME, contenders, pour
+from tables import Rows
+from workloads import M
+
+BATCH = 10_000
+
+
+def resident_bytes(server: Server, field: str = "Anonymous:") -> int:
+    """By default without the code, which the process maps from files as it first runs it."""
+    assert server.process is not None
+    with open(f"/proc/{server.process.pid}/smaps_rollup") as totals:
+        return next(int(line.split()[1]) * 1024 for line in totals if line.startswith(field))
+
+
+def bits_on_the_way(creation: str, sizes: Sequence[int]) -> Iterator[NDArray[np.float64]]:
+    """As one filter reaches each size: resident, resident with the code, and in `used_memory`."""
+    draws = np.random.default_rng(3)
+    with Server() as server:
+
+        def memory() -> NDArray[np.float64]:
+            return np.array(
+                [resident_bytes(server), resident_bytes(server, "Rss:"), server.used_memory()]
+            )
+
+        server.start()
+        empty = memory()
+        server(*creation.split())
+        items = 0
+        for size in sizes:
+            while items < size:
+                server(f"{creation[:2]}.BULKADD", "k", "WIDTH", 8, draws.bytes(8 * BATCH))
+                items += BATCH
+            yield 8 * (memory() - empty) / items
+
+
+def resident() -> Rows:
+    yield [
+        "Bits an item, from 5M to 100M items",
+        "Resident",
+        "Its mean",
+        "With the code",
+        "In `used_memory`",
+    ]
+    sizes = np.geomspace(5 * M, 100 * M, 60).astype(int).tolist()
+    for creation in [
+        "BF.RESERVE k 0.01 100",
+        "CF.RESERVE k 1024",
+        "BF.RESERVE k 0.01 100 WINDOW 86400",
+    ]:
+        columns = np.array(list(bits_on_the_way(creation, sizes))).T
+        ranges = [f"{it.min():.1f} to {it.max():.1f}" for it in columns]
+        yield [f"`{creation}`", ranges[0], f"{columns[0].mean():.1f}", *ranges[1:]]
+
+
+def side_by_side() -> Rows:
+    """Each round gives every key a few more items, in random order, so that all keys grow in step."""
+    yield ["Keys", "Items each", f"Resident bytes a key, ours / {PEER_NAME}", "In `used_memory`"]
+    script = """
+        for _, key in ipairs(ARGV) do
+            local items = {}
+            for i = 1, KEYS[2] do items[i] = key .. ':' .. (KEYS[3] + i) end
+            if KEYS[1] == 'BF' then redis.call('BF.MADD', 'key:' .. key, unpack(items))
+            else redis.call('CF.INSERT', 'key:' .. key, 'ITEMS', unpack(items)) end
+        end"""
+    draws = np.random.default_rng(4)
+    for family, keys, steps, shown in [
+        ("BF", M, [1, 2, 3, 4, 90, 50, 50, 50, 50], (3, 100, 300)),
+        ("CF", M, [1, 2, 3, 4, 10, 20, 20, 40], (10, 100)),
+        ("BF", 1000, [2000] * 25, (30_000, 50_000)),
+    ]:
+        with contenders() as servers:
+            empty = [(resident_bytes(it), it.used_memory()) for it in servers]
+            items = 0
+            for step in steps:
+                order = draws.permutation(keys).tolist()
+                turn = max(1, 20_000 // (step + 10))
+                for start in range(0, keys, turn):
+                    data = frame(
+                        ["EVAL", script, 3, family, step, items, *order[start : start + turn]]
+                    )
+                    for server in servers:
+                        pour(server, data)
+                items += step
+                if items in shown:
+                    now = [(resident_bytes(it), it.used_memory()) for it in servers]
+                    each = ((np.array(now) - empty) / keys).T
+                    cells = (f"{ours:,.0f} / {peer:,.0f}" for ours, peer in each)
+                    yield [f"{keys:,} default `{family}`", f"{items:,}", *cells]
