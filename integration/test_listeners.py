@@ -48,6 +48,8 @@ def test_the_backlog_has_the_creations_while_its_replica_is_away(start):
     replica = start(load=OTHER_DEFAULTS).follow(primary)
     replica("CONFIG", "SET", "masterauth", "wrong")
     primary("CLIENT", "KILL", "TYPE", "replica")
+    # The server may not yet have collected the child that wrote the replica's snapshot.
+    primary.wait_for_save()
     primary("BGSAVE")
     primary.wait_for_save()
     assert primary.info("replication")["connected_slaves"] == "0"

@@ -71,10 +71,12 @@ def settled_memory(server):
 def value_bytes(server):
     """What a value takes on average, by deleting all of them but keeping their keys."""
     keys = server("KEYS", "*")
+    # A smaller number would be a shared object in Redis 7 and earlier, and free 16 bytes more.
+    number = 10**6
     # The first use of a command makes the server allocate.
-    server.link.pipeline([["SET", keys[0], 1, "NX"]] * len(keys))
+    server.link.pipeline([["SET", keys[0], number, "NX"]] * len(keys))
     before = settled_memory(server)
-    server.link.pipeline(["SET", key, 1] for key in keys)
+    server.link.pipeline(["SET", key, number] for key in keys)
     wait_for(lambda: server.info("memory")["lazyfree_pending_objects"] == "0", "the frees")
     # The server has 16 bytes of its own beside each value of a module.
     return (before - settled_memory(server)) / len(keys) - 16

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from harness.server import Server
 from harness.wire import frame
+from keys import ADDS
 from meter import PEER_NAME, contenders, pour
 from tables import Rows
 from workloads import M
@@ -64,29 +65,22 @@ def resident() -> Rows:
 def side_by_side() -> Rows:
     """Each round gives every key a few more items, in random order, so that all keys grow in step."""
     yield ["Keys", "Items each", f"Resident bytes a key, ours / {PEER_NAME}", "In `used_memory`"]
-    script = """
-        for _, key in ipairs(ARGV) do
-            local items = {}
-            for i = 1, KEYS[2] do items[i] = key .. ':' .. (KEYS[3] + i) end
-            if KEYS[1] == 'BF' then redis.call('BF.MADD', 'key:' .. key, unpack(items))
-            else redis.call('CF.INSERT', 'key:' .. key, 'ITEMS', unpack(items)) end
-        end"""
     draws = np.random.default_rng(4)
     for family, keys, steps, shown in [
-        ("BF", M, [1, 2, 3, 4, 90, 50, 50, 50, 50], (3, 100, 300)),
-        ("CF", M, [1, 2, 3, 4, 10, 20, 20, 40], (10, 100)),
-        ("BF", 1000, [2000] * 25, (30_000, 50_000)),
+        ("BF", M, [1, 2, 7, 90, 100, 100], (3, 100, 300)),
+        ("CF", M, [1, 2, 7, 30, 60], (10, 100)),
+        ("BF", 1000, [2000] * 25, (50_000,)),
     ]:
         with contenders() as servers:
             empty = [(resident_bytes(it), it.used_memory()) for it in servers]
             items = 0
             for step in steps:
-                order = draws.permutation(keys).tolist()
-                turn = max(1, 20_000 // (step + 10))
-                for start in range(0, keys, turn):
-                    data = frame(
-                        ["EVAL", script, 3, family, step, items, *order[start : start + turn]]
-                    )
+                # Every key gets the same items, so that one frame serves for the whole round.
+                words = ADDS[family][0].format("key:000000").split()
+                head, tail = frame([*words, *range(items, items + step)]).split(b"key:000000")
+                turns = np.array_split(draws.permutation(keys), keys * (step + 10) // 20_000)
+                for turn in turns:
+                    data = b"".join(b"%skey:%06d%s" % (head, key, tail) for key in turn)
                     for server in servers:
                         pour(server, data)
                 items += step

@@ -43,8 +43,9 @@ const CHUNK_PARTS: usize = 24;
 const CHUNK_WORDS_MAX: usize = 128 * SLAB_WORDS_MAX;
 
 /// Below this size a chunk is a single slab, which fits into the memory that the table's pages left
-/// behind when they moved here.
-const LARGE_CHUNKS_FROM_WORDS: usize = (12 << 20) / 8;
+/// behind when they moved here. A slab of full size never comes alone, because the jemalloc of
+/// Redis 6.2 and 7.0 adds a page of 4 kB to each allocation of that size.
+const LARGE_CHUNKS_FROM_WORDS: usize = SLAB_PARTS * SLAB_WORDS_MAX;
 
 /// An insert moves one page, and its split places two. Each may need a new slab.
 const SLABS_PER_INSERT: usize = 3;
@@ -354,7 +355,7 @@ impl Slabs {
     fn next_chunk_words(&self) -> usize {
         let table_words = self.chunk_words.max(self.expected_words);
         let words = match table_words {
-            ..LARGE_CHUNKS_FROM_WORDS => (table_words / SLAB_PARTS).min(SLAB_WORDS_MAX),
+            ..LARGE_CHUNKS_FROM_WORDS => table_words / SLAB_PARTS,
             _ => (table_words / CHUNK_PARTS).min(CHUNK_WORDS_MAX),
         };
         let least =
