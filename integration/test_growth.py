@@ -1,9 +1,7 @@
 """`native2`: Bloom filters whose size follows their items, by every route through a server."""
 
 import random
-import re
 import threading
-from pathlib import Path
 
 import pytest
 
@@ -58,20 +56,14 @@ def test_a_default_filter_is_charged_little_at_every_size(metered, target, bits)
         assert usage == pytest.approx(charged, rel=0.03)
 
 
-def anonymous_bytes(server):
-    """What the kernel charges the process, without its code."""
-    totals = Path(f"/proc/{server.process.pid}/smaps_rollup").read_text()
-    return int(re.search(r"Anonymous: +(\d+)", totals)[1]) << 10
-
-
 @linux_only
 def test_a_grown_filter_has_little_resident_memory_at_every_size(metered):
     draws = random.Random(46)
-    empty = anonymous_bytes(metered)
+    empty = metered.resident_bytes()
     for count in range(10_000, (10**8 if FULL else 7 * 10**6) + 1, 10_000):
         add_random(metered, "k", 10_000, draws)
         if count >= 5 * 10**6 and count % 250_000 == 0:
-            assert 8 * (anonymous_bytes(metered) - empty) <= 18 * count
+            assert 8 * (metered.resident_bytes() - empty) <= 18 * count
 
 
 def test_a_little_too_many_items_cost_a_little(metered):

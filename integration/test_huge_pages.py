@@ -32,9 +32,8 @@ def advised(process):
     return any(line.startswith("VmFlags") and "hg" in line.split() for line in lines)
 
 
-def memory(server, field="AnonHugePages"):
-    text = Path(f"/proc/{server.process.pid}/smaps_rollup").read_text()
-    return int(re.search(rf"{field}: +(\d+)", text)[1]) << 10
+def memory(server):
+    return server.resident_bytes("AnonHugePages")
 
 
 def fill(server, family="BF", first=0):
@@ -87,12 +86,12 @@ def test_an_array_that_is_resident_moves_and_so_does_one_that_was_loaded(laid_ou
 def test_an_array_that_was_only_read_does_not_grow(server):
     server("BF.INSERT", "sparse", "CAPACITY", 50_000_000, "ITEMS", *range(1000))
     digests(server)
-    resident = memory(server, "Rss")
+    resident = server.resident_bytes("Rss")
     # Once this later array has moved, the earlier one has had its turn.
     server("BF.RESERVE", "k", 0.01, 13_000_000)
     fill(server)
     wait_until_huge(server)
-    assert memory(server) <= 18 * MIB and memory(server, "Rss") < resident + 45 * MIB
+    assert memory(server) <= 18 * MIB and server.resident_bytes("Rss") < resident + 45 * MIB
 
 
 @collapses

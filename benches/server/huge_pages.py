@@ -1,9 +1,7 @@
 """What each value of `huge-pages` gains and costs."""
 
-import re
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 
@@ -24,8 +22,7 @@ def huge_pages() -> Rows:
 
 
 def megabytes(server: Server, field: str) -> str:
-    text = Path(f"/proc/{server.info('server')['process_id']}/smaps_rollup").read_text()
-    return f"{int(re.findall(rf'{field}: +([0-9]+)', text)[0]) * 1024 / M:.0f}"
+    return f"{server.resident_bytes(field) / M:.0f}"
 
 
 def latency_while(server: Server, pours: list[bytes], goes_on: Callable[[], bool]) -> str:

@@ -15,13 +15,6 @@ from workloads import M
 BATCH = 10_000
 
 
-def resident_bytes(server: Server, field: str = "Anonymous:") -> int:
-    """By default without the code, which the process maps from files as it first runs it."""
-    assert server.process is not None
-    with open(f"/proc/{server.process.pid}/smaps_rollup") as totals:
-        return next(int(line.split()[1]) * 1024 for line in totals if line.startswith(field))
-
-
 def bits_on_the_way(creation: str, sizes: Sequence[int]) -> Iterator[NDArray[np.float64]]:
     """As one filter reaches each size: resident, resident with the code, and in `used_memory`."""
     draws = np.random.default_rng(3)
@@ -29,7 +22,7 @@ def bits_on_the_way(creation: str, sizes: Sequence[int]) -> Iterator[NDArray[np.
 
         def memory() -> NDArray[np.float64]:
             return np.array(
-                [resident_bytes(server), resident_bytes(server, "Rss:"), server.used_memory()]
+                [server.resident_bytes(), server.resident_bytes("Rss"), server.used_memory()]
             )
 
         server.start()
@@ -72,7 +65,7 @@ def side_by_side() -> Rows:
         ("BF", 1000, [2000] * 25, (50_000,)),
     ]:
         with contenders() as servers:
-            empty = [(resident_bytes(it), it.used_memory()) for it in servers]
+            empty = [(it.resident_bytes(), it.used_memory()) for it in servers]
             items = 0
             for step in steps:
                 # Every key gets the same items, so that one frame serves for the whole round.
@@ -85,7 +78,7 @@ def side_by_side() -> Rows:
                         pour(server, data)
                 items += step
                 if items in shown:
-                    now = [(resident_bytes(it), it.used_memory()) for it in servers]
+                    now = [(it.resident_bytes(), it.used_memory()) for it in servers]
                     each = ((np.array(now) - empty) / keys).T
                     cells = (f"{ours:,.0f} / {peer:,.0f}" for ours, peer in each)
                     yield [f"{keys:,} default `{family}`", f"{items:,}", *cells]

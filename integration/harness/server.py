@@ -172,6 +172,12 @@ class Server:
     def used_memory(self) -> int:
         return int(self.info("memory")["used_memory"])
 
+    def resident_bytes(self, field: str = "Anonymous") -> int:
+        """A total of Linux's for the process. The default leaves out the code that it maps."""
+        assert self.process is not None
+        totals = Path(f"/proc/{self.process.pid}/smaps_rollup").read_text()
+        return int(re.findall(rf"{field}: +(\d+)", totals)[0]) << 10
+
     def freed_by_deleting(self, key: str) -> int:
         # A reply buffer that had shrunk would grow between the two readings.
         self.ask("DEBUG", "REPLYBUFFER", "RESIZING", 0)
