@@ -71,6 +71,7 @@ def test_keyspace_events(laid_out, classes):
 
 def test_info_counts_keys_and_bytes(laid_out, layout):
     def usage():
+        laid_out.wait_for_frees()
         fields = laid_out.info("bf").items()
         return {name: int(value) for name, value in fields if name.endswith(("_keys", "_bytes"))}
 
@@ -87,7 +88,7 @@ def test_info_counts_keys_and_bytes(laid_out, layout):
     laid_out("DEBUG", "RELOAD")
     assert usage() == before
     laid_out("FLUSHALL", "ASYNC")
-    wait_for(lambda: not any(usage().values()), "the values to be freed")
+    assert not any(usage().values())
 
 
 LARGE = {
@@ -167,6 +168,7 @@ def test_many_small_values_scale_and_give_their_memory_back(start, layout):
         server("DEBUG", "RELOAD")
         assert server("DBSIZE") == count
         server("FLUSHALL", "SYNC")
+        server.wait_for_frees()
         print(
             f"{count} keys: {used} bytes; save, load and delete take {time.monotonic() - began:.2f} s"
         )

@@ -77,12 +77,13 @@ def value_bytes(server):
     server.link.pipeline([["SET", keys[0], number, "NX"]] * len(keys))
     before = settled_memory(server)
     server.link.pipeline(["SET", key, number] for key in keys)
-    wait_for(lambda: server.info("memory")["lazyfree_pending_objects"] == "0", "the frees")
+    server.wait_for_frees()
     # The server has 16 bytes of its own beside each value of a module.
     return (before - settled_memory(server)) / len(keys) - 16
 
 
 def held_bytes(server):
+    server.wait_for_frees()
     return sum(int(count) for name, count in server.info("bf").items() if is_total(name))
 
 
@@ -178,6 +179,7 @@ def test_both_encodings_give_the_same_replies_and_stored_bytes(
     assert smaller >= set(sparse_types)
     for server in (sparse, plain):
         server("FLUSHALL", "SYNC")
+        server.wait_for_frees()
         counts = {
             it for name, it in server.info("bf").items() if is_total(name) or "across" in name
         }

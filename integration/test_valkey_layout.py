@@ -127,6 +127,7 @@ def test_our_commands_work_on_an_imported_filter(start):
     load_chunks(primary, "BF", "copy", [second])
     assert primary("TYPE", "copy") == "bloomfltr" and primary("TTL", "copy") > 900
     assert primary("DUMP", "copy") == primary("DUMP", "a")
+    primary.wait_for_frees()
     assert (
         primary.info("bf")["bf_bloom_valkey_keys"],
         primary.info("bf")["bf_bloom_native_keys"],
@@ -272,6 +273,7 @@ def test_info_keeps_up_with_every_write(start):
         if server.ask("BF.CARD", key := f"bf{(step + 1) % 4}"):
             load_chunks(server, "BF", "copy", chunks(server, "BF", key))
         stats = [fields(server("BF.STATS", key)) for key in server("KEYS", "*")]
+        server.wait_for_frees()
         names = {"filters": "layers", "items": "items"}
         for name, field in names.items():
             assert int(server.info("bf")[f"bf_bloom_num_{name}_across_objects"]) == sum(

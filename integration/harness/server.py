@@ -169,6 +169,10 @@ class Server:
         lines = self("INFO", section).decode().splitlines()
         return dict(line.split(":", 1) for line in lines if ":" in line)
 
+    def wait_for_frees(self) -> None:
+        """Valkey frees the old values of a flush, a reload or an overwrite on another thread."""
+        wait_for(lambda: self.info("memory")["lazyfree_pending_objects"] == "0", "the frees")
+
     def used_memory(self) -> int:
         return int(self.info("memory")["used_memory"])
 
