@@ -76,6 +76,7 @@ def other_commands(source, key):
     source("CF.ADD", "CF", "a")
     commands = [["BF.LOAD", key("bf"), BLOBS["0/default"]], ["TDIGEST.INFO", key("td")]]
     commands.append(["TDIGEST.TRIMMED_MEAN", key("td"), 0.1, 0.9])
+    commands.append(["BF.EXPLAIN", key("bf"), "item.example"])
     for name in ("CDF", "RANK", "REVRANK", "BYRANK", "BYREVRANK"):
         commands.append([f"TDIGEST.{name}", key("td"), 1])
     for family in ("BF", "CF"):

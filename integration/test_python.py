@@ -36,6 +36,8 @@ from tool_support import (  # noqa: F401
     remote,
 )
 
+# The description that release 0.2.0 put beside a single filter.
+TRIMMING = (SAMPLES / "sets-v1/single.description").read_bytes()
 AWKWARD = [
     *(b"\xef\xbb\xbfa", b"a", b"", b"\n", b"\r", b"\r\n", b"a\r", b"a\n", b"a\nb", b"b\r\nc"),
     *(b"\xff\xfea\0", b"\0", b" a", "é".encode(), b"\xe9", b"0", b"1"),
@@ -272,7 +274,7 @@ def test_bad_arguments_change_nothing(client, server):
 
 
 def test_other_data_is_never_overwritten(client, server):
-    for taken, options in {"a": {}, "b:2": {"shards": 3}, "c:description": {"trim": True}}.items():
+    for taken, options in {"a": {}, "b:2": {"shards": 3}, "c": {"shards": 2}}.items():
         server("SET", taken, "mine")
         with pytest.raises(Error, match=taken):
             Filter(client, taken[0]).create(100, **options)
@@ -287,8 +289,9 @@ def test_an_existing_filter_must_have_the_options_that_are_asked_for(client):
     for options in ({"shards": 3}, {"window": 61}, {"lowercase": True}, {"cuckoo": True}):
         with pytest.raises(Error, match=f"k exists with {next(iter(options))}="):
             Filter(client, "k").create(100, **options)
-    Filter(client, "lower").create(100, lowercase=True)
-    for source, fault in {"k": "shards", "lower": "same lowercase", "none": "not exist"}.items():
+    Filter(client, "old").create(100)
+    client.set("old:description", TRIMMING)
+    for source, fault in {"k": "shards", "old": "same lowercase", "none": "not exist"}.items():
         with pytest.raises(Error, match=fault):
             Filter(client, "merged").merge([source])
     with pytest.raises(Error, match="only a cuckoo"):
@@ -318,7 +321,9 @@ def test_a_key_that_has_gone_is_never_taken_for_an_empty_filter(client, server, 
     with pytest.raises(NotFound):
         seen.contains_many([item])
     if lost != "k":
-        seen.create(100, shards=1 if lost == "k:0" else None, trim=True)
+        Filter(client, "k").create(100, shards=1 if lost == "k:0" else None)
+    if lost == "k:description":
+        server("SET", lost, TRIMMING)
     assert seen.add_many([item]) == [True]
     server("DEL", lost)
     left = names(server)
@@ -326,6 +331,16 @@ def test_a_key_that_has_gone_is_never_taken_for_an_empty_filter(client, server, 
         with pytest.raises(Error, match="missing|not exist|lost its description"):
             call([item])
     assert names(server) == left
+
+
+def test_a_filter_may_take_over_the_rules_of_its_description(client, server):
+    server("BF.ADD", "k", "a")
+    server("SET", "k:description", TRIMMING)
+    seen = Filter(client, "k")
+    assert " a " in seen
+    tool("pull", "k", "-o", "f", *remote(server))
+    tool("push", "f", "k", *remote(server))
+    assert names(server) == ["k"] and " a " in seen and seen.stats().trim
 
 
 def test_a_full_filter_is_an_error(client, server):
@@ -372,7 +387,10 @@ def test_every_character_is_trimmed_and_lowercased_as_by_the_tool(client, server
 @pytest.mark.parametrize(
     ("change", "fault"),
     [
-        ('"rustbloom_set":2,"new":1', "newer release"),
+        ('"rustbloom_set":3,"new":1', "newer release"),
+        ('"rustbloom_set":2', "damaged"),
+        ('"rustbloom_set":2,"match":"other"', "damaged"),
+        ('"rustbloom_set":1,"match":"address"', "damaged"),
         ('"rustbloom_set":1,"new":1', "damaged"),
         ('"rustbloom_set":"1"', "damaged"),
         ('"rustbloom_set":1,"replacing":"all"', "damaged"),

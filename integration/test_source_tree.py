@@ -18,13 +18,14 @@ MAY_IMPORT = {
     "base": set(),
     "hash": set(),
     "cpu": {"base", "hash"},
+    "rules": {"base"},
     "storage": {"base", "hash"},
     "parts": {"base", "hash", "cpu", "storage"},
-    **dict.fromkeys(FAMILIES, {"base", "hash", "cpu", "storage", "parts"}),
-    "protocol": FAMILIES | {"storage", "base", "cpu"},
-    "server": FAMILIES | {"protocol", "storage", "base", "cpu"},
-    "api": FAMILIES | {"storage", "base"},
-    "fuzzing": FAMILIES | {"api", "protocol", "storage", "base"},
+    **dict.fromkeys(FAMILIES, {"base", "hash", "cpu", "storage", "parts", "rules"}),
+    "protocol": FAMILIES | {"storage", "base", "cpu", "rules"},
+    "server": FAMILIES | {"protocol", "storage", "base", "cpu", "rules"},
+    "api": FAMILIES | {"storage", "base", "rules"},
+    "fuzzing": FAMILIES | {"api", "protocol", "storage", "base", "rules"},
 }
 
 

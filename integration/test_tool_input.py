@@ -304,13 +304,14 @@ MISREAD = {
     "--json-field": b'{"url": "a", "id": 1}\n',
     "--trim": LINES + b"late.example \n",
     "--comment '#' drops": b"# A list\na.example\n",
-    "no address within a range": LINES + b"10.0.0.0/8\n",
-    "address ranges": b"2001:db8::/32\n",
-    "whole items only": b"192.0.2.1-192.0.2.9\n",
-    "ad-block rules": b"! Title: rules\n||ads.example^\n||tracker.example^$third-party\n",
     "not UTF-8": LINES + "https://a.example/naïve\n".encode("cp1252"),
     "NFD": "https://a.example/nai\u0308ve\n".encode(),
     "blanks around it": b"a\n  \nb\n",
+}
+RULES = {
+    "no address within": LINES + b"10.0.0.0/8\n",
+    "address ranges": b"2001:db8::/32\n192.0.2.1-192.0.2.9\n",
+    "ad-block rules": b"! Title: rules\n||ads.example^\n||tracker.example^$third-party\n",
     "wildcards": b"*.ads.example\n",
 }
 
@@ -325,9 +326,18 @@ def test_a_list_that_would_match_nothing_is_warned_of_once(advice):
     tool("dedupe", "feed")
 
 
+@pytest.mark.parametrize("advice", RULES)
+def test_rules_are_refused_as_plain_entries_and_warned_of_as_questions(advice):
+    Path("feed").write_bytes(RULES[advice])
+    assert "--match address" in failure("build", "-o", "f", "feed")
+    tool("build", "-o", "f", "feed", "--whole-lines")
+    assert warned("filter", "f", "feed")[1].count(advice) == 1
+
+
 def test_picked_items_are_warned_of_too():
     build = ["build", "-o", "f"]
-    assert "ranges" in warned(*build, "--field", 1, stdin=b"192.0.2.0/24 ; listed\n")[1]
+    assert "ranges" in failure(*build, "--field", 1, stdin=b"192.0.2.0/24 ; listed\n")
+    tool(*build, "--field", 1, "--whole-lines", stdin=b"192.0.2.0/24 ; listed\n")
     assert "several names" in warned(*build, "--field", 2, stdin=b"0.0.0.0 a b\n")[1]
     assert "--trim" in warned(*build, "--column", "b", stdin=b"a, b\n1, 2\n")[1]
     assert "after a blank" in warned(*build, *HOSTS_OPTIONS, stdin=b"0.0.0.0 a.example#why\n")[1]

@@ -211,8 +211,6 @@ def test_removing_from_a_cuckoo_set_loses_no_other_item(where):
 
 
 def test_remove_says_what_it_could_not_do(where):
-    tool("add", "bloom", *where, stdin=b"a\n")
-    assert "build it with --cuckoo" in failure("remove", "bloom", *where, stdin=b"a\n")
     tool("build", "-o", "s", "--cuckoo", *EXACT, stdin=b"a\n")
     if where:
         tool("push", "s", "s", *where)

@@ -23,7 +23,8 @@ from tool_support import (
 
 FEW = lines(urls(500))
 GOLDEN = SAMPLES / "sets-v1"
-GOLDEN_SETS = {"sharded": ["--shards", 3, "--lowercase", "--whole-lines"], "single": ["--trim"]}
+# The description that release 0.2.0 put beside a single filter.
+TRIMMING = (GOLDEN / "single.description").read_bytes()
 GOLDEN_ITEMS = " Ads.Example\nÉCOLE\nplain\n".encode()
 
 
@@ -122,19 +123,20 @@ def test_a_replacement_leaves_nothing_behind(store):
     steps = [
         (["--shards", 12], shards(12)),
         (["--shards", 8], shards(8)),
-        (["--lowercase"], [store.sidecar]),
-        (["--lowercase"], [store.sidecar]),
+        (["--lowercase"], []),
+        (["--lowercase"], []),
         (["--shards", 1], shards(1)),
         (["--shards", 3, "--trim"], shards(3)),
         ([], []),
-        (["--trim"], [store.sidecar]),
-        ([], []),
+        (["--trim"], []),
     ]
     for step, (options, beside) in enumerate(steps):
         items = lines(urls(100 * step + 100, 100 * step))
         store.make(*options, stdin=items)
         assert store.names() == sorted(["s", *beside])
         assert tool("filter", "s", *store.options, stdin=lines(urls(1000))) == items
+        if not beside:
+            store.put(store.sidecar, TRIMMING)
 
 
 def test_a_set_without_a_description_works_with_its_count(store):
@@ -151,9 +153,11 @@ def test_a_set_without_a_description_works_with_its_count(store):
     assert len(store.names()) == 1 + 8
 
 
-@pytest.mark.parametrize("options", [["--shards", 3], ["--trim"]])
+@pytest.mark.parametrize("options", [["--shards", 3], []])
 def test_a_description_without_its_filters_is_an_error(store, options):
     store.make(*options)
+    if not options:
+        store.put(store.sidecar, TRIMMING)
     for name in set(store.names()) - {"s" if "--shards" in options else store.sidecar}:
         store.delete(name)
         for args in (["add", "s"], ["filter", "s", "-v"], ["dedupe", "--state", "s"]):
@@ -169,7 +173,7 @@ def test_a_damaged_or_newer_description_is_refused(store):
         sound[:-9]: "damaged",
         sound.replace(b":3", b":0"): "damaged",
         sound.replace(b"trim", b"trimmed"): "damaged",
-        b'{"rustbloom_set":2,"other":1}': "newer release",
+        b'{"rustbloom_set":3,"other":1}': "newer release",
     }
     for description, cause in faults.items():
         store.put("s", description)
@@ -303,17 +307,38 @@ def test_a_user_who_may_touch_only_the_shards(start, rights):
     assert (done.returncode, done.stdout, names(server)) == (0, FEW, ["s:0", "s:1"])
 
 
-@pytest.mark.parametrize("name", GOLDEN_SETS)
-def test_version_1_of_the_description(server, name):
-    tool("build", "-o", name, *EXACT, *GOLDEN_SETS[name], stdin=GOLDEN_ITEMS)
-    golden = {path.name: path.read_bytes() for path in GOLDEN.glob(f"{name}*")}
-    description = name if name == "sharded" else f"{name}.description"
-    assert (names(), Path(description).read_bytes()) == (sorted(golden), golden[description])
+def test_a_set_with_shards_still_gets_version_1_of_the_description():
+    options = ["--shards", 3, "--lowercase", "--whole-lines"]
+    tool("build", "-o", "sharded", *EXACT, *options, stdin=GOLDEN_ITEMS)
+    assert Path("sharded").read_bytes() == (GOLDEN / "sharded").read_bytes()
 
-    tool("push", GOLDEN / name, name, *remote(server))
-    assert server("GET", description.replace(".", ":")) == golden[description]
-    asked = {"sharded": " ADS.example\nÉcole\n", "single": "Ads.Example\t\n\u00a0plain\n"}[
-        name
-    ].encode()
-    for place in ([GOLDEN / name], [name, *remote(server)]):
-        assert tool("check", *place, *asked.decode().splitlines(), "other") == asked
+
+@pytest.mark.parametrize(
+    ("name", "asked", "keys"),
+    [
+        ("sharded", " ADS.example\nÉcole\n", ["k", "k:0", "k:1", "k:2"]),
+        ("single", "Ads.Example\t\n\u00a0plain\n", ["k"]),
+    ],
+)
+def test_version_1_of_the_description(server, name, asked, keys):
+    """A copy's filters take over the rules, so a single one needs its description no longer."""
+    tool("push", GOLDEN / name, "k", *remote(server))
+    assert names(server) == keys
+    for place in ([GOLDEN / name], ["k", *remote(server)]):
+        assert tool("check", *place, *asked.splitlines(), "other") == asked.encode()
+
+
+def test_a_filter_in_another_layout_keeps_its_description(server):
+    server("BF.INSERT", "k", "LAYOUT", "redisbloom", "ITEMS", "a")
+    server("SET", "k:description", TRIMMING)
+    tool("pull", "k", "-o", "f", *remote(server))
+    tool("push", "f", "copy", *remote(server))
+    assert server("EXISTS", "copy:description") and names() == ["f", "f.description"]
+    assert tool("check", "copy", " a ", *remote(server)) == b" a \n"
+
+
+def test_a_lookup_notices_a_single_filter_that_stops_lowercasing(server):
+    store = OnServer(server)
+    store.make("--lowercase")
+    with Proxy(server, at_nth("BF.BULKEXISTS", 1, lambda _: store.make())) as proxy:
+        assert "no longer lowercases" in failure("filter", "s", *proxy.remote, stdin=FEW)

@@ -5,6 +5,7 @@
 //! |---|---|
 //! | ask "have I seen this?", for good or within a window | [`BloomFilter`] |
 //! | ask it of items that are all known in advance, in the least memory | [`StaticOptions`] |
+//! | block domains, URLs and address ranges, with an allow-list | [`BloomOptions::matching`], [`ListReader`] |
 //! | also remove and count | [`CuckooFilter`] |
 //! | list the most frequent items | [`TopK`] |
 //! | estimate any item's count | [`CountMinSketch`] |
@@ -39,7 +40,8 @@ mod server;
 
 pub use rustbloom_core::{
     BloomFilter, BloomOptions, CountMinSketch, CuckooFilter, CuckooOptions, Error, Family, Filter,
-    Item, Layout, Sketch, SketchStats, StaticBuilder, StaticOptions, Stats, TDigest, TopK,
+    Item, Layout, ListLine, ListReader, Match, Reason, Sketch, SketchStats, StaticBuilder,
+    StaticOptions, Stats, TDigest, TopK,
 };
 #[cfg(feature = "module")]
-use rustbloom_core::{base, bloom, cms, cpu, cuckoo, storage, tdigest, topk};
+use rustbloom_core::{base, bloom, cms, cpu, cuckoo, rules, storage, tdigest, topk};

@@ -7,6 +7,7 @@ from typing import Any
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
+from blocklists import addresses, lowercased_mail
 from growth import GROWTH_TABLES
 from harness.server import PEER, ROOT
 from huge_pages import huge_pages, huge_pages_costs
@@ -34,6 +35,8 @@ ON_REQUEST = GROWTH_TABLES | {
         window_stalls,
         static_build,
         static_lookups,
+        addresses,
+        lowercased_mail,
         tool,
         tool_peers,
         top,

@@ -9,6 +9,8 @@ Command = list[Word]
 
 FAMILIES = ("bf", "cf", "topk", "cms", "td")
 LAYOUTS = ("native", "native1", "redisbloom", "valkey")
+# To a filter that matches addresses, these are hashed entries, exact entries and no entries.
+ITEM_FORMS = ("item{}", "Item{}.example", "http://item.example/{}", "2001:db8:{}::/48", "ítem/{}")
 
 
 class Workload:
@@ -53,7 +55,8 @@ class Workload:
 
     def items(self, most: int = 30) -> Command:
         count = self.random.randint(1, most)
-        return [f"item{int(3000 ** self.random.random())}" for _ in range(count)]
+        numbers = [int(3000 ** self.random.random()) for _ in range(count)]
+        return [ITEM_FORMS[number % len(ITEM_FORMS)].format(number) for number in numbers]
 
     def pairs(self, *increments: Word) -> Command:
         return [word for item in self.items(8) for word in (item, self.pick(*increments))]
@@ -67,7 +70,7 @@ class Workload:
         options = self.maybe("EX", 100_000) if self.ours else []
         if self.layouts:
             options += self.maybe("LAYOUT", self.pick(*self.layouts), chance=0.5)
-            for option in (*native, ["SEED", self.pick(0, 0, 7)]):
+            for option in (*native, ["SEED", self.pick(0, 0, 7)], [self.pick("LOWERCASE", "TRIM")]):
                 options += self.maybe(*option, chance=0.2)
         return options
 
@@ -99,7 +102,9 @@ class Workload:
             self.size(1, 20, 500, 500),
         )
         growth = self.maybe("NONSCALING") or self.maybe("EXPANSION", self.pick(0, 2, 3, 40_000))
-        options = growth + self.own_options(["WINDOW", self.pick(*self.windows)])
+        options = growth + self.own_options(
+            ["WINDOW", self.pick(*self.windows)], ["MATCH", "address"]
+        )
         self.clock_ms += self.tempo * self.random.choice([-500, 0, 100, 2000])
         timing = self.maybe("AT", self.clock_ms) + self.maybe("NOREFRESH") if self.ours else []
         commands: list[Command] = [
@@ -135,6 +140,8 @@ class Workload:
                 ["BF.MERGE", key, *self.sources("bf"), *self.maybe("INTERSECT")],
                 [self.pick("BF.RESET", "BF.STATS", "BF.STATS"), key],
             ]
+        if self.layouts:
+            commands.append(self.maybe("BF.EXCEPT", key, *self.items()) or ["BF.EXCEPTIONS", key])
         return commands
 
     def cuckoo(self) -> list[Command]:

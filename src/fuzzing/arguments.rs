@@ -61,6 +61,7 @@ fn run(words: &[&[u8]], context: &Context) -> Outcome {
                 .unwrap_or_else(|| protocol::bloom::reserve(words, context));
             use_bloom(&new?.spec)?
         }
+        (b"BF.EXCEPTIONS", _) => _ = protocol::bloom::page(rest)?,
         (b"CF.RESERVE", _) => use_cuckoo(&protocol::cuckoo::reserve(words, context)?.spec)?,
         (b"BF.INSERT", _) => {
             let insert = match protocol::valkey::insert(words, context, || false) {

@@ -47,12 +47,19 @@ impl Exercise for Bloom {
                 merged.stats(0);
             }
         }
-        for item in items() {
-            let time = AddTime { now_ms: 300 * u64::from(item[1]), refresh: true };
+        let addresses =
+            (0..15).map(|it| format!("n{it}.example")).chain(["zip".into(), "::/9".into()]);
+        for (step, item) in (0..).zip(items().map(Vec::from).chain(addresses.map(Vec::from))) {
+            let time = AddTime { now_ms: 300 * step, refresh: true };
             if self.insert(&item, time, &Small).is_ok() && !self.has_window() {
                 assert!(self.contains(&item, time.now_ms), "a false negative");
             }
         }
+        let mut excepting = self.clone();
+        if excepting.except(b"zip", &Small).is_ok() {
+            assert!(!excepting.contains(b"zip", 9000), "an exception is found");
+        }
+        _ = (self.exceptions(0, 100), self.exceptions(7, 1), self.explain(b"192.0.2.7", 9000));
         self.contains_each(items(), 9000, |_| {});
         self.stats(9000);
         self.describe_layers();

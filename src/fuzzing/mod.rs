@@ -4,11 +4,13 @@
 mod arguments;
 mod exercise;
 mod fields;
+mod lists;
 mod loaders;
 mod samples;
 mod table;
 
 pub use arguments::arguments;
+pub use lists::lists;
 pub use loaders::{blob, chunks, file, payload, rdb};
 pub use samples::samples;
 pub use table::table;
@@ -90,6 +92,11 @@ mod tests {
     #[test]
     fn sketch_payloads() {
         survives_altered_samples("payload", payload);
+    }
+
+    #[test]
+    fn addresses_and_blocklists() {
+        survives_altered_samples("lists", lists);
     }
 
     #[test]

@@ -32,6 +32,10 @@ const COMMANDS: &[&str] = &[
     "0CF.INSERT k CAPACITY 10 ERROR 1e-12 EX 5 ITEMS a",
     "0BF.BULKADD k LINES \u{feff}a\r\n\nb\nc\r AT 5",
     "0BF.BULKADD k WIDTH 2 aabbcc CAPACITY 9 ERROR 0.1 EX 5 NOCREATE",
+    "0BF.RESERVE k 0.01 10 MATCH address LOWERCASE TRIM",
+    "8BF.INSERT k TRIM WINDOW 5 ITEMS a",
+    "0CF.RESERVE k 20 LOWERCASE EXPANSION 2 TRIM",
+    "0BF.EXCEPTIONS k 5 COUNT 10",
     "0BF.MERGE d 2 a b INTERSECT",
     "0TOPK.RESERVE k 3 9 11 0.999",
     "0TOPK.RESERVE k 3 WINDOW 5 SLICES 2 EX 9",
@@ -48,6 +52,15 @@ const COMMANDS: &[&str] = &[
     "0TDIGEST.MERGE d 2 a b COMPRESSION 5 OVERRIDE",
     "0TDIGEST.ADD k 0.1 0.9 1.7e308 -1.7e308 5e-324 3",
     "0loadmodule path layout redisbloom max-key-bytes 1gb ERROR_RATE 0.1 cf-bucket-size 4 bloom-fp-rate 1e-3",
+];
+
+const LISTS: &[&str] = &[
+    "Example.org.\n*.bücher.example\nAnn@[192.0.2.7]\nmailto:a/b@c.example?d",
+    "https://a:b@ÉΣ.example:81/a/../%2e/é%2F?q=%41#f\nexample.org/a/\nhttp://0x7f.1/",
+    "192.0.2.0/24 ; a\n::ffff:10.0.0.0/104\n[2001:db8::1]:80\n010.000.000.001-10.0.0.9",
+    "0.0.0.0 a.example b.example#c\n||a.example^$important\n@@||b.example^",
+    "address=/a.example/b.example/#\nlocal-zone: \"a.example.\" refuse",
+    "$ORIGIN z.\n@ SOA a b (\n1 )\n*.a.example 5 IN CNAME .\n32.zz.db8.2001.rpz-ip CNAME rpz-passthru.",
 ];
 
 /// A count-min sketch of 100 by 1 with its counters in LZF, and room for the checksum.
@@ -97,6 +110,14 @@ fn crowded_bloom(mut bloom: Bloom) -> Bloom {
     bloom
 }
 
+fn ruled_bloom(options: &str) -> Bloom {
+    let mut bloom = reserved_bloom(&format!("0.01 {options}"));
+    for entry in ["a.example", "192.0.2.0/24", "http://a.example/b/", "zip"] {
+        bloom.except(entry.as_bytes(), &Small).unwrap();
+    }
+    used(bloom)
+}
+
 fn reserved_cuckoo(options: &str) -> Cuckoo {
     let new = protocol::cuckoo::reserve(&words(&format!("RESERVE k {options}")), &CLIENT);
     Cuckoo::new(&new.unwrap().spec, &Small).unwrap()
@@ -124,12 +145,18 @@ fn blooms() -> Vec<Bloom> {
         StaticOptions::new(0.001).builder().unwrap().build().unwrap().0,
     ];
     let window = BloomFilter::read_from(CROWDED_WINDOW).unwrap().0;
-    reserved.into_iter().chain(statics).chain(crowded.map(crowded_bloom)).chain([window]).collect()
+    let ruled = ["10 MATCH address", "10 LOWERCASE LAYOUT native1", "5 WINDOW 9"].map(ruled_bloom);
+    let others = crowded.map(crowded_bloom).into_iter().chain([window]).chain(ruled);
+    reserved.into_iter().chain(statics).chain(others).collect()
 }
 
 fn cuckoos() -> Vec<Cuckoo> {
-    let options =
-        ["4", "9 BUCKETSIZE 1 MAXITERATIONS 1 ERROR 1e-9", "4 EXPANSION 2 LAYOUT redisbloom"];
+    let options = [
+        "4",
+        "9 BUCKETSIZE 1 MAXITERATIONS 1 ERROR 1e-9",
+        "4 EXPANSION 2 LAYOUT redisbloom",
+        "4 LOWERCASE",
+    ];
     let reserved = options.map(|options| used(reserved_cuckoo(options)));
     reserved.into_iter().chain([CuckooFilter::read_from(CROWDED_CUCKOO).unwrap().0]).collect()
 }
@@ -195,6 +222,7 @@ pub fn samples(target: &str) -> Vec<Vec<u8>> {
             all.chain([COMPRESSED_PAYLOAD.into()]).collect()
         }
         "blob" => blooms.filter_map(|bloom| bloom.valkey_blob()).collect(),
+        "lists" => LISTS.iter().map(|list| list.as_bytes().to_vec()).collect(),
         "table" => vec![super::table::sample(0), super::table::sample(3000)],
         "file" => {
             let blooms = blooms.map(BloomFilter).map(crate::Filter::Bloom);

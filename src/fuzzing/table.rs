@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Small;
 use super::exercise::put_to_use;
-use crate::bloom::{AddTime, Bloom, BloomLayout, Spec};
+use crate::bloom::{AddTime, Bloom, Spec};
 use crate::storage::{Contents, Packed, Stored};
 
 /// Enough for three pages.
@@ -18,11 +18,7 @@ fn add(filter: &mut Bloom, items: Range<u16>) {
 
 /// A high rate, so that entries are short and some are void.
 fn filter() -> Bloom {
-    let layout = BloomLayout::Native2;
-    let rate = 0.25;
-    let spec =
-        Spec { layout, rate, capacity: 1, expansion: 2, non_scaling: false, seed: 0, window: None };
-    let mut filter = Bloom::new(&spec, &Small).unwrap();
+    let mut filter = Bloom::new(&Spec::native(1, 0.25), &Small).unwrap();
     add(&mut filter, 0..ITEMS);
     filter
 }

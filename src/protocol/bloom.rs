@@ -1,8 +1,8 @@
 //! The arguments of `BF.RESERVE` and `BF.INSERT`.
 
 use super::creation::{
-    CENTURY_MS, Context, Creation, Dialect, IfMissing, Insert, cannot_honour, layout, seed,
-    time_ms, window_seconds,
+    CENTURY_MS, Context, Creation, Dialect, IfMissing, Insert, cannot_honour, layout,
+    normalization_option, seed, time_ms, window_seconds,
 };
 use super::{
     Argument, ErrorReply, LayoutName, Outcome, UNKNOWN_ARGUMENT, counted_sources, letter,
@@ -10,9 +10,14 @@ use super::{
 };
 use crate::bloom::valkey::FIXED_SEED;
 use crate::bloom::{AddTime, BloomLayout, EXPANSION_MAX, Merge, Spec};
+use crate::rules::Match;
 
 const BAD_EXPANSION: &str = "ERR bad expansion";
 const NO_EXPANSION: &str = "ERR no expansion";
+
+/// How many exceptions one page lists by default, and at most.
+const PAGE_ITEMS: usize = 1000;
+const PAGE_ITEMS_MAX: usize = 100_000;
 
 /// How far a client's clock may be ahead of the server's.
 const CLOCK_SKEW_MAX_MS: u64 = 60_000;
@@ -105,6 +110,19 @@ pub(crate) fn merge(words: &[impl Argument]) -> Outcome<(usize, Merge)> {
     }
 }
 
+/// `[cursor] [COUNT n]`. Gives the cursor and the count.
+pub(crate) fn page(words: &[impl Argument]) -> Outcome<(u64, usize)> {
+    let (cursor, options) = words.split_at(words.len() % 2);
+    let cursor = cursor.first().map_or(Some(0), |it| it.within(0..=u64::MAX));
+    let count = match options {
+        [] => Some(PAGE_ITEMS),
+        [option, count] if option.is("COUNT") => count.within(1..=PAGE_ITEMS_MAX),
+        _ => return Err(UNKNOWN_ARGUMENT.into()),
+    };
+    let bad_count = || format!("ERR COUNT must be in the range [1, {PAGE_ITEMS_MAX}]");
+    Ok((cursor.ok_or("ERR invalid cursor")?, count.ok_or_else(bad_count)?))
+}
+
 pub(crate) fn defaults(context: &Context) -> Spec {
     defaults_for(context.default_layout(), context)
 }
@@ -128,7 +146,7 @@ pub(super) fn defaults_for(layout: LayoutName, context: &Context) -> Spec {
     let capacity = capacity.min(layout.capacity_max());
     let expansion = expansion.min(layout.expansion_max());
     let rate = rate.max(layout.default_rate_min());
-    Spec { layout, rate, capacity, expansion, non_scaling: false, seed: 0, window: None }
+    Spec { layout, expansion, ..Spec::native(capacity, rate) }
 }
 
 /// The words after `BF.RESERVE key` that make this filter under any settings, if it is native.
@@ -138,6 +156,7 @@ pub(crate) fn replication_args(spec: &Spec) -> Option<Vec<String>> {
     let expansion = spec.growth().unwrap_or(0);
     let mut words = to_args([&rate, &spec.capacity, &"EXPANSION", &expansion, &"SEED", &spec.seed]);
     words.extend(spec.window.iter().flat_map(|seconds| to_args([&"WINDOW", seconds])));
+    words.extend(spec.rules.options().map(String::from));
     words.extend(to_args([&"LAYOUT", &layout]));
     Some(words)
 }
@@ -252,6 +271,12 @@ pub(super) fn shared_option<W: Argument>(
         native_only(new.spec.layout, "WINDOW")?;
     } else if option.is("EX") {
         new.expire_in(value()?)?;
+    } else if option.is("MATCH") {
+        new.spec.rules.matching =
+            Some(Match::parse(value()?.as_ref()).ok_or("ERR bad match: use address")?);
+        native_only(new.spec.layout, "MATCH")?;
+    } else if let Some(name) = normalization_option(&mut new.spec.rules.normalization, option) {
+        native_only(new.spec.layout, name)?;
     } else {
         return Err(UNKNOWN_ARGUMENT.into());
     }

@@ -2,6 +2,7 @@
 
 use super::settings::Settings;
 use super::{Argument, ErrorReply, Outcome, TIMED_IN_VERBATIM_SCRIPT, letter};
+use crate::rules::Normalization;
 use crate::storage::LayoutName;
 
 pub(super) const CENTURY_MS: u64 = 36_525 * 86_400_000;
@@ -150,6 +151,17 @@ pub(super) fn time_ms(word: &impl Argument) -> Outcome<u64> {
 
 pub(super) fn seed(word: &impl Argument) -> Outcome<u64> {
     word.within(0..=u64::MAX).ok_or_else(|| "ERR bad seed: use an integer from 0".into())
+}
+
+/// Parses `LOWERCASE` or `TRIM`, and gives the option's name if it was one of the two.
+pub(super) fn normalization_option(
+    new: &mut Normalization,
+    option: &impl Argument,
+) -> Option<&'static str> {
+    let options = [("LOWERCASE", &mut new.lowercase), ("TRIM", &mut new.trim)];
+    let (name, flag) = options.into_iter().find(|(name, _)| option.is(name))?;
+    *flag = true;
+    Some(name)
 }
 
 /// The error for an option that a layout's format cannot store.

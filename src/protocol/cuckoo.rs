@@ -2,11 +2,15 @@
 
 use std::ops::RangeInclusive;
 
-use super::creation::{Context, Creation, Dialect, IfMissing, Insert, cannot_honour, layout, seed};
+use super::creation::{
+    Context, Creation, Dialect, IfMissing, Insert, cannot_honour, layout, normalization_option,
+    seed,
+};
 use super::{
     Argument, ErrorReply, LayoutName, Outcome, UNKNOWN_ARGUMENT, letter, position_of, to_args,
 };
 use crate::cuckoo::{CuckooLayout, EXPANSION_MAX, RATE_MIN, Settings, Spec};
+use crate::rules::{Normalization, Rules};
 
 const BAD_CAPACITY: &str = "Bad capacity";
 const REDISBLOOMS_OPTIONS: [&str; 3] = ["MAXITERATIONS", "BUCKETSIZE", "EXPANSION"];
@@ -27,6 +31,7 @@ fn defaults_for(layout: LayoutName, Context { settings, .. }: &Context) -> Spec 
         },
         rate: None,
         seed: 0,
+        normalization: Normalization::default(),
     }
 }
 
@@ -38,16 +43,23 @@ pub(crate) fn replication_args(spec: &Spec) -> Option<Vec<String>> {
     let mut words =
         to_args([&spec.capacity, &"BUCKETSIZE", &bucket_size, &"MAXITERATIONS", &moves_max]);
     words.extend(to_args([&"EXPANSION", &expansion, &"ERROR", &rate, &"SEED", &spec.seed]));
+    words.extend(Rules::from(spec.normalization).options().map(String::from));
     words.extend(to_args([&"LAYOUT", &layout]));
     Some(words)
 }
 
-/// `CF.RESERVE key capacity [option value]...`
+/// `CF.RESERVE key capacity [option value | LOWERCASE | TRIM]...`
 pub(crate) fn reserve<W: Argument>(words: &[W], context: &Context) -> Outcome<Creation<Spec>> {
     let [_, _, capacity, options @ ..] = words else { return Err(ErrorReply::Arity) };
-    let (pairs, []) = options.as_chunks::<2>() else { return Err(ErrorReply::Arity) };
     let Dialect { layout, lenient } = context.dialect(options)?;
     let mut new = Creation::lasting(defaults_for(layout, context));
+    let mut pairs = Vec::new();
+    let mut rest = options.iter();
+    while let Some(option) = rest.next() {
+        if lenient || !take_rule(&mut new.spec, option)? {
+            pairs.push([option, rest.next().ok_or(ErrorReply::Arity)?]);
+        }
+    }
     capacity.integer().ok_or(BAD_CAPACITY)?;
     let is_known = |word: &W| REDISBLOOMS_OPTIONS.iter().chain(&OUR_OPTIONS).any(|it| word.is(it));
     if !lenient && !pairs.iter().all(|[option, _]| is_known(option)) {
@@ -55,7 +67,7 @@ pub(crate) fn reserve<W: Argument>(words: &[W], context: &Context) -> Outcome<Cr
     }
     let value_of = |option: &str| match lenient {
         true => words.get(position_of(words, option)? + 1),
-        false => pairs.iter().find(|[word, _]| word.is(option)).map(|[_, value]| value),
+        false => pairs.iter().find(|[word, _]| word.is(option)).map(|&[_, value]| value),
     };
     let setting = |option: &str, range: RangeInclusive<u16>| {
         value_of(option)
@@ -121,7 +133,7 @@ fn insert_options(
         } else if is("CAPACITY") {
             let capacity = rest.next().ok_or(ErrorReply::Arity)?;
             new.spec.capacity = capacity_for(&new.spec, capacity, "cf-bucket-size * 2", lenient)?;
-        } else {
+        } else if !take_rule(&mut new.spec, option)? {
             let name =
                 OUR_OPTIONS.into_iter().find(|name| option.is(name)).ok_or(UNKNOWN_ARGUMENT)?;
             our_option(&mut new, name, rest.next().ok_or(ErrorReply::Arity)?)?;
@@ -131,6 +143,17 @@ fn insert_options(
         new.spec.choose_bucket_size()?;
     }
     Ok((if may_create { IfMissing::Create(new) } else { IfMissing::Refuse }, items))
+}
+
+/// Parses `LOWERCASE` or `TRIM`, and says whether the option was one of the two.
+fn take_rule(spec: &mut Spec, option: &impl Argument) -> Outcome<bool> {
+    if option.is("MATCH") {
+        return Err(
+            "ERR only a Bloom filter can have MATCH; BF.EXCEPT takes an entry out of one".into()
+        );
+    }
+    let name = normalization_option(&mut spec.normalization, option);
+    name.map_or(Ok(false), |name| native_only(spec.layout, name).map(|()| true))
 }
 
 fn our_option(new: &mut Creation<Spec>, option: &str, value: &impl Argument) -> Outcome {

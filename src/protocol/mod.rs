@@ -6,6 +6,7 @@ pub(crate) mod cms;
 mod creation;
 pub(crate) mod cuckoo;
 mod panic;
+pub(crate) mod sets;
 pub(crate) mod settings;
 pub(crate) mod sketch;
 pub(crate) mod tdigest;

@@ -22,7 +22,7 @@ const BAD_SEED: &str = "ERR invalid seed";
 pub(crate) const USUAL_RATIO: f64 = Settings::DEFAULT.bloom_ratio.value;
 
 /// The options that only rustbloom has, other than a numeric `SEED`.
-const OUR_OPTIONS: [&str; 3] = ["WINDOW", "EX", "LAYOUT"];
+const OUR_OPTIONS: [&str; 6] = ["WINDOW", "EX", "LAYOUT", "LOWERCASE", "TRIM", "MATCH"];
 
 /// Applies `bloom-memory-usage-limit` to a filter of this size. For layouts other than `valkey` it
 /// holds only if the user has changed it, or has set `replies valkey`.
@@ -102,7 +102,9 @@ impl Request {
             }
         } else if OUR_OPTIONS.iter().any(|it| option.is(it)) {
             shared_option(&mut self.new, option, rest)?;
-            self.native_option = self.new.spec.window.map(|_| "WINDOW").or(self.native_option);
+            let Spec { window, rules, .. } = self.new.spec;
+            self.native_option =
+                window.map(|_| "WINDOW").or(rules.options().next()).or(self.native_option);
         } else {
             return Ok(false);
         }

@@ -1,12 +1,15 @@
 //! The tests of the public API. They are one program, so that the library's generic code is
 //! compiled and linked once.
 
+mod addresses;
 mod bloom;
 mod common;
 mod crowding;
 mod cuckoo;
 mod files;
 mod library;
+mod lists;
+mod rules;
 mod sketch_files;
 mod sketches;
 mod static_filter;

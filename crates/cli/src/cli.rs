@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    add, build, check, common, completions, dedupe, filter, info, man, merge, plan, pull, push,
-    quantiles, remove, top,
+    add, build, check, common, completions, dedupe, exceptions, filter, info, man, merge, plan,
+    pull, push, quantiles, remove, top,
 };
 
 /// Bloom filters over the lines of files, on disk or in a Redis server with the rustbloom module.
@@ -60,11 +60,14 @@ pub enum Command {
     Quantiles(quantiles::Args),
     /// Adds lines to a filter file or a server key, which is created if it is missing
     Add(add::Args),
-    /// Removes lines from a cuckoo filter, each distinct one once
+    /// Makes lines exceptions of a Bloom filter, or removes them from a cuckoo filter
     ///
-    /// Remove only what was added. Any other item may be a false positive, and removing that takes
-    /// away an item that belongs there.
+    /// An exception is exact, and lasts until its item is added again. From a cuckoo filter, remove
+    /// only what was added: any other item may be a false positive, and removing that takes away an
+    /// item that belongs there. Each distinct line is removed once.
     Remove(remove::Args),
+    /// Prints the exceptions of a Bloom filter
+    Exceptions(exceptions::Args),
     /// Writes the union or the intersection of Bloom filters, or the merge of sketches
     ///
     /// Filters must have been built with the same options, and with a --capacity that holds the result.

@@ -1,6 +1,7 @@
 //! The `rustbloom` command.
 
 mod amounts;
+mod blocklist;
 mod cli;
 mod commands;
 mod exact;

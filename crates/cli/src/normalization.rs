@@ -1,7 +1,7 @@
 //! The options that trim and lowercase items.
 
 use clap::Args;
-use rustbloom_sets::Normalization;
+use rustbloom_core::rules::{Normalization, Rules};
 
 #[derive(Args, Clone, Copy)]
 #[command(next_help_heading = "Items")]
@@ -20,9 +20,13 @@ impl NormalizationOptions {
         Normalization { trim: self.trim, lowercase: self.lowercase }
     }
 
-    /// Also applies what a set's description asks for.
-    pub fn include(&mut self, other: Normalization) {
-        self.trim |= other.trim;
-        self.lowercase |= other.lowercase;
+    /// The steps to take for a set with these rules. A filter that matches addresses takes its own
+    /// steps after it has parsed an item, and they must not come before that.
+    pub fn under(self, rules: Rules) -> Self {
+        let Normalization { trim, lowercase } = rules.normalization;
+        match rules.matching {
+            None => Self { trim: self.trim || trim, lowercase: self.lowercase || lowercase },
+            Some(_) => Self { trim: false, lowercase: self.lowercase && !lowercase },
+        }
     }
 }

@@ -6,12 +6,15 @@ use anyhow::Result;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rustbloom_core::exhaustive::FilterFamily;
+use rustbloom_core::rules::Rules;
 use rustbloom_sets::{LayoutName, NATIVE_LAYOUTS, Parameters, Summary, layout_version, show_rate};
 
 use crate::amounts;
 use crate::input::Input;
 
-pub const ERROR_RATE_DEFAULT: f64 = 0.01;
+const ERROR_RATE_DEFAULT: f64 = 0.01;
+/// One false positive on a domain blocks everything at that domain.
+const MATCHING_RATE_DEFAULT: f64 = 1e-6;
 /// The initial capacity when the input is a pipe, and so cannot be counted. The filter grows if it
 /// needs more.
 pub const PIPE_CAPACITY: u64 = 1_000_000;
@@ -19,7 +22,7 @@ pub const PIPE_CAPACITY: u64 = 1_000_000;
 #[derive(Args, Clone, Copy)]
 #[command(next_help_heading = "A new filter")]
 pub struct Sizing {
-    /// The share of absent items that may seem present [default: 0.01]
+    /// The share of absent items that may seem present [default: 0.01, or with --match 0.000001]
     #[arg(long, value_name = "RATE", value_parser = amounts::rate)]
     pub error: Option<f64>,
     /// The distinct items to expect; more make it grow [default: the lines of the input, or 1M for `add` from a pipe]
@@ -37,6 +40,10 @@ pub struct Sizing {
     /// A Bloom filter's layout: native1 grows by layers, native2 into a table, and native is the newest [default: native, or a server's own setting]
     #[arg(long, value_name = "NAME", ignore_case = true, value_parser = layout_parser())]
     pub layout: Option<LayoutName>,
+}
+
+pub fn default_rate(rules: Rules) -> f64 {
+    rules.matching.map_or(ERROR_RATE_DEFAULT, |_| MATCHING_RATE_DEFAULT)
 }
 
 pub fn layout_parser() -> impl TypedValueParser<Value = LayoutName> {
@@ -68,7 +75,7 @@ impl Sizing {
     }
 
     /// The parameters of a single Bloom filter that holds the whole set.
-    pub fn parameters(&self, error_rate_default: f64, capacity: u64) -> Parameters {
+    pub fn parameters(&self, error_rate_default: f64, capacity: u64, rules: Rules) -> Parameters {
         let Self { nonscaling, window, seed, layout, .. } = *self;
         let error_rate = self.error.unwrap_or(error_rate_default);
         Parameters {
@@ -79,6 +86,7 @@ impl Sizing {
             window,
             seed,
             layout,
+            rules,
         }
     }
 
@@ -110,9 +118,10 @@ impl Sizing {
             self.seed.map(|_| "--seed".into()),
             self.layout
                 .filter(|it| {
-                    // Version 3 is `native2` with an exact table.
-                    let version = set.format_version.map(|version| version.min(2));
-                    set.family == FilterFamily::Bloom && Some(layout_version(*it).1) != version
+                    let asked = layout_version(*it).1;
+                    // Version 3 is `native2` with an exact table. Version 4 can hold either layout.
+                    let is_met = set.format_version.is_some_and(|it| it > 3 || it.min(2) == asked);
+                    set.family == FilterFamily::Bloom && !is_met
                 })
                 .map(|_| "--layout".into()),
         ]

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use rustbloom_core::rules::Rules;
 use rustbloom_sets::console::warn;
 use rustbloom_sets::{
-    FileSet, Files, KeySet, Keys, Normalization, Parameters, SHARDS_MAX, Set, Shape, SketchStore,
-    SketchSummary, store,
+    FileSet, Files, KeySet, Keys, Parameters, SHARDS_MAX, Set, Shape, SketchStore, SketchSummary,
+    store,
 };
 
 use crate::server_options::ServerOptions;
@@ -16,7 +17,7 @@ use crate::sizing::Sizing;
 
 #[derive(Args, Clone, Copy)]
 pub struct Shards {
-    /// Spread a new set over the keys KEY:0 to KEY:N-1, or the files FILTER.0 to FILTER.N-1. An item belongs to number CRC-32(item) mod N. The set remembers N
+    /// Spread a new set over the keys KEY:0 to KEY:N-1, or the files FILTER.0 to FILTER.N-1. An item belongs to number CRC-32(item) mod N, or with --match to that of its site. The set remembers N
     #[arg(long, value_name = "N", help_heading = None::<&str>, value_parser = clap::value_parser!(u32).range(1..=SHARDS_MAX.into()))]
     pub shards: Option<u32>,
 }
@@ -30,11 +31,11 @@ pub struct Location {
     pub server: ServerOptions,
 }
 
-/// A set named on the command line, with the normalization that the command line asks for.
+/// A set named on the command line, with the rules that the command line asks for.
 pub struct Target<'a> {
     pub name: &'a Path,
     pub location: &'a Location,
-    pub normalization: Normalization,
+    pub rules: Rules,
 }
 
 pub enum Described {
@@ -73,8 +74,7 @@ impl Target<'_> {
         sizing: &Sizing,
         parameters: impl FnOnce() -> Result<Parameters>,
     ) -> Result<Box<dyn Set>> {
-        let shape =
-            Shape { shards: self.location.shards.shards, normalization: self.normalization };
+        let shape = Shape::new(self.location.shards.shards, self.rules);
         let place = self.place(Files::for_writing)?;
         let (found, ()) = match &place {
             Place::Files(files) => store::open(files, shape.shards, |_| Ok(()))?,
@@ -107,7 +107,12 @@ impl Target<'_> {
             Place::Files(files) => Box::new(FileSet::open(files, self.location.shards.shards)?),
             Place::Keys(keys) => Box::new(KeySet::open(keys, self.location.shards.shards)?),
         };
-        if self.normalization.lowercase && !set.shape().normalization.lowercase {
+        ensure!(
+            self.rules.matching.is_none() || self.rules.matching == set.rules().matching,
+            "{} was made without --match, so it matches whole items only; build it anew",
+            self.name.display()
+        );
+        if self.rules.normalization.lowercase && !set.rules().normalization.lowercase {
             warn(format!(
                 "{} was made without --lowercase, so only this input is lowercased, and an item with capitals may be missed",
                 self.name.display()

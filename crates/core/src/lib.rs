@@ -17,6 +17,8 @@ pub mod cuckoo;
 mod hash;
 mod parts;
 #[doc(hidden)]
+pub mod rules;
+#[doc(hidden)]
 pub mod storage;
 #[doc(hidden)]
 pub mod tdigest;
@@ -30,4 +32,7 @@ pub use api::{
 #[doc(hidden)]
 pub use api::{Hasher, exhaustive};
 pub use base::error::Error;
+pub use base::matching::Match;
 pub use base::stats::{SketchStats, Stats};
+pub use bloom::Reason;
+pub use rules::list::{ListLine, ListReader};

@@ -1,26 +1,28 @@
-//! A set's description: the JSON object that records how the set is sharded and how its items are
-//! normalized. This is a permanent format, defined in `docs/sets.md`.
+//! A set's description: the JSON object that records how the set is sharded, and the rules that
+//! decide an item's shard. This is a permanent format, defined in `docs/sets.md`.
 //!
 //! ```text
 //! {"rustbloom_set":1,"shards":12,"lowercase":true,"trim":false,"generation":1}
 //! ```
 
 use anyhow::{Context, Result, ensure};
+use rustbloom_core::Filter;
+use rustbloom_core::rules::{Match, Normalization, Rules};
 use serde::{Deserialize, Serialize};
 
-use crate::normalization::Normalization;
-
-const VERSION: u64 = 1;
+/// Only a set that matches addresses has this version. The others have version 1.
+const MATCHING_VERSION: u64 = 2;
 pub const SHARDS_MAX: u32 = 16_384;
 /// The format's limit on the length of a description.
 pub const BYTES_MAX: usize = 1024;
 
-/// The settings that decide where an item is stored: its normalization and the number of shards.
+/// What a description says about where an item is stored.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Shape {
     /// `None` if the set is a single filter, stored under the set's own name.
     pub shards: Option<u32>,
-    pub normalization: Normalization,
+    /// A single filter has rules here only if it does not store them itself.
+    pub rules: Rules,
 }
 
 /// One of the files or keys of a set.
@@ -35,6 +37,17 @@ pub enum Part {
 }
 
 impl Shape {
+    /// The shape of a set whose filters store these rules.
+    pub fn new(shards: Option<u32>, rules: Rules) -> Self {
+        Self { shards, rules: shards.map_or(Rules::NONE, |_| rules) }
+    }
+
+    /// The shape of a copy of this set whose first filter is this one.
+    pub fn of_copy(self, first: &Filter) -> Self {
+        let stored = Rules::of(&first.stats());
+        if stored.or(self.rules) == stored { Self::new(self.shards, stored) } else { self }
+    }
+
     pub fn filters(self) -> Vec<Part> {
         self.shards.map_or(vec![Part::Own], |count| (0..count).map(Part::Shard).collect())
     }
@@ -75,6 +88,8 @@ struct Stored {
     shards: Option<u32>,
     lowercase: bool,
     trim: bool,
+    #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
+    matching: Option<String>,
     generation: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     replacing: Option<Replacing>,
@@ -82,10 +97,12 @@ struct Stored {
 
 impl Description {
     pub fn to_bytes(self) -> Vec<u8> {
-        let Self { shape: Shape { shards, normalization }, generation, replacing } = self;
-        let Normalization { lowercase, trim } = normalization;
+        let Self { shape: Shape { shards, rules }, generation, replacing } = self;
+        let Normalization { lowercase, trim } = rules.normalization;
+        let rustbloom_set = rules.matching.map_or(1, |_| MATCHING_VERSION);
+        let matching = rules.matching.map(|it| it.name().into());
         let stored =
-            Stored { rustbloom_set: VERSION, shards, lowercase, trim, generation, replacing };
+            Stored { rustbloom_set, shards, lowercase, trim, matching, generation, replacing };
         let mut bytes = serde_json::to_vec(&stored).expect("plain fields can be written");
         bytes.push(b'\n');
         bytes
@@ -106,11 +123,18 @@ impl Description {
             return Ok(None);
         }
         let version = serde_json::from_slice::<Version>(bytes).context(DAMAGED)?.rustbloom_set;
-        ensure!(version <= VERSION, "the set's description is from a newer release of rustbloom");
-        let Stored { shards, lowercase, trim, generation, replacing, .. } =
+        ensure!(
+            version <= MATCHING_VERSION,
+            "the set's description is from a newer release of rustbloom"
+        );
+        let Stored { shards, lowercase, trim, matching, generation, replacing, .. } =
             serde_json::from_slice(bytes).context(DAMAGED)?;
         ensure!(version > 0 && shards.is_none_or(|it| (1..=SHARDS_MAX).contains(&it)), DAMAGED);
-        let shape = Shape { shards, normalization: Normalization { lowercase, trim } };
+        ensure!(matching.is_some() == (version == MATCHING_VERSION), DAMAGED);
+        let matching =
+            matching.map(|name| Match::parse(name.as_bytes()).context(DAMAGED)).transpose()?;
+        let rules = Rules { normalization: Normalization { lowercase, trim }, matching };
+        let shape = Shape { shards, rules };
         Ok(Some(Self { shape, generation, replacing }))
     }
 }
@@ -125,7 +149,8 @@ mod tests {
     #[test]
     fn a_description_is_written_back_as_it_was_read() {
         let marked = SAMPLE.replace('}', r#","replacing":"shape"}"#);
-        for text in [SAMPLE, &marked, &SAMPLE.replace("12", "null")] {
+        let matching = SAMPLE.replace(":1,", ":2,").replace("false", r#"false,"match":"address""#);
+        for text in [SAMPLE, &marked, &matching, &SAMPLE.replace("12", "null")] {
             for saved in [text, &format!("\u{feff} {text}\r\n")] {
                 let description = Description::parse(saved.as_bytes()).unwrap().unwrap();
                 assert_eq!(description.to_bytes(), format!("{text}\n").as_bytes());
@@ -143,7 +168,10 @@ mod tests {
     #[test]
     fn a_corrupt_or_newer_description_is_an_error() {
         for (old, new, cause) in [
-            (":1,", ":2,\"new\":1,", "newer release"),
+            (":1,", ":3,\"new\":1,", "newer release"),
+            (":1,", ":2,", "damaged"),
+            (":1,", ":2,\"match\":\"other\",", "damaged"),
+            (":1,", ":1,\"match\":\"address\",", "damaged"),
             (":1,", ":0,", "damaged"),
             (":1,", ":1,\"new\":1,", "damaged"),
             ("12", "0", "damaged"),

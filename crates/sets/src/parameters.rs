@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use rustbloom_core::exhaustive::FilterFamily;
+use rustbloom_core::rules::{Normalization, Rules};
 pub use rustbloom_core::storage::LayoutName;
 use rustbloom_core::{BloomFilter, BloomOptions, CuckooOptions, Filter, Layout, StaticOptions};
 
@@ -26,6 +27,7 @@ pub struct Parameters {
     pub window: Option<Duration>,
     pub seed: Option<u64>,
     pub layout: Option<LayoutName>,
+    pub rules: Rules,
 }
 
 impl Parameters {
@@ -42,18 +44,25 @@ impl Parameters {
     }
 
     fn bloom_options(&self) -> BloomOptions {
+        let Rules { normalization: Normalization { trim, lowercase }, matching } = self.rules;
         let options = BloomOptions::new(self.capacity, self.error_rate);
+        let options = options.lowercase(lowercase).trim(trim).matching(matching);
         let options = options.expansion(self.expansion()).seed(self.seed.unwrap_or(0));
         let options = self.layout.map_or(options, |it| options.layout(layout_version(it).0));
         self.window.map_or(options, |window| options.window(window))
     }
 
     fn cuckoo_options(&self) -> CuckooOptions {
-        CuckooOptions::new(self.capacity, self.error_rate).seed(self.seed.unwrap_or(0))
+        let Normalization { trim, lowercase } = self.rules.normalization;
+        let options =
+            CuckooOptions::new(self.capacity, self.error_rate).seed(self.seed.unwrap_or(0));
+        options.lowercase(lowercase).trim(trim)
     }
 
     pub fn static_options(&self) -> StaticOptions {
-        StaticOptions::new(self.error_rate).nonscaling(self.nonscaling).seed(self.seed.unwrap_or(0))
+        let Rules { normalization: Normalization { trim, lowercase }, matching } = self.rules;
+        let options = StaticOptions::new(self.error_rate).nonscaling(self.nonscaling);
+        options.seed(self.seed.unwrap_or(0)).lowercase(lowercase).trim(trim).matching(matching)
     }
 
     pub fn bytes(&self) -> Result<u64> {

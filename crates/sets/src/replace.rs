@@ -5,6 +5,7 @@
 //! the new filters into place, and finally writes the new description.
 
 use anyhow::{Result, ensure};
+use rustbloom_core::Filter;
 
 use crate::console::warn;
 use crate::description::{Description, Part, Replacing, Shape};
@@ -50,6 +51,18 @@ pub fn replace<S: Store>(
         })?;
     }
     Ok(())
+}
+
+/// Replaces the set in `store` with the filters that `read` takes from a set of this shape.
+pub fn replace_by_copy(
+    store: &impl Store,
+    shape: Shape,
+    mut read: impl FnMut(Part) -> Result<Filter>,
+) -> Result<()> {
+    let first = read(shape.filters()[0])?;
+    let shape = shape.of_copy(&first);
+    let mut first = Some(first);
+    replace(store, shape, |part| store.draft(part, &first.take().map_or_else(|| read(part), Ok)?))
 }
 
 /// Creates a set if `store` has none. `create` creates one filter directly under its final name.
@@ -124,7 +137,7 @@ impl Old {
         let fault = format!(
             "the set's description belongs in {place}, which is taken or may not be written"
         );
-        ensure!(shape.normalization.is_none() && self.description.is_none(), fault);
+        ensure!(shape.rules.is_none() && self.description.is_none(), fault);
         warn(format!("{fault}, so every command must be given --shards"));
         Ok(false)
     }

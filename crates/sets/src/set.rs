@@ -1,8 +1,11 @@
-//! What can be done with an open set, and which shard an item belongs to.
+//! What can be done with an open set.
 
+use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use anyhow::Result;
+use rustbloom_core::Reason;
+use rustbloom_core::rules::Rules;
 
 use crate::description::Shape;
 use crate::summary::Summary;
@@ -11,12 +14,18 @@ use crate::summary::Summary;
 /// order.
 pub trait Set: Send {
     fn shape(&self) -> Shape;
+    /// Those of the description, and those that the filters store.
+    fn rules(&self) -> Rules;
     fn contains(&mut self, items: &[&[u8]]) -> Result<Vec<bool>>;
     fn add(&mut self, items: &[&[u8]]) -> Result<()>;
     fn can_remove(&self) -> bool;
     /// Removes one copy of each item, and reports which items were found. Call it only if
     /// `can_remove` is true.
     fn remove(&mut self, items: &[&[u8]]) -> Result<Vec<bool>>;
+    /// Makes exceptions of the items. Only Bloom filters have any.
+    fn except(&mut self, items: &[&[u8]]) -> Result<()>;
+    fn exceptions(&self) -> Result<BTreeSet<Vec<u8>>>;
+    fn explain(&self, item: &[u8]) -> Result<Option<Reason>>;
     fn summary(&self) -> Result<Summary>;
     fn save(&self) -> Result<()>;
     fn into_reader(self: Box<Self>) -> Reader;
@@ -30,26 +39,4 @@ pub enum Reader {
     Files(Box<Lookup>),
     /// The threads take turns on one connection.
     Server(Mutex<Box<dyn Set>>),
-}
-
-/// Calls `ask` with each shard's number and items, and returns the answers in the order of `items`.
-/// `ask` may return an empty list if the caller needs no answers.
-pub fn by_shard(
-    shards: usize,
-    items: &[&[u8]],
-    mut ask: impl FnMut(usize, &[&[u8]]) -> Result<Vec<bool>>,
-) -> Result<Vec<bool>> {
-    if shards == 1 {
-        return ask(0, items);
-    }
-    let mut indexes = vec![Vec::new(); shards];
-    for (index, item) in items.iter().enumerate() {
-        indexes[crc32fast::hash(item) as usize % shards].push(index);
-    }
-    let mut in_order = vec![false; items.len()];
-    for (shard, indexes) in indexes.iter().enumerate().filter(|(_, it)| !it.is_empty()) {
-        let own: Vec<_> = indexes.iter().map(|&index| items[index]).collect();
-        indexes.iter().zip(ask(shard, &own)?).for_each(|(&index, answer)| in_order[index] = answer);
-    }
-    Ok(in_order)
 }

@@ -122,6 +122,7 @@ pub fn open_settled(store: &impl Store, shards: Option<u32>) -> Result<Found> {
 }
 
 /// Reads one filter of a set that [`open_settled`] found. Fails if the set has been replaced since.
+/// The filter takes over any rules that only the description had.
 pub fn read_settled(store: &impl Store, found: Found, part: Part) -> Result<Filter> {
     let filter = store.read(part)?;
     ensure!(
@@ -129,7 +130,7 @@ pub fn read_settled(store: &impl Store, found: Found, part: Part) -> Result<Filt
         "{} was replaced while it was being read; try again",
         store.place(Part::Own)
     );
-    Ok(filter)
+    Ok(filter.adopting(found.shape.rules.normalization))
 }
 
 fn wait(store: &impl Store, began: Instant) -> Result<()> {

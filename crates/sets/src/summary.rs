@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use rustbloom_core::Filter;
 use rustbloom_core::exhaustive::FilterFamily;
+use rustbloom_core::rules::Rules;
 
 pub struct Summary {
     pub family: FilterFamily,
@@ -19,6 +20,9 @@ pub struct Summary {
     pub reserved_capacity: u64,
     pub format_version: Option<u8>,
     pub is_static: bool,
+    /// Those that the filter stores.
+    pub rules: Rules,
+    pub exceptions: u64,
 }
 
 impl Summary {
@@ -37,6 +41,8 @@ impl Summary {
             reserved_capacity: stats.reserved_capacity,
             format_version: stats.format_version,
             is_static: stats.is_static,
+            rules: Rules::of(&stats),
+            exceptions: stats.exceptions,
         }
     }
 
@@ -56,6 +62,7 @@ impl Summary {
             total.error_rate = total.error_rate.max(shard.error_rate);
             total.estimated_error_rate += shard.estimated_error_rate;
             total.items = total.items.saturating_add(shard.items);
+            total.exceptions = total.exceptions.saturating_add(shard.exceptions);
             total.capacity = total.capacity.saturating_add(shard.capacity);
             total.reserved_capacity =
                 total.reserved_capacity.saturating_add(shard.reserved_capacity);

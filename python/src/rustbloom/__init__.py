@@ -4,11 +4,12 @@ from rustbloom._drivers import Blocking, blocking
 from rustbloom._filter import FilterPlans
 from rustbloom._plans import Error, NotFound
 from rustbloom._sketches import CountMinPlans, TDigestPlans, TopKPlans
-from rustbloom._stats import FilterStats, SketchStats
+from rustbloom._stats import Explanation, FilterStats, SketchStats
 
 __all__ = [
     "CountMin",
     "Error",
+    "Explanation",
     "Filter",
     "FilterStats",
     "NotFound",
@@ -29,6 +30,10 @@ class Filter(Blocking):
     add_many = blocking(FilterPlans.add_many)
     contains_many = blocking(FilterPlans.contains_many)
     remove_many = blocking(FilterPlans.remove_many)
+    add_exception = blocking(FilterPlans.add_exception)
+    add_exceptions = blocking(FilterPlans.add_exceptions)
+    exceptions = blocking(FilterPlans.exceptions)
+    explain = blocking(FilterPlans.explain)
     merge = blocking(FilterPlans.merge)
     stats = blocking(FilterPlans.stats)
     reset = blocking(FilterPlans.reset)

@@ -4,12 +4,12 @@ import codecs
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
-from zlib import crc32
 
 from rustbloom._description import Shape
 from rustbloom._items import Item, encoded
-from rustbloom._plans import Command, Error, Word, checked
+from rustbloom._plans import Command, Error, Plan, Word, checked
 from rustbloom._sets import Found
+from rustbloom._shards import places_by_shard
 
 # The server does nothing else during a command.
 BYTES_MAX = 16 << 20
@@ -78,17 +78,30 @@ def removals(
     yield Request(["CF.MDEL", key, *map(encoded, items)], places)
 
 
-def requests(found: Found, batch: list[Item], asking: Asking) -> list[Request]:
+def exceptions(
+    key: str, _family: str, items: Sequence[Any], places: Sequence[int]
+) -> Iterator[Request]:
+    yield Request(["BF.EXCEPT", key, *map(encoded, items)], places)
+
+
+def explanations(
+    key: str, _family: str, items: Sequence[Any], places: Sequence[int]
+) -> Iterator[Request]:
+    for item, place in zip(items, places, strict=True):
+        yield Request(["BF.EXPLAIN", key, encoded(item)], [place])
+
+
+def requests(
+    found: Found, batch: list[Item], asking: Asking, is_write: bool
+) -> Plan[list[Request]]:
     shape = found.shape
     if shape == Shape():
         return list(asking(*found.filters[0], batch, range(len(batch))))
     items = list(map(encoded, batch))
-    if shape.lowercase or shape.trim:
+    # A filter that matches addresses lowercases an item only after it has parsed it.
+    if (shape.lowercase or shape.trim) and not shape.match:
         items = list(map(shape.normal_form, items))
-    count = len(found.filters)
-    by_shard: dict[int, list[int]] = {}
-    for place, item in enumerate(items):
-        by_shard.setdefault(crc32(item) % count, []).append(place)
+    by_shard = yield from places_by_shard(found, items, is_write)
     return [
         request
         for shard, places in by_shard.items()
@@ -113,7 +126,8 @@ def answers(sent: list[Request], replies: list[Any]) -> list[bool]:
     parts = list(map(flags_in, sent, checked(replies)))
     if len(parts) == 1:
         return parts[0]
-    flags = [False] * sum(map(len, parts))
+    # An item may have gone to every shard.
+    flags = [False] * max((it.places[-1] + 1 for it in sent if it.places), default=0)
     for request, part in zip(sent, parts, strict=True):
         for place, flag in zip(request.places, part, strict=True):
             flags[place] = flag

@@ -7,7 +7,9 @@ from typing import Any
 
 from rustbloom._plans import Error
 
-VERSION = 1
+# Only a set that matches addresses has this version. The others have version 1.
+MATCHING_VERSION = 2
+MATCHES = ("address",)
 BYTES_MAX = 1024
 SHARDS_MAX = 16_384
 # `str.strip` would take U+001C to U+001F too, which Unicode does not count as white space.
@@ -18,11 +20,17 @@ WHITE_SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".joi
 
 @dataclass(frozen=True)
 class Shape:
-    """All that decides where an item is looked for, and as what."""
+    """What a description says about where an item is looked for, and as what."""
 
     shards: int | None = None
     lowercase: bool = False
     trim: bool = False
+    match: str | None = None
+
+    def options(self) -> list[str]:
+        """Those that give a new filter these rules."""
+        flags = ["LOWERCASE"] * self.lowercase + ["TRIM"] * self.trim
+        return [*flags, "MATCH", self.match] if self.match else flags
 
     def filter_keys(self, key: str) -> list[str]:
         return [f"{key}:{number}" for number in range(self.shards)] if self.shards else [key]
@@ -47,7 +55,10 @@ class Description:
     replacing: str | None = None
 
     def to_json(self) -> str:
-        members = {"rustbloom_set": VERSION, **vars(self.shape), "generation": self.generation}
+        version = MATCHING_VERSION if self.shape.match else 1
+        members = {"rustbloom_set": version, **vars(self.shape), "generation": self.generation}
+        if not self.shape.match:
+            del members["match"]
         if self.replacing:
             members["replacing"] = self.replacing
         return json.dumps(members, separators=(",", ":")) + "\n"
@@ -66,15 +77,17 @@ def parse(key: str, value: bytes) -> Description | None:
     try:
         members = json.loads(value)
         version = members.pop("rustbloom_set")
-        if version > VERSION:
+        if version > MATCHING_VERSION:
             raise Error(f"{key}: the set's description is from a newer release of rustbloom")
-        shape = Shape(members.pop("shards", None), members.pop("lowercase"), members.pop("trim"))
+        rules = members.pop("lowercase"), members.pop("trim"), members.pop("match", None)
+        shape = Shape(members.pop("shards", None), *rules)
         found = Description(shape, members.pop("generation"), members.pop("replacing", None))
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise damaged from error
     is_sound = (
         not members
-        and is_count(version, 1, VERSION)
+        and is_count(version, 1, MATCHING_VERSION)
+        and shape.match in (MATCHES if version == MATCHING_VERSION else [None])
         and (shape.shards is None or is_count(shape.shards, 1, SHARDS_MAX))
         and type(shape.lowercase) is type(shape.trim) is bool
         and is_count(found.generation, 0, 2**32 - 1)

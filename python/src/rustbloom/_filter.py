@@ -9,7 +9,7 @@ from redis import ResponseError
 
 from rustbloom import _batches, _items, _sets
 from rustbloom._batches import Asking
-from rustbloom._description import SHARDS_MAX, Shape, is_count
+from rustbloom._description import MATCHES, SHARDS_MAX, Shape, is_count
 from rustbloom._items import Item
 from rustbloom._plans import (
     Command,
@@ -25,10 +25,13 @@ from rustbloom._plans import (
     window_seconds,
 )
 from rustbloom._sets import Found
-from rustbloom._stats import FilterStats, duration, filter_stats
+from rustbloom._stats import Explanation, FilterStats, duration, fields, filter_stats
 
 # A Bloom filter grows from any size at the same cost.
 CAPACITY_UNKNOWN = 100
+RATE_DEFAULT = 0.01
+# One false positive on a domain blocks everything at that domain.
+MATCHING_RATE_DEFAULT = 1e-6
 
 
 def is_gone(reply: Any) -> bool:
@@ -46,11 +49,11 @@ def shard_capacity(capacity: int, shards: int | None) -> int:
 
 
 def reservation(
-    capacity: int, error_rate: float, window_s: int | None, cuckoo: bool, key: str
+    capacity: int, error_rate: float, options: Command, cuckoo: bool, key: str
 ) -> Command:
     if cuckoo:
-        return ["CF.RESERVE", key, capacity, "EXPANSION", 2, "ERROR", error_rate]
-    return ["BF.RESERVE", key, error_rate, capacity, "EXPANSION", 2, *option("WINDOW", window_s)]
+        return ["CF.RESERVE", key, capacity, "EXPANSION", 2, "ERROR", error_rate, *options]
+    return ["BF.RESERVE", key, error_rate, capacity, "EXPANSION", 2, *options]
 
 
 class FilterPlans(Plans):
@@ -59,19 +62,21 @@ class FilterPlans(Plans):
     def create(
         self,
         capacity: int = CAPACITY_UNKNOWN,
-        error_rate: float = 0.01,
+        error_rate: float | None = None,
         *,
         window: Duration | None = None,
         revisit: Duration | None = None,
         shards: int | None = None,
         lowercase: bool = False,
         trim: bool = False,
+        match: str | None = None,
         cuckoo: bool = False,
     ) -> Plan[bool]:
         """Makes the filter unless it exists, and says whether it did.
 
         One that exists keeps its capacity and error rate. If it lacks another option that is given
         here, that is an error. `revisit` sets a window after which items are due again by then.
+        With `match="address"`, a domain, a folder or an IP range covers what lies within it.
         """
         if shards is not None and not is_count(shards, 1, SHARDS_MAX):
             raise ValueError(f"shards is 1 to {SHARDS_MAX}, or None")
@@ -80,10 +85,15 @@ class FilterPlans(Plans):
         seconds = window_seconds(window, revisit)
         if cuckoo and seconds:
             raise ValueError("a cuckoo filter cannot have a window")
+        if match is not None and (match not in MATCHES or cuckoo or seconds):
+            raise ValueError('match is "address", and needs a Bloom filter without a window')
+        if error_rate is None:
+            error_rate = MATCHING_RATE_DEFAULT if match else RATE_DEFAULT
 
+        shape = Shape(shards, bool(lowercase), bool(trim), match)
+        options = [*option("WINDOW", seconds), *shape.options()]
         size = shard_capacity(capacity, shards)
-        reserving = functools.partial(reservation, size, error_rate, seconds, cuckoo)
-        shape = Shape(shards, bool(lowercase), bool(trim))
+        reserving = functools.partial(reservation, size, error_rate, options, cuckoo)
         is_new = not (yield from _sets.find(self.key))
         is_new = is_new and (yield from _sets.create(self.key, shape, reserving))
         self.found = None
@@ -137,8 +147,37 @@ class FilterPlans(Plans):
         # In the wrong shard, a removal could take out another item.
         found = yield from self.reopen()
         if any(family != "CF" for _, family in found.filters):
-            raise Error(f"{self.key} is a Bloom filter; only a cuckoo filter can remove items")
+            raise Error(
+                f"{self.key} is a Bloom filter; only a cuckoo filter can remove items, "
+                "but add_exceptions makes a Bloom filter say no to them"
+            )
         return (yield from self.ask(items, _batches.removals, True))
+
+    def add_exception(self, item: Item) -> Plan[bool]:
+        """Makes one exception as `add_exceptions` does, and says whether it was new."""
+        return (yield from self.add_exceptions([item]))[0]
+
+    def add_exceptions(self, items: Iterable[Item]) -> Plan[list[bool]]:
+        """Makes a Bloom filter say no to each item until it is added again, and says for each
+        whether the exception was new."""
+        yield from self.reopen_bloom()
+        return (yield from self.ask(items, _batches.exceptions, True))
+
+    def exceptions(self) -> Plan[list[bytes]]:
+        """A Bloom filter's exceptions, in their normal form and sorted."""
+        found: set[bytes] = set()
+        for key, _ in (yield from self.reopen_bloom()).filters:
+            cursor = None
+            while cursor != 0:
+                cursor, page = yield from call("BF.EXCEPTIONS", key, cursor or 0)
+                found.update(page)
+        return sorted(found)
+
+    def explain(self, item: Item) -> Plan[Explanation]:
+        """The entry or the exception of a Bloom filter that decides `contains`."""
+        yield from self.reopen_bloom()
+        _, [reply] = yield from self.send_batch([item], _batches.explanations, False)
+        return Explanation(fields(reply)["entry"], fields(reply)["exception"])
 
     def merge(self, sources: Iterable[str], *, intersect: bool = False) -> Plan[None]:
         """Becomes the union or the intersection of Bloom filters that were created alike."""
@@ -174,14 +213,26 @@ class FilterPlans(Plans):
             raise NotFound(f"{self.key} does not exist: create it, or it expired or was evicted")
         was = self.found.shape if self.found else Shape()
         if found.description is None and (was.lowercase or was.trim):
-            # Eviction looks the same as a replacement, and after that lookups would miss.
-            raise Error(f"{self.key} has lost its description; if that is meant, make a new Filter")
+            # Unless the filter now stores the rules itself, lookups would miss from here on.
+            key, family = found.filters[0]
+            stored = fields((yield from call(f"{family}.STATS", key)))
+            if any(vars(was)[rule] and rule not in stored for rule in ("lowercase", "trim")):
+                raise Error(f"{key} has lost its description; if that is meant, make a new Filter")
         self.found = found
         return found
 
-    def on_each_filter(self, name: str, is_write: bool) -> Plan[tuple[Found, list[Any]]]:
-        def commands(found: Found) -> list[Command]:
-            return [[f"{family}.{name}", key] for key, family in found.filters]
+    def reopen_bloom(self) -> Plan[Found]:
+        found = yield from self.reopen()
+        if any(family != "BF" for _, family in found.filters):
+            raise Error(f"{self.key} is a cuckoo filter, which has no exceptions")
+        return found
+
+    def on_each_filter(
+        self, name: str, is_write: bool, *words: str
+    ) -> Plan[tuple[Found, list[Any]]]:
+        def commands(found: Found) -> Plan[list[Command]]:
+            yield from ()
+            return [[f"{family}.{name}", key, *words] for key, family in found.filters]
 
         return (yield from self.run(commands, is_write))
 
@@ -192,28 +243,34 @@ class FilterPlans(Plans):
         return flags
 
     def ask_batch(self, batch: list[Item], asking: Asking, is_write: bool) -> Plan[list[bool]]:
+        return _batches.answers(*(yield from self.send_batch(batch, asking, is_write)))
+
+    def send_batch(
+        self, batch: list[Item], asking: Asking, is_write: bool
+    ) -> Plan[tuple[list[_batches.Request], list[Any]]]:
         sent: list[_batches.Request] = []
 
-        def commands(found: Found) -> list[Command]:
-            sent[:] = _batches.requests(found, batch, asking)
+        def commands(found: Found) -> Plan[list[Command]]:
+            sent[:] = yield from _batches.requests(found, batch, asking, is_write)
             return [request.command for request in sent]
 
         _, replies = yield from self.run(commands, is_write)
-        return _batches.answers(sent, replies)
+        return sent, replies
 
     def run(
-        self, commands: Callable[[Found], list[Command]], is_write: bool
+        self, commands: Callable[[Found], Plan[list[Command]]], is_write: bool
     ) -> Plan[tuple[Found, list[Any]]]:
         """Sends the commands, and again if the set turns out to have been replaced."""
         found = self.found or (yield from self.reopen())
         while True:
             place = found.shape.description_key(self.key)
+            pipeline = yield from commands(found)
             if self.is_cluster:
                 # Nodes work side by side, and the description must be read after the filters.
-                replies = yield commands(found)
+                replies = yield pipeline
                 [after] = yield [_sets.reading(place)]
             else:
-                *replies, after = yield [*commands(found), _sets.reading(place)]
+                *replies, after = yield [*pipeline, _sets.reading(place)]
             gone = list(map(is_gone, replies))
             is_replaced = _sets.description_in(place, after) != found.description
             if not is_replaced and not any(gone):

@@ -94,7 +94,7 @@ def find(key: str) -> Plan[Found | None]:
 
 def create(key: str, shape: Shape, reserving: Callable[[str], Command]) -> Plan[bool]:
     """Makes a set where `find` saw none. False if another writer was quicker."""
-    if shape == Shape():
+    if not shape.shards:
         replies = yield [reserving(key)]
         if isinstance(replies[0], ResponseError) and (yield from find(key)):
             return False

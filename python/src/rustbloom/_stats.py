@@ -1,4 +1,4 @@
-"""The replies of the `STATS` commands."""
+"""The replies that are named fields: those of `STATS` and `BF.EXPLAIN`."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -25,6 +25,16 @@ class FilterStats:
     shards: int | None
     lowercase: bool
     trim: bool
+    match: str | None
+    exceptions: int
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """What decided a lookup. If neither is set, nothing covers the item."""
+
+    entry: bytes | None
+    exception: bytes | None
 
 
 @dataclass(frozen=True)
@@ -59,8 +69,12 @@ def filter_stats(replies: list[Any], shape: Shape, is_cuckoo: bool) -> FilterSta
         window=duration(shards[0]["window"]),
         static="static" in shards[0],
         cuckoo=is_cuckoo,
+        shards=shape.shards,
+        lowercase=shape.lowercase or "lowercase" in shards[0],
+        trim=shape.trim or "trim" in shards[0],
+        match=shards[0].get("match", b"").decode() or None,
+        exceptions=sum(it.get("exceptions", 0) for it in shards),
         **sums,
-        **vars(shape),
     )
 
 

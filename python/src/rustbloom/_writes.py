@@ -20,7 +20,7 @@ from rustbloom._plans import Command
 
 # Whatever `decode_responses` says.
 AS_BYTES: dict[str, Any] = {NEVER_DECODE: True}
-READS = {"TYPE", "GETRANGE", "BULKEXISTS", "MEXISTS", "STATS"}
+READS = {"TYPE", "GETRANGE", "BULKEXISTS", "MEXISTS", "STATS", "EXCEPTIONS", "EXPLAIN"}
 # With these a node says that it did not run the command. A `MovedError` is an `AskError` too.
 REFUSALS = (AskError, TryAgainError, ClusterDownError)
 ATTEMPTS_MAX = 16

@@ -6,9 +6,6 @@ use crate::protocol::bulk::Blob;
 use crate::protocol::{Argument, ErrorReply, IfMissing, Outcome};
 use crate::server::host::{Call, Key, ReadOnly, Replication, Reply, Value};
 
-/// How many items go in each replicated command when a bulk command has to be translated.
-const ITEMS_PER_COMMAND: usize = 1000;
-
 /// The reply, as it builds up: `1` or `0` for each item.
 pub(super) struct Answers<'a> {
     blob: Blob<'a>,
@@ -46,7 +43,7 @@ pub(super) fn open_for_lookup<'a, 'k, F: Value>(
     call: &'k Call<'a>,
 ) -> Outcome<(Blob<'a>, Key<'k, F, ReadOnly>)> {
     match Blob::parse(&call.args[2..])? {
-        (blob, []) => Ok((blob, call.keys.look_up())),
+        (blob, []) => Ok((blob, call.keys.look_up()?)),
         (blob, [option]) if option.is("NOCREATE") => {
             let key = call.keys.read::<F>(1)?;
             key.value()?;
@@ -81,19 +78,4 @@ pub(super) fn replicate_prefix(
     let form = form.iter().map(String::as_bytes);
     let options = options.iter().map(String::as_bytes);
     replication.send(command, form.chain([bytes]).chain(options));
-}
-
-/// Replicates the blob's first `items` items as commands that RedisBloom has.
-pub(super) fn replicate_as_lists(
-    replication: Replication<'_>,
-    command: &CStr,
-    head: &[&str],
-    blob: Blob<'_>,
-    items: usize,
-) {
-    let mut items = blob.items().take(items).peekable();
-    while items.peek().is_some() {
-        let head = head.iter().map(|word| word.as_bytes());
-        replication.send(command, head.chain(items.by_ref().take(ITEMS_PER_COMMAND)));
-    }
 }

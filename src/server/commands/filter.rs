@@ -247,7 +247,7 @@ fn replicate_count<F: Filter>(key: &mut Key<'_, F>, replication: Replication<'_>
 /// Is a filter with these statistics as `RESET` would leave it? A merge or a load may have set bits
 /// that are not counted, so the arrays are read too.
 pub(super) fn is_reset(filter: &impl Filter, stats: &Stats) -> bool {
-    (stats.items, stats.layers, stats.is_static) == (0, 1, false)
+    (stats.items, stats.exceptions, stats.layers, stats.is_static) == (0, 0, 1, false)
         && filter.clock().is_none_or(|clock| clock.tick == 0)
         && filter.dump().is_some_and(|dump| dump.has_only_zeros())
 }
@@ -270,5 +270,10 @@ pub(super) fn stats_fields(stats: &Stats, time_ms: Option<u64>) -> Vec<(&'static
         (c"reserved_capacity", Field::Count(stats.reserved_capacity)),
         (c"format_version", stats.format_version.map_or(Field::Null, |it| Field::Count(it.into()))),
     ]);
+    fields.extend(stats.lowercase.then_some((c"lowercase", Field::Count(1))));
+    fields.extend(stats.trim.then_some((c"trim", Field::Count(1))));
+    fields.extend(stats.matching.map(|it| (c"match", Field::Text(it.name()))));
+    fields
+        .extend((stats.exceptions > 0).then_some((c"exceptions", Field::Count(stats.exceptions))));
     fields
 }

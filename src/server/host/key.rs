@@ -18,7 +18,7 @@ use super::limits::Limits;
 use super::module::without_signal;
 use super::registry::{Counted, Entry, Value};
 use super::string::Arg;
-use crate::protocol::{ErrorReply, Outcome, WRONG_TYPE};
+use crate::protocol::{ErrorReply, Outcome, WRONG_TYPE, sets};
 use crate::storage::{Contents, Layout};
 
 const READ: c_int = raw::REDISMODULE_READ as _;
@@ -41,9 +41,12 @@ impl Keys<'_> {
         self.open(index).of_this_type()
     }
 
-    /// Opens the first key for a lookup. A key of another type counts as missing.
-    pub(crate) fn look_up<T: Value>(&self) -> Key<'_, T, ReadOnly> {
-        self.open(1)
+    /// Opens the first key for a lookup. A key of another type counts as missing, unless it stands
+    /// for a set of shards, of which "absent" could be wrong.
+    #[inline]
+    pub(crate) fn look_up<T: Value>(&self) -> Outcome<Key<'_, T, ReadOnly>> {
+        let key = self.open(1);
+        if key.exists() || !key.is_sharded_set() { Ok(key) } else { Err(sets::IS_SHARDED.into()) }
     }
 
     /// The first key. Whoever changes it must call [`Key::commit`].
@@ -168,7 +171,29 @@ impl<T: Value, Access: Mode> Key<'_, T, Access> {
     fn of_this_type(self) -> Outcome<Self> {
         // SAFETY: the handle is open or null.
         let is_empty = || unsafe { api!(RedisModule_KeyType)(self.handle) } == raw::REDISMODULE_KEYTYPE_EMPTY as c_int;
-        if self.exists() || is_empty() { Ok(self) } else { Err(WRONG_TYPE.into()) }
+        if self.exists() || is_empty() {
+            return Ok(self);
+        }
+        Err(if T::IS_FILTER && self.is_sharded_set() { sets::IS_SHARDED } else { WRONG_TYPE }
+            .into())
+    }
+
+    #[cold]
+    fn is_sharded_set(&self) -> bool {
+        // SAFETY: the handle is open, or null and so of no type. A string's bytes stay where they
+        // are while its key is open.
+        unsafe {
+            // The server would re-encode a short string to show its bytes, so the length comes first.
+            if api!(RedisModule_KeyType)(self.handle) != raw::REDISMODULE_KEYTYPE_STRING as c_int
+                || !sets::DESCRIPTION_BYTES.contains(&api!(RedisModule_ValueLength)(self.handle))
+            {
+                return false;
+            }
+            let mut len = 0;
+            let start = api!(RedisModule_StringDMA)(self.handle, &mut len, READ);
+            !start.is_null()
+                && sets::describes_shards(std::slice::from_raw_parts(start.cast(), len))
+        }
     }
 
     /// Closes the key. If there are events, tells `WATCH`, client caches and the

@@ -15,10 +15,14 @@ use super::rewrite::rewrite;
 use super::string::{Arg, Strings};
 use super::{layout, listeners};
 use crate::protocol::{Context, LayoutName};
+use crate::rules::Rules;
 use crate::storage::Layout;
 
 /// A Redis 6.2 replica disconnects from its primary at a command of more than 2^20 words.
 const ITEMS_PER_COMMAND_MAX: usize = 1_000_000;
+
+/// How many items go in each command when a long list has to be copied.
+const ITEMS_PER_LIST: usize = 1000;
 
 pub(crate) const NO_WORDS: [&str; 0] = [];
 
@@ -95,7 +99,7 @@ impl Replication<'_> {
         self.replicate(command, Strings::new(words).as_args(), &[]);
     }
 
-    /// False only if no replica and no AOF can get this command. A creation then need not be spelt
+    /// False only if no replica and no AOF can get this command. It then need not be spelt
     /// out, but something must still be sent, for the server to count a change.
     pub(crate) fn may_be_heard(self) -> bool {
         listeners::may_exist(self.flags())
@@ -126,6 +130,39 @@ impl Replication<'_> {
         for batch in items.collect::<Vec<_>>().chunks(ITEMS_PER_COMMAND_MAX) {
             self.replicate(command, words.as_args(), batch);
         }
+    }
+
+    /// Sends `command key head... items...` for a few items at a time, so that few are copied at once.
+    pub(crate) fn send_in_lists(
+        self,
+        command: &CStr,
+        head: &[impl AsRef<[u8]>],
+        items: impl Iterator<Item: AsRef<[u8]>>,
+    ) {
+        let head = Strings::new(head);
+        let mut items = items.peekable();
+        while items.peek().is_some() {
+            let list = Strings::new(items.by_ref().take(ITEMS_PER_LIST));
+            let list: Vec<_> = list.as_args().iter().map(Arg::raw).collect();
+            self.replicate(command, head.as_args(), &list);
+        }
+    }
+
+    /// Sends accepted items in their normal form, so that a replica needs no Unicode tables of the
+    /// same age.
+    #[inline(never)]
+    pub(crate) fn send_normalized(
+        self,
+        command: &CStr,
+        head: &[impl AsRef<[u8]>],
+        rules: Rules,
+        items: impl IntoIterator<Item: AsRef<[u8]>>,
+    ) {
+        if !self.may_be_heard() {
+            return self.verbatim();
+        }
+        let items = items.into_iter().flat_map(|item| rules.normal_form(item.as_ref()));
+        self.send_in_lists(command, head, items);
     }
 
     fn replicate(self, command: &CStr, words: &[Arg], items: &[*mut RedisModuleString]) {

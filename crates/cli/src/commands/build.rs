@@ -9,13 +9,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustbloom_core::exhaustive::FilterFamily;
+use rustbloom_core::rules::Rules;
 use rustbloom_core::{BloomFilter, Filter, Hasher};
-use rustbloom_sets::{FileSet, Files, Parameters, Set, Shape, by_shard};
+use rustbloom_sets::{FileSet, Files, Parameters, Route, Set, Shape, by_shard};
 
 use super::{Minimum, summarize};
+use crate::blocklist::{BlocklistOptions, except_all, except_its_exceptions};
 use crate::exact::{Verdicts, chosen};
 use crate::input::{Input, Selection, Warnings};
-use crate::sizing::{ERROR_RATE_DEFAULT, Sizing};
+use crate::sizing::{Sizing, default_rate};
 use crate::target::Shards;
 
 /// The length of the queue between the threads that hash and the thread that adds. It is enough to
@@ -32,7 +34,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FILTER")]
     output: PathBuf,
     /// Build a cuckoo filter, from which `remove` can take items. It stores each distinct item once
-    #[arg(long, conflicts_with_all = ["nonscaling", "window"])]
+    #[arg(long, conflicts_with_all = ["nonscaling", "window", "matching", "except"])]
     cuckoo: bool,
     /// Build a static filter, in two thirds of a Bloom filter's memory. It can take later adds, but cannot be merged
     #[arg(long = "static", conflicts_with_all = ["cuckoo", "window", "capacity", "layout"])]
@@ -44,22 +46,45 @@ pub struct Args {
     #[command(flatten)]
     sizing: Sizing,
     #[command(flatten)]
+    blocklist: BlocklistOptions,
+    #[command(flatten)]
     selection: Selection,
+}
+
+struct NewSet<'a> {
+    files: Files,
+    shape: Shape,
+    sizing: &'a Sizing,
+    rules: Rules,
 }
 
 pub fn run(args: &Args) -> Result<()> {
     let mut input = Input::new(&args.files, &args.selection)?;
-    let shape =
-        Shape { shards: args.shards.shards, normalization: args.selection.normalization.get() };
+    let mut allow_list = args.blocklist.allow_list(&args.selection)?;
+    let rules = args.blocklist.rules(&args.selection);
+    let shape = Shape::new(args.shards.shards, rules);
     let files = Files::for_reading(&args.output, TIMEOUT);
-    shape.filters().into_iter().try_for_each(|part| input.refuse_as_output(&files.path(part)))?;
+    for input in allow_list.iter_mut().chain([&mut input]) {
+        shape
+            .filters()
+            .into_iter()
+            .try_for_each(|part| input.refuse_as_output(&files.path(part)))?;
+        input.read_entries(rules);
+    }
+    // The threads that read have lowercased and trimmed the items already. So unless the filters
+    // match addresses, they are filled without rules and adopt them afterwards.
+    let filling = rules.matching.map_or(Rules::NONE, |_| rules);
+    let new = NewSet { files, shape, sizing: &args.sizing, rules: filling };
     let fill = match (args.cuckoo, args.is_static) {
         (true, _) => fill_cuckoo,
         (_, true) => fill_static,
         _ => fill_bloom,
     };
-    let (set, items) = fill(&mut input, &args.sizing, files, shape)?;
+    let (set, items) = fill(&mut input, new)?;
     args.minimum.check("the input", items)?;
+    let mut set = set.adopting(rules.normalization);
+    except_its_exceptions(&mut set, &input)?;
+    allow_list.iter().try_for_each(|it| except_all(&mut set, it).map(drop))?;
     set.replace(&Files::for_writing(&args.output, TIMEOUT)?)?;
     summarize(&args.output, &set, items);
     Ok(())
@@ -68,14 +93,12 @@ pub fn run(args: &Args) -> Result<()> {
 /// Returns the filled set, and the number of items that were read.
 fn fill_bloom(
     input: &mut Input,
-    sizing: &Sizing,
-    files: Files,
-    shape: Shape,
+    NewSet { files, shape, sizing, rules }: NewSet<'_>,
 ) -> Result<(FileSet, u64)> {
     if sizing.capacity.is_none() {
         input.spool_pipes().context("cannot count the input; give --capacity")?;
     }
-    let parameters = sizing.parameters(ERROR_RATE_DEFAULT, sizing.capacity_for(input)?);
+    let parameters = sizing.parameters(default_rate(rules), sizing.capacity_for(input)?, rules);
     let mut set = FileSet::empty(files, shape, parameters)?;
     // A non-scaling filter can fill up, and reading must then stop at once. With a queue, the
     // readers would run ahead and could warn about later lines.
@@ -119,17 +142,16 @@ fn add_on_own_thread(input: &mut Input, bloom: &mut BloomFilter, hasher: Hasher)
 
 fn fill_static(
     input: &mut Input,
-    sizing: &Sizing,
-    files: Files,
-    shape: Shape,
+    NewSet { files, shape, sizing, rules }: NewSet<'_>,
 ) -> Result<(FileSet, u64)> {
     rayon::ThreadPoolBuilder::new().num_threads(input.threads).build_global()?;
-    let options = sizing.parameters(ERROR_RATE_DEFAULT, 1).static_options();
+    let options = sizing.parameters(default_rate(rules), 1, rules).static_options();
     let mut builders = options.builders(shape.filters().len())?;
     let items = input.each_batch("hashing", Warnings::Items, |batch| {
-        let added = by_shard(builders.len(), batch.items, |shard, items| {
-            Ok(builders[shard].insert_all(items).map(|()| Vec::new())?)
-        });
+        let added =
+            by_shard(Route::of_writes(builders.len(), rules), batch.items, |shard, items| {
+                Ok(builders[shard].insert_all(items).map(|()| Vec::new())?)
+            });
         added.map(drop)
     })?;
     let filters = builders.into_iter().map(|builder| Ok(Filter::Bloom(builder.build()?)));
@@ -141,14 +163,12 @@ fn fill_static(
 /// item.
 fn fill_cuckoo(
     input: &mut Input,
-    sizing: &Sizing,
-    files: Files,
-    shape: Shape,
+    NewSet { files, shape, sizing, rules }: NewSet<'_>,
 ) -> Result<(FileSet, u64)> {
     input.spool_pipes()?;
     let distinct = Verdicts::distinct(input)?;
     let capacity = sizing.capacity.unwrap_or(distinct.yes_count);
-    let parameters = sizing.parameters(ERROR_RATE_DEFAULT, capacity);
+    let parameters = sizing.parameters(default_rate(rules), capacity, rules);
     let mut set =
         FileSet::empty(files, shape, Parameters { family: FilterFamily::Cuckoo, ..parameters })?;
     distinct.replay(input, "adding", |batch, is_first| set.add(&chosen(batch.items, is_first)))?;

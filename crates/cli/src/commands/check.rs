@@ -6,10 +6,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use rustbloom_core::Reason;
+use rustbloom_sets::Set;
 
 use super::printer::Printer;
 use crate::input::Batch;
 use crate::normalization::NormalizationOptions;
+use crate::output::print;
 use crate::target::{Location, Target};
 
 #[derive(clap::Args)]
@@ -19,6 +22,9 @@ pub struct Args {
     /// The items; put -- before any that begins with -
     #[arg(required = true)]
     items: Vec<OsString>,
+    /// Print every item, then listed, excepted or absent, and the entry or exception that decided
+    #[arg(long)]
+    explain: bool,
     #[command(flatten)]
     normalization: NormalizationOptions,
     #[command(flatten)]
@@ -27,9 +33,9 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     let Args { filter: name, location, normalization, .. } = args;
-    let normalization = normalization.get();
-    let mut set = Target { name, location, normalization }.open_for_reading()?;
-    let normalization = normalization.or(set.shape().normalization);
+    let mut set =
+        Target { name, location, rules: normalization.get().into() }.open_for_reading()?;
+    let normalization = normalization.under(set.rules()).get();
     let with_item = |word| {
         let record = OsStrExt::as_bytes(OsString::as_os_str(word));
         let mut item = Vec::new();
@@ -39,8 +45,27 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     };
     let (records, items): (Vec<_>, Vec<_>) = args.items.iter().filter_map(with_item).unzip();
     let items: Vec<_> = items.iter().map(Vec::as_slice).collect();
-    let answers = set.contains(&items)?;
     let batch = Batch { header: None, records: &records, items: &items };
-    Printer::default().print(&batch, &answers)?;
+    let answers = if args.explain {
+        explain(&*set, &batch)?
+    } else {
+        let answers = set.contains(&items)?;
+        Printer::default().print(&batch, &answers).map(|()| answers)?
+    };
     Ok(ExitCode::from(u8::from(!answers.contains(&true))))
+}
+
+/// Prints a line for every item, and returns the answers.
+fn explain(set: &dyn Set, batch: &Batch<'_>) -> Result<Vec<bool>> {
+    let explain_one = |(record, item): (&&[u8], &&[u8])| {
+        let reason = set.explain(item)?;
+        let (verdict, cause): (&[u8], &[u8]) = match &reason {
+            Some(Reason::Entry(entry)) => (b"listed", entry),
+            Some(Reason::Exception(exception)) => (b"excepted", exception),
+            None => (b"absent", b""),
+        };
+        print(&[record, &b"\t"[..], verdict, b"\t", cause, b"\n"].concat())?;
+        Ok(matches!(reason, Some(Reason::Entry(_))))
+    };
+    batch.records.iter().zip(batch.items).map(explain_one).collect()
 }

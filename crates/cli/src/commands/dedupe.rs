@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use rustbloom_core::rules::Rules;
 use rustbloom_sets::console::warn;
 use rustbloom_sets::interrupt::{self, Cleanup, uninterrupted};
 use rustbloom_sets::{LayoutName, Set};
@@ -64,7 +65,9 @@ pub fn run(args: &Args) -> Result<()> {
         location.server.server.is_none() && location.shards.shards.is_none(),
         "--server and --shards need --state"
     );
-    let seen = sizing.parameters(ERROR_RATE_DEFAULT, sizing.capacity_for(&input)?).build_bloom()?;
+    let seen = sizing
+        .parameters(ERROR_RATE_DEFAULT, sizing.capacity_for(&input)?, Rules::NONE)
+        .build_bloom()?;
     let hasher = seen.hasher().filter(|_| input.threads > 1);
     let seen = Mutex::new(seen);
     let printer = Mutex::default();
@@ -83,19 +86,22 @@ pub fn run(args: &Args) -> Result<()> {
 fn with_state(mut input: Input, name: &Path, sizing: &Sizing, args: &Args) -> Result<()> {
     // A state outlives its first input, which may be small.
     let least = if sizing.capacity.is_some() { 1 } else { PIPE_CAPACITY };
-    let parameters =
-        || Ok(sizing.parameters(ERROR_RATE_DEFAULT, sizing.capacity_for(&input)?.max(least)));
-    let target = Target {
-        name,
-        location: &args.location,
-        normalization: args.selection.normalization.get(),
+    let rules = args.selection.normalization.get().into();
+    let parameters = || {
+        Ok(sizing.parameters(ERROR_RATE_DEFAULT, sizing.capacity_for(&input)?.max(least), rules))
     };
+    let target = Target { name, location: &args.location, rules };
     // A state that does not meet --revisit gets an error below, not a warning about --window.
     let set = target.open_or_create(&Sizing { window: args.window, ..*sizing }, parameters)?;
     if let Some(revisit) = args.revisit {
         ensure_revisit(set.as_ref(), name, revisit)?;
     }
-    input.normalize(set.shape().normalization);
+    ensure!(
+        set.rules().matching.is_none(),
+        "{} matches addresses, so it cannot tell which lines it has seen",
+        name.display()
+    );
+    input.apply(set.rules());
 
     // A signal is the only end of `tail -f | rustbloom dedupe`, so a file is saved then too.
     let set = Arc::new(Mutex::new(set));

@@ -26,7 +26,7 @@ pub struct Args {
 pub fn run(Args { invert, count, job }: &Args) -> Result<()> {
     let mut input = Input::for_printing(&job.files, &job.selection)?;
     let set = job.target().open_for_reading()?;
-    input.normalize(set.shape().normalization);
+    input.apply(set.rules());
     let set = set.into_reader();
     let printer = Mutex::default();
     let total = AtomicUsize::new(0);

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use rustbloom_core::exhaustive::{AnyFamily, FilterFamily, SketchFamily};
-use rustbloom_sets::{Normalization, Shape, SketchSummary, Summary, show_rate};
+use rustbloom_core::rules::Rules;
+use rustbloom_sets::{Set, SketchSummary, Summary, show_rate};
 use serde_json::json;
 
 use crate::amounts::show_bytes;
@@ -23,10 +24,10 @@ pub struct Args {
 }
 
 pub fn run(Args { filter: name, json, location }: &Args) -> Result<()> {
-    let target = Target { name, location, normalization: Normalization::default() };
+    let target = Target { name, location, rules: Rules::NONE };
     let text = match (target.open_for_describing()?, json) {
-        (Described::Set(set), true) => as_json(&set.summary()?, set.shape()),
-        (Described::Set(set), false) => as_table(&set.summary()?, set.shape()),
+        (Described::Set(set), true) => as_json(&set.summary()?, &*set),
+        (Described::Set(set), false) => as_table(&set.summary()?, &*set),
         (Described::Sketch(sketch), true) => sketch_as_json(&sketch),
         (Described::Sketch(sketch), false) => sketch_as_table(&sketch),
     };
@@ -47,7 +48,8 @@ fn table<'a>(rows: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Strin
     rows.into_iter().filter_map(|(name, value)| Some(format!("{name:<15}{}\n", value?))).collect()
 }
 
-fn as_table(summary: &Summary, shape: Shape) -> String {
+fn as_table(summary: &Summary, set: &dyn Set) -> String {
+    let rules = set.rules();
     let rows = [
         ("kind", Some(kind(summary.family).into())),
         ("layout", Some(summary.layout.clone())),
@@ -59,14 +61,17 @@ fn as_table(summary: &Summary, shape: Shape) -> String {
         ("estimated now", Some(format!("{:.2e}", summary.estimated_error_rate))),
         ("memory", Some(show_bytes(summary.bytes))),
         ("window", summary.window.map(|window| format!("{} s", window.as_secs()))),
-        ("shards", shape.shards.map(|count| count.to_string())),
-        ("lowercase", shape.normalization.lowercase.then(|| "yes".into())),
-        ("trim", shape.normalization.trim.then(|| "yes".into())),
+        ("shards", set.shape().shards.map(|count| count.to_string())),
+        ("lowercase", rules.normalization.lowercase.then(|| "yes".into())),
+        ("trim", rules.normalization.trim.then(|| "yes".into())),
+        ("match", rules.matching.map(|it| it.name().into())),
+        ("exceptions", (summary.exceptions > 0).then(|| summary.exceptions.to_string())),
     ];
     table(rows)
 }
 
-fn as_json(summary: &Summary, shape: Shape) -> String {
+fn as_json(summary: &Summary, set: &dyn Set) -> String {
+    let rules = set.rules();
     let object = json!({
         "kind": kind(summary.family).to_lowercase(),
         "layout": summary.layout,
@@ -80,9 +85,11 @@ fn as_json(summary: &Summary, shape: Shape) -> String {
         "static": summary.is_static,
         "reserved_capacity": summary.reserved_capacity,
         "format_version": summary.format_version,
-        "shards": shape.shards,
-        "lowercase": shape.normalization.lowercase,
-        "trim": shape.normalization.trim,
+        "shards": set.shape().shards,
+        "lowercase": rules.normalization.lowercase,
+        "trim": rules.normalization.trim,
+        "match": rules.matching.map(|it| it.name()),
+        "exceptions": summary.exceptions,
     });
     format!("{object}\n")
 }

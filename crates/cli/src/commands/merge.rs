@@ -4,9 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use rustbloom_core::exhaustive::FilterFamily;
+use rustbloom_core::rules::Rules;
 use rustbloom_core::{BloomFilter, Filter, Sketch};
 use rustbloom_sets::store::{open_settled, read_settled};
-use rustbloom_sets::{Files, Normalization, Part, SketchStore, replace};
+use rustbloom_sets::{Files, Part, SketchStore, replace_by_copy};
 
 use super::info::kind;
 use crate::target::{Location, Place, Target};
@@ -28,9 +29,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let Args { sources, output, location, .. } = args;
-    match (Target { name: output, location, normalization: Normalization::default() })
-        .place(Files::for_writing)?
-    {
+    match (Target { name: output, location, rules: Rules::NONE }).place(Files::for_writing)? {
         Place::Files(output) => {
             let open = |path: &PathBuf| Files::for_reading(path, location.server.timeout);
             merge(args, &sources.iter().map(open).collect::<Vec<_>>(), &output)
@@ -64,15 +63,15 @@ fn merge_sets<S: SketchStore>(args: &Args, stores: &[S], output: &S) -> Result<(
     let ((first, first_store), others) = sources.split_first().context("there is no source")?;
     for (found, store) in others.iter().filter(|(found, _)| found.exists && first.exists) {
         ensure!(
-            found.shape == first.shape,
-            "{} differs from {} in --shards, --lowercase or --trim",
+            found.shape.shards == first.shape.shards,
+            "{} differs from {} in --shards",
             store.place(Part::Own),
             first_store.place(Part::Own)
         );
     }
     let combine = if args.intersect { BloomFilter::intersection } else { BloomFilter::union };
     first.shape.filters().into_iter().try_for_each(|part| output.check_replaceable(part))?;
-    replace(output, first.shape, |part| {
+    replace_by_copy(output, first.shape, |part| {
         let read = |store: &S, found| match read_settled(store, found, part)? {
             Filter::Bloom(bloom) => Ok(bloom),
             other => bail!(
@@ -82,8 +81,16 @@ fn merge_sets<S: SketchStore>(args: &Args, stores: &[S], output: &S) -> Result<(
             ),
         };
         let mut merged = read(first_store, *first)?;
+        let rules = first.shape.rules.or(Rules::of(&merged.stats()));
         for (found, store) in others {
-            merged = combine(&merged, &read(store, *found)?).with_context(|| {
+            let source = read(store, *found)?;
+            ensure!(
+                found.shape.rules.or(Rules::of(&source.stats())) == rules,
+                "{} differs from {} in --lowercase, --trim or --match",
+                store.place(Part::Own),
+                first_store.place(Part::Own)
+            );
+            merged = combine(&merged, &source).with_context(|| {
                 format!(
                     "cannot merge {} and {}, which need the same --error and --seed, no --window \
                      or --static, and one --capacity that holds the result",
@@ -92,6 +99,6 @@ fn merge_sets<S: SketchStore>(args: &Args, stores: &[S], output: &S) -> Result<(
                 )
             })?;
         }
-        output.draft(part, &Filter::Bloom(merged))
+        Ok(Filter::Bloom(merged))
     })
 }

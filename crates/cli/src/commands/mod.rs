@@ -7,6 +7,7 @@ pub mod check;
 pub mod common;
 pub mod completions;
 pub mod dedupe;
+pub mod exceptions;
 pub mod filter;
 pub mod info;
 pub mod man;
@@ -49,6 +50,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Quantiles(args) => quantiles::run(&args),
         Command::Add(args) => add::run(&args),
         Command::Remove(args) => remove::run(&args),
+        Command::Exceptions(args) => exceptions::run(&args),
         Command::Merge(args) => merge::run(&args),
         Command::Push(args) => push::run(&args),
         Command::Pull(args) => pull::run(&args),
@@ -76,7 +78,7 @@ impl SetAndLines {
         Target {
             name: &self.filter,
             location: &self.location,
-            normalization: self.selection.normalization.get(),
+            rules: self.selection.normalization.get().into(),
         }
     }
 }

@@ -6,9 +6,11 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use clap::ArgGroup;
 use rustbloom_core::exhaustive::FilterFamily;
+use rustbloom_core::rules::{Match, Rules};
 use rustbloom_sets::{Parameters, SHARDS_MAX, show_rate};
 
 use crate::amounts::{self, show_bytes};
+use crate::blocklist::match_parser;
 use crate::output::print;
 use crate::target::Shards;
 
@@ -40,6 +42,9 @@ pub struct Args {
     /// Plan a static filter, which is built from all its items at once
     #[arg(long = "static", conflicts_with_all = ["cuckoo", "window"])]
     is_static: bool,
+    /// Plan a blocklist of domains, URLs, e-mail addresses and IP addresses. Ranges come on top
+    #[arg(long = "match", value_name = "KIND", ignore_case = true, value_parser = match_parser(), conflicts_with_all = ["cuckoo", "window"])]
+    matching: Option<Match>,
     #[command(flatten)]
     shards: Shards,
 }
@@ -65,7 +70,17 @@ impl Args {
     fn parameters(&self, capacity: u64, error_rate: f64) -> Parameters {
         let family = if self.cuckoo { FilterFamily::Cuckoo } else { FilterFamily::Bloom };
         let Self { nonscaling, window, .. } = *self;
-        Parameters { family, error_rate, capacity, nonscaling, window, seed: None, layout: None }
+        let rules = Rules { matching: self.matching, ..Rules::NONE };
+        Parameters {
+            family,
+            error_rate,
+            capacity,
+            nonscaling,
+            window,
+            seed: None,
+            layout: None,
+            rules,
+        }
     }
 
     fn bytes(&self, items: u64, rate: f64) -> Result<u64> {
@@ -154,20 +169,23 @@ fn over_limit(args: &Args, whole: Parameters, bytes: u64) -> String {
 }
 
 fn reserve_line(
-    Parameters { family, error_rate, capacity, nonscaling, window, .. }: Parameters,
+    Parameters { family, error_rate, capacity, nonscaling, window, rules, .. }: Parameters,
 ) -> String {
     let rate = show_rate(error_rate);
     let nonscaling = if nonscaling { " NONSCALING" } else { "" };
     let window = window.map(|it| format!(" WINDOW {}", it.as_secs())).unwrap_or_default();
+    let rules: String = rules.options().flat_map(|word| [" ", word]).collect();
     match family {
-        FilterFamily::Bloom => format!("BF.RESERVE key {rate} {capacity}{nonscaling}{window}\n"),
+        FilterFamily::Bloom => {
+            format!("BF.RESERVE key {rate} {capacity}{nonscaling}{window}{rules}\n")
+        }
         // `CF.RESERVE` refuses a capacity below 2.
         FilterFamily::Cuckoo => format!("CF.RESERVE key {} ERROR {rate}\n", capacity.max(2)),
     }
 }
 
 fn build_line(
-    Parameters { family, error_rate, capacity, nonscaling, window, .. }: Parameters,
+    Parameters { family, error_rate, capacity, nonscaling, window, rules, .. }: Parameters,
     shards: Option<u32>,
     is_static: bool,
 ) -> String {
@@ -180,6 +198,7 @@ fn build_line(
             FilterFamily::Cuckoo => Some("--cuckoo".into()),
         },
         nonscaling.then(|| "--nonscaling".into()),
+        rules.matching.map(|it| format!("--match {}", it.name())),
         window.map(|it| format!("--window {}s", it.as_secs())),
     ];
     format!(

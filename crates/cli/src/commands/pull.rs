@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use rustbloom_sets::store::{Store, open_settled, read_settled};
-use rustbloom_sets::{Files, Keys, SketchStore, replace};
+use rustbloom_sets::store::{open_settled, read_settled};
+use rustbloom_sets::{Files, Keys, SketchStore, replace_by_copy};
 
 use crate::target::Location;
 
@@ -27,5 +27,5 @@ pub fn run(Args { key, output, location }: &Args) -> Result<()> {
         return files.write_sketch(&keys.read_sketch()?);
     }
     let found = open_settled(&keys, location.shards.shards)?;
-    replace(&files, found.shape, |part| files.draft(part, &read_settled(&keys, found, part)?))
+    replace_by_copy(&files, found.shape, |part| read_settled(&keys, found, part))
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use rustbloom_sets::store::{Store, open_settled, read_settled};
-use rustbloom_sets::{Files, Keys, Part, SketchStore, replace};
+use rustbloom_sets::{Files, Keys, Part, SketchStore, replace_by_copy};
 
 use super::Minimum;
 use crate::target::Location;
@@ -49,7 +49,5 @@ pub fn run(Args { filter, key, minimum, location }: &Args) -> Result<()> {
     minimum.check(&files.place(Part::Own), items)?;
 
     parts.iter().try_for_each(|&part| keys.check_replaceable(part))?;
-    replace(&keys, found.shape, |part| {
-        keys.draft(part, &first.take().map_or_else(|| read(part), Ok)?)
-    })
+    replace_by_copy(&keys, found.shape, |part| first.take().map_or_else(|| read(part), Ok))
 }

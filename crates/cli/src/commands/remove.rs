@@ -1,9 +1,10 @@
-//! `remove`: removes lines from a cuckoo filter.
+//! `remove`: removes lines from a cuckoo filter, or makes them exceptions of a Bloom filter.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use rustbloom_sets::console::warn;
 
 use super::{SetAndLines, summarize};
+use crate::blocklist::except_all;
 use crate::exact::{Verdicts, chosen};
 use crate::input::Input;
 
@@ -17,11 +18,14 @@ pub fn run(Args { job }: &Args) -> Result<()> {
     let mut input = Input::new(&job.files, &job.selection)?;
     let name = job.filter.display();
     let mut set = job.target().open_for_writing()?;
-    ensure!(
-        set.can_remove(),
-        "{name} is a Bloom filter, which cannot remove items; build it with --cuckoo"
-    );
-    input.normalize(set.shape().normalization);
+    if !set.can_remove() {
+        input.check_entries(set.rules())?;
+        let items = except_all(&mut *set, &input)?;
+        set.save()?;
+        summarize(&job.filter, &*set, items);
+        return Ok(());
+    }
+    input.apply(set.rules());
     input.spool_pipes()?;
     // Remove each distinct item only once. A second removal could remove another item that has the
     // same fingerprint.

@@ -8,6 +8,7 @@ use std::net::IpAddr;
 
 use rustbloom_sets::console::warn;
 
+use super::selection::Purpose;
 use super::{Batch, Selection};
 
 /// The number of items, from the start of a file, that are used to guess its format.
@@ -18,7 +19,10 @@ type Test = fn(&[u8]) -> bool;
 /// File formats in which a whole line is probably not the intended item. The first format that
 /// matches most of the sample is reported.
 const FORMATS: [(Test, &str); 7] = [
-    (is_hosts_entry, "a hosts file; --field 2 --comment '#' picks the names"),
+    (
+        is_hosts_entry,
+        "a hosts file; --field 2 --comment '#' picks the names, and `build --match address` reads it as it is",
+    ),
     (|line| matches!(line, [b'{', .., b'}']), "JSON lines; --json-field picks the item"),
     (|line| line.contains(&b'\t'), "fields between tabs; --field or --column picks the item"),
     (is_counted_hash, "HASH:count; --field 1 --delimiter : picks the hashes"),
@@ -29,16 +33,14 @@ const FORMATS: [(Test, &str); 7] = [
 
 const PADDED: &str = "an item has blanks around it, which are part of it; --trim removes them";
 const QUOTED: &str = "an item has quotes around it, which are part of it; --column reads CSV";
-const RANGE: &str =
-    "it has address ranges, but a filter matches whole items only, and no address within a range";
-const RULE: &str = "it has ad-block rules or wildcards, but a filter matches whole items only, and \
-    no name that a rule covers";
+const RANGE: &str = "it has address ranges, which match no address within them but in a set that is made with --match address";
+const RULE: &str = "it has ad-block rules or wildcards, which match no name that they cover but in a \
+    set that is made with --match address";
 const COMMENTS: &str =
     "it seems to have comments, which are read as items; --comment '#' drops them";
 const JOINED_COMMENT: &str = "an item holds the comment mark, which starts a comment only after a \
     blank, so it is kept whole";
-const ALIASES: &str =
-    "a line of this hosts file has several names, and --field 2 picks only the first";
+const ALIASES: &str = "a line of this hosts file has several names, and --field 2 picks only the first; --match address takes all";
 const NOT_UTF8: &str =
     "an item is not UTF-8, so it will not match the same text in UTF-8; `iconv` converts it";
 const DECOMPOSED: &str = "an item has a letter and its accent as two characters (NFD), so it will not \
@@ -77,6 +79,10 @@ impl<'a> Advisor<'a> {
             if sample.items == SAMPLE_ITEMS {
                 self.judge_sample();
             }
+        }
+        // A set that matches addresses reads every spelling of one.
+        if self.selection.purpose == Purpose::Addresses {
+            return;
         }
         let suspects = items.iter().filter(|item| is_suspect(item));
         suspects.filter_map(|item| fault(item)).for_each(|fault| self.advise(fault));
@@ -143,6 +149,11 @@ impl Sample {
             *fits += usize::from(test(line));
         }
     }
+}
+
+#[inline(always)]
+pub fn is_range_or_rule(item: &[u8]) -> bool {
+    is_suspect(item) && matches!(fault(item.trim_ascii()), Some(RANGE | RULE))
 }
 
 /// A cheap test for whether [`fault`] could report anything. It runs on every item, so it looks

@@ -8,15 +8,18 @@ mod decode;
 mod faults;
 mod json;
 mod lines;
+mod list;
 mod reading;
 mod records;
 mod selection;
 mod source;
 mod table;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod turns;
 
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -24,12 +27,14 @@ use std::thread;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
-use rustbloom_sets::Normalization;
+use rustbloom_core::rules::Rules;
 use rustbloom_sets::console::{progress, warn};
+use rustbloom_sets::interrupt::lock;
 
 use advice::Advisor;
 use lines::CHUNK_BYTES;
 use reading::{Job, Reading};
+use selection::Purpose;
 pub use selection::Selection;
 use source::{Identity, Source, Stoppable, identity, stream_identity};
 pub use turns::Turn;
@@ -57,6 +62,7 @@ pub struct Input {
     sources: Vec<Source>,
     selection: Selection,
     shows_progress: bool,
+    exceptions: Mutex<BTreeSet<String>>,
     pub threads: usize,
 }
 
@@ -68,7 +74,13 @@ impl Input {
         let sources = paths.iter().map(|path| Source::new(path)).collect::<Result<_>>()?;
         let cores = || thread::available_parallelism().map_or(1, usize::from);
         let threads = selection.threads.map_or_else(cores, usize::from);
-        Ok(Self { sources, selection: selection.clone(), shows_progress: true, threads })
+        Ok(Self {
+            sources,
+            selection: selection.clone(),
+            shows_progress: true,
+            exceptions: Mutex::default(),
+            threads,
+        })
     }
 
     /// Limits the threads. Each thread has its own buffers, so a subcommand with a memory limit
@@ -103,9 +115,33 @@ impl Input {
         Ok(())
     }
 
-    /// Applies a set's normalization as well as the command line's.
-    pub fn normalize(&mut self, normalization: Normalization) {
-        self.selection.normalization.include(normalization);
+    /// Reads questions for a set with these rules.
+    pub fn apply(&mut self, rules: Rules) {
+        self.selection.normalization = self.selection.normalization.under(rules);
+        self.selection.purpose = rules.matching.map_or(Purpose::Any, |_| Purpose::Addresses);
+    }
+
+    /// Reads entries for a set with these rules.
+    pub fn read_entries(&mut self, rules: Rules) {
+        self.apply(rules);
+        self.selection.purpose = rules.matching.map_or(Purpose::PlainEntries, |_| Purpose::List);
+    }
+
+    /// As [`Self::read_entries`], and reads a list through once. A server keeps each batch, so a
+    /// list that will be refused at its end must be refused before the first.
+    pub fn check_entries(&mut self, rules: Rules) -> Result<()> {
+        let is_checked = self.selection.purpose == Purpose::List;
+        self.read_entries(rules);
+        if rules.matching.is_some() && !is_checked {
+            self.spool_pipes()?;
+            self.count()?;
+        }
+        Ok(())
+    }
+
+    /// The exceptions of the lists that have been read, such as their `@@` rules.
+    pub fn take_exceptions(&self) -> BTreeSet<String> {
+        std::mem::take(&mut lock(&self.exceptions))
     }
 
     /// Copies pipes to temporary files, so that the input can be read twice.
@@ -163,12 +199,16 @@ impl Input {
         let (stop, stopper) = io::pipe().with_context(context)?;
         let stream = Stoppable { stream: source.open().with_context(context)?, stop };
         let text = decode::text(progress.wrap_read(stream)).with_context(context)?;
-        let advises = warnings == Warnings::Items && !selection.whole_lines;
+        let advises = warnings == Warnings::Items
+            && !selection.whole_lines
+            && selection.purpose != Purpose::List;
         let advisor = advises.then(|| Advisor::new(name, selection).into());
         // A small file is not worth starting threads for.
         let chunks = source.len.map_or(u64::MAX, |len| len / CHUNK_BYTES as u64 + 1);
         let reading = Reading { name, selection, advisor, stop: Some(stopper).into(), job };
-        let (items, faults) = reading.run(text, chunks.min(self.threads as u64) as usize)?;
+        let (items, mut faults) = reading.run(text, chunks.min(self.threads as u64) as usize)?;
+        faults.list.check().with_context(context)?;
+        lock(&self.exceptions).append(&mut faults.list.exceptions);
         if warnings != Warnings::None {
             faults.complaints(selection).for_each(|complaint| warn(format!("{name}: {complaint}")));
         }

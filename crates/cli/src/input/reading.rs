@@ -12,7 +12,9 @@ use rustbloom_sets::interrupt::lock;
 use super::advice::Advisor;
 use super::faults::Faults;
 use super::lines::{Buffer, Lines};
+use super::list::refuse_rules;
 use super::records::{Cursor, Splitter};
+use super::selection::Purpose;
 use super::turns::{Turn, Turns};
 use super::{Batch, Selection};
 
@@ -47,7 +49,7 @@ impl<'a> Reading<'a> {
     /// of the earliest batch, as it would be on a single thread.
     pub fn run(self, text: Box<dyn Read + Send + 'a>, threads: usize) -> Result<(u64, Faults)> {
         let unread =
-            Mutex::new(Unread { lines: Lines::new(text), cursor: Cursor::START, batches: 0 });
+            Mutex::new(Unread { lines: Lines::new(text), cursor: Cursor::start(), batches: 0 });
         let turns = Turns::new(threads);
         let work = || self.work(&unread, &turns);
         let mut items = 0;
@@ -127,12 +129,16 @@ impl<'a> Reading<'a> {
             }
         };
         let mut turn = turns.of_batch(*batch);
+        let is_first = *batch == 0;
         let records = &split.records;
         let batch = Batch {
             header: split.header,
             records,
             items: split.items.as_deref().unwrap_or(records),
         };
+        if self.selection.purpose == Purpose::PlainEntries && !self.selection.whole_lines {
+            refuse_rules(batch.items, is_first).with_context(context)?;
+        }
         if let Some(advisor) = &self.advisor {
             turn.in_order(advisor, |advisor| {
                 advisor.inspect(buffer.chunk().text, &batch);

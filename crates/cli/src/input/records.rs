@@ -1,12 +1,15 @@
 //! Splits chunks of text into records, and picks the item of each.
 
 use std::borrow::Cow;
+use std::iter::repeat_n;
 
 use anyhow::{Context, Result};
+use rustbloom_core::ListReader;
 use rustbloom_core::cpu::Positions;
 
 use super::faults::Faults;
 use super::lines::{Chunk, first_line, without_line_end};
+use super::selection::Purpose;
 use super::table::{Row, Table};
 use super::{Selection, json};
 
@@ -26,23 +29,29 @@ pub struct Cursor<'s> {
     line: u64,
     /// `Some` once the table's header or delimiter has been found.
     table: Option<Table<'s>>,
+    list: ListReader,
 }
 
 impl Cursor<'_> {
-    pub const START: Self = Self { line: 1, table: None };
+    pub fn start() -> Self {
+        Self { line: 1, table: None, list: ListReader::new() }
+    }
 
     /// Advances past `chunk` without splitting it, and returns a cursor for its start, so that the
     /// chunk can be split in parallel with later ones.
     ///
     /// Returns `None` if the chunk must be split first: when the table's header is not known yet,
-    /// or when the chunk has quotes, and so may end in the middle of a record.
+    /// when the chunk has quotes, and so may end in the middle of a record, and in a blocklist,
+    /// whose lines can change the meaning of later ones.
     pub fn pass_over(&mut self, chunk: Chunk<'_>, selection: &Selection) -> Option<Self> {
-        if selection.column.is_some()
-            && (self.table.is_none() || memchr::memchr(b'"', chunk.text).is_some())
+        if selection.purpose == Purpose::List
+            || selection.column.is_some()
+                && (self.table.is_none() || memchr::memchr(b'"', chunk.text).is_some())
         {
             return None;
         }
-        let here = Self { line: self.line, table: self.table.as_ref().map(Table::with_own_parser) };
+        let table = self.table.as_ref().map(Table::with_own_parser);
+        let here = Self { line: self.line, table, ..Self::start() };
         if !selection.is_plain() {
             self.line += memchr::memchr_iter(b'\n', chunk.text).count() as u64;
         }
@@ -95,7 +104,7 @@ impl<'s> Splitter<'s> {
             let record = without_line_end(line);
             if !self.selection.is_blank(record) {
                 let item = self.pick(record, cursor.line)?.unwrap_or_default();
-                split.records.extend(self.keep(&item, cursor.line).then_some(record));
+                split.records.extend(repeat_n(record, self.keep(&item, cursor)));
             }
             cursor.line += 1;
         }
@@ -147,7 +156,7 @@ impl<'s> Splitter<'s> {
                 self.faults.too_wide.add(cursor.line);
             }
             if let Some(cell) = cell {
-                split.records.extend(self.keep(&cell, cursor.line).then(|| without_line_end(text)));
+                split.records.extend(repeat_n(without_line_end(text), self.keep(&cell, cursor)));
             }
             cursor.line += lines;
         }
@@ -155,18 +164,27 @@ impl<'s> Splitter<'s> {
         Ok(())
     }
 
-    /// Normalizes and stores the item. If the result is empty, counts a fault instead and returns
-    /// false.
+    /// Normalizes and stores a record's items, and returns their number. If the item is empty,
+    /// counts a fault instead.
     #[inline]
-    fn keep(&mut self, item: &[u8], line: u64) -> bool {
+    fn keep(&mut self, item: &[u8], cursor: &mut Cursor<'_>) -> usize {
+        let normalization = self.selection.normalization.get();
+        if self.selection.purpose == Purpose::List && !item.is_empty() {
+            let entries = self.faults.list.take(cursor.list.read(item), cursor.line);
+            for entry in &entries {
+                normalization.append(entry.as_bytes(), &mut self.item_bytes);
+                self.item_ends.push(self.item_bytes.len());
+            }
+            return entries.len();
+        }
         let start = self.item_bytes.len();
-        self.selection.normalization.get().append(item, &mut self.item_bytes);
+        normalization.append(item, &mut self.item_bytes);
         let is_item = self.item_bytes.len() > start;
         match is_item {
             true => self.item_ends.push(self.item_bytes.len()),
-            false => self.faults.lacking.add(line),
+            false => self.faults.lacking.add(cursor.line),
         }
-        is_item
+        is_item.into()
     }
 }
 

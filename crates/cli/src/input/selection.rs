@@ -11,14 +11,14 @@ use crate::normalization::NormalizationOptions;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Items")]
-#[command(group(ArgGroup::new("part").args(["column", "field", "json_field", "whole_lines"])))]
+#[command(group(ArgGroup::new("part").args(["column", "field", "json_field"])))]
 #[command(group(ArgGroup::new("separated").args(["column", "field"])))]
 pub struct Selection {
     /// The item is this column of a CSV or TSV file: a name from its header, or a number from 1
     #[arg(long, value_name = "NAME|N", value_parser = column)]
     pub column: Option<Column>,
     /// With a column number: the table has a header, which is no item
-    #[arg(long, requires = "column", conflicts_with_all = ["field", "json_field", "whole_lines"])]
+    #[arg(long, requires = "column", conflicts_with_all = ["field", "json_field"])]
     pub header: bool,
     /// The item is this field of each line, from 1. Fields are split at blanks or at --delimiter
     #[arg(long, value_name = "N", value_parser = position)]
@@ -29,7 +29,7 @@ pub struct Selection {
     /// The item is this member of each line's JSON object, such as request.url
     #[arg(long, value_name = "PATH", value_parser = NonEmptyStringValueParser::new())]
     pub json_field: Option<String>,
-    /// The item is the whole line, as by default, and no warning says that it looks like more
+    /// Each item is meant as it is written, even if it looks like a row, a range or a rule
     #[arg(long)]
     pub whole_lines: bool,
     /// This text, such as '#', starts a comment at the start of a line or after a blank
@@ -40,9 +40,36 @@ pub struct Selection {
     pub threads: Option<u16>,
     #[command(flatten)]
     pub normalization: NormalizationOptions,
+    #[arg(skip)]
+    pub(super) purpose: Purpose,
+}
+
+/// What the items are for, as far as that changes how they are read.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Purpose {
+    #[default]
+    Any,
+    /// They go into a set that matches whole items, where a range or a rule would match nothing.
+    PlainEntries,
+    /// They go into a set that matches addresses, and come in the syntax of a blocklist.
+    List,
+    /// They are looked up in a set that matches addresses.
+    Addresses,
 }
 
 impl Selection {
+    /// The same options, but for those that pick a part of each record.
+    pub fn of_whole_lines(&self) -> Self {
+        Self {
+            column: None,
+            header: false,
+            field: None,
+            delimiter: None,
+            json_field: None,
+            ..self.clone()
+        }
+    }
+
     /// Whether an option picks a part of each record.
     pub fn picks_part(&self) -> bool {
         self.column.is_some() || self.field.is_some() || self.json_field.is_some()
@@ -50,7 +77,10 @@ impl Selection {
 
     /// True if each line is an item exactly as it is written.
     pub fn is_plain(&self) -> bool {
-        !self.picks_part() && self.comment.is_none() && self.normalization.get().is_none()
+        self.purpose != Purpose::List
+            && !self.picks_part()
+            && self.comment.is_none()
+            && self.normalization.get().is_none()
     }
 
     /// Strips a comment, and the blanks before it. A mark inside a word does not start a comment,

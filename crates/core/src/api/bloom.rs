@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::time::{Duration, SystemTime};
 use std::{fmt, io};
 
@@ -5,9 +6,10 @@ use super::item::batches;
 use super::{Family, Item};
 use crate::base::budget::Unlimited;
 use crate::base::error::Result;
+use crate::base::matching::Match;
 use crate::base::stats::Stats;
 use crate::base::window::Timed;
-use crate::bloom::{AddTime, Bloom, BloomLayout, Merge, Spec};
+use crate::bloom::{AddTime, Bloom, BloomLayout, Merge, Reason, Spec};
 use crate::storage::file;
 
 /// A set that never misses an item it was given, and wrongly finds others at a rate you choose.
@@ -54,17 +56,7 @@ impl BloomOptions {
     /// For `capacity` items at first, and `error_rate` however far it grows. A rate above 0.25 is
     /// lowered to that.
     pub fn new(capacity: u64, error_rate: f64) -> Self {
-        let layout = BloomLayout::Native2;
-        let rate = error_rate;
-        Self(Spec {
-            layout,
-            rate,
-            capacity,
-            expansion: 2,
-            non_scaling: false,
-            seed: 0,
-            window: None,
-        })
+        Self(Spec::native(capacity, error_rate))
     }
 
     /// By what factor the capacity steps up when it is reached: 2 by default. With 0 the filter is
@@ -83,6 +75,37 @@ impl BloomOptions {
     pub fn window(self, window: Duration) -> Self {
         let seconds = window.as_nanos().div_ceil(1_000_000_000).try_into().unwrap_or(u32::MAX);
         Self(Spec { window: Some(seconds), ..self.0 })
+    }
+
+    /// If true, the filter puts each item in lower case, whether it is added or looked up.
+    pub fn lowercase(mut self, lowercase: bool) -> Self {
+        self.0.rules.normalization.lowercase = lowercase;
+        self
+    }
+
+    /// If true, the filter removes the white space around each item.
+    pub fn trim(mut self, trim: bool) -> Self {
+        self.0.rules.normalization.trim = trim;
+        self
+    }
+
+    /// Makes each entry cover more than its own bytes. The error rate is then that of a whole
+    /// lookup. Such a filter cannot have a window.
+    ///
+    /// ```
+    /// use rustbloom::{BloomOptions, Match};
+    ///
+    /// let mut blocked = BloomOptions::new(1000, 1e-6).matching(Match::Address).build()?;
+    /// blocked.insert_all(&["example.org", "192.0.2.0/24"], |_| {})?;
+    /// blocked.except("help.example.org")?;
+    /// assert!(blocked.contains("https://WWW.example.org:8443/a?b"));
+    /// assert!(blocked.contains("192.0.2.7"));
+    /// assert!(!blocked.contains("ann@help.example.org"));
+    /// # Ok::<(), rustbloom::Error>(())
+    /// ```
+    pub fn matching(mut self, matching: impl Into<Option<Match>>) -> Self {
+        self.0.rules.matching = matching.into();
+        self
     }
 
     /// The newest by default. An older one can be read by the releases before the newest.
@@ -200,13 +223,34 @@ impl BloomFilter {
         self.0.insert_each(items, time, &Unlimited, |answer| answer.map(&mut each))
     }
 
-    /// A filter of the items of both. They must have the same parameters, no window and one layer,
-    /// and neither may be static.
+    /// Makes the filter say no to this item, with certainty, until the item is inserted again. If
+    /// the filter matches addresses, that goes for all that the item covers, but for more specific
+    /// entries. Returns whether the exception is new.
+    pub fn except(&mut self, item: impl Item) -> Result<bool> {
+        self.0.except(item.item_bytes().as_ref(), &Unlimited)
+    }
+
+    /// Its exceptions, in their normal form.
+    pub fn exceptions(&self) -> impl Iterator<Item = Cow<'_, [u8]>> {
+        let page = |cursor| self.0.exceptions(cursor, 1000);
+        let pages =
+            std::iter::successors(Some(page(0)), move |&(next, _)| (next != 0).then(|| page(next)));
+        pages.flat_map(|(_, exceptions)| exceptions)
+    }
+
+    /// The entry or exception that decides [`Self::contains`]. `None` if nothing covers the item.
+    pub fn explain(&self, item: impl Item) -> Option<Reason> {
+        self.0.explain(item.item_bytes().as_ref(), self.now().now_ms)
+    }
+
+    /// A filter of the items of both, with the exceptions of both. They must have the same
+    /// parameters, no window and one layer. Neither may be static, or hold an exception of the other.
     pub fn union(&self, other: &Self) -> Result<Self> {
         self.merged(other, Merge::Union)
     }
 
-    /// A filter of the items that both have, under the conditions of [`Self::union`].
+    /// A filter of the items that both have, under the conditions of [`Self::union`]. They must not
+    /// match addresses.
     pub fn intersection(&self, other: &Self) -> Result<Self> {
         self.merged(other, Merge::Intersection)
     }
@@ -215,7 +259,8 @@ impl BloomFilter {
         Bloom::merged(&[&self.0, &other.0], how, &Unlimited).map(Self).map_err(|fault| fault.error)
     }
 
-    /// Empties it and takes it back to its first size. A static filter becomes an ordinary one.
+    /// Drops its items and exceptions, and takes it back to its first size. A static filter becomes
+    /// an ordinary one.
     pub fn clear(&mut self) {
         self.0.reset();
     }

@@ -44,12 +44,25 @@ impl CuckooOptions {
             settings,
             rate: Some(error_rate),
             seed: 0,
+            normalization: <_>::default(),
         })
     }
 
     /// A secret seed keeps an adversary from choosing items that collide.
     pub fn seed(self, seed: u64) -> Self {
         Self(Spec { seed, ..self.0 })
+    }
+
+    /// If true, the filter puts each item in lower case, whether it is added or looked up.
+    pub fn lowercase(mut self, lowercase: bool) -> Self {
+        self.0.normalization.lowercase = lowercase;
+        self
+    }
+
+    /// If true, the filter removes the white space around each item.
+    pub fn trim(mut self, trim: bool) -> Self {
+        self.0.normalization.trim = trim;
+        self
     }
 
     /// The empty filter.

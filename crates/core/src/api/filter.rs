@@ -4,6 +4,7 @@ use std::io;
 use super::{BloomFilter, CuckooFilter, Family};
 use crate::base::error::Error;
 use crate::base::stats::Stats;
+use crate::rules::Normalization;
 use crate::storage::{Stored, from_chunks};
 
 /// A filter of either family and layout, on its way between files and servers.
@@ -54,6 +55,15 @@ impl Filter {
         match self {
             Self::Bloom(bloom) => bloom.stats(),
             Self::Cuckoo(cuckoo) => cuckoo.stats(),
+        }
+    }
+
+    /// Gives it rules that its items already obey, if its layout can store them.
+    #[doc(hidden)]
+    pub fn adopting(self, normalization: Normalization) -> Self {
+        match self {
+            Self::Bloom(bloom) => Self::Bloom(BloomFilter(bloom.0.adopting(normalization))),
+            Self::Cuckoo(cuckoo) => Self::Cuckoo(CuckooFilter(cuckoo.0.adopting(normalization))),
         }
     }
 

@@ -2,7 +2,8 @@ use std::{fmt, io};
 
 use super::{BloomFilter, Item};
 use crate::base::error::Result;
-use crate::bloom::{self, StaticSpec};
+use crate::bloom::{RuledBuilder, StaticSpec};
+use crate::rules::{Match, Rules};
 
 /// The parameters of a static filter: a [`BloomFilter`] that is built from all its items at once,
 /// in two thirds of the memory.
@@ -20,22 +21,46 @@ use crate::bloom::{self, StaticSpec};
 /// ```
 #[derive(Clone, Copy, Debug)]
 #[must_use]
-pub struct StaticOptions(StaticSpec);
+pub struct StaticOptions {
+    spec: StaticSpec,
+    rules: Rules,
+}
 
 impl StaticOptions {
     /// The rate is at least 1e-9. One above 0.25 is lowered to that.
     pub fn new(error_rate: f64) -> Self {
-        Self(StaticSpec { rate: error_rate, non_scaling: false, seed: 0 })
+        Self {
+            spec: StaticSpec { rate: error_rate, non_scaling: false, seed: 0 },
+            rules: Rules::NONE,
+        }
     }
 
     /// If true, the filter is a little smaller, and refuses new items once it is built.
     pub fn nonscaling(self, non_scaling: bool) -> Self {
-        Self(StaticSpec { non_scaling, ..self.0 })
+        Self { spec: StaticSpec { non_scaling, ..self.spec }, ..self }
     }
 
     /// A secret seed keeps an adversary from choosing items that collide.
     pub fn seed(self, seed: u64) -> Self {
-        Self(StaticSpec { seed, ..self.0 })
+        Self { spec: StaticSpec { seed, ..self.spec }, ..self }
+    }
+
+    /// If true, the filter puts each item in lower case, whether it is added or looked up.
+    pub fn lowercase(mut self, lowercase: bool) -> Self {
+        self.rules.normalization.lowercase = lowercase;
+        self
+    }
+
+    /// If true, the filter removes the white space around each item.
+    pub fn trim(mut self, trim: bool) -> Self {
+        self.rules.normalization.trim = trim;
+        self
+    }
+
+    /// As [`BloomOptions::matching`](crate::BloomOptions::matching). The rate is then at least 1.6e-8.
+    pub fn matching(mut self, matching: impl Into<Option<Match>>) -> Self {
+        self.rules.matching = matching.into();
+        self
     }
 
     /// A builder with no items yet.
@@ -45,12 +70,12 @@ impl StaticOptions {
 
     /// Builders for the shards of one set. They share a temporary file, and the memory of one.
     pub fn builders(self, count: usize) -> Result<Vec<StaticBuilder>> {
-        Ok(bloom::StaticBuilder::sharing(self.0, count)?.map(StaticBuilder).collect())
+        Ok(RuledBuilder::sharing(self.spec, self.rules, count)?.map(StaticBuilder).collect())
     }
 
     /// The size to expect for so many distinct items. From a million on it is right within 1%.
     pub fn bytes(self, items: u64) -> Result<u64> {
-        self.0.expected_bytes(items)
+        RuledBuilder::expected_bytes(self.spec, self.rules, items)
     }
 }
 
@@ -58,10 +83,11 @@ impl StaticOptions {
 ///
 /// It keeps 64 MiB of their hashes in memory, and the rest in a temporary file, at 16 bytes an
 /// item. The same items give the same bytes, in any order and however often each comes.
-pub struct StaticBuilder(bloom::StaticBuilder);
+pub struct StaticBuilder(RuledBuilder);
 
 impl StaticBuilder {
-    /// Fails, and leaves the item out, if the temporary file cannot be written.
+    /// Fails, and leaves the item out, if the temporary file cannot be written. Where addresses are
+    /// matched, an item that is none gives [`io::ErrorKind::InvalidInput`].
     pub fn insert(&mut self, item: impl Item) -> io::Result<()> {
         self.0.insert(item.item_bytes().as_ref())
     }

@@ -43,6 +43,36 @@ impl Budget for Unlimited {
     }
 }
 
+/// The budget for a part of a value whose other parts have this size.
+pub(crate) struct Beside<'a> {
+    other_bytes: u64,
+    budget: &'a dyn Budget,
+}
+
+impl<'a> Beside<'a> {
+    pub(crate) fn new(other_bytes: u64, budget: &'a dyn Budget) -> Self {
+        Self { other_bytes, budget }
+    }
+}
+
+impl Budget for Beside<'_> {
+    fn allow(&self, held: u64, more: u64) -> Result<()> {
+        self.budget.allow(held.saturating_add(self.other_bytes), more)
+    }
+
+    fn allow_size(&self, bytes: u64) -> Result<()> {
+        self.budget.allow_size(bytes.saturating_add(self.other_bytes))
+    }
+
+    fn allow_memory(&self, bytes: u64) -> Result<()> {
+        self.budget.allow_memory(bytes)
+    }
+
+    fn limits_apply(&self) -> bool {
+        self.budget.limits_apply()
+    }
+}
+
 /// The budget for something new that includes an array which starts sparse. The array counts
 /// towards the value's size at once, and takes its memory later.
 pub(crate) struct Deferring<'a> {

@@ -7,6 +7,7 @@ pub(crate) mod blocks;
 pub mod budget;
 pub mod error;
 pub mod heap;
+pub mod matching;
 pub(crate) mod math;
 pub(crate) mod one_or_many;
 pub mod pace;

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::matching::Match;
+
 /// A filter's target error rate, and how it stands now.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -24,11 +26,20 @@ pub struct Stats {
     pub window: Option<Duration>,
     /// The capacity that it was made with.
     pub reserved_capacity: u64,
-    /// The version of a native format: 1 for `native1`, 2 for `native2`, and one more for a filter
-    /// that holds items which were chosen to collide. `None` in another module's layout.
+    /// The version of a native format: 1 for `native1` and 2 for `native2`. It is higher for a filter
+    /// that has rules, exceptions, or items which were chosen to collide. `None` in another module's
+    /// layout.
     pub format_version: Option<u8>,
     /// Whether it was built from all its items at once.
     pub is_static: bool,
+    /// Whether it puts each item in lower case.
+    pub lowercase: bool,
+    /// Whether it removes the white space around each item.
+    pub trim: bool,
+    /// What its entries cover, if that is more than equal bytes.
+    pub matching: Option<Match>,
+    /// How many exceptions it has.
+    pub exceptions: u64,
 }
 
 /// How a Top-K, a count-min sketch or a t-digest stands.

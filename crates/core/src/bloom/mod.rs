@@ -13,6 +13,7 @@ layouts!($ Bloom {
     Window(Window, Box),
     RedisBloom(Scalable<DoubleHashed>),
     Valkey(Scalable<SipHashed>, Box),
+    Ruled(Ruled, Box),
 });
 
 mod blocked;
@@ -23,6 +24,7 @@ mod overflow;
 pub(crate) mod prehash;
 mod redisbloom;
 mod ribbon;
+mod ruled;
 mod scalable;
 mod spec;
 pub mod valkey;
@@ -30,12 +32,13 @@ mod window;
 
 use std::time::Duration;
 
-use crate::base::budget::Budget;
+use crate::base::budget::{Beside, Budget, Unlimited};
 use crate::base::error::Result;
 use crate::base::pace::Pace;
 use crate::base::stats::Stats;
 use crate::base::window::{SliceClock, Timed};
 pub use crate::parts::growth::RATE_MAX;
+use crate::rules::{Normalization, Rules};
 use crate::storage::{Stored, layouts};
 use blocked::Blocked;
 use growing::Growing;
@@ -43,7 +46,10 @@ use membership::Membership;
 pub use membership::{AddTime, LayerInfo, Merge, MergeFault, Summary};
 use redisbloom::DoubleHashed;
 use ribbon::Static;
-pub(crate) use ribbon::{StaticBuilder, StaticSpec};
+pub(crate) use ribbon::StaticSpec;
+pub use ruled::Reason;
+use ruled::Ruled;
+pub(crate) use ruled::RuledBuilder;
 use scalable::Scalable;
 pub use spec::{BloomLayout, EXPANSION_MAX, Spec};
 use valkey::SipHashed;
@@ -52,6 +58,10 @@ use window::{Version, Window};
 impl Bloom {
     pub fn new(spec: &Spec, budget: &dyn Budget) -> Result<Self> {
         let spec = &spec.validated()?;
+        if !spec.rules.is_none() {
+            let budget = Beside::new(ruled::overhead_bytes(spec.rules), budget);
+            return Ok(Ruled::new(Self::new(&ruled::inner_spec(spec), &budget)?, spec.rules).into());
+        }
         Ok(match (spec.layout, spec.window) {
             (BloomLayout::Native1, None) => Scalable::<Blocked>::new(spec, budget)?.into(),
             (BloomLayout::Native2, None) => Growing::new(spec, budget)?.into(),
@@ -73,13 +83,24 @@ impl Bloom {
     pub(crate) fn initial_native_bytes(spec: &Spec) -> Result<u64> {
         let spec = spec.validated()?;
         match spec.window {
+            _ if !spec.rules.is_none() => Ok(ruled::overhead_bytes(spec.rules)
+                + Self::initial_native_bytes(&ruled::inner_spec(&spec))?),
             None => Scalable::<Blocked>::initial_bytes(&spec),
             Some(seconds) => Window::initial_bytes(&spec, seconds),
         }
     }
 
+    /// Moves the filter out, and leaves the smallest one behind.
+    fn take(&mut self) -> Self {
+        let smallest = Self::new(&Spec::native(1, RATE_MAX), &Unlimited);
+        std::mem::replace(self, smallest.expect("it takes under 1 kB"))
+    }
+
     /// There is at least one source. The result has the first one's layout.
     pub fn merged(sources: &[&Self], how: Merge, budget: &dyn Budget) -> Result<Self, MergeFault> {
+        if let Some(merged) = ruled::merged(sources, how, budget) {
+            return merged;
+        }
         let mut arrays = Vec::with_capacity(sources.len());
         for (index, source) in sources.iter().enumerate() {
             let own = on_layout!(&source.0, filter => filter.merge_source());
@@ -141,6 +162,7 @@ impl Bloom {
 
     pub fn stats(&self, now_ms: u64) -> Stats {
         let summary = self.summary(now_ms);
+        let Rules { normalization: Normalization { trim, lowercase }, matching } = self.rules();
         Stats {
             layout: self.layout().name(),
             error_rate: summary.target_rate,
@@ -153,6 +175,10 @@ impl Bloom {
             reserved_capacity: summary.reserved_capacity,
             format_version: summary.format_version,
             is_static: summary.is_static,
+            lowercase,
+            trim,
+            matching,
+            exceptions: self.exception_count(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use crate::base::error::{Result, require};
 use crate::parts::growth::RATE_MAX;
+use crate::rules::Rules;
 use crate::storage::LayoutName;
 
 /// The key of the `valkey` layout's two hashes.
@@ -80,9 +81,25 @@ pub struct Spec {
     pub seed: u64,
     /// In seconds. Only the native layout has windows.
     pub window: Option<u32>,
+    /// Only the native layout has rules.
+    pub rules: Rules,
 }
 
 impl Spec {
+    /// A filter in the newest native layout that doubles, and has no other option.
+    pub fn native(capacity: u64, rate: f64) -> Self {
+        Self {
+            layout: BloomLayout::Native2,
+            rate,
+            capacity,
+            expansion: 2,
+            non_scaling: false,
+            seed: 0,
+            window: None,
+            rules: Rules::NONE,
+        }
+    }
+
     /// The factor by which each layer is larger than the last. `None` if the filter must not grow.
     pub fn growth(&self) -> Option<u32> {
         (!self.non_scaling && self.expansion > 0).then_some(self.expansion)
@@ -98,6 +115,14 @@ impl Spec {
         require(
             self.expansion <= self.layout.expansion_max(),
             "the expansion must be at most 32768",
+        )?;
+        require(
+            self.rules.is_none() || self.layout.native_name().is_some(),
+            "only a filter in the native layout can have rules",
+        )?;
+        require(
+            self.rules.matching.is_none() || self.window.is_none(),
+            "a filter that matches addresses cannot have a window, since its ranges would not expire",
         )?;
         if let BloomLayout::Valkey { .. } = self.layout {
             return Ok(*self);

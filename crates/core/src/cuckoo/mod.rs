@@ -9,6 +9,7 @@
 layouts!($ Cuckoo {
     Packed(Packed),
     RedisBloom(Scalable<RedisBloomTables>),
+    Ruled(Ruled, Box),
 });
 
 mod format;
@@ -17,15 +18,17 @@ mod model_tests;
 mod multiset;
 mod packed;
 mod redisbloom;
+mod ruled;
 mod scalable;
 
-use crate::base::budget::Budget;
+use crate::base::budget::{Beside, Budget};
 use crate::base::error::{Result, require, verify};
 use crate::base::pace::Pace;
 use crate::base::stats::Stats;
 use crate::base::window::{SliceClock, Timed};
 pub use crate::parts::fingerprints::RATE_MIN;
 use crate::parts::growth::RATE_MAX;
+use crate::rules::Normalization;
 use crate::storage::{LayoutName, layouts};
 use multiset::Multiset;
 pub use multiset::Summary;
@@ -33,6 +36,7 @@ use packed::Packed;
 use packed::sizing::{default_rate, leanest_bucket_size};
 pub use redisbloom::HEADER_BYTES as REDISBLOOM_HEADER_BYTES;
 use redisbloom::RedisBloomTables;
+use ruled::Ruled;
 use scalable::Scalable;
 
 pub const EXPANSION_MAX: u16 = 32_768;
@@ -93,10 +97,11 @@ pub struct Spec {
     pub layout: CuckooLayout,
     pub capacity: u64,
     pub settings: Settings,
-    /// The rate and the seed are for the native layout only. By default the rate follows from the
-    /// bucket size.
+    /// This field and those below are for the native layout only. By default the rate follows from
+    /// the bucket size.
     pub rate: Option<f64>,
     pub seed: u64,
+    pub normalization: Normalization,
 }
 
 impl Spec {
@@ -140,7 +145,13 @@ impl Cuckoo {
                 spec.settings.expansion.min(EXPANSION_MAX).next_power_of_two();
         }
         Ok(match spec.layout {
-            CuckooLayout::Native1 => Packed::new(&spec, budget)?.into(),
+            CuckooLayout::Native1 if spec.normalization.is_none() => {
+                Packed::new(&spec, budget)?.into()
+            }
+            CuckooLayout::Native1 => {
+                let inner = Packed::new(&spec, &Beside::new(ruled::OVERHEAD_BYTES, budget))?;
+                Self::from(inner).adopting(spec.normalization)
+            }
             CuckooLayout::RedisBloom => Scalable::new(RedisBloomTables::new(&spec, budget)?).into(),
         })
     }
@@ -148,7 +159,8 @@ impl Cuckoo {
     /// The size of the native filter that [`Self::new`] would make. Nothing is allocated.
     pub(crate) fn initial_native_bytes(spec: &Spec) -> Result<u64> {
         spec.validate()?;
-        Packed::initial_bytes(spec)
+        let overhead = if spec.normalization.is_none() { 0 } else { ruled::OVERHEAD_BYTES };
+        Ok(overhead + Packed::initial_bytes(spec)?)
     }
 
     pub fn contains(&self, item: &[u8]) -> bool {

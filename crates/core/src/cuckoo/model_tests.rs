@@ -13,7 +13,11 @@ fn new(
     [bucket_size, moves_max, expansion]: [u16; 3],
 ) -> Cuckoo {
     let settings = Settings { bucket_size: bucket_size as u8, moves_max, expansion };
-    Cuckoo::new(&Spec { layout, capacity, settings, rate: None, seed: 0 }, &Unlimited).unwrap()
+    Cuckoo::new(
+        &Spec { layout, capacity, settings, rate: None, seed: 0, normalization: <_>::default() },
+        &Unlimited,
+    )
+    .unwrap()
 }
 
 fn dumped(filter: &Cuckoo) -> Vec<(i64, Vec<u8>)> {

@@ -1,5 +1,7 @@
 //! What every layout of a cuckoo filter provides.
 
+use std::ffi::CStr;
+
 use super::{Cuckoo, InsertMode, Settings};
 use crate::base::budget::Budget;
 use crate::base::error::Result;
@@ -7,6 +9,9 @@ use crate::base::heap::HeapBlocks;
 use crate::base::region::Region;
 use crate::base::stats::Stats;
 use crate::storage::{Dump, Format, Layout, Sink};
+
+/// The server's data type of every native cuckoo filter.
+pub(super) const TYPE_NAME: &CStr = c"rbloom-CF";
 
 /// The methods serve those of [`Cuckoo`] and of `Stored` that have the same names.
 pub(super) trait Multiset: Clone + HeapBlocks {

@@ -220,6 +220,10 @@ impl<T: Tables> Multiset for Scalable<T> {
             is_static: false,
             reserved_capacity: self.tables.reserved_capacity(),
             format_version: self.tables.format_version(),
+            lowercase: false,
+            trim: false,
+            matching: None,
+            exceptions: 0,
         }
     }
 

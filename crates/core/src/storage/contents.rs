@@ -206,8 +206,8 @@ impl<T: Stored> Contents<T> {
     fn with_records(mut value: T, source: &mut dyn Source, budget: &dyn Budget) -> Result<Self> {
         if value.awaited_position().is_some() {
             while let end @ 1.. = source.unsigned()? {
-                let start = value.awaited_position().unwrap_or(POSITIONS);
-                verify(start < POSITIONS && start < end, "the records are out of order")?;
+                let start = value.awaited_position().filter(|&start| start < end);
+                let start = start.ok_or(Error::Corrupt("the records are out of order"))?;
                 let data = source.bytes()?.into_vec().into();
                 value.load_records(&RecordRun { start, end, data }, budget)?;
             }
@@ -225,9 +225,10 @@ impl<T: Stored> Contents<T> {
         match self {
             Self::Complete(_) => "all its data".into(),
             Self::Partial(it) => format!("{} of {} bytes", it.loaded_bytes(), it.total_bytes()),
-            Self::AwaitingRecords(value) => {
-                format!("{}% of its table", 100 * value.awaited_position().unwrap_or(0) / POSITIONS)
-            }
+            Self::AwaitingRecords(value) => match value.awaited_position().unwrap_or(0) {
+                position @ ..POSITIONS => format!("{}% of its table", 100 * position / POSITIONS),
+                position => format!("{} bytes of its exact entries", position - POSITIONS),
+            },
         }
     }
 

@@ -54,6 +54,10 @@ impl<'a> Dump<'a> {
         Self { records, ..self }
     }
 
+    pub(crate) fn records(&self) -> Option<&'a dyn Records> {
+        self.records
+    }
+
     /// The header and then all data, in chunks that every server takes.
     pub fn into_chunks(mut self) -> impl Iterator<Item = Chunk<'a>> {
         let header = std::mem::take(&mut self.header);

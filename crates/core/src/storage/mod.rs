@@ -21,6 +21,7 @@ mod sketch;
 #[cfg(test)]
 mod tests;
 mod whole;
+mod wrapped;
 
 pub(crate) use arrays::{Array, ArraySource, Zeroed};
 pub(crate) use codec::narrow;

@@ -2,7 +2,8 @@
 //! dumped.
 //!
 //! A byte offset would mean nothing in such data. So each record has a *position* in a fixed range,
-//! which the value divides among its records as it likes.
+//! which the value divides among its records as it likes. A filter's exact entries come after
+//! [`POSITIONS`].
 
 use std::borrow::Cow;
 

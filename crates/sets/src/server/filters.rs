@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use redis::{Value, cmd, from_redis_value_ref};
+use rustbloom_core::Reason;
 use rustbloom_core::exhaustive::{AnyFamily, FilterFamily};
+use rustbloom_core::rules::{Match, Normalization, Rules};
 
 use super::router::Delivery;
 use super::{Server, command, is_refusal};
@@ -33,6 +35,7 @@ impl Server {
         };
         reserve.arg(parameters.window.map(|window| ("WINDOW", window.as_secs())));
         reserve.arg(parameters.seed.map(|seed| ("SEED", seed)));
+        reserve.arg(parameters.rules.options().collect::<Vec<_>>());
         reserve.arg(parameters.layout.map(|layout| ("LAYOUT", layout.word())));
         // Another client may have created the filter first, which is not an error.
         self.query(key, &reserve).or_else(|error| self.family(key).map(drop).or(Err(error)))
@@ -59,6 +62,43 @@ impl Server {
             answers.extend(removed.map_err(|error| self.explain_bulk(key, error))?);
         }
         Ok(answers)
+    }
+
+    pub fn except(&self, key: &str, items: &[&[u8]]) -> Result<()> {
+        items.chunks(ITEMS_PER_COMMAND).try_for_each(|items| {
+            let excepted = self.query::<Vec<bool>>(key, cmd("BF.EXCEPT").arg(key).arg(items));
+            excepted.map(drop).map_err(|error| self.explain_bulk(key, error))
+        })
+    }
+
+    /// It may list an exception twice.
+    pub fn exceptions(&self, key: &str) -> Result<Vec<Vec<u8>>> {
+        let mut all = Vec::new();
+        let mut cursor = 0_u64;
+        loop {
+            let page: Vec<Vec<u8>>;
+            (cursor, page) = self.query(key, cmd("BF.EXCEPTIONS").arg(key).arg(cursor))?;
+            all.extend(page);
+            if cursor == 0 {
+                return Ok(all);
+            }
+        }
+    }
+
+    pub fn reason(&self, key: &str, item: &[u8]) -> Result<Option<Reason>> {
+        let mut fields: HashMap<String, Option<Vec<u8>>> =
+            self.query(key, cmd("BF.EXPLAIN").arg(key).arg(item))?;
+        let mut field = |name| fields.remove(name).flatten();
+        Ok(field("exception").map(Reason::Exception).or(field("entry").map(Reason::Entry)))
+    }
+
+    /// The rules that the filter stores. An ACL may allow lookups and adds but not `STATS`, and the
+    /// server then still applies the rules.
+    pub fn rules(&self, family: FilterFamily, key: &str) -> Result<Rules> {
+        match self.summary(family, key) {
+            Err(error) if is_refusal(&error, "NOPERM") => Ok(Rules::NONE),
+            summary => Ok(summary?.rules),
+        }
     }
 
     fn bulk(
@@ -112,8 +152,22 @@ impl Server {
         let fields: HashMap<String, Value> = self.query(key, command(family, "STATS").arg(key))?;
         let field = |name: &str| fields.get(name).with_context(|| format!("STATS has no {name}"));
         let count = |name| anyhow::Ok(from_redis_value_ref::<u64>(field(name)?)?);
+        let matching = |name: &Value| {
+            let name: Vec<u8> = from_redis_value_ref(name)?;
+            Match::parse(&name)
+                .context("the filter matches in a way that this release does not know")
+        };
+        let normalization = Normalization {
+            lowercase: fields.contains_key("lowercase"),
+            trim: fields.contains_key("trim"),
+        };
         Ok(Summary {
             family,
+            rules: Rules {
+                normalization,
+                matching: fields.get("match").map(matching).transpose()?,
+            },
+            exceptions: fields.get("exceptions").map_or(Ok(0), from_redis_value_ref)?,
             layout: from_redis_value_ref(field("layout")?)?,
             reserved_capacity: count("reserved_capacity")?,
             format_version: from_redis_value_ref(field("format_version")?)?,

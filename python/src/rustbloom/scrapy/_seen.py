@@ -25,6 +25,8 @@ class SeenPlans(FilterPlans):
         stats = yield from self.stats()
         if stats.cuckoo or stats.static:
             raise Error(f"{self.key} is a cuckoo or static filter: {ADVICE}")
+        if stats.match:
+            raise Error(f"{self.key} matches addresses: {ADVICE}")
         window_s = stats.window and stats.window // timedelta(seconds=1)
         for name, asked, actual in [
             ("window in seconds", self.options.window_s, window_s),
@@ -64,7 +66,9 @@ class SeenPlans(FilterPlans):
 
         missing = [key for key in keys if types[key] == b"none"]
         capacity = shard_capacity(self.options.capacity, shape.shards)
-        sizing = capacity, self.options.error_rate, self.options.window_s
+        rules = shape.options() if shape.shards else []
+        options = [*option("WINDOW", self.options.window_s), *rules]
+        sizing = capacity, self.options.error_rate, options
         replies = yield [reservation(*sizing, False, key) for key in missing]
         checked(
             [it for it in replies if not (isinstance(it, ResponseError) and "exists" in str(it))]
@@ -82,12 +86,7 @@ class SeenPlans(FilterPlans):
 
     def check_writable(self) -> Plan[None]:
         """Raises what an add would raise, and adds nothing."""
-        yield from self.run(
-            lambda found: [
-                ["BF.BULKADD", key, "LINES", "", "NOCREATE"] for key, _ in found.filters
-            ],
-            True,
-        )
+        yield from self.on_each_filter("BULKADD", True, "LINES", "", "NOCREATE")
 
     def mark(self, fingerprint: str) -> Plan[bool]:
         """Says whether it was new. If a link refreshed it, a page that is linked to every day

@@ -141,7 +141,9 @@ pub(super) fn bulk_add(call: &mut Call<'_>) -> Outcome {
 
     if bloom.summary(0).writes != writes {
         keep_pace(bloom, time.now_ms);
-        if bloom.has_window() {
+        if !bloom.rules().is_none() {
+            replicate_normalized(bloom, replication, time, blob.items().take(added));
+        } else if bloom.has_window() {
             bulk::replicate_prefix(
                 replication,
                 c"BF.BULKADD",
@@ -150,7 +152,7 @@ pub(super) fn bulk_add(call: &mut Call<'_>) -> Outcome {
                 &syntax::timing_args(time),
             );
         } else if replication.needs_translation(bloom.layout()) {
-            bulk::replicate_as_lists(replication, c"BF.MADD", &NO_WORDS, blob, added);
+            replication.send_in_lists(c"BF.MADD", &NO_WORDS, blob.items().take(added));
         } else if outcome.is_ok() {
             replication.send_with_items(
                 c"BF.BULKADD",
@@ -175,7 +177,8 @@ fn add_time(bloom: &mut Bloom, timing: Timing, replication: Replication<'_>) -> 
     let now_ms = if replication.is_replay() {
         timing.at_ms.unwrap_or(bloom.time_ms(now))
     } else {
-        if !timing.is_far_ahead(now.wall_ms) {
+        // Dropping the lead resets the filter, and exceptions do not expire.
+        if !timing.is_far_ahead(now.wall_ms) && bloom.exception_count() == 0 {
             drop_lead(bloom, now, replication);
         }
         timing.time_ms(now.wall_ms, bloom.time_ms(now))
@@ -219,6 +222,10 @@ fn replicate<'a>(
 ) {
     if creation.is_pending() {
         creation.replicate_with_items(key, replication, items);
+    } else if let Ok(bloom) = key.value()
+        && !bloom.rules().is_none()
+    {
+        replicate_normalized(bloom, replication, time, items);
     } else if key.value().is_ok_and(Bloom::has_window) {
         replication.send_with_items(c"BF.INSERT", syntax::windowed_insert_args(time), items);
     } else if as_typed {
@@ -226,4 +233,17 @@ fn replicate<'a>(
     } else {
         replication.send_with_items(c"BF.MADD", NO_WORDS, items);
     }
+}
+
+fn replicate_normalized(
+    bloom: &Bloom,
+    replication: Replication<'_>,
+    time: AddTime,
+    items: impl IntoIterator<Item: AsRef<[u8]>>,
+) {
+    let (command, head) = match bloom.has_window() {
+        true => (c"BF.INSERT", syntax::windowed_insert_args(time)),
+        false => (c"BF.MADD", Vec::new()),
+    };
+    replication.send_normalized(command, &head, bloom.rules(), items);
 }

@@ -1,6 +1,7 @@
 //! `BF.*`
 
 mod add;
+mod exceptions;
 mod read;
 mod replies;
 pub(crate) mod valkey;
@@ -27,7 +28,7 @@ use valkey_creation::PendingCreation;
 
 // The commands that valkey-bloom has too.
 #[rustfmt::skip]
-const RESERVE: Command = Command::write("BF.RESERVE key error_rate:num capacity:int [EXPANSION expansion:int] [NONSCALING] [WINDOW seconds:int] [EX ttl:int] [SEED seed:int] [LAYOUT layout]", -4, add::reserve)
+const RESERVE: Command = Command::write("BF.RESERVE key error_rate:num capacity:int [EXPANSION expansion:int] [NONSCALING] [WINDOW seconds:int] [EX ttl:int] [SEED seed:int] [LOWERCASE] [TRIM] [MATCH kind] [LAYOUT layout]", -4, add::reserve)
     .acl_fast().doc("O(1)", "Creates a Bloom filter");
 #[rustfmt::skip]
 const ADD: Command = Command::write("BF.ADD key item", 3, |call| add::add(call, RedisBloom))
@@ -36,7 +37,7 @@ const ADD: Command = Command::write("BF.ADD key item", 3, |call| add::add(call, 
 const MADD: Command = Command::write("BF.MADD key item...", -3, |call| add::madd(call, RedisBloom))
     .doc("O(items * layers)", "Adds items, and says of each whether it was new");
 #[rustfmt::skip]
-const INSERT: Command = Command::write("BF.INSERT key [CAPACITY capacity:int] [ERROR error_rate:num] [EXPANSION expansion:int] [NOCREATE] [NONSCALING] [WINDOW seconds:int] [NOREFRESH] [AT milliseconds:int] [EX ttl:int] [TIGHTENING ratio:num] [VALIDATESCALETO items:int] [SEED seed] [LAYOUT layout] ITEMS item...", -4, |call| add::insert(call, RedisBloom))
+const INSERT: Command = Command::write("BF.INSERT key [CAPACITY capacity:int] [ERROR error_rate:num] [EXPANSION expansion:int] [NOCREATE] [NONSCALING] [WINDOW seconds:int] [NOREFRESH] [AT milliseconds:int] [EX ttl:int] [TIGHTENING ratio:num] [VALIDATESCALETO items:int] [SEED seed] [LOWERCASE] [TRIM] [MATCH kind] [LAYOUT layout] ITEMS item...", -4, |call| add::insert(call, RedisBloom))
     .doc("O(items * layers)", "Adds items, with options for creating the filter");
 #[rustfmt::skip]
 const EXISTS: Command = Command::read("BF.EXISTS key item", 3, |call| read::exists(call, RedisBloom))
@@ -57,12 +58,18 @@ const LOAD: Command = Command::write("BF.LOAD key blob", 3, valkey::load).since(
 #[rustfmt::skip]
 pub(crate) static COMMANDS: &[Registration] = commands![
     RESERVE, ADD, MADD, INSERT, EXISTS, MEXISTS, CARD, INFO, LOAD,
-    Command::write("BF.BULKADD key (LINES|WIDTH width:int) blob [CAPACITY capacity:int] [ERROR error_rate:num] [EXPANSION expansion:int] [NOCREATE] [NONSCALING] [WINDOW seconds:int] [NOREFRESH] [AT milliseconds:int] [EX ttl:int] [SEED seed:int] [LAYOUT layout]", -4, add::bulk_add)
+    Command::write("BF.BULKADD key (LINES|WIDTH width:int) blob [CAPACITY capacity:int] [ERROR error_rate:num] [EXPANSION expansion:int] [NOCREATE] [NONSCALING] [WINDOW seconds:int] [NOREFRESH] [AT milliseconds:int] [EX ttl:int] [SEED seed:int] [LOWERCASE] [TRIM] [MATCH kind] [LAYOUT layout]", -4, add::bulk_add)
         .doc("O(items * layers)", "Adds the items in one string, and answers with a byte for each"),
     Command::read("BF.BULKEXISTS key (LINES|WIDTH width:int) blob [NOCREATE]", -4, read::bulk_exists)
         .doc("O(items * layers)", "Looks up the items in one string, and answers with a byte for each"),
     Command::write("BF.MERGE destination numkeys:int source... [INTERSECT]", -4, merge)
         .with_sources().doc("O(sources * size)", "Stores the union or intersection of filters of one shape"),
+    Command::write("BF.EXCEPT key item...", -3, exceptions::except).since("0.3.0")
+        .doc("O(items)", "Makes a Bloom filter answer 0 for these items until they are added again"),
+    Command::read("BF.EXCEPTIONS key [cursor:int] [COUNT count:int]", -2, exceptions::list).since("0.3.0")
+        .doc("O(count + exact entries)", "Lists a page of a Bloom filter's exceptions"),
+    Command::read("BF.EXPLAIN key item", 3, exceptions::explain).since("0.3.0")
+        .flags(FAST).doc("O(layers)", "Names the entry or the exception that decides a lookup"),
     Command::write("BF.RESET key", 2, reset::<Bloom>)
         .flags("write").doc("O(size)", "Empties a Bloom filter, keeping its parameters and expiry"),
     Command::read("BF.STATS key", 2, read::stats)

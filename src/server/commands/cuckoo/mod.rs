@@ -19,15 +19,15 @@ use crate::storage::HEADER_ITERATOR;
 
 #[rustfmt::skip]
 pub(crate) static COMMANDS: &[Registration] = commands![
-    Command::write("CF.RESERVE key capacity:int [BUCKETSIZE bucket_size:int] [MAXITERATIONS iterations:int] [EXPANSION expansion:int] [ERROR error_rate:num] [EX ttl:int] [SEED seed:int] [LAYOUT layout]", -3, reserve)
+    Command::write("CF.RESERVE key capacity:int [BUCKETSIZE bucket_size:int] [MAXITERATIONS iterations:int] [EXPANSION expansion:int] [ERROR error_rate:num] [EX ttl:int] [SEED seed:int] [LOWERCASE] [TRIM] [LAYOUT layout]", -3, reserve)
         .acl_fast().doc("O(1)", "Creates a cuckoo filter"),
     Command::write("CF.ADD key item", 3, |call| write::add(call, InsertMode::Always))
         .doc("O(tables)", "Adds a copy of an item"),
     Command::write("CF.ADDNX key item", 3, |call| write::add(call, InsertMode::IfAbsent))
         .doc("O(tables)", "Adds an item unless it seems present"),
-    Command::write("CF.INSERT key [CAPACITY capacity:int] [NOCREATE] [ERROR error_rate:num] [EX ttl:int] [SEED seed:int] [LAYOUT layout] ITEMS item...", -4, |call| write::insert(call, InsertMode::Always))
+    Command::write("CF.INSERT key [CAPACITY capacity:int] [NOCREATE] [ERROR error_rate:num] [EX ttl:int] [SEED seed:int] [LOWERCASE] [TRIM] [LAYOUT layout] ITEMS item...", -4, |call| write::insert(call, InsertMode::Always))
         .doc("O(items * tables)", "Adds a copy of each item, with options for creating the filter"),
-    Command::write("CF.INSERTNX key [CAPACITY capacity:int] [NOCREATE] [ERROR error_rate:num] [EX ttl:int] [SEED seed:int] [LAYOUT layout] ITEMS item...", -4, |call| write::insert(call, InsertMode::IfAbsent))
+    Command::write("CF.INSERTNX key [CAPACITY capacity:int] [NOCREATE] [ERROR error_rate:num] [EX ttl:int] [SEED seed:int] [LOWERCASE] [TRIM] [LAYOUT layout] ITEMS item...", -4, |call| write::insert(call, InsertMode::IfAbsent))
         .doc("O(items * tables)", "Adds each item unless it seems present, with options for creating the filter"),
     Command::read("CF.EXISTS key item", 3, read::exists)
         .flags(FAST).doc("O(tables)", "Says whether an item is probably in the filter"),
@@ -41,7 +41,7 @@ pub(crate) static COMMANDS: &[Registration] = commands![
         .flags("write").doc("O(items * tables)", "Removes one copy of each item"),
     Command::write("CF.COMPACT key", 2, write::compact)
         .flags("write").doc("O(size)", "Moves items to older tables and frees the emptied ones"),
-    Command::write("CF.BULKADD key (LINES|WIDTH width:int) blob [CAPACITY capacity:int] [NOCREATE] [ERROR error_rate:num] [EX ttl:int] [SEED seed:int] [LAYOUT layout]", -4, write::bulk_add)
+    Command::write("CF.BULKADD key (LINES|WIDTH width:int) blob [CAPACITY capacity:int] [NOCREATE] [ERROR error_rate:num] [EX ttl:int] [SEED seed:int] [LOWERCASE] [TRIM] [LAYOUT layout]", -4, write::bulk_add)
         .doc("O(items * tables)", "Adds the items in one string, and answers with a byte for each"),
     Command::read("CF.BULKEXISTS key (LINES|WIDTH width:int) blob [NOCREATE]", -4, read::bulk_exists)
         .doc("O(items * tables)", "Looks up the items in one string, and answers with a byte for each"),

@@ -10,14 +10,14 @@ use crate::server::host::Call;
 use crate::storage::{Layout, Stored};
 
 pub(super) fn exists(call: &mut Call<'_>) -> Outcome {
-    let key = call.keys.look_up::<Cuckoo>();
+    let key = call.keys.look_up::<Cuckoo>()?;
     let item = call.args[2].as_ref();
     call.reply.flag(key.get()?.is_some_and(|cuckoo| cuckoo.contains(item)));
     Ok(())
 }
 
 pub(super) fn mexists(call: &mut Call<'_>) -> Outcome {
-    let key = call.keys.look_up::<Cuckoo>();
+    let key = call.keys.look_up::<Cuckoo>()?;
     let cuckoo = key.get()?;
     let items = &call.args[2..];
     let reply = call.reply;
@@ -40,7 +40,7 @@ pub(super) fn bulk_exists(call: &mut Call<'_>) -> Outcome {
 }
 
 pub(super) fn count(call: &mut Call<'_>) -> Outcome {
-    let key = call.keys.look_up::<Cuckoo>();
+    let key = call.keys.look_up::<Cuckoo>()?;
     let item = call.args[2].as_ref();
     call.reply.count(key.get()?.map_or(0, |cuckoo| cuckoo.count(item)));
     Ok(())

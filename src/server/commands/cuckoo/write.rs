@@ -8,9 +8,10 @@ use crate::base::error::Error;
 use crate::cuckoo::{Cuckoo, InsertMode};
 use crate::protocol::bulk::Blob;
 use crate::protocol::{ErrorReply, IfMissing, Outcome, cuckoo as syntax, redisbloom_error};
+use crate::rules::Rules;
 use crate::server::commands::bulk::{self, Answers};
 use crate::server::commands::filter::{accepted, open_or_create};
-use crate::server::host::{Call, Key, NO_WORDS, count_refusal};
+use crate::server::host::{Arg, Call, Key, NO_WORDS, Replication, count_refusal};
 use crate::storage::Stored;
 
 const ADDED: &CStr = c"cuckoo.add";
@@ -25,13 +26,23 @@ fn insert_error(error: Error) -> ErrorReply {
     }
 }
 
+/// Replicates a command of one item that changed the filter. `command` has the same effect.
+#[inline]
+fn replicate_item(command: &CStr, cuckoo: &Cuckoo, replication: Replication<'_>, args: &[Arg]) {
+    match cuckoo.rules() {
+        Rules::NONE => replication.verbatim(),
+        rules => replication.send_normalized(command, &NO_WORDS, rules, &args[2..]),
+    }
+}
+
 pub(super) fn add(call: &mut Call<'_>, mode: InsertMode) -> Outcome {
     let Call { args, reply, budget, replication, .. } = *call;
     let (mut key, ()) = open_or_create::<Cuckoo>(call, IfMissing::UseDefaults)?;
-    let stored = key.value_mut()?.insert(args[2].as_ref(), mode, budget).map_err(insert_error)?;
+    let cuckoo = key.value_mut()?;
+    let stored = cuckoo.insert(args[2].as_ref(), mode, budget).map_err(insert_error)?;
     reply.flag(stored);
     if stored {
-        replication.verbatim();
+        replicate_item(c"CF.ADD", cuckoo, replication, args);
         key.commit(ADDED);
     }
     Ok(())
@@ -76,9 +87,13 @@ pub(super) fn insert(call: &mut Call<'_>, mode: InsertMode) -> Outcome {
 
     if any_stored {
         // Options are left out, since a RedisBloom replica might not know them.
+        let items = accepted(items, &refused);
         match request.items_from == 3 && refused.is_empty() {
+            _ if !cuckoo.rules().is_none() => {
+                replication.send_normalized(command, &["ITEMS"], cuckoo.rules(), items)
+            }
             true => replication.verbatim(),
-            false => replication.send_with_items(command, ["ITEMS"], accepted(items, &refused)),
+            false => replication.send_with_items(command, ["ITEMS"], items),
         }
         key.commit(ADDED);
     }
@@ -108,8 +123,11 @@ pub(super) fn bulk_add(call: &mut Call<'_>) -> Outcome {
     answers.send(reply, outcome);
 
     if added > 0 {
-        if replication.needs_translation(cuckoo.layout()) {
-            bulk::replicate_as_lists(replication, c"CF.INSERT", &["ITEMS"], blob, added);
+        let items = blob.items().take(added);
+        if !cuckoo.rules().is_none() {
+            replication.send_normalized(c"CF.INSERT", &["ITEMS"], cuckoo.rules(), items);
+        } else if replication.needs_translation(cuckoo.layout()) {
+            replication.send_in_lists(c"CF.INSERT", &["ITEMS"], items);
         } else if is_whole {
             replication.send_with_items(
                 c"CF.BULKADD",
@@ -133,10 +151,11 @@ fn open_existing<'k>(call: &'k mut Call<'_>, error: &'static str) -> Outcome<Key
 pub(super) fn del(call: &mut Call<'_>) -> Outcome {
     let Call { args, reply, replication, .. } = *call;
     let mut key = open_existing(call, "Not found")?;
-    let removed = key.value_mut()?.remove(args[2].as_ref());
+    let cuckoo = key.value_mut()?;
+    let removed = cuckoo.remove(args[2].as_ref());
     reply.flag(removed);
     if removed {
-        replication.verbatim();
+        replicate_item(c"CF.DEL", cuckoo, replication, args);
         key.commit(DELETED);
     }
     Ok(())
@@ -156,6 +175,9 @@ pub(super) fn mdel(call: &mut Call<'_>) -> Outcome {
     });
     if !removed.is_empty() {
         match replication.reaches_redisbloom() {
+            _ if !cuckoo.rules().is_none() => {
+                replication.send_normalized(c"CF.MDEL", &NO_WORDS, cuckoo.rules(), removed)
+            }
             true => removed
                 .into_iter()
                 .for_each(|it| replication.send_with_items(c"CF.DEL", NO_WORDS, [it])),

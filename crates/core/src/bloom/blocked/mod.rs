@@ -321,18 +321,7 @@ mod tests {
     /// Tests run under the system's allocator, which starts a large block 16 bytes into a page.
     #[test]
     fn no_block_spans_two_cache_lines_however_the_filter_came_to_be() {
-        let layout = BloomLayout::Native1;
-        let rate = 0.01;
-        let capacity = 30_000_000;
-        let spec = Spec {
-            layout,
-            rate,
-            capacity,
-            expansion: 2,
-            non_scaling: false,
-            seed: 0,
-            window: None,
-        };
+        let spec = Spec { layout: BloomLayout::Native1, ..Spec::native(30_000_000, 0.01) };
         let new = Bloom::new(&spec, &Unlimited).unwrap();
         let chunks = new
             .dump()

@@ -16,8 +16,16 @@ use crate::storage::{Contents, Loaded, Packed, RecordRun, Records, Stored};
 
 fn new(rate: f64, capacity: u64) -> Bloom {
     let layout = BloomLayout::Native2;
-    let spec =
-        Spec { layout, rate, capacity, expansion: 2, non_scaling: false, seed: 1, window: None };
+    let spec = Spec {
+        layout,
+        rate,
+        capacity,
+        expansion: 2,
+        non_scaling: false,
+        seed: 1,
+        window: None,
+        ..Spec::native(capacity, rate)
+    };
     Bloom::new(&spec, &Unlimited).unwrap()
 }
 

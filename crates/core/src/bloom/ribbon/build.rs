@@ -45,7 +45,7 @@ pub(crate) struct StaticSpec {
 
 impl StaticSpec {
     /// Checks the rate, and caps it at [`RATE_MAX`].
-    fn validated(self) -> Result<Self> {
+    pub(in crate::bloom) fn validated(self) -> Result<Self> {
         require(self.rate > 0.0 && self.rate < 1.0, "the error rate must lie between 0 and 1")?;
         require(self.rate >= RATE_MIN, "a static filter's error rate must be at least 1e-9")?;
         Ok(Self { rate: self.rate.min(RATE_MAX), ..self })

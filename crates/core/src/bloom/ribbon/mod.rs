@@ -36,7 +36,7 @@ pub(crate) use build::{StaticBuilder, StaticSpec};
 use layer::{Probe, Ribbon};
 
 /// An equation's result has 32 bits, which bounds the rate.
-const RATE_MIN: f64 = 1e-9;
+pub(super) const RATE_MIN: f64 = 1e-9;
 
 /// The factor by which the reported capacity steps, and the expansion and capacity after a reset.
 /// Part of the format.
@@ -189,12 +189,9 @@ impl Membership for Static {
     fn reset(&mut self) -> Option<Bloom> {
         let spec = Spec {
             layout: BloomLayout::Native2,
-            rate: self.spec.rate,
-            capacity: RESET_CAPACITY,
             expansion: EXPANSION,
-            non_scaling: false,
             seed: self.spec.seed,
-            window: None,
+            ..Spec::native(RESET_CAPACITY, self.spec.rate)
         };
         Some(Growing::new(&spec, &Unlimited).expect("it takes under 1 kB").into())
     }

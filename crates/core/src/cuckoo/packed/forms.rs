@@ -8,7 +8,7 @@ use crate::base::error::Result;
 use crate::base::heap::{Defragmenter, HeapBlocks, Meter};
 use crate::base::region::Region;
 use crate::base::stats::Stats;
-use crate::cuckoo::multiset::{Multiset, Summary};
+use crate::cuckoo::multiset::{Multiset, Summary, TYPE_NAME};
 use crate::cuckoo::scalable::Scalable;
 use crate::cuckoo::{Cuckoo, InsertMode, Settings, Spec};
 use crate::storage::{ArraySource, Dump, Format, Header, Layout, Sink, next_history};
@@ -90,8 +90,8 @@ impl Packed {
 
 impl Multiset for Packed {
     const FORMATS: &'static [Format<Cuckoo>] = &[
-        Format::native(c"rbloom-CF", TAG, Self::from_header),
-        Format::native(c"rbloom-CF", CROWDED_TAG, Self::from_header),
+        Format::native(TYPE_NAME, TAG, Self::from_header),
+        Format::native(TYPE_NAME, CROWDED_TAG, Self::from_header),
     ];
 
     fn contains(&self, item: &[u8]) -> bool {
@@ -252,7 +252,14 @@ mod tests {
             };
             let capacity = random.u64(40..400);
             let rate = random.bool().then_some(1e-5);
-            let spec = Spec { layout: CuckooLayout::Native1, capacity, settings, rate, seed: 5 };
+            let spec = Spec {
+                layout: CuckooLayout::Native1,
+                capacity,
+                settings,
+                rate,
+                seed: 5,
+                normalization: <_>::default(),
+            };
             let mut filter = Packed::new(&spec, &Unlimited).unwrap();
             let mut general = filter.clone();
             general.general();
