@@ -1,6 +1,5 @@
-"""A blocklist in a filter, and an exact list of its known mistakes: blocklist.py [REDIS_URL]"""
+"""A blocklist with an allow-list, in one key: blocklist.py [REDIS_URL]"""
 
-import itertools
 import sys
 
 import redis
@@ -13,22 +12,15 @@ def main(url: str = "redis://127.0.0.1:6379") -> None:
     # Loaded under another name, so that readers never see half a list.
     draft = rustbloom.Filter(client, "blocked:next")
     draft.delete()
-    draft.create(100_000, 0.001)
+    draft.create(100_000, match="address")
     draft.add_many(f"bad-{number}.example" for number in range(100_000))
+    draft.add("192.0.2.0/24")
+    draft.add_exception("help.bad-7.example")
     client.rename("blocked:next", "blocked")
+
     blocked = rustbloom.Filter(client, "blocked")
-
-    # Hosts that matter are checked in advance. The few that the filter gets wrong are allowed.
-    partners = [f"partner-{number}.example" for number in range(10_000)]
-    for host in itertools.compress(partners, blocked.contains_many(partners)):
-        client.sadd("allowed", host)
-
-    def blocked_among(hosts: list[str]) -> list[str]:
-        listed = itertools.compress(hosts, blocked.contains_many(hosts))
-        return [host for host in listed if not client.sismember("allowed", host)]
-
-    print("bad host blocked:", bool(blocked_among(["bad-7.example"])))
-    print("partners blocked:", len(blocked_among(partners)))
+    for address in ["https://www.bad-7.example/a", "192.0.2.7", "ann@help.bad-7.example"]:
+        print(address, "is blocked" if address in blocked else "is allowed")
 
 
 if __name__ == "__main__":

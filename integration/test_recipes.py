@@ -10,7 +10,7 @@ import time
 import pytest
 
 from harness.server import ROOT, program
-from support import TOOL, fields, tool
+from support import TOOL, fields
 from tool_support import cluster
 
 pytestmark = pytest.mark.any_server
@@ -31,8 +31,8 @@ def test_crawler(run):
 
 
 def test_blocklist(run, server):
-    assert run("blocklist.py") == "bad host blocked: True\npartners blocked: 0\n"
-    assert 0 < server("SCARD", "allowed") < 25
+    assert run("blocklist.py").split()[2::3] == ["blocked", "blocked", "allowed"]
+    assert server("KEYS", "*") == [b"blocked"]
 
 
 def test_cache_misses(run):
@@ -53,32 +53,16 @@ def test_exact_bitmap(run):
 def follow(recipe, folder, **variables):
     """Runs a recipe's shell blocks as they stand in its page."""
     script = "".join(re.findall(r"```sh\n(.*?)```", (RECIPES / recipe).read_text(), re.DOTALL))
+    return run_script(script, folder, **variables)
+
+
+def run_script(script, folder, **variables):
     environment = os.environ | {"PATH": f"{folder}:{TOOL.parent}:{os.environ['PATH']}"} | variables
     done = subprocess.run(
         ["sh", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True
     )
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
-
-
-def test_blocklist_page(tmp_path, start):
-    nodes = cluster(start, 3)
-    hosts = "# A feed\n" + "".join(f"0.0.0.0 ads-{number}.example\n" for number in range(2000))
-    (tmp_path / "hosts.gz").write_bytes(
-        gzip.compress(f"{hosts}0.0.0.0 pardoned.example\n".encode())
-    )
-    reports = "Reports of today\r\n\r\nid;Domain\r\n1;Phish.Example\r\n2;ads-7.example\r\n"
-    (tmp_path / "reports.csv").write_text(reports, "utf-8-sig")
-    (tmp_path / "added.txt").write_text("Fresh.example\n")
-    (tmp_path / "pardoned.txt").write_text("Pardoned.example\n")
-    (tmp_path / "partners.txt").write_text("partner.example\npardoned.example\nads-7.example\n")
-    url = f"redis://127.0.0.1:{nodes[0].port}"
-    printed = follow("blocklist.md", tmp_path, RUSTBLOOM_SERVER=url)
-    assert printed == "PHISH.example\npardoned.example\nads-7.example\n"
-    asked = ["pardoned.example", "ads-7.example"]
-    assert tool("check", "removable", *asked, "--server", url) == b"ads-7.example\n"
-    assert all(node("DBSIZE") for node in nodes)
-    assert tool("check", "blocked", "fresh.example", "--server", url) == b"fresh.example\n"
 
 
 def follow_with_cli(recipe, folder, server):
@@ -89,6 +73,29 @@ def follow_with_cli(recipe, folder, server):
     )
     cli.chmod(0o755)
     return follow(recipe, folder, RUSTBLOOM_SERVER=f"redis://127.0.0.1:{server.port}").split()
+
+
+def test_blocklist_page(tmp_path, start):
+    hosts = "# A feed\n" + "".join(f"0.0.0.0 ads-{number}.example\n" for number in range(2000))
+    (tmp_path / "hosts.gz").write_bytes(gzip.compress(hosts.encode()))
+    for name, text in {
+        "adblock.txt": "! Title: rules\n||tracker.example^\n@@||ok.tracker.example^\n",
+        "drop.txt": "; Ranges\n192.0.2.0/24 ; SBL1\n",
+        "reported.txt": "",
+        "allowed.txt": "192.0.2.9\n",
+        "access.log": "192.0.2.7 GET\n192.0.2.9 GET\n198.51.100.1 GET\n",
+    }.items():
+        (tmp_path / name).write_text(text)
+    printed = follow_with_cli("blocklist.md", tmp_path, server := start(tcp=True))
+    assert " ".join(printed) == (
+        "1 192.0.2.7 GET shop.ads-7.example excepted shop.ads-7.example"
+        " phish.example listed phish.example"
+    )
+    # The next day's build keeps the changes.
+    refresh = re.findall(r"```sh\n(.*?)```", (RECIPES / "blocklist.md").read_text(), re.DOTALL)[0]
+    run_script(refresh, tmp_path, RUSTBLOOM_SERVER=f"redis://127.0.0.1:{server.port}")
+    asked = ["phish.example", "a.tracker.example", "shop.ads-7.example", "ok.tracker.example"]
+    assert (server("BF.MEXISTS", "blocked", *asked), server("DBSIZE")) == ([1, 1, 0, 0], 1)
 
 
 def test_trending_page(start, tmp_path):

@@ -18,7 +18,7 @@ MAY_IMPORT = {
     "base": set(),
     "hash": set(),
     "cpu": {"base", "hash"},
-    "rules": {"base"},
+    "rules": {"base", "cpu"},
     "storage": {"base", "hash"},
     "parts": {"base", "hash", "cpu", "storage"},
     **dict.fromkeys(FAMILIES, {"base", "hash", "cpu", "storage", "parts", "rules"}),

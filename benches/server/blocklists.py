@@ -77,7 +77,7 @@ def addresses() -> Rows:
     with two_servers() as (folder, servers):
         for name, entries in lists.items():
             (folder / "list").write_text("\n".join(entries))
-            for kind, options in KINDS.items():
+            for kind, options in (KINDS | {"grown": ["--capacity=100"]}).items():
                 for server, rule in zip(servers, ["--match=address", "--whole-lines"], strict=True):
                     run(
                         folder,
@@ -91,7 +91,8 @@ def addresses() -> Rows:
                         *options,
                     )
                     run(folder, "rustbloom", "push", "f", "k", f"--server=unix://{server.socket}")
-                row = [name, kind, pair(*(8 * it("MEMORY", "USAGE", "k") / M for it in servers))]
+                bits = (f"{8 * it('MEMORY', 'USAGE', 'k') / M:.1f}" for it in servers)
+                row = [name, kind, " / ".join(bits)]
                 for command, frames in commands.items():
                     matching, plain = measure_frames(servers, command, frames * 3, 3 * QUESTIONS)
                     row += [

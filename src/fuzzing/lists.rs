@@ -33,10 +33,12 @@ fn check_entry(text: &[u8], lowercase: bool) -> bool {
     let options = BloomOptions::new(1, 1e-6).lowercase(lowercase).matching(Match::Address);
     let mut filter = options.build().unwrap();
     filter.insert_all(&["0.0.0.0/1", "::/1", "*.a", "http://a/b/", "a@a"], drop).unwrap();
+    // A lookup takes the quick parser where it can, and an explanation takes the full one.
+    assert_eq!(filter.contains(text), filter.explain(text).is_some());
     let rules = Rules::of(&filter.stats());
     let Ok(form) = rules.normal_form(text) else {
         assert!(filter.insert(text).is_err() && filter.except(text).is_err());
-        _ = (filter.contains(text), site(text));
+        _ = site(text);
         return false;
     };
     assert_eq!(rules.normal_form(&form).as_ref(), Ok(&form));

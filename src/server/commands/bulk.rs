@@ -43,7 +43,7 @@ pub(super) fn open_for_lookup<'a, 'k, F: Value>(
     call: &'k Call<'a>,
 ) -> Outcome<(Blob<'a>, Key<'k, F, ReadOnly>)> {
     match Blob::parse(&call.args[2..])? {
-        (blob, []) => Ok((blob, call.keys.look_up()?)),
+        (blob, []) => Ok((blob, call.keys.look_up())),
         (blob, [option]) if option.is("NOCREATE") => {
             let key = call.keys.read::<F>(1)?;
             key.value()?;

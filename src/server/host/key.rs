@@ -41,12 +41,9 @@ impl Keys<'_> {
         self.open(index).of_this_type()
     }
 
-    /// Opens the first key for a lookup. A key of another type counts as missing, unless it stands
-    /// for a set of shards, of which "absent" could be wrong.
-    #[inline]
-    pub(crate) fn look_up<T: Value>(&self) -> Outcome<Key<'_, T, ReadOnly>> {
-        let key = self.open(1);
-        if key.exists() || !key.is_sharded_set() { Ok(key) } else { Err(sets::IS_SHARDED.into()) }
+    /// Opens the first key for a lookup, with [`Key::filter`].
+    pub(crate) fn look_up<T: Value>(&self) -> Key<'_, T, ReadOnly> {
+        self.open(1)
     }
 
     /// The first key. Whoever changes it must call [`Key::commit`].
@@ -149,6 +146,16 @@ impl<T: Value, Access: Mode> Key<'_, T, Access> {
         }
     }
 
+    /// The filter that answers a lookup. A key of another type has none, unless it stands for a set
+    /// of shards, of which "absent" could be wrong.
+    #[inline(always)]
+    pub(crate) fn filter(&self) -> Outcome<Option<&T>> {
+        if !self.exists() && !self.handle.is_null() && self.is_sharded_set() {
+            return Err(sets::IS_SHARDED.into());
+        }
+        self.get()
+    }
+
     /// The value, which must be there.
     #[inline]
     pub(crate) fn value(&self) -> Outcome<&T> {
@@ -180,8 +187,7 @@ impl<T: Value, Access: Mode> Key<'_, T, Access> {
 
     #[cold]
     fn is_sharded_set(&self) -> bool {
-        // SAFETY: the handle is open, or null and so of no type. A string's bytes stay where they
-        // are while its key is open.
+        // SAFETY: the handle is open. A string's bytes stay where they are while its key is open.
         unsafe {
             // The server would re-encode a short string to show its bytes, so the length comes first.
             if api!(RedisModule_KeyType)(self.handle) != raw::REDISMODULE_KEYTYPE_STRING as c_int

@@ -206,7 +206,7 @@ impl<T: Value> Entry<T> {
         T::registry().data_type(self.contents.layout())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn counted(&self) -> Counted {
         let held_bytes = size_of::<Self>() as u64 + held_bytes(&self.contents);
         match &self.contents {
@@ -216,7 +216,7 @@ impl<T: Value> Entry<T> {
     }
 
     /// Brings the totals up to date after a write.
-    #[inline]
+    #[inline(always)]
     pub(super) fn recount(&self, old: Counted) {
         self.count(old, self.counted());
     }

@@ -10,6 +10,7 @@ use crate::base::heap::HeapBlocks;
 use crate::base::pace::Pace;
 use crate::base::region::Region;
 use crate::base::window::SliceClock;
+use crate::rules::Items;
 use crate::storage::{Dump, Format, Layout, RecordRun, Sink, Stamp};
 
 /// The server's data type of every native Bloom filter.
@@ -30,6 +31,12 @@ pub(super) trait Membership: Clone + HeapBlocks {
         mut each: impl FnMut(bool),
     ) {
         items.for_each(|item| each(self.contains(item.as_ref(), now_ms)));
+    }
+
+    /// For items of which most are absent. Appends false for an item that is certainly absent. A
+    /// layout overrides this if it can rule out most such items for less than a lookup costs.
+    fn screen(&self, items: Items<'_>, may_hit: &mut Vec<bool>) {
+        may_hit.extend(items.map(|_| true));
     }
 
     /// Returns whether the item is new.

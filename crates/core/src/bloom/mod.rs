@@ -149,6 +149,16 @@ impl Bloom {
         on_layout!(&self.0, filter => filter.summary(now_ms))
     }
 
+    /// [`Summary::writes`]. The call for a filter with rules would make the compiler work out every
+    /// field of the other layouts' summaries.
+    #[inline(always)]
+    pub fn writes(&self) -> u64 {
+        match &self.0 {
+            Variant::Ruled(filter) => filter.summary(0).writes,
+            _ => self.summary(0).writes,
+        }
+    }
+
     /// The summary as of the last write, and the reported size. The layout is matched only once.
     #[inline(always)]
     pub fn summary_and_bytes(&self) -> (Summary, u64) {

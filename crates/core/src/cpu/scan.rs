@@ -7,6 +7,12 @@ use super::{arch, portable};
 
 const BLOCK_BYTES: usize = 64;
 
+/// Bit `i` says whether byte `i` of the block is one of the needles.
+#[inline(always)]
+pub(crate) fn match_mask<const N: usize>(block: &[u8; BLOCK_BYTES], needles: [u8; N]) -> u64 {
+    arch::match_mask(block, needles)
+}
+
 /// The number of bytes before the first newline, or the whole length if there is none.
 ///
 /// Most lines end within one block, which this searches with no call and no loop.

@@ -163,6 +163,7 @@ impl Cuckoo {
         Ok(overhead + Packed::initial_bytes(spec)?)
     }
 
+    #[inline]
     pub fn contains(&self, item: &[u8]) -> bool {
         on_layout!(&self.0, filter => filter.contains(item))
     }
@@ -177,6 +178,7 @@ impl Cuckoo {
     }
 
     /// Returns whether a copy was stored.
+    #[inline]
     pub fn insert(&mut self, item: &[u8], mode: InsertMode, budget: &dyn Budget) -> Result<bool> {
         on_layout!(&mut self.0, filter => filter.insert(item, mode, budget))
     }

@@ -28,6 +28,7 @@ pub(super) struct Ruled {
 
 /// Not inlined, since every other layout's code would then have a recursive call in it.
 impl HeapBlocks for Ruled {
+    #[cold]
     #[inline(never)]
     fn measure(&self, meter: &mut impl Meter) {
         self.inner.measure(meter);
@@ -164,6 +165,7 @@ impl Multiset for Ruled {
         self.inner.reset();
     }
 
+    #[cold]
     #[inline(never)]
     fn summary(&self) -> Summary {
         self.inner.summary()
@@ -179,6 +181,7 @@ impl Multiset for Ruled {
         Layout::Native
     }
 
+    #[cold]
     #[inline(never)]
     fn bytes(&self) -> u64 {
         OVERHEAD_BYTES + self.inner.bytes()

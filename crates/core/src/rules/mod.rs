@@ -11,7 +11,7 @@ pub use crate::base::matching::Match;
 use crate::base::stats::Stats;
 use address::{Address, Role};
 pub use normalization::Normalization;
-pub(crate) use run::Run;
+pub(crate) use run::{Items, Run};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Rules {

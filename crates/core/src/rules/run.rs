@@ -18,7 +18,12 @@ pub(crate) struct Run {
 impl Run {
     #[inline]
     pub(crate) fn is_full(&self) -> bool {
-        self.ranges.len() >= ITEMS_MAX || self.bytes.len() >= BYTES_MAX
+        self.ranges.len() >= ITEMS_MAX || self.has_enough_bytes()
+    }
+
+    #[inline]
+    pub(crate) fn has_enough_bytes(&self) -> bool {
+        self.bytes.len() >= BYTES_MAX
     }
 
     pub(crate) fn clear(&mut self) {

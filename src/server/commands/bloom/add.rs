@@ -29,12 +29,12 @@ pub(super) fn add(call: &mut Call<'_>, replies: Replies) -> Outcome {
     let (mut key, creation) = open_or_create::<Bloom>(call, IfMissing::UseDefaults)?;
     let bloom = key.value_mut()?;
     let time = add_time(bloom, Timing::default(), replication);
-    let writes = bloom.summary(0).writes;
+    let writes = bloom.writes();
     match bloom.insert(args[2].as_ref(), time, &limit_of(bloom, budget)) {
         Ok(is_new) => replies.flag(reply, is_new),
         Err(error) => _ = replies.refuse_item(reply, error),
     }
-    if bloom.summary(0).writes != writes {
+    if bloom.writes() != writes {
         keep_pace(bloom, time.now_ms);
         replicate(&key, creation, replication, time, true, &args[2..]);
         replies.commit_add(key);
@@ -74,7 +74,7 @@ fn add_items(
     let bloom = key.value_mut()?;
     let items = &args[items_from..];
     let time = add_time(bloom, timing, replication);
-    let writes = bloom.summary(0).writes;
+    let writes = bloom.writes();
 
     let may_end_early = replies.stops_at_any_error() || bloom.summary(0).may_fill(items.len());
     if may_end_early {
@@ -101,7 +101,7 @@ fn add_items(
         reply.close_array(answered);
     }
 
-    if bloom.summary(0).writes != writes {
+    if bloom.writes() != writes {
         keep_pace(bloom, time.now_ms);
         replicate(
             &key,
@@ -131,7 +131,7 @@ pub(super) fn bulk_add(call: &mut Call<'_>) -> Outcome {
     creation.replicate(&key, replication);
     let bloom = key.value_mut()?;
     let time = add_time(bloom, timing, replication);
-    let writes = bloom.summary(0).writes;
+    let writes = bloom.writes();
     let mut answers = Answers::new(blob);
     let outcome = bloom.insert_each(blob.items(), time, &limit_of(bloom, budget), |it| {
         it.map(|is_new| answers.push(is_new))
@@ -139,7 +139,7 @@ pub(super) fn bulk_add(call: &mut Call<'_>) -> Outcome {
     let added = answers.len();
     answers.send(reply, outcome.map_err(|error| Replies::RedisBloom.insert_error(error)));
 
-    if bloom.summary(0).writes != writes {
+    if bloom.writes() != writes {
         keep_pace(bloom, time.now_ms);
         if !bloom.rules().is_none() {
             replicate_normalized(bloom, replication, time, blob.items().take(added));

@@ -13,14 +13,16 @@ use crate::storage::{Dump, Stored};
 pub(super) fn exists(call: &mut Call<'_>, replies: Replies) -> Outcome {
     let key = replies.look_up(call)?;
     let item = call.args[2].as_ref();
-    replies
-        .flag(call.reply, key.get()?.is_some_and(|bloom| bloom.contains(item, read_time(bloom))));
+    replies.flag(
+        call.reply,
+        key.filter()?.is_some_and(|bloom| bloom.contains(item, read_time(bloom))),
+    );
     Ok(())
 }
 
 pub(super) fn mexists(call: &mut Call<'_>, replies: Replies) -> Outcome {
     let key = replies.look_up(call)?;
-    let bloom = key.get()?;
+    let bloom = key.filter()?;
     let items = &call.args[2..];
     let reply = call.reply;
     reply.array(items.len());
@@ -36,7 +38,7 @@ pub(super) fn mexists(call: &mut Call<'_>, replies: Replies) -> Outcome {
 pub(super) fn bulk_exists(call: &mut Call<'_>) -> Outcome {
     let (blob, key) = bulk::open_for_lookup::<Bloom>(call)?;
     let mut answers = Answers::new(blob);
-    if let Some(bloom) = key.get()? {
+    if let Some(bloom) = key.filter()? {
         bloom.contains_each(blob.items(), read_time(bloom), |found| answers.push(found));
     }
     answers.send(call.reply, Ok(()));

@@ -26,7 +26,7 @@ impl Replies {
     #[inline]
     pub(super) fn look_up<'k>(self, call: &'k Call<'_>) -> Outcome<Key<'k, Bloom, ReadOnly>> {
         match self {
-            Self::RedisBloom => call.keys.look_up(),
+            Self::RedisBloom => Ok(call.keys.look_up()),
             Self::Valkey => call.keys.read(1),
         }
     }

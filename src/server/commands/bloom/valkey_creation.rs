@@ -91,11 +91,8 @@ pub(super) fn parse_insert(
     call: &Call<'_>,
     context: &Context,
 ) -> Option<Outcome<(Insert<Spec>, Timing, bool)>> {
-    let has_valkey_key = || {
-        call.keys
-            .read::<Bloom>(1)
-            .is_ok_and(|key| key.value().is_ok_and(|it| it.layout() == Layout::Valkey))
-    };
+    let has_valkey_key =
+        || call.keys.look_up::<Bloom>().value().is_ok_and(|it| it.layout() == Layout::Valkey);
     let parsed = valkey::insert(call.args, context, has_valkey_key)?;
     Some(parsed.map(|ValkeyInsert { insert, timing, is_portable }| {
         (insert, timing, is_portable && has_valkey_key())

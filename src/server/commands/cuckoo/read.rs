@@ -10,15 +10,15 @@ use crate::server::host::Call;
 use crate::storage::{Layout, Stored};
 
 pub(super) fn exists(call: &mut Call<'_>) -> Outcome {
-    let key = call.keys.look_up::<Cuckoo>()?;
+    let key = call.keys.look_up::<Cuckoo>();
     let item = call.args[2].as_ref();
-    call.reply.flag(key.get()?.is_some_and(|cuckoo| cuckoo.contains(item)));
+    call.reply.flag(key.filter()?.is_some_and(|cuckoo| cuckoo.contains(item)));
     Ok(())
 }
 
 pub(super) fn mexists(call: &mut Call<'_>) -> Outcome {
-    let key = call.keys.look_up::<Cuckoo>()?;
-    let cuckoo = key.get()?;
+    let key = call.keys.look_up::<Cuckoo>();
+    let cuckoo = key.filter()?;
     let items = &call.args[2..];
     let reply = call.reply;
     reply.array(items.len());
@@ -32,7 +32,7 @@ pub(super) fn mexists(call: &mut Call<'_>) -> Outcome {
 pub(super) fn bulk_exists(call: &mut Call<'_>) -> Outcome {
     let (blob, key) = bulk::open_for_lookup::<Cuckoo>(call)?;
     let mut answers = Answers::new(blob);
-    if let Some(cuckoo) = key.get()? {
+    if let Some(cuckoo) = key.filter()? {
         cuckoo.contains_each(blob.items(), |found| answers.push(found));
     }
     answers.send(call.reply, Ok(()));
@@ -40,9 +40,9 @@ pub(super) fn bulk_exists(call: &mut Call<'_>) -> Outcome {
 }
 
 pub(super) fn count(call: &mut Call<'_>) -> Outcome {
-    let key = call.keys.look_up::<Cuckoo>()?;
+    let key = call.keys.look_up::<Cuckoo>();
     let item = call.args[2].as_ref();
-    call.reply.count(key.get()?.map_or(0, |cuckoo| cuckoo.count(item)));
+    call.reply.count(key.filter()?.map_or(0, |cuckoo| cuckoo.count(item)));
     Ok(())
 }
 

@@ -34,12 +34,20 @@ impl<B: Deref<Target = [Block]>> PlainLayer<B> {
 
     #[inline(always)]
     pub(in crate::bloom) fn prefetch(&self, hash: ItemHash) {
-        let prefetch_part = |part| {
-            let (piece, index, _) = self.locate(part, hash);
-            prefetch(&self.pieces[piece], index);
-        };
-        prefetch_part(0);
-        (1..self.shape.parts).for_each(prefetch_part);
+        self.prefetch_part(0, hash);
+        (1..self.shape.parts).for_each(|part| self.prefetch_part(part, hash));
+    }
+
+    #[inline(always)]
+    pub(in crate::bloom) fn prefetch_part(&self, part: u16, hash: ItemHash) {
+        let (piece, index, _) = self.locate(part, hash);
+        prefetch(&self.pieces[piece], index);
+    }
+
+    /// Tests only the first part.
+    #[inline(always)]
+    pub(in crate::bloom) fn may_contain(&self, kernel: impl Kernel, hash: ItemHash) -> bool {
+        self.part_contains(kernel, 0, hash)
     }
 
     #[inline(always)]

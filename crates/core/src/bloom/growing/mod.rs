@@ -26,6 +26,7 @@ use crate::cpu::{Block, Kernel, with_kernel};
 use crate::hash::ItemHash;
 use crate::parts::growth::joint_rate;
 use crate::parts::quotient::{Shape, Table};
+use crate::rules::Items;
 use crate::storage::{Dump, Format, RecordRun, Stamp};
 use format::TAG;
 
@@ -200,6 +201,19 @@ impl Membership for Growing {
             prefetch: |&hash| prefetch_both(large_layer, table, hash),
             |hash| each(layer.contains(kernel, hash) | table.holds(kernel, hash)),
             if let true = table.outgrows_cache() => |&mut hash| table.prefetch_page(hash)
+        )
+    }
+
+    fn screen(&self, items: Items<'_>, may_hit: &mut Vec<bool>) {
+        let Some(layer) = self.layers.plain_layer().filter(|_| !self.overflow.is_started()) else {
+            return may_hit.extend(items.map(|_| true));
+        };
+        let seed = self.seed();
+        for_each_prefetched!(
+            items,
+            |kernel, item| ItemHash::of(item, seed),
+            prefetch: |&hash| layer.prefetch_part(0, hash),
+            |hash| may_hit.push(layer.may_contain(kernel, hash))
         )
     }
 

@@ -208,6 +208,32 @@ impl Ribbon {
         (kernel.parities(halves, masks) ^ result) << (32 - columns) == 0
     }
 
+    /// Prefetches what [`Self::may_hold`] reads.
+    #[inline(always)]
+    pub(super) fn prefetch_start(&self, probe: Probe) {
+        let (piece, at) = self.solution.byte_address(probe.offset);
+        for block in [at, at + 8 * usize::from(probe.columns)] {
+            prefetch(piece, block);
+            prefetch(piece, block + size_of::<FourWords>() - 1);
+        }
+    }
+
+    /// Tests only the first four columns, which rule out 15 of 16 absent items.
+    #[inline(always)]
+    pub(super) fn may_hold(&self, kernel: impl Kernel, probe: Probe) -> bool {
+        let Probe { offset, masks, result, columns } = probe;
+        let second = 8 * usize::from(columns);
+        let bytes = self.solution.in_one_piece(offset..offset + second + size_of::<FourWords>());
+        bytes.is_none_or(
+            #[inline(always)]
+            |bytes| {
+                let halves =
+                    [0, second].map(|at| bytes[at..at + size_of::<FourWords>()].as_chunks().0);
+                (kernel.parities(halves, masks) ^ result) << (32 - columns.min(4)) == 0
+            },
+        )
+    }
+
     /// Copies the blocks of a lookup that lies at the end of one of the array's two pieces.
     #[cold]
     fn copy_of_blocks(

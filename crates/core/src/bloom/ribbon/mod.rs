@@ -31,6 +31,7 @@ use crate::cpu::{Kernel, with_kernel};
 use crate::hash::ItemHash;
 use crate::parts::growth::joint_rate;
 use crate::parts::quotient;
+use crate::rules::Items;
 use crate::storage::{Dump, Format, RecordRun};
 pub(crate) use build::{StaticBuilder, StaticSpec};
 use layer::{Probe, Ribbon};
@@ -163,6 +164,23 @@ impl Membership for Static {
             |kernel, item| self.prepare(item.as_ref()),
             |located| each(self.holds(kernel, located)),
             if let Some(filter) = Some(self) => |soon| filter.locate_soon(soon)
+        )
+    }
+
+    fn screen(&self, items: Items<'_>, may_hit: &mut Vec<bool>) {
+        let ribbon = &self.ribbon;
+        let table = self.overflow.table();
+        for_each_prefetched!(
+            items,
+            |kernel, item| self.prepare(item),
+            |(hash, probe)| {
+                let is_in_table = table.is_some_and(#[inline(always)] |it| it.holds(kernel, hash));
+                may_hit.push(ribbon.may_hold(kernel, probe) | is_in_table)
+            },
+            if let Some(ribbon) = Some(ribbon) => |(hash, probe)| {
+                *probe = ribbon.locate(*hash);
+                ribbon.prefetch_start(*probe);
+            }
         )
     }
 

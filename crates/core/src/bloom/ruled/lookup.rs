@@ -1,10 +1,9 @@
 //! Lookups under rules and exceptions.
 
-use std::ops::Range;
-
 use super::exact::State;
 use super::{Ruled, ShapesInUse};
-use crate::bloom::Bloom;
+use crate::bloom::membership::Membership;
+use crate::bloom::{Bloom, Variant};
 use crate::rules::Run;
 use crate::rules::address::{Address, Paths, Role, Shape};
 
@@ -17,51 +16,40 @@ pub enum Reason {
     Exception(Vec<u8>),
 }
 
-struct Candidate {
-    shape: Shape,
-    key: Range<usize>,
-    /// Has the inner filter said yes to it?
-    is_hit: bool,
-}
+/// Enough questions for the inner filter's batch loop to reach its full speed.
+const QUESTIONS_MAX: usize = 128;
 
 /// Some questions to a filter that matches addresses.
-#[derive(Default)]
 struct Questions {
+    /// `None` for a question that is no address.
+    addresses: Vec<Option<Address>>,
+    /// For each question, the specificity of its most specific entry, or 0 if it has none.
+    best: Vec<u16>,
     /// The buffer has all keys, and the ranges are those that the inner filter is asked for.
     probes: Run,
-    /// For each probe, its index in `candidates`.
-    probed: Vec<usize>,
-    candidates: Vec<Candidate>,
-    /// For each question, where its candidates end.
-    ends: Vec<usize>,
+    /// For each probe, its question and its specificity.
+    owners: Vec<(u16, u16)>,
 }
 
 impl Questions {
-    fn clear(&mut self) {
-        self.probes.clear();
-        self.probed.clear();
-        self.candidates.clear();
-        self.ends.clear();
-    }
-
-    /// Questions that cause no probe must end a run too.
-    fn is_full(&self) -> bool {
-        self.probes.is_full() || self.ends.len() >= 256
-    }
-
-    #[inline]
-    fn push(&mut self, question: &[u8], paths: Paths, shapes: &ShapesInUse) {
-        let Run { bytes, ranges } = &mut self.probes;
-        if let Some(address) = Address::parse(question, Role::Question, paths, bytes) {
-            address.candidates(&shapes.any, bytes, |shape, key| {
-                if shapes.hashed.has(shape) {
-                    ranges.push(key.clone());
-                    self.probed.push(self.candidates.len());
-                }
-                self.candidates.push(Candidate { shape, key, is_hit: false });
-            });
+    fn with_capacity(count: usize) -> Self {
+        let probes = Run {
+            bytes: Vec::with_capacity(64 * count + 256),
+            ranges: Vec::with_capacity(8 * count),
+        };
+        Self {
+            addresses: Vec::with_capacity(count),
+            best: Vec::with_capacity(count),
+            probes,
+            owners: Vec::with_capacity(8 * count),
         }
-        self.ends.push(self.candidates.len());
+    }
+
+    fn clear(&mut self) {
+        self.addresses.clear();
+        self.best.clear();
+        self.probes.clear();
+        self.owners.clear();
     }
 }
 
@@ -103,67 +91,96 @@ impl Ruled {
             }
             return;
         };
-        let mut questions = Questions::default();
-        while self.refill(&mut questions, &mut items, shapes, now_ms) {
-            let keys = &questions.probes.bytes;
-            let mut start = 0;
-            for &end in &questions.ends {
-                let candidates = &questions.candidates[std::mem::replace(&mut start, end)..end];
-                // Exceptions are searched only where an entry has been found.
-                let entry = self.first_entry(candidates, keys, shapes);
-                each(entry.is_some_and(|at| {
-                    self.first_exception(&candidates[..=at], keys, shapes).is_none()
-                }));
+        let expected = items.size_hint().1.map_or(QUESTIONS_MAX, |it| it.min(QUESTIONS_MAX));
+        let mut questions = Questions::with_capacity(expected);
+        let paths = self.paths(shapes);
+        let has_exceptions = self.count(State::Exception) > 0;
+        loop {
+            while questions.best.len() < QUESTIONS_MAX
+                && !questions.probes.has_enough_bytes()
+                && let Some(item) = items.next()
+            {
+                self.push(&mut questions, item.as_ref(), paths, shapes);
             }
+            if questions.best.is_empty() {
+                return;
+            }
+            self.probe(&mut questions);
+            let keys = &mut questions.probes.bytes;
+            for (address, &best) in questions.addresses.iter().zip(&questions.best) {
+                // Exceptions are searched only where an entry has been found.
+                let address = address.as_ref().filter(|_| has_exceptions && best > 0);
+                each(best > address.map_or(0, |it| self.best_exception(it, keys, shapes)));
+            }
+            questions.clear();
         }
     }
 
-    /// Takes the next questions and probes the inner filter for them. Says whether there were any.
-    fn refill(
-        &self,
-        questions: &mut Questions,
-        items: &mut impl Iterator<Item: AsRef<[u8]>>,
-        shapes: &ShapesInUse,
-        now_ms: u64,
-    ) -> bool {
-        let lowercase = self.rules.normalization.lowercase;
-        let paths = if shapes.any.has_urls() { lowercase.into() } else { Paths::Ignored };
-        questions.clear();
-        while !questions.is_full()
-            && let Some(item) = items.next()
-        {
-            questions.push(item.as_ref(), paths, shapes);
+    fn paths(&self, shapes: &ShapesInUse) -> Paths {
+        if shapes.any.has_urls() {
+            self.rules.normalization.lowercase.into()
+        } else {
+            Paths::Ignored
         }
-        let Questions { probes, probed, candidates, ends } = questions;
-        let mut probed = probed.iter();
-        self.ask_inner(probes, now_ms, &mut |is_hit| {
-            probed.next().into_iter().for_each(|&index| candidates[index].is_hit = is_hit);
+    }
+
+    /// Parses a question, looks for its exact entries, and notes its probes.
+    #[inline(never)]
+    fn push(&self, questions: &mut Questions, text: &[u8], paths: Paths, shapes: &ShapesInUse) {
+        let Questions { addresses, probes: Run { bytes, ranges }, owners, .. } = questions;
+        let number = addresses.len() as u16;
+        let mut best = 0;
+        let address = Address::of_question(text, paths, bytes);
+        if let Some(address) = &address {
+            address.candidates(
+                &shapes.exact,
+                bytes,
+                #[inline(always)]
+                |shape, key, keys| {
+                    if shapes.exact.has(shape) && self.is(State::Entry, shape, &keys[key.clone()]) {
+                        best = best.max(shape.specificity());
+                    }
+                    if shapes.hashed.has(shape) {
+                        ranges.push(key);
+                        owners.push((number, shape.specificity()));
+                    }
+                },
+            );
+        }
+        addresses.push(address);
+        questions.best.push(best);
+    }
+
+    /// Most probes miss, even those of a question that an entry covers. So a cheap test drops most
+    /// of them, and only the rest get a whole lookup.
+    fn probe(&self, Questions { best, probes, owners, .. }: &mut Questions) {
+        let mut kept = 0;
+        let mut may_hit = Vec::with_capacity(owners.len());
+        on_layout!(&self.inner.0, filter => filter.screen(probes.items(), &mut may_hit));
+        for (index, may_hit) in may_hit.into_iter().enumerate() {
+            probes.ranges[kept] = probes.ranges[index].clone();
+            owners[kept] = owners[index];
+            kept += usize::from(may_hit);
+        }
+        probes.ranges.truncate(kept);
+        let mut owners = owners.iter();
+        self.ask_inner(probes, 0, &mut |is_hit| {
+            let &(number, specificity) = owners.next().expect("each probe has one");
+            let best = &mut best[usize::from(number)];
+            *best = (specificity * u16::from(is_hit)).max(*best);
         });
-        !ends.is_empty()
     }
 
-    #[inline]
-    fn first_entry(
-        &self,
-        candidates: &[Candidate],
-        keys: &[u8],
-        shapes: &ShapesInUse,
-    ) -> Option<usize> {
-        candidates.iter().position(|&Candidate { shape, ref key, is_hit }| {
-            is_hit || shapes.exact.has(shape) && self.is(State::Entry, shape, &keys[key.clone()])
-        })
-    }
-
-    #[inline]
-    fn first_exception(
-        &self,
-        candidates: &[Candidate],
-        keys: &[u8],
-        shapes: &ShapesInUse,
-    ) -> Option<usize> {
-        candidates.iter().position(|&Candidate { shape, ref key, .. }| {
-            shapes.excepted.has(shape) && self.is(State::Exception, shape, &keys[key.clone()])
-        })
+    /// The specificity of the most specific exception, or 0 if none covers the address.
+    #[inline(never)]
+    fn best_exception(&self, address: &Address, keys: &mut Vec<u8>, shapes: &ShapesInUse) -> u16 {
+        let mut best = 0;
+        address.candidates(&shapes.excepted, keys, |shape, key, keys| {
+            if shapes.excepted.has(shape) && self.is(State::Exception, shape, &keys[key]) {
+                best = best.max(shape.specificity());
+            }
+        });
+        best
     }
 
     fn explain(&self, item: &[u8], now_ms: u64) -> Option<Reason> {
@@ -174,15 +191,19 @@ impl Ruled {
                 false => self.inner.explain(&item, now_ms),
             };
         };
-        let mut question = Questions::default();
-        self.refill(&mut question, &mut [item].iter(), shapes, now_ms);
-        let Questions { probes: Run { bytes: keys, .. }, candidates, .. } = &question;
-        let spell =
-            |at: usize| candidates[at].shape.spell(&keys[candidates[at].key.clone()]).into();
-        let entry = self.first_entry(candidates, keys, shapes);
-        let contenders = entry.map_or(&candidates[..], |at| &candidates[..=at]);
-        let exception = self.first_exception(contenders, keys, shapes);
-        exception.map(spell).map(Reason::Exception).or(entry.map(spell).map(Reason::Entry))
+        let mut keys = Vec::new();
+        let mut reasons = Vec::new();
+        let address = Address::parse(item, Role::Question, self.paths(shapes), &mut keys)?;
+        address.candidates(&shapes.any, &mut keys, |shape, key, keys| {
+            let key = &keys[key];
+            let is_hashed = || shapes.hashed.has(shape) && self.inner.contains(key, now_ms);
+            if self.is(State::Exception, shape, key) {
+                reasons.push((shape.specificity(), Reason::Exception(shape.spell(key).into())));
+            } else if self.is(State::Entry, shape, key) || is_hashed() {
+                reasons.push((shape.specificity(), Reason::Entry(shape.spell(key).into())));
+            }
+        });
+        reasons.into_iter().max_by_key(|&(specificity, _)| specificity).map(|(_, reason)| reason)
     }
 }
 

@@ -64,6 +64,7 @@ heap_blocks!(ShapesInUse {});
 
 /// Not inlined, since every other layout's code would then have a recursive call in it.
 impl HeapBlocks for Ruled {
+    #[cold]
     #[inline(never)]
     fn measure(&self, meter: &mut impl Meter) {
         self.inner.measure(meter);
@@ -191,6 +192,7 @@ impl Membership for Ruled {
         None
     }
 
+    #[cold]
     #[inline(never)]
     fn summary(&self, now_ms: u64) -> Summary {
         let inner = self.inner.summary(now_ms);
@@ -213,16 +215,19 @@ impl Membership for Ruled {
         self.inner.describe_layers()
     }
 
+    #[cold]
     #[inline(never)]
     fn clock(&self) -> Option<SliceClock> {
         self.inner.clock()
     }
 
+    #[cold]
     #[inline(never)]
     fn pace_mut(&mut self) -> Option<&mut Pace> {
         self.inner.pace_mut()
     }
 
+    #[cold]
     #[inline(never)]
     fn bytes(&self) -> u64 {
         self.own_bytes() + self.inner.bytes()

@@ -1,7 +1,7 @@
 //! Host names, URLs, e-mail addresses and IP addresses, as entries and as questions.
 //!
 //! An entry has one *key*, which is the same for all its spellings. A question has *candidates*:
-//! the keys of all the entries that would cover it, from the most specific to the least.
+//! the keys of all the entries that would cover it. The table has the most specific first.
 //!
 //! | Entry | Key | Further candidates |
 //! |---|---|---|
@@ -14,12 +14,14 @@
 //! Filters store keys and their hashes, so keys are part of the stored format.
 
 mod host;
+mod marks;
 mod network;
 mod parse;
 mod path;
 mod shape;
 #[cfg(test)]
 mod tests;
+mod usual;
 
 use std::ops::Range;
 
@@ -57,7 +59,7 @@ impl From<bool> for Paths {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Form {
     /// A name or an IP address.
     Host,
@@ -70,6 +72,7 @@ enum Form {
 }
 
 /// A parsed address. Its ranges point into the buffer that [`Self::parse`] appended to.
+#[derive(Debug, PartialEq)]
 pub(crate) struct Address {
     form: Form,
     key: Range<usize>,
@@ -111,83 +114,80 @@ impl Address {
         }
     }
 
-    /// Calls `each` with those candidates that have one of the shapes, most specific first. The
-    /// keys of ranges are appended to `keys`.
-    #[inline]
+    /// Calls `each` with the shape and the key of every candidate, and with the keys. Ranges are
+    /// left out unless `wanted` has their shape.
+    #[inline(always)]
     pub(crate) fn candidates(
         &self,
-        shapes: &Shapes,
+        wanted: &Shapes,
         keys: &mut Vec<u8>,
-        mut each: impl FnMut(Shape, Range<usize>),
+        mut each: impl FnMut(Shape, Range<usize>, &[u8]),
     ) {
-        let mut offer = |shape, key| {
-            if shapes.has(shape) {
-                each(shape, key);
-            }
-        };
+        let len = keys.len();
+        marks::pad(keys);
         match self.form {
-            Form::Mailbox => offer(Shape::of(Kind::Mailbox), self.key()),
-            Form::Url { path_end } => self.url_candidates(path_end, keys, &mut offer),
+            Form::Mailbox => each(Shape::of(Kind::Mailbox), self.key(), keys),
+            Form::Url { path_end } => self.url_candidates(path_end, keys, &mut each),
             Form::Host | Form::Wildcard | Form::Range => {}
         }
-        let Some(network) = self.network else { return self.name_candidates(keys, &mut offer) };
-        let kind = network::range_kind(network);
-        let mut lengths = shapes.depths(kind);
-        if network.prefix_len() < network.max_prefix_len() {
-            lengths &= u128::MAX >> (DEPTH_MAX - network.prefix_len());
-        } else {
-            lengths &= u128::MAX >> (DEPTH_MAX + 1 - network.prefix_len());
-            let key = network::append_key(network.addr(), network.prefix_len(), keys);
-            offer(Shape::of(Kind::Ip), key);
+        if self.network.is_none() {
+            self.name_candidates(keys, &mut each);
         }
-        while let Some(depth) = lengths.checked_ilog2() {
-            lengths ^= 1 << depth;
-            let depth = depth as u8;
-            offer(Shape { kind, depth }, network::append_key(network.addr(), depth, keys));
+        keys.truncate(len);
+        if let Some(network) = self.network {
+            network::candidates(network, wanted, keys, each);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn url_candidates(
         &self,
         path_end: usize,
         keys: &[u8],
-        offer: &mut impl FnMut(Shape, Range<usize>),
+        each: &mut impl FnMut(Shape, Range<usize>, &[u8]),
     ) {
-        let path = &keys[self.host.end..path_end];
         if path_end < self.key.end {
-            offer(Shape::of(Kind::Query), self.key());
+            each(Shape::of(Kind::Query), self.key(), keys);
         }
-        if !path.ends_with(b"/") {
-            offer(Shape::of(Kind::Page), self.key.start..path_end);
+        if keys[path_end - 1] != b'/' {
+            each(Shape::of(Kind::Page), self.key.start..path_end, keys);
         }
-        let mut depth = path.iter().filter(|&&byte| byte == b'/').count();
-        for (at, _) in path.iter().enumerate().rev().filter(|&(_, &byte)| byte == b'/') {
-            depth -= 1;
-            if depth <= DEPTH_MAX.into() {
-                let shape = Shape { kind: Kind::Folder, depth: depth as u8 };
-                offer(shape, self.key.start..self.host.end + at + 1);
-            }
-        }
+        let mut depth = 0;
+        marks::each_forwards(
+            keys,
+            self.host.end..path_end,
+            b'/',
+            #[inline(always)]
+            |slash| {
+                if depth <= DEPTH_MAX {
+                    each(Shape { kind: Kind::Folder, depth }, self.key.start..slash + 1, keys);
+                    depth += 1;
+                }
+            },
+        );
     }
 
-    #[inline]
-    fn name_candidates(&self, keys: &[u8], offer: &mut impl FnMut(Shape, Range<usize>)) {
+    #[inline(always)]
+    fn name_candidates(&self, keys: &[u8], each: &mut impl FnMut(Shape, Range<usize>, &[u8])) {
         let Range { start, end } = self.host;
-        let mut labels = 1 + keys[start..end].iter().filter(|&&byte| byte == b'.').count();
-        let mut offer = |kind, labels: usize, from| {
-            if labels <= DEPTH_MAX.into() {
-                offer(Shape { kind, depth: labels as u8 }, from..end);
-            }
-        };
-        if let Form::Wildcard = self.form {
-            offer(Kind::Wildcard, labels, start - 1);
-        }
-        offer(Kind::Name, labels, start);
-        for dot in (start..end).filter(|&at| keys[at] == b'.') {
-            labels -= 1;
-            offer(Kind::Wildcard, labels, dot);
-            offer(Kind::Name, labels, dot + 1);
+        let mut depth = 1;
+        // A wildcard's key begins with a dot, so its last two candidates are those of a parent.
+        let is_wildcard = self.form == Form::Wildcard;
+        marks::each_backwards(
+            keys,
+            start - usize::from(is_wildcard)..end,
+            b'.',
+            #[inline(always)]
+            |dot| {
+                if depth <= DEPTH_MAX {
+                    each(Shape { kind: Kind::Name, depth }, dot + 1..end, keys);
+                    each(Shape { kind: Kind::Wildcard, depth }, dot..end, keys);
+                    depth += 1;
+                }
+            },
+        );
+        if !is_wildcard && depth <= DEPTH_MAX {
+            each(Shape { kind: Kind::Name, depth }, start..end, keys);
         }
     }
 }
@@ -198,8 +198,8 @@ impl Address {
 /// the ranges of several addresses, which every shard holds. An item that is no address has no
 /// site either.
 pub fn site(item: &[u8]) -> Option<Vec<u8>> {
-    let mut keys = Vec::with_capacity(item.len());
-    let address = Address::parse(item, Role::Question, Paths::Kept, &mut keys)?;
+    let mut keys = Vec::with_capacity(item.len() + marks::BLOCK_BYTES);
+    let address = Address::of_question(item, Paths::Kept, &mut keys)?;
     let host = &keys[address.host.clone()];
     match address.shape(&keys) {
         Shape { kind: Kind::Range4 | Kind::Range6, .. } => None,

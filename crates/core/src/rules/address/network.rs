@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use ipnet::IpNet;
 
-use super::shape::{Kind, Shape};
+use super::shape::{DEPTH_MAX, Kind, Shape, Shapes};
 
 /// The prefix length of `::ffff:0:0/96`, the IPv6 spellings of IPv4 addresses.
 const MAPPED_PREFIX: u8 = 96;
@@ -49,7 +49,7 @@ pub(super) fn range(address: IpAddr, prefix: &[u8]) -> Option<IpNet> {
 }
 
 #[inline]
-pub(super) fn range_kind(network: IpNet) -> Kind {
+fn range_kind(network: IpNet) -> Kind {
     if network.addr().is_ipv4() { Kind::Range4 } else { Kind::Range6 }
 }
 
@@ -71,6 +71,28 @@ pub(super) fn append_key(address: IpAddr, length: u8, keys: &mut Vec<u8>) -> Ran
         IpAddr::V6(first) => keys.extend(first.octets()),
     }
     start..keys.len()
+}
+
+/// Calls `each` with an address itself, and with the wanted ranges that hold the whole network.
+#[inline(never)]
+pub(super) fn candidates(
+    network: IpNet,
+    wanted: &Shapes,
+    keys: &mut Vec<u8>,
+    mut each: impl FnMut(Shape, Range<usize>, &[u8]),
+) {
+    let mut offer = |shape, length| each(shape, append_key(network.addr(), length, keys), keys);
+    if network.prefix_len() == network.max_prefix_len() {
+        offer(Shape::of(Kind::Ip), network.prefix_len());
+    }
+    let kind = range_kind(network);
+    let longest = network.prefix_len().min(network.max_prefix_len() - 1);
+    let mut lengths = wanted.depths(kind) & u128::MAX >> (DEPTH_MAX - longest);
+    while lengths != 0 {
+        let depth = lengths.trailing_zeros() as u8;
+        offer(Shape { kind, depth }, depth);
+        lengths &= lengths - 1;
+    }
 }
 
 /// Empty if stored data has a key that is corrupt.

@@ -4,15 +4,25 @@ use std::net::IpAddr;
 
 use super::host::{self, Host, NAME_BYTES};
 use super::shape::DEPTH_MAX;
-use super::{Address, Form, Paths, Role, network, path};
+use super::{Address, Form, Paths, Role, network, path, usual};
 use crate::rules::normalization::{append_lowercase, trimmed};
 
 /// The limit of the DNS.
 const NAME_BYTES_MAX: usize = 253;
 
 impl Address {
+    /// As [`Self::parse`], and quicker for the usual spellings.
+    #[inline(always)]
+    pub(crate) fn of_question(text: &[u8], paths: Paths, keys: &mut Vec<u8>) -> Option<Self> {
+        let start = keys.len();
+        usual::parse(text, paths, keys).or_else(|| {
+            keys.truncate(start);
+            Self::parse(text, Role::Question, paths, keys)
+        })
+    }
+
     /// Appends the address's normal form to `keys`. If it is no address, `keys` stays as it was.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn parse(text: &[u8], role: Role, paths: Paths, keys: &mut Vec<u8>) -> Option<Self> {
         let start = keys.len();
         let address = Parser { role, paths, start, keys }.any(trimmed(text));

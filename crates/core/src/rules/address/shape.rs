@@ -62,6 +62,20 @@ impl Shape {
         }
     }
 
+    /// Of a question's candidates, the more specific one has the higher number. None has 0.
+    #[inline(always)]
+    pub(crate) fn specificity(self) -> u16 {
+        let depth = u16::from(self.depth);
+        match self.kind {
+            Kind::Name | Kind::Range4 | Kind::Range6 => 1 + 2 * depth,
+            Kind::Wildcard => 2 + 2 * depth,
+            Kind::Bytes | Kind::Ip => 300,
+            Kind::Folder => 301 + depth,
+            Kind::Mailbox | Kind::Page => 500,
+            Kind::Query => 501,
+        }
+    }
+
     /// The entry that has this key, as text that parses to the same key.
     pub(crate) fn spell(self, key: &[u8]) -> Cow<'_, [u8]> {
         match self.kind {

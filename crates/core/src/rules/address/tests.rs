@@ -16,14 +16,14 @@ fn candidates(question: &str) -> Vec<String> {
     }
     let mut keys = Vec::new();
     let mut found = Vec::new();
-    if let Some(address) =
-        Address::parse(question.as_bytes(), Role::Question, Paths::Kept, &mut keys)
-    {
-        address.candidates(&shapes, &mut keys, |shape, key| found.push((shape, key)));
+    if let Some(address) = Address::of_question(question.as_bytes(), Paths::Kept, &mut keys) {
+        address.candidates(&shapes, &mut keys, |shape, key, keys| {
+            found.push((shape.specificity(), shape.spell(&keys[key]).into_owned()));
+        });
     }
-    let spell =
-        |(shape, key): (Shape, Range<usize>)| String::from_utf8(shape.spell(&keys[key]).into());
-    found.into_iter().map(|it| spell(it).unwrap()).collect()
+    found.sort();
+    assert!(found.is_sorted_by(|a, b| a.0 < b.0), "two candidates are equally specific");
+    found.into_iter().rev().map(|(_, text)| String::from_utf8(text).unwrap()).collect()
 }
 
 /// The normal forms are stored, so none of them may change.
@@ -246,4 +246,30 @@ fn a_url_means_what_it_means_to_a_browser() {
         }
     }
     assert!(compared > 20_000, "{compared}");
+}
+
+#[test]
+fn the_quick_parser_agrees_with_the_full_one() {
+    let usual = ["a", "example", "b-1", ".", "org", "/", "abcdefghijklmnopqrstuvwxyz"];
+    let rare = ["..", "/.", "A", "1", "?", "?a", "#", "%41", "\\", "@", ":", " ", "é", "\0", "_"];
+    let mut random = fastrand::Rng::with_seed(29);
+    let mut compared = 0;
+    for _ in 0..200_000 {
+        let mut text = String::from(["", "http://", "https://"][random.usize(..3)]);
+        text += ["", "a.org", "a.org/"][random.usize(..3)];
+        for _ in 0..random.usize(..20) {
+            let pieces = if random.u8(..8) == 0 { &rare[..] } else { &usual };
+            text += pieces[random.usize(..pieces.len())];
+        }
+        for paths in [Paths::Kept, Paths::Lowercased, Paths::Ignored] {
+            let mut quick = b"earlier.".to_vec();
+            let mut full = quick.clone();
+            if let Some(address) = usual::parse(text.as_bytes(), paths, &mut quick) {
+                let expected = Address::parse(text.as_bytes(), Role::Question, paths, &mut full);
+                assert_eq!((Some(address), quick), (expected, full), "{text}");
+                compared += 1;
+            }
+        }
+    }
+    assert!(compared > 50_000, "{compared}");
 }
