@@ -104,12 +104,11 @@ def test_files_as_people_save_them(tmp_path, saved):
 
 def test_text_that_would_be_misread_is_refused():
     assert "UTF-16" in failure("dedupe", stdin="ab\ncd\n".encode("utf-16-le"))
-    assert "CR alone" in failure("dedupe", stdin=b"a\rb\r")
     assert "longer than" in failure("dedupe", stdin=b"x" * (65 << 20))
 
 
 def test_other_bytes_pass_through_unchanged(server):
-    odd = b"caf\xe9\n\xff\xfeodd\n\xef\xbb\xbfmark\nnul\x00\ncr\rin\n" + b"long" * 200_000 + b"\n"
+    odd = b"caf\xe9\n\xff\xfeodd\nmark\xef\xbb\xbf\nnul\x00\ncr\rin\n" + b"long" * 200_000 + b"\n"
     for text in (odd, b"\xef\xbb\xbf" + odd):
         assert tool("dedupe", stdin=text + odd) == odd
     tool("add", "k", *remote(server), "--whole-lines", "--error", 1e-9, stdin=odd + b"ends\r\r\n")

@@ -143,6 +143,9 @@ SAVED_TABLES = {
     "empty rows": b"\n" + written(it for row in ROWS for it in (row, [], [""] * 3)),
     "padded name": CSV.replace(b"URL", b" Url "),
     "header in a comment": b"####\n# A feed #\n####\n# " + CSV,
+    "CR": CSV.replace(b"\n", b"\r"),
+    "bars": written(ROWS, delimiter="|"),
+    "joined": CSV + b"\xef\xbb\xbf" + CSV,
     "compressed": gzip.compress(CSV),
 }
 
@@ -172,8 +175,8 @@ def test_whole_records_are_printed_under_one_header():
     assert tool("filter", "f", "saved", "--column", "url") == written([ROWS[0], ROWS[3]])
     assert tool("filter", "f", "saved", "--column", "url", "-v") == written(ROWS[:3] + ROWS[4:])
     assert tool("filter", "f", "saved", "--column", "url", "-v", "--count") == b"3\n"
-    output, warning = warned("dedupe", "saved", "-", "--column", "url", stdin=b"url\nnew\n")
-    assert output == CSV + b"new\n" and "different headers" in warning
+    other = b"ID,url,Note\n9,new,\n"
+    assert tool("dedupe", "saved", "-", "--column", "url", stdin=other) == CSV + b"9,new,\n"
 
 
 def test_cells_agree_with_another_csv_reader_across_batches(server):
@@ -196,7 +199,7 @@ def test_cells_agree_with_another_csv_reader_across_batches(server):
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
-def test_sloppy_quoting_is_read_as_another_csv_reader_does(line_end):
+def test_quoting_csv_reads_sloppy_quotes_as_another_csv_reader_does(line_end):
     draw = random.Random(2)
     forms = [
         "{}",
@@ -214,7 +217,9 @@ def test_sloppy_quoting_is_read_as_another_csv_reader_does(line_end):
     for index in range(3):
         as_json = "\n".join(json.dumps({"item": row[index]}) for row in csv.reader(rows))
         saved = line_end.join(["a,b,c", *rows])
-        warned("build", "-o", "from table", "--column", "abc"[index], stdin=saved.encode())
+        build = ["build", "-o", "from table", "--column", "abc"[index]]
+        assert "--quoting csv" in failure(*build, stdin=saved.encode())
+        warned(*build, "--quoting", "csv", stdin=saved.encode())
         warned("build", "-o", "from json", "--json-field", "item", stdin=as_json.encode())
         assert Path("from table").read_bytes() == Path("from json").read_bytes()
 
@@ -224,13 +229,14 @@ def test_sloppy_quoting_is_read_as_another_csv_reader_does(line_end):
     [
         (b"A title\n" + CSV, "link", 'no column "link"; its columns are "id", "URL", "note"'),
         (b"a;b\n1;2\n", 3, 'no column 3; its columns are "a", "b"'),
-        (b"id|url\n1|a\n", "url", "--delimiter"),
+        (b"id:url\n1:a\n", "url", "--delimiter"),
         (b"Url,URL\n1,2\n", "url", "several columns"),
         (b"a;1,5\nb;2,5\n", 1, "give --delimiter"),
         (b'id,url\n1,a\n2,"b\n3,c\n', "url", "line 3: a quote is not closed"),
         (b'id,url\n1,"a\n2,b\n3,"c"\n', "url", "line 2: a quote is not closed"),
         (b'id,url\n1,"a\n2,"b', "url", "line 2: a quote is not closed"),
-        (b"id,url\r1,a\r", "url", "CR alone"),
+        (b"id,url\n1,a\n2,b?q=1,2\n", "url", "line 3: it has more cells"),
+        (b"name,kind\na,ads\nb,spam\nc,ads\n", "spam", "below rows that look like data"),
         (CSV, 0, "a number from 1"),
     ],
 )
@@ -250,12 +256,10 @@ def test_open_quotes_take_bounded_time_and_memory():
 
 def test_rows_that_do_not_fit_are_reported():
     saved = b'id,url\n1,"a\nb"\n2,\n3\n4,https://example.org/?q=1,2\n5,c,,\n'
-    output, warning = warned("dedupe", "--column", "url", stdin=saved)
-    assert output == saved.replace(b"2,\n3\n", b"")
+    output, warning = warned("dedupe", "--column", "url", "--skip-invalid", stdin=saved)
+    assert output == b'id,url\n1,"a\nb"\n5,c,,\n'
     assert '2 records, the first on line 4, have no item in column "url"' in warning
-    assert "1 record, on line 6, has more cells" in warning
-    no_such_column = b"name,kind\na,ads\nb,spam\nc,ads\n"
-    assert "line 3 is taken for" in warned("dedupe", "--column", "spam", stdin=no_such_column)[1]
+    assert "1 record, on line 6, has a fault" in warning
 
 
 def test_fields_comments_trimming_and_case():
@@ -290,11 +294,11 @@ def test_json_members():
     assert output == objects[2] + b"\n" and "3 records, the first on line 2" in warning
     for broken in (b'{"a": 1}\n{"a": ', b"{}\n[1]\n", b'{}\n{"a":' + b"[" * 100_000):
         message = failure("build", "-o", "g", "--json-field", "a", stdin=broken)
-        assert "line 2 is not a JSON object" in message
+        assert "line 2: it is not a JSON object" in message
 
 
 MISREAD = {
-    "--field 2 --comment '#'": HOSTS,
+    "--match address": HOSTS,
     "--field or --column": b"# address count\n192.0.2.1\t7\n192.0.2.2\t5\n",
     "--field picks": b"192.0.2.1 # a scanner\n192.0.2.2 # another\n",
     "--column picks": CSV,
@@ -338,7 +342,6 @@ def test_picked_items_are_warned_of_too():
     build = ["build", "-o", "f"]
     assert "ranges" in failure(*build, "--field", 1, stdin=b"192.0.2.0/24 ; listed\n")
     tool(*build, "--field", 1, "--whole-lines", stdin=b"192.0.2.0/24 ; listed\n")
-    assert "several names" in warned(*build, "--field", 2, stdin=b"0.0.0.0 a b\n")[1]
     assert "--trim" in warned(*build, "--column", "b", stdin=b"a, b\n1, 2\n")[1]
     assert "after a blank" in warned(*build, *HOSTS_OPTIONS, stdin=b"0.0.0.0 a.example#why\n")[1]
 

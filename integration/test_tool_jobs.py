@@ -16,6 +16,7 @@ from support import FULL, TOOL, fields, linux_only, tool, urls
 from tool_support import (
     EXACT,
     LINES,
+    SAMPLES,
     failure,
     in_a_scratch_folder,  # noqa: F401
     lines,
@@ -133,6 +134,10 @@ def test_common_keeps_the_order_and_repeats_of_the_second_file():
     assert tool("common", "a", "b") == expected
     assert tool("common", "a", "-", "--memory", "16MB", stdin=lines(second)) == expected
     assert tool("common", "-", "b", stdin=lines(first)) == expected
+    others = [it for it in second if it not in known]
+    assert tool("common", "a", "b", "--invert") == lines(others)
+    assert int(tool("common", "a", "-", "-v", "-c", stdin=lines(second))) == len(others)
+    assert int(tool("common", "a", "b", "--count")) == len(second) - len(others)
     assert tool("common", "-", "b") == tool("common", "a", "-") == b""
     assert "only one" in failure("common", "-", "-")
     assert "at least 16MB" in failure("common", "a", "b", "--memory", "1MB")
@@ -144,6 +149,34 @@ def test_common_by_a_column():
     second = b"id,mail\n1,bob@example.org\n2,ada@example.org\n"
     found = tool("common", "a", "-", "--column", "mail", "--lowercase", stdin=second)
     assert found == b"id,mail\n2,ada@example.org\n"
+
+
+def test_the_first_file_of_common_may_have_another_shape():
+    plain, sheet = (SAMPLES / f"misread/common-names-{it}" for it in ("1.txt", "2.csv"))
+    by_email = ["common", plain, sheet, "--column", "email"]
+    assert "--first-whole-lines" in failure(*by_email)
+    for first in (["--first-whole-lines"], ["--first-field", 1], ["--first-column", 1]):
+        assert tool(*by_email, *first) == b"name,email\nAnn,a@x.example\n"
+    assert tool(*by_email, "--first-whole-lines", "-v") == b"name,email\nBo,b@x.example\n"
+    assert tool("common", sheet, plain, "--first-column", "email") == b"a@x.example\n"
+    by_member = ["common", "-", plain, "--first-json-field", "to", "--lowercase"]
+    assert tool(*by_member, stdin=b'{"to": "A@x.example"}') == b"a@x.example\n"
+    assert "--first-header needs --first-column" in failure(
+        "common", plain, plain, "--first-header"
+    )
+
+
+def test_count_is_exact():
+    items = [b"%d" % it for it in random.Random(3).choices(range(400_000), k=300_000)]
+    Path("a").write_bytes(lines(items))
+    assert int(tool("count", "a", "-", stdin=b"new\n" + lines(items))) == len(set(items)) + 1
+    assert tool("count") == b"0\n"
+    assert tool("count", "--column", "b", "--lowercase", stdin=b"a,b\n1,x\n2,X\n3,y\n") == b"2\n"
+
+
+def test_count_is_exact_when_a_partition_does_not_fit():
+    subprocess.run("(seq 8000000; seq 7 7 9000000) > a", shell=True, check=True)
+    assert tool("count", "a", "--memory", "16MB") == b"8142857\n"
 
 
 @linux_only
@@ -214,7 +247,18 @@ def test_remove_says_what_it_could_not_do(where):
     tool("build", "-o", "s", "--cuckoo", *EXACT, stdin=b"a\n")
     if where:
         tool("push", "s", "s", *where)
-    assert "did not have 2 of" in warned("remove", "s", *where, stdin=b"a\nb\nc\n")[1]
+    assert "did not have 2 of" in warned("remove", "s", *where, "--force", stdin=b"a\nb\nc\n")[1]
+    assert table(tool("info", "s", *where))["items"] == "0"
+
+
+def test_removing_a_list_twice_loses_no_other_item(where):
+    tool("build", "-o", "s", "--cuckoo", stdin=LINES)
+    if where:
+        tool("push", "s", "s", *where)
+    gone, kept = lines(urls(25_000)), lines(urls(50_000, 25_000))
+    tool("remove", "s", *where, stdin=gone)
+    assert "nothing was removed (--force" in failure("remove", "s", *where, stdin=gone)
+    assert tool("filter", "s", *where, stdin=kept) == kept
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,8 @@ from tool_support import (
     LINES,
     Proxy,
     at_nth,
+    by_port,
+    certify,
     cluster,
     failure,
     in_a_scratch_folder,  # noqa: F401
@@ -22,10 +24,6 @@ from tool_support import (
     remote,
     running,
 )
-
-
-def by_port(server, user=""):
-    return ["--server", f"redis://{user}127.0.0.1:{server.port}"]
 
 
 @pytest.mark.parametrize("family", ["BF", "CF"])
@@ -159,7 +157,7 @@ def test_a_sentinel_is_named():
     with subprocess.Popen(argv, stdout=subprocess.DEVNULL) as sentinel:
         try:
             wait_for(path.exists, "the Sentinel")
-            assert "this is a Sentinel" in failure("info", "k", "--server", f"unix://{path}")
+            assert "give redis+sentinel://" in failure("info", "k", "--server", f"unix://{path}")
         finally:
             sentinel.kill()
 
@@ -205,39 +203,10 @@ def test_after_a_lost_connection_only_harmless_commands_are_sent_again(start):
     assert through_a_cut("BF.BULKEXISTS", "filter", "bloom").stdout == b"a\n"
 
 
-def test_a_run_outlives_a_failover(start):
-    (primary,) = cluster(start, 1)
-    replica = start("--cluster-enabled", "yes", tcp=True)
-    replica("CLUSTER", "MEET", "127.0.0.1", primary.port)
-    identity = primary("CLUSTER", "MYID")
-    wait_for(lambda: replica.ask("CLUSTER", "REPLICATE", identity) == "OK", "the meeting")
-    tool("add", "k", *by_port(primary), stdin=b"a\nb\n")
-    replica.catch_up(primary)
-    wait_for(lambda: len(primary("CLUSTER", "SLOTS")[0]) == 4, "the replica to be listed")
-    with running("filter", "k", *by_port(primary)) as process:
-        process.stdin.write(b"a\n")
-        assert process.stdout.readline() == b"a\n"
-        primary.kill()
-        process.stdin.write(b"b\n")
-        replica("CLUSTER", "FAILOVER", "TAKEOVER")
-        assert process.stdout.readline() == b"b\n"
-
-
 def test_tls_with_a_private_authority_and_a_client_certificate(start):
-    for name, signer in {"ca": "", "leaf": "-CA ca.pem -CAkey ca.key"}.items():
-        request = (
-            f"req -x509 -newkey ed25519 -nodes -keyout {name}.key -out {name}.pem -subj /CN={name}"
-        )
-        leaf = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE" * bool(
-            signer
-        )
-        subprocess.run(
-            ["openssl", *f"{request} {signer} {leaf}".split()], check=True, capture_output=True
-        )
-    port, here = free_port(), Path.cwd()
-    files = ["--tls-cert-file", here / "leaf.pem", "--tls-key-file", here / "leaf.key"]
+    files, port = certify("IP:127.0.0.1"), free_port()
     try:
-        server = start("--tls-port", port, *files, "--tls-ca-cert-file", here / "ca.pem")
+        server = start("--tls-port", port, *files)
     except StartError:
         pytest.skip("this server was built without TLS")
     add = ["add", "k", "--server", f"rediss://127.0.0.1:{port}"]

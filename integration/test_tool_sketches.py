@@ -207,9 +207,7 @@ def test_quantiles_in_a_pipe_and_on_a_terminal():
 
 
 def test_what_is_no_number_is_named():
-    done = tool("quantiles", stdin=b"ms\n1,5\n2\nnan\n", check=False)
-    assert done.returncode == 0 and done.stdout.startswith(b"count\t1\n")
-    assert b'3 items are not numbers and were left out, such as "1,5"' in done.stderr
+    assert 'line 1: "ms" is not a number' in fails("quantiles", stdin=b"ms\n2\n")
     assert "--column" in fails("quantiles", stdin=b"a,1\nb,2\n")
     assert "no numbers" in fails("quantiles")
     assert tool("quantiles", "-q", 99, check=False).returncode == 2

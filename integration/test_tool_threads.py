@@ -40,7 +40,7 @@ FORMS = {
         lambda: lines(json.dumps({"url": it.decode()}).encode() for it in ITEMS),
     ),
     "table": (
-        ["--column", "url"],
+        ["--column", "url", "--skip-invalid"],
         lambda: lines([b"number,url", *(table_row(*it) for it in enumerate(ITEMS))]),
     ),
 }
@@ -72,6 +72,8 @@ def test_output_files_and_warnings_do_not_depend_on_the_threads(form):
         ["build", "in", "-o", "out", "--cuckoo"],
         ["build", "in", "-o", "out", "--static"],
         ["common", "in", "in"],
+        ["common", "in", "in", "--invert", "--count"],
+        ["count", "in"],
         ["top", "in"],
     ]:
         alone = outcome(*job, *options, "--threads", 1)
@@ -87,9 +89,9 @@ def test_many_threads_print_the_right_lines_and_name_the_right_ones(server):
     assert tool("filter", "k", *remote(server), "--threads", 5, stdin=lines(ITEMS)) == lines(ITEMS)
     warning = outcome("dedupe", "--field", 2, "--threads", 5, stdin=FORMS["fields"][1]())[2]
     assert b"11 records, the first on line 20011," in warning
-    warning = outcome("dedupe", "--column", "url", "--threads", 5, stdin=FORMS["table"][1]())[2]
+    error = outcome("dedupe", "--column", "url", "--threads", 5, stdin=FORMS["table"][1]())[2]
     # The header, and the rows of two lines from row 30,002 on.
-    assert b"the first on line %d, have more cells" % (50_022 + (50_020 // 7 - 4285)) in warning
+    assert b"line %d: it has more cells" % (50_022 + (50_020 // 7 - 4285)) in error
 
 
 def test_the_first_error_is_reported_and_nothing_after_it_is_printed():
@@ -98,7 +100,7 @@ def test_the_first_error_is_reported_and_nothing_after_it_is_printed():
     Path("in").write_bytes(lines(records))
     job = ["dedupe", "in", "--json-field", "url", "--capacity", "1M"]
     alone = outcome(*job, "--threads", 1)
-    assert alone[0] == 1 and alone[1] and b"line 100001 is not a JSON object" in alone[2]
+    assert alone[0] == 1 and alone[1] and b"line 100001: it is not a JSON object" in alone[2]
     for _ in range(5):
         assert outcome(*job, "--threads", 8) == alone
 

@@ -5,6 +5,7 @@ import os
 import re
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -34,6 +35,28 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
 
 def remote(server):
     return ["--server", f"unix://{server.socket}"]
+
+
+def by_port(server, user=""):
+    return ["--server", f"redis://{user}127.0.0.1:{server.port}"]
+
+
+def certify(name):
+    """Writes `leaf`, for this name, and its authority `ca` if need be. Gives a server's options."""
+    leaf = (
+        f"-CA ca.pem -CAkey ca.key -addext subjectAltName={name} -addext basicConstraints=CA:FALSE"
+    )
+    for stem, more in {"ca": "", "leaf": leaf}.items():
+        if stem == "ca" and Path("ca.pem").exists():
+            continue
+        request = (
+            f"req -x509 -newkey ed25519 -nodes -keyout {stem}.key -out {stem}.pem -subj /CN={stem}"
+        )
+        subprocess.run(["openssl", *f"{request} {more}".split()], check=True, capture_output=True)
+    files = {"cert": "leaf.pem", "key": "leaf.key", "ca-cert": "ca.pem"}
+    return [
+        it for kind, file in files.items() for it in (f"--tls-{kind}-file", Path(file).resolve())
+    ]
 
 
 def failure(*args, **options):

@@ -24,6 +24,8 @@ print(seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.
 """
 
 COMMON_BY_SORTING = "export LC_ALL=C; sort -S 1G first > first.sorted && sort -S 1G second | comm -12 first.sorted -"
+OTHERS_BY_SORTING = COMMON_BY_SORTING.replace("-12", "-13")
+COUNT_BY_SORTING = "export LC_ALL=C; sort -S 1G -u first second | wc -l"
 TOP_BY_SORTING = "export LC_ALL=C; sort urls | uniq -c | sort -rn | head"
 # What stands before and after the URL in each row.
 TABLES = {
@@ -50,6 +52,7 @@ def write_inputs(folder: Path) -> None:
     second = 90 * M + shuffled(50 * M)
     write_urls(folder / "second", second)
     write_urls(folder / "common", second[second < 100 * M])
+    write_urls(folder / "others", second[second >= 100 * M])
 
 
 def run(folder: Path, *argv: str, times: int = 1, digits: int = 1) -> list[str]:
@@ -90,19 +93,34 @@ def column(folder: Path) -> Rows:
 
 
 def common(folder: Path) -> Rows:
-    cost = run(folder, "rustbloom", "common", "first", "second")
-    is_exact = filecmp.cmp(folder / "output", folder / "common", shallow=False)
-    result = f"{lines_printed(folder)} printed, {'exactly' if is_exact else 'NOT'} the common lines"
-    yield ["`rustbloom common`, 100M by 50M URLs", *cost, result]
-    cost = run(folder, "sh", "-c", COMMON_BY_SORTING)
-    yield ["`sort -S 1G` and `comm`, the same", *cost, f"{lines_printed(folder)} printed"]
+    for options, expected, by_sorting in [
+        ([], "common", COMMON_BY_SORTING),
+        (["--invert"], "others", OTHERS_BY_SORTING),
+    ]:
+        cost = run(folder, "rustbloom", "common", *options, "first", "second")
+        is_exact = filecmp.cmp(folder / "output", folder / expected, shallow=False)
+        result = (
+            f"{lines_printed(folder)} printed, {'exactly' if is_exact else 'NOT'} the right lines"
+        )
+        yield [f"`{' '.join(['rustbloom common', *options])}`, 100M by 50M URLs", *cost, result]
+        cost = run(folder, "sh", "-c", by_sorting)
+        yield ["`sort -S 1G` and `comm`, the same", *cost, f"{lines_printed(folder)} printed"]
+
+
+def count(folder: Path) -> Rows:
+    for name, argv in {
+        "`rustbloom count`, 150M URLs": ["rustbloom", "count", "first", "second"],
+        "`sort -S 1G -u` and `wc`, the same": ["sh", "-c", COUNT_BY_SORTING],
+    }.items():
+        cost = run(folder, *argv)
+        yield [name, *cost, f"{(folder / 'output').read_text().strip()} distinct"]
 
 
 def tool() -> Rows:
     yield ["Job", "Seconds", "Peak MB", "Result"]
     with tempfile.TemporaryDirectory() as folder:
         write_inputs(Path(folder))
-        for job in (column, common):
+        for job in (column, common, count):
             yield from job(Path(folder))
 
 

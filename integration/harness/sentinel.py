@@ -21,7 +21,9 @@ def ask(port: int, *words: str) -> Any:
 
 
 @contextlib.contextmanager
-def sentinel(primary_port: int, replicas: int = 0, down_after_ms: int = 60_000) -> Iterator[int]:
+def sentinel(
+    primary_port: int, replicas: int = 0, down_after_ms: int = 60_000, more_config: str = ""
+) -> Iterator[int]:
     """Gives its port, once it knows of that many replicas."""
     port = free_port()
     with tempfile.TemporaryDirectory(prefix="rustbloom-") as folder:
@@ -30,7 +32,7 @@ def sentinel(primary_port: int, replicas: int = 0, down_after_ms: int = 60_000) 
             f"port {port}\nbind 127.0.0.1\ndir {folder}\n"
             f"sentinel monitor {SERVICE} 127.0.0.1 {primary_port} 1\n"
             f"sentinel down-after-milliseconds {SERVICE} {down_after_ms}\n"
-            f"sentinel failover-timeout {SERVICE} 3000\n"
+            f"sentinel failover-timeout {SERVICE} 3000\n{more_config}\n"
         )
 
         def is_ready() -> bool:

@@ -1,4 +1,4 @@
-//! Parses counts, sizes, rates and durations as people type them, such as `100M`, `1GiB` and `7d`.
+//! Counts, sizes, rates and durations as people write them, such as `100M`, `1GiB` and `7d`.
 
 use std::time::Duration;
 
@@ -52,6 +52,24 @@ pub fn window(text: &str) -> Result<Duration, &'static str> {
 
 pub fn show_bytes(bytes: u64) -> String {
     format!("{} ({bytes} bytes)", indicatif::DecimalBytes(bytes))
+}
+
+/// Rounds to `digits` significant digits.
+pub fn rounded(value: f64, digits: usize) -> f64 {
+    format!("{value:.*e}", digits - 1)
+        .parse()
+        .ok()
+        .filter(|it: &f64| it.is_finite())
+        .unwrap_or(value)
+}
+
+/// Without an exponent, unless the number is very large or very small.
+pub fn show_number(value: f64) -> String {
+    if value == 0.0 || (1e-6..1e16).contains(&value.abs()) {
+        value.to_string()
+    } else {
+        format!("{value:e}")
+    }
 }
 
 #[cfg(test)]

@@ -5,15 +5,15 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::commands::{
-    add, build, check, common, completions, dedupe, exceptions, filter, info, man, merge, plan,
-    pull, push, quantiles, remove, top,
+    add, build, check, common, completions, count, dedupe, exceptions, filter, info, man, merge,
+    plan, pull, push, quantiles, remove, top,
 };
 
 /// Bloom filters over the lines of files, on disk or in a Redis server with the rustbloom module.
 ///
 /// An item is a line, unless --column, --field or --json-field picks a part of it. Empty lines are
 /// passed over, line ends and a byte order mark belong to no item, UTF-16 with a byte order mark is
-/// read as its UTF-8, and all other bytes are left alone. gzip, zstd, xz and bzip2 are decompressed.
+/// read as its UTF-8, and without --encoding all other bytes are left alone. gzip, zstd, xz and bzip2 are decompressed.
 #[derive(Parser)]
 #[command(name = "rustbloom", version)]
 pub struct Cli {
@@ -43,12 +43,17 @@ pub enum Command {
     /// No line is printed twice. A new line may wrongly be taken for a repeat and be lost, at no more
     /// than the error rate. With --state a line is marked as seen only after it has been printed.
     Dedupe(dedupe::Args),
-    /// Prints the lines of B that are in A, exactly
+    /// Prints the lines of B that are in A, or the others, exactly
     ///
     /// They keep B's order and its repeats. Neither file need be sorted. Temporary files in TMPDIR
     /// take about 17 bytes a line.
     Common(common::Args),
-    /// Prints the most frequent lines and their counts, in fixed memory
+    /// Prints the number of distinct items, exactly
+    ///
+    /// That is also the --capacity that a filter of them needs. Temporary files in TMPDIR take about
+    /// 17 bytes a line.
+    Count(count::Args),
+    /// Prints the most frequent lines and their counts, or those with the largest sums, in fixed memory
     ///
     /// Counts are exact while the distinct lines are under 131,072 and 8 MiB, and never too high. On a terminal it draws a bar
     /// chart; elsewhere each line is a count, a tab and the item.
@@ -64,7 +69,8 @@ pub enum Command {
     ///
     /// An exception is exact, and lasts until its item is added again. From a cuckoo filter, remove
     /// only what was added: any other item may be a false positive, and removing that takes away an
-    /// item that belongs there. Each distinct line is removed once.
+    /// item that belongs there. So nothing is removed unless every item is found. Each distinct line
+    /// is removed once.
     Remove(remove::Args),
     /// Prints the exceptions of a Bloom filter
     Exceptions(exceptions::Args),

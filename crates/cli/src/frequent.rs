@@ -5,8 +5,8 @@
 //! counts is dropped. An item that enters later may have been dropped before, so its count can be
 //! too low, but by no more than the highest count ever dropped. Unlike a Top-K sketch, this gives
 //! exact counts for most files, and knows when a count is not exact.
-
-use std::cmp::Reverse;
+//!
+//! An occurrence may have a weight other than 1. A count is then the sum of the weights.
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -21,18 +21,18 @@ const INDEX_MASK: u32 = 2 * ENTRIES_MAX as u32 - 1;
 #[derive(Clone, Copy)]
 struct Entry {
     hash: u64,
-    count: u64,
+    count: f64,
     /// The most times that the item can have occurred before it entered the table.
-    missed: u64,
+    missed: f64,
     /// The end of the item's bytes in `names`. They start where the previous entry's bytes end.
     end: usize,
 }
 
 pub struct Counted<'a> {
     pub item: &'a [u8],
-    pub count: u64,
+    pub count: f64,
     /// The most by which `count` can be too low.
-    pub missed: u64,
+    pub missed: f64,
 }
 
 pub struct Frequent {
@@ -44,7 +44,7 @@ pub struct Frequent {
     names: Vec<u8>,
     name_bytes_max: usize,
     /// An upper bound on the count of any item that is not in the table.
-    pub floor: u64,
+    pub floor: f64,
 }
 
 impl Frequent {
@@ -58,18 +58,19 @@ impl Frequent {
             entries: Vec::with_capacity(ENTRIES_MAX),
             names: Vec::with_capacity(NAME_BYTES_MAX),
             name_bytes_max: NAME_BYTES_MAX,
-            floor: 0,
+            floor: 0.0,
         }
     }
 
-    pub fn add_all(&mut self, items: &[&[u8]]) {
+    /// No weight may be negative.
+    pub fn add_all(&mut self, items: &[&[u8]], weights: impl Iterator<Item = f64>) {
         // Compute all hashes first, so that the CPU can overlap the cache misses of the lookups.
         let hashes: Vec<u64> =
             items.iter().map(|item| xxh3_64_with_seed(item, self.seed)).collect();
-        for (item, hash) in items.iter().zip(hashes) {
+        for ((item, hash), weight) in items.iter().zip(hashes).zip(weights) {
             match self.find(hash) {
-                Ok(index) => self.entries[index].count += 1,
-                Err(slot) => self.enter(slot, item, hash),
+                Ok(index) => self.entries[index].count += weight,
+                Err(slot) => self.enter(slot, item, hash, weight),
             }
         }
     }
@@ -92,9 +93,9 @@ impl Frequent {
     }
 
     #[inline]
-    fn enter(&mut self, slot: usize, item: &[u8], hash: u64) {
+    fn enter(&mut self, slot: usize, item: &[u8], hash: u64, count: f64) {
         self.names.extend_from_slice(item);
-        self.entries.push(Entry { hash, count: 1, missed: self.floor, end: self.names.len() });
+        self.entries.push(Entry { hash, count, missed: self.floor, end: self.names.len() });
         self.slots[slot] = hash as u32 & !INDEX_MASK | self.entries.len() as u32;
         if self.entries.len() == ENTRIES_MAX || self.names.len() >= self.name_bytes_max {
             self.drop_half();
@@ -106,9 +107,8 @@ impl Frequent {
         let len = self.entries.len();
         let kept = (self.entries.len() / 2).max(self.k);
         if kept < len {
-            let mut bounds: Vec<u64> = self.entries.iter().map(|it| it.count + it.missed).collect();
-            let (higher, &mut cut, _) =
-                bounds.select_nth_unstable_by_key(kept, |&bound| Reverse(bound));
+            let mut bounds: Vec<f64> = self.entries.iter().map(|it| it.count + it.missed).collect();
+            let (higher, &mut cut, _) = bounds.select_nth_unstable_by(kept, |a, b| b.total_cmp(a));
             self.keep_above(cut, higher.iter().filter(|&&bound| bound == cut).count());
         }
         // The limit rises only if the `k` items that must be kept are very long.
@@ -117,7 +117,7 @@ impl Frequent {
 
     /// Keeps the entries whose highest possible count is above `cut`, and the first `ties` entries
     /// where it equals `cut`.
-    fn keep_above(&mut self, cut: u64, mut ties: usize) {
+    fn keep_above(&mut self, cut: f64, mut ties: usize) {
         let mut start = 0;
         let mut end = 0;
         self.entries.retain_mut(|entry| {
@@ -151,7 +151,7 @@ impl Frequent {
         };
         let mut all: Vec<_> = self.entries.iter().map(counted).collect();
         let order = |a: &Counted<'_>, b: &Counted<'_>| {
-            b.count.cmp(&a.count).then_with(|| a.item.cmp(b.item))
+            b.count.total_cmp(&a.count).then_with(|| a.item.cmp(b.item))
         };
         if all.len() > self.k {
             all.select_nth_unstable_by(self.k, order);

@@ -9,6 +9,7 @@ mod frequent;
 mod input;
 mod normalization;
 mod output;
+mod sentinel_url;
 mod server_options;
 mod sizing;
 mod target;

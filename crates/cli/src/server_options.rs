@@ -7,9 +7,10 @@ use std::{env, fs};
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use redis::{Client, ClientTlsConfig, ConnectionInfo, TlsCertificates};
-use rustbloom_sets::Endpoint;
+use rustbloom_sets::{Endpoint, Service};
 
 use crate::amounts;
+use crate::sentinel_url::SentinelUrl;
 
 const URL_VARIABLE: &str = "RUSTBLOOM_SERVER";
 const LOCAL_URL: &str = "redis://127.0.0.1:6379";
@@ -17,7 +18,7 @@ const LOCAL_URL: &str = "redis://127.0.0.1:6379";
 #[derive(Args)]
 #[command(next_help_heading = "Server")]
 pub struct ServerOptions {
-    /// redis://[user:password@]host[:port][/db], rediss:// for TLS, unix:///path, or `env` for the URL in RUSTBLOOM_SERVER
+    /// redis://[user:password@]host[:port][/db], rediss:// for TLS, unix:///path, redis+sentinel://host[:port],.../service, or `env` for the URL in RUSTBLOOM_SERVER
     #[arg(long, value_name = "URL")]
     pub server: Option<String>,
     /// How long to wait for each reply, or for a set that is being replaced
@@ -40,11 +41,6 @@ impl ServerOptions {
     }
 
     pub fn endpoint(&self) -> Result<Endpoint> {
-        let info = self.connection_info()?;
-        Ok(Endpoint { info, timeout: self.timeout, has_client_certificate: self.cert.is_some() })
-    }
-
-    fn connection_info(&self) -> Result<ConnectionInfo> {
         let variable = env::var(URL_VARIABLE).ok().filter(|url| !url.is_empty());
         let (origin, url) = match (self.server.as_deref(), variable.as_deref()) {
             (Some("env"), url) => {
@@ -53,13 +49,27 @@ impl ServerOptions {
             (Some(url), _) => ("--server", url),
             (None, url) => (URL_VARIABLE, url.unwrap_or(LOCAL_URL)),
         };
-        let mut client =
-            Client::open(url).map_err(|error| anyhow!("the {origin} URL is not valid: {error}"))?;
-        if self.has_tls_files() {
-            client = Client::build_with_tls(url, self.certificates()?)
-                .map_err(|error| anyhow!("cannot use --cert, --key or --cacert: {error}"))?;
-        }
-        Ok(client.get_connection_info().clone())
+        let certificates = self.certificates()?;
+        let open = |url: &str| -> Result<ConnectionInfo> {
+            let mut client = Client::open(url)
+                .map_err(|error| anyhow!("the {origin} URL is not valid: {error}"))?;
+            if self.has_tls_files() {
+                client = Client::build_with_tls(url, certificates.clone())
+                    .map_err(|error| anyhow!("cannot use --cert, --key or --cacert: {error}"))?;
+            }
+            Ok(client.get_connection_info().clone())
+        };
+        let parts = SentinelUrl::parse(url)
+            .transpose()
+            .with_context(|| format!("the {origin} URL is not valid"))?;
+        let info = open(parts.as_ref().map_or(url, |it| &it.primary))?;
+        let service = parts.map(|SentinelUrl { service: name, sentinels, .. }| -> Result<_> {
+            let sentinels = sentinels.iter().map(|url| open(url)).collect::<Result<Vec<_>>>()?;
+            let sentinel_login = sentinels[0].redis_settings().clone();
+            let sentinels = sentinels.iter().map(|it| it.addr().clone()).collect();
+            Ok(Service { name, sentinels, sentinel_login })
+        });
+        Ok(Endpoint { info, service: service.transpose()?, certificates, timeout: self.timeout })
     }
 
     fn certificates(&self) -> Result<TlsCertificates> {

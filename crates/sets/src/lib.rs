@@ -30,7 +30,7 @@ pub use key_set::KeySet;
 pub use keys::Keys;
 pub use parameters::{LayoutName, NATIVE_LAYOUTS, Parameters, layout_version, show_rate};
 pub use replace::{replace, replace_by_copy};
-pub use server::Endpoint;
+pub use server::{Endpoint, Service};
 pub use set::{Reader, Set};
 pub use shards::{Route, by_shard};
 pub use sketches::{SketchStore, SketchSummary};

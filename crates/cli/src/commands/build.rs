@@ -15,7 +15,7 @@ use rustbloom_sets::{FileSet, Files, Parameters, Route, Set, Shape, by_shard};
 
 use super::{Minimum, summarize};
 use crate::blocklist::{BlocklistOptions, except_all, except_its_exceptions};
-use crate::exact::{Verdicts, chosen};
+use crate::exact::{Memory, Verdicts, chosen};
 use crate::input::{Input, Selection, Warnings};
 use crate::sizing::{Sizing, default_rate};
 use crate::target::Shards;
@@ -166,7 +166,7 @@ fn fill_cuckoo(
     NewSet { files, shape, sizing, rules }: NewSet<'_>,
 ) -> Result<(FileSet, u64)> {
     input.spool_pipes()?;
-    let distinct = Verdicts::distinct(input)?;
+    let distinct = Verdicts::distinct(input, Memory::DEFAULT)?;
     let capacity = sizing.capacity.unwrap_or(distinct.yes_count);
     let parameters = sizing.parameters(default_rate(rules), capacity, rules);
     let mut set =

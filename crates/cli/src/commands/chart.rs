@@ -3,17 +3,13 @@
 const BAR_CELLS: f64 = 30.0;
 const EIGHTHS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
 
-/// Formats a count, its percentage of `total` and its bar, in aligned columns. `most` is the count
+/// An amount's percentage of `total`, and its bar, in columns of fixed width. `most` is the amount
 /// that gets the longest bar.
-pub fn row(count: u64, most: u64, total: u64) -> String {
-    let eighths = (8.0 * BAR_CELLS * count as f64 / most.max(1) as f64).ceil() as usize;
+pub fn bar(amount: f64, most: f64, total: f64) -> String {
+    let share_of = |whole: f64| if whole > 0.0 { amount / whole } else { 0.0 };
+    let eighths = (8.0 * BAR_CELLS * share_of(most)).ceil() as usize;
     let bar = "█".repeat(eighths / 8) + EIGHTHS[eighths % 8];
-    let share = 100.0 * count as f64 / total.max(1) as f64;
-    format!(
-        "{count:>digits$} {share:5.1}% {bar:<cells$}",
-        digits = most.to_string().len(),
-        cells = BAR_CELLS as usize
-    )
+    format!("{:5.1}% {bar:<cells$}", 100.0 * share_of(total), cells = BAR_CELLS as usize)
 }
 
 /// Escapes control characters and invalid UTF-8, so that printing an item cannot send commands to

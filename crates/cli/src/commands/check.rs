@@ -45,7 +45,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     };
     let (records, items): (Vec<_>, Vec<_>) = args.items.iter().filter_map(with_item).unzip();
     let items: Vec<_> = items.iter().map(Vec::as_slice).collect();
-    let batch = Batch { header: None, records: &records, items: &items };
+    let batch = Batch { header: None, records: &records, items: &items, numbers: &[] };
     let answers = if args.explain {
         explain(&*set, &batch)?
     } else {

@@ -1,13 +1,13 @@
-//! `common`: prints the lines of one file that are in another, exactly.
+//! `common`: prints the lines of one file that are in another, or the others, exactly.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
 use super::printer::Printer;
-use crate::amounts;
-use crate::exact::{MEMORY_MIN, Verdicts};
-use crate::input::{Input, Selection};
+use crate::exact::{Memory, Verdicts};
+use crate::input::{FirstSelection, Input, Selection};
+use crate::output::print;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,27 +17,40 @@ pub struct Args {
     /// The lines to print; - for standard input
     #[arg(value_name = "B")]
     second: PathBuf,
-    /// The most memory to take, from 16MB
-    #[arg(long, value_name = "SIZE", default_value = "1GB", value_parser = memory)]
-    memory: u64,
+    /// Print the lines of B that are not in A
+    #[arg(long, short = 'v')]
+    invert: bool,
+    /// Print only how many lines there are to print
+    #[arg(long, short = 'c')]
+    count: bool,
+    #[command(flatten)]
+    memory: Memory,
     #[command(flatten)]
     selection: Selection,
+    #[command(flatten)]
+    first_selection: FirstSelection,
 }
 
-fn memory(text: &str) -> Result<u64, &'static str> {
-    Some(amounts::bytes(text)?).filter(|&bytes| bytes >= MEMORY_MIN).ok_or("expected at least 16MB")
-}
-
-pub fn run(Args { first, second, memory, selection }: &Args) -> Result<()> {
+pub fn run(args: &Args) -> Result<()> {
+    let Args { ref first, ref second, invert, count, memory, .. } = *args;
     ensure!([first, second] != [Path::new("-"); 2], "only one of A and B can be standard input");
-    let open = |path| {
+    let open = |path, selection: &Selection| {
         let input = Input::for_printing(std::slice::from_ref(path), selection);
-        input.map(|input| input.with_threads_max((memory / MEMORY_MIN) as usize))
+        input.map(|input| input.with_threads_max(memory.threads_max()))
     };
-    let first = open(first)?;
-    let mut second = open(second)?;
-    let mut printer = Printer::default();
+    let mut second = open(second, &args.selection)?;
+    let first = open(first, &args.first_selection.or(&args.selection)?)?;
+    if invert {
+        second.keep_lacking();
+    }
+    if count {
+        let common = Verdicts::common(&first, &second, memory)?;
+        let lines = if invert { common.no_count() } else { common.yes_count };
+        return print(format!("{lines}\n").as_bytes());
+    }
     second.spool_pipes()?;
-    let common = Verdicts::common(&first, &second, *memory)?;
-    common.replay(&second, "printing", |batch, is_common| printer.print(batch, is_common))
+    let mut printer = Printer::default();
+    Verdicts::common(&first, &second, memory)?.replay(&second, "printing", |batch, is_common| {
+        printer.print(batch, &is_common.iter().map(|&it| it != invert).collect::<Vec<_>>())
+    })
 }

@@ -27,6 +27,9 @@ pub fn run(Args { invert, count, job }: &Args) -> Result<()> {
     let mut input = Input::for_printing(&job.files, &job.selection)?;
     let set = job.target().open_for_reading()?;
     input.apply(set.rules());
+    if *invert {
+        input.keep_lacking();
+    }
     let set = set.into_reader();
     let printer = Mutex::default();
     let total = AtomicUsize::new(0);
@@ -35,7 +38,10 @@ pub fn run(Args { invert, count, job }: &Args) -> Result<()> {
             Reader::Files(look_up) => look_up(batch.items)?,
             Reader::Server(keys) => turn.in_order(keys, |keys| keys.contains(batch.items))?,
         };
-        chosen.iter_mut().for_each(|found| *found ^= *invert);
+        if *invert {
+            let answers = chosen.iter_mut().zip(batch.items);
+            answers.for_each(|(found, item)| *found = !*found || item.is_empty());
+        }
         if *count {
             total.fetch_add(chosen.iter().filter(|&&is_chosen| is_chosen).count(), Relaxed);
             return Ok(());

@@ -6,6 +6,7 @@ mod chart;
 pub mod check;
 pub mod common;
 pub mod completions;
+pub mod count;
 pub mod dedupe;
 pub mod exceptions;
 pub mod filter;
@@ -46,6 +47,7 @@ pub fn run(command: Command) -> Result<ExitCode> {
         Command::Filter(args) => filter::run(&args),
         Command::Dedupe(args) => dedupe::run(&args),
         Command::Common(args) => common::run(&args),
+        Command::Count(args) => count::run(&args),
         Command::Top(args) => top::run(&args),
         Command::Quantiles(args) => quantiles::run(&args),
         Command::Add(args) => add::run(&args),

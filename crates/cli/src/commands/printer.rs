@@ -1,18 +1,17 @@
 //! Prints the records that a subcommand has chosen.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use anyhow::Result;
-use rustbloom_sets::console::warn;
+use anyhow::{Result, ensure};
 
-use crate::input::{Batch, Turn};
+use crate::input::{Batch, Header, Turn};
 use crate::output::print;
 
 /// Prints each batch with one write. The header of the first table is printed once, above all
 /// records.
 #[derive(Default)]
 pub struct Printer {
-    header: Option<Vec<u8>>,
+    header: Option<Arc<Header>>,
 }
 
 impl Printer {
@@ -32,15 +31,19 @@ impl Printer {
         turn.in_order(printer, |printer| printer.write(batch.header, &text))
     }
 
-    fn write(&mut self, header: Option<&[u8]>, text: &[u8]) -> Result<()> {
+    fn write(&mut self, header: Option<&Arc<Header>>, text: &[u8]) -> Result<()> {
         match (header, &self.header) {
             (Some(header), None) => {
-                self.header = Some(header.to_vec());
-                print(&[header, b"\n"].concat())?;
+                self.header = Some(Arc::clone(header));
+                print(&[&header.text[..], b"\n"].concat())?;
             }
-            (Some(header), Some(first)) if header != first => {
-                warn("the files have different headers, and only the first is printed");
-            }
+            (Some(header), Some(first)) => ensure!(
+                header.has_columns_of(first),
+                "the files have different headers, {:?} and {:?}, so their rows do not fit in one \
+                 table; read them in separate runs",
+                String::from_utf8_lossy(&first.text),
+                String::from_utf8_lossy(&header.text)
+            ),
             _ => {}
         }
         print(text)

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use rustbloom_core::TDigest;
-use rustbloom_sets::console::warn;
 use serde_json::{Map, Value};
 
 use super::{FIXED_MEMORY_THREADS, chart};
-use crate::input::{Input, Selection, Warnings};
+use crate::amounts::{rounded, show_number};
+use crate::input::{Input, NumberOptions, Selection, Warnings};
 use crate::output::print;
 
 const COMPRESSION: u32 = 1000;
@@ -31,6 +31,8 @@ pub struct Args {
     json: bool,
     #[command(flatten)]
     selection: Selection,
+    #[command(flatten)]
+    numbers: NumberOptions,
 }
 
 fn quantile(text: &str) -> Result<f64, &'static str> {
@@ -44,7 +46,8 @@ fn quantile(text: &str) -> Result<f64, &'static str> {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let input = Input::new(&args.files, &args.selection)?.with_threads_max(FIXED_MEMORY_THREADS);
+    let input = Input::of_numbers(&args.files, &args.selection, args.numbers)?
+        .with_threads_max(FIXED_MEMORY_THREADS);
     let digest = read(&input)?;
     let estimates = args
         .quantiles
@@ -64,13 +67,15 @@ pub fn run(args: &Args) -> Result<()> {
             .collect();
         format!("{}\n", Value::from(object))
     } else if io::stdout().is_terminal() {
-        let rows: String =
-            rows.map(|(name, value)| format!("{name:<8}{}\n", shown(rounded(value, 6)))).collect();
+        let rows: String = rows
+            .map(|(name, value)| format!("{name:<8}{}\n", show_number(rounded(value, 6))))
+            .collect();
         format!("count   {count}\n{rows}\n{}", histogram(&digest))
     } else {
         format!(
             "count\t{count}\n{}",
-            rows.map(|(name, value)| format!("{name}\t{}\n", shown(value))).collect::<String>()
+            rows.map(|(name, value)| format!("{name}\t{}\n", show_number(value)))
+                .collect::<String>()
         )
     };
     print(text.as_bytes())
@@ -78,49 +83,11 @@ pub fn run(args: &Args) -> Result<()> {
 
 fn read(input: &Input) -> Result<TDigest> {
     let mut digest = TDigest::new(COMPRESSION)?;
-    let mut skipped = 0_u64;
-    let mut example = None;
-    input.each_batch("reading", Warnings::Records, |batch| {
-        for item in batch.items {
-            let number = str::from_utf8(item).ok().and_then(|text| text.trim().parse::<f64>().ok());
-            if let Some(number) = number.filter(|number| number.is_finite()) {
-                digest.add(number)?;
-                continue;
-            }
-            skipped += 1;
-            // Prefer the second bad item as the example, because the first may just be a header.
-            if skipped <= 2 {
-                example = Some(chart::harmless(&item[..item.len().min(60)]));
-            }
-        }
-        Ok(())
+    let count = input.each_batch("reading", Warnings::Records, |batch| {
+        Ok(batch.numbers.iter().try_for_each(|&number| digest.add(number))?)
     })?;
-    let fault = example.map(|example| {
-        format!(
-            "{skipped} items are not numbers and were left out, such as \"{example}\"; a number has a decimal point \
-             and no unit or thousands separator, and --column or --field picks it from a line"
-        )
-    });
-    ensure!(digest.stats().total > 0, fault.unwrap_or("the input has no numbers".into()));
-    fault.into_iter().for_each(warn);
+    ensure!(count > 0, "the input has no numbers");
     Ok(digest)
-}
-
-/// Rounds to `digits` significant digits.
-fn rounded(value: f64, digits: usize) -> f64 {
-    format!("{value:.*e}", digits - 1)
-        .parse()
-        .ok()
-        .filter(|it: &f64| it.is_finite())
-        .unwrap_or(value)
-}
-
-fn shown(value: f64) -> String {
-    if value == 0.0 || (1e-6..1e16).contains(&value.abs()) {
-        value.to_string()
-    } else {
-        format!("{value:e}")
-    }
 }
 
 /// Draws a histogram. Each bin counts the values from its own label up to the next bin's label.
@@ -147,11 +114,13 @@ fn histogram(digest: &TDigest) -> String {
     let counts: Vec<u64> =
         edges.iter().zip(ends).map(|(&edge, end)| end.saturating_sub(below(edge))).collect();
     let labels: Vec<String> =
-        edges.iter().map(|&edge| shown(rounded(edge, digits.max(6)))).collect();
+        edges.iter().map(|&edge| show_number(rounded(edge, digits.max(6)))).collect();
     let width = labels.iter().map(String::len).max().unwrap_or(0);
     let most = counts.iter().copied().max().unwrap_or(0);
+    let count_width = most.to_string().len();
     let line = |(label, count): (&String, u64)| {
-        format!("≥ {label:<width$} {}\n", chart::row(count, most, total).trim_end())
+        let bar = chart::bar(count as f64, most as f64, total as f64);
+        format!("≥ {label:<width$} {count:>count_width$} {}\n", bar.trim_end())
     };
     labels.iter().zip(counts).map(line).collect()
 }

@@ -5,6 +5,7 @@
 //! each hash in the partition's order. Finally the input is read again, and each item takes the
 //! next verdict of its partition.
 
+mod memory;
 mod spill;
 
 use std::collections::HashSet;
@@ -14,12 +15,8 @@ use anyhow::{Context, Result, ensure};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::input::{Batch, Input, Warnings};
+pub use memory::Memory;
 use spill::{Reader, Spill, Stream};
-
-pub const MEMORY_DEFAULT: u64 = 1_000_000_000;
-pub const MEMORY_MIN: u64 = 16_000_000;
-/// The memory that is set aside for the program itself and its input buffers.
-const MEMORY_RESERVED: u64 = 12_000_000;
 
 const PARTITIONS: usize = 256;
 const HASH_BYTES: usize = 16;
@@ -70,8 +67,8 @@ struct Join {
 impl Join {
     /// Gives half the memory to the in-memory blocks of the two inputs' streams, and a quarter to
     /// the table.
-    fn new(memory: u64) -> Self {
-        let memory = usize::try_from(memory - MEMORY_RESERVED).unwrap_or(usize::MAX);
+    fn new(memory: Memory) -> Self {
+        let memory = memory.bytes_for_hashes();
         // A `HashSet` has a power of two of slots, with one control byte each, and fills 7 slots in
         // 8.
         let slots = 1 << (memory / 4 / (HASH_BYTES + 1)).ilog2();
@@ -142,7 +139,7 @@ pub struct Verdicts {
 
 impl Verdicts {
     /// Gives a yes to each item of `second` that also occurs in `first`.
-    pub fn common(first: &Input, second: &Input, memory: u64) -> Result<Self> {
+    pub fn common(first: &Input, second: &Input, memory: Memory) -> Result<Self> {
         let join = Join::new(memory);
         let mut table = Table::default();
         let known = join.partition(first, Warnings::Items)?;
@@ -179,8 +176,8 @@ impl Verdicts {
     }
 
     /// Gives a yes to the first occurrence of each item, and a no to its repeats.
-    pub fn distinct(input: &Input) -> Result<Self> {
-        let join = Join::new(MEMORY_DEFAULT);
+    pub fn distinct(input: &Input, memory: Memory) -> Result<Self> {
+        let join = Join::new(memory);
         let mut table = Table::default();
         let partitions = join.partition(input, Warnings::Items)?;
         let mut streams = Vec::new();
@@ -206,6 +203,10 @@ impl Verdicts {
             streams.extend(verdicts);
         }
         Ok(Self { join, streams, checksum: partitions.checksum, yes_count })
+    }
+
+    pub fn no_count(&self) -> u64 {
+        self.streams.iter().map(Stream::len).sum::<u64>() - self.yes_count
     }
 
     /// Reads the input again, and calls `each` with every batch and the verdicts of its items.

@@ -19,10 +19,7 @@ type Test = fn(&[u8]) -> bool;
 /// File formats in which a whole line is probably not the intended item. The first format that
 /// matches most of the sample is reported.
 const FORMATS: [(Test, &str); 7] = [
-    (
-        is_hosts_entry,
-        "a hosts file; --field 2 --comment '#' picks the names, and `build --match address` reads it as it is",
-    ),
+    (is_hosts_entry, "a hosts file; `build --match address` reads it as it is"),
     (|line| matches!(line, [b'{', .., b'}']), "JSON lines; --json-field picks the item"),
     (|line| line.contains(&b'\t'), "fields between tabs; --field or --column picks the item"),
     (is_counted_hash, "HASH:count; --field 1 --delimiter : picks the hashes"),
@@ -40,9 +37,8 @@ const COMMENTS: &str =
     "it seems to have comments, which are read as items; --comment '#' drops them";
 const JOINED_COMMENT: &str = "an item holds the comment mark, which starts a comment only after a \
     blank, so it is kept whole";
-const ALIASES: &str = "a line of this hosts file has several names, and --field 2 picks only the first; --match address takes all";
 const NOT_UTF8: &str =
-    "an item is not UTF-8, so it will not match the same text in UTF-8; `iconv` converts it";
+    "an item is not UTF-8, so it will not match the same text in UTF-8; --encoding decodes it";
 const DECOMPOSED: &str = "an item has a letter and its accent as two characters (NFD), so it will not \
     match the usual spelling; `uconv -x nfc` converts it";
 
@@ -73,7 +69,7 @@ impl<'a> Advisor<'a> {
     }
 
     /// Checks one batch. `text` is the chunk that the batch was split from.
-    pub fn inspect(&mut self, text: &[u8], &Batch { records, items, .. }: &Batch<'_>) {
+    pub fn inspect(&mut self, text: &[u8], &Batch { items, .. }: &Batch<'_>) {
         if let Some(sample) = &mut self.sample {
             items.iter().take(SAMPLE_ITEMS - sample.items).for_each(|line| sample.add(line));
             if sample.items == SAMPLE_ITEMS {
@@ -97,11 +93,6 @@ impl<'a> Advisor<'a> {
             && items.iter().any(|item| has_joined_comment(item, mark.as_bytes()))
         {
             self.advise(JOINED_COMMENT);
-        }
-        if self.selection.field.is_some_and(|it| it.get() == 2)
-            && records.iter().any(|it| has_aliases(it))
-        {
-            self.advise(ALIASES);
         }
     }
 
@@ -232,13 +223,6 @@ fn is_hosts_entry(line: &[u8]) -> bool {
     let mut words = words(line);
     matches!(words.next(), Some(b"0.0.0.0" | b"127.0.0.1" | b"::" | b"::1" | b"0"))
         && words.next().is_some_and(|name| !is_number(name))
-}
-
-/// Matches a blocking entry of a hosts file that lists several names. Entries for `localhost` have
-/// aliases too, but they block nothing, so only `0.0.0.0` counts.
-fn has_aliases(line: &[u8]) -> bool {
-    line.starts_with(b"0.0.0.0")
-        && words(line).take(3).take_while(|it| !it.contains(&b'#')).count() == 3
 }
 
 fn is_counted_hash(line: &[u8]) -> bool {

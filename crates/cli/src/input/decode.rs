@@ -1,22 +1,27 @@
-//! Turns a stream of bytes into text: decompresses it, and converts UTF-16 that has a byte order
-//! mark. A format is recognized only by its complete signature.
+//! Turns a stream of bytes into text: decompresses it, and converts the encoding that `--encoding` or
+//! a byte order mark names. A format is recognized only by its complete signature.
 
-use std::io::{self, BufReader, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use anyhow::{Result, bail};
+use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::GzDecoder;
 use rustbloom_core::storage::file;
 
 /// A download is sometimes compressed twice, so nesting is allowed. It is limited because a crafted
 /// archive can contain itself.
 const NESTING_MAX: usize = 4;
 const COMPRESSED_BUFFER_BYTES: usize = 64 << 10;
+/// The longest window that `zstd --long` writes.
+const ZSTD_WINDOW_LOG_MAX: u32 = if usize::BITS < 64 { 30 } else { 31 };
 
 #[derive(Clone, Copy)]
 enum Format {
     Gzip,
     Zstd,
     Xz,
+    Lzma,
     Bzip2,
     ByteOrderMark,
     /// A format that cannot be read as lines. The text describes it for the error message.
@@ -31,8 +36,9 @@ const ZIP: Format = Format::Refused(
 const SIGNATURES: &[(&[u8], Format)] = &[
     (b"\x1f\x8b\x08", Format::Gzip),
     (b"\x28\xb5\x2f\xfd", Format::Zstd),
-    // A skippable frame, with which pzstd begins.
-    (b"\x50\x2a\x4d\x18", Format::Zstd),
+    // A skippable frame. It has 16 magic numbers.
+    (b"?\x2a\x4d\x18", Format::Zstd),
+    (b"\x5d\0\0", Format::Lzma),
     (b"\xfd7zXZ\0", Format::Xz),
     // The block size is followed by the magic number of a block, or by that of the stream's end.
     (b"BZh?\x31\x41\x59\x26\x53\x59", Format::Bzip2),
@@ -42,6 +48,8 @@ const SIGNATURES: &[(&[u8], Format)] = &[
     (b"PK\x07\x08", ZIP),
     (b"7z\xbc\xaf\x27\x1c", Format::Refused("a 7z archive; pipe it through `7z e -so`")),
     (b"\x04\x22\x4d\x18", Format::Refused("compressed with LZ4; pipe it through `lz4 -dc`")),
+    (b"LZIP\x01", Format::Refused("compressed with lzip; pipe it through `lzip -dc`")),
+    (b"\x1f\x9d", Format::Refused("a .Z file; pipe it through `zcat`")),
     (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", Format::Refused("an Office document; save it as CSV")),
     (b"PAR1\x15", Format::Refused("a Parquet file; export it as CSV")),
     (&file::MAGIC, Format::Refused("a filter file, not lines; `merge` combines filters")),
@@ -56,7 +64,11 @@ const SIGNATURES: &[(&[u8], Format)] = &[
     (b"\xfe\xff", Format::ByteOrderMark),
 ];
 
-pub fn text<'a>(bytes: impl Read + Send + 'a) -> Result<Box<dyn Read + Send + 'a>> {
+/// A byte order mark wins over `encoding`.
+pub fn text<'a>(
+    bytes: impl Read + Send + 'a,
+    encoding: Option<&'static Encoding>,
+) -> Result<Box<dyn Read + Send + 'a>> {
     let mut stream: Box<dyn Read + Send + 'a> = Box::new(bytes);
     for _ in 0..=NESTING_MAX {
         let (start, format, has_ended) = sniff(&mut stream)?;
@@ -64,16 +76,27 @@ pub fn text<'a>(bytes: impl Read + Send + 'a) -> Result<Box<dyn Read + Send + 'a
         let whole = Cursor::new(start).chain(stream.take(if has_ended { 0 } else { u64::MAX }));
         let buffered = |whole| BufReader::with_capacity(COMPRESSED_BUFFER_BYTES, whole);
         stream = match format {
-            None => return Ok(Box::new(whole)),
+            None => {
+                return Ok(match encoding.filter(|&it| it != UTF_8) {
+                    None => Box::new(whole),
+                    other => Box::new(DecodeReaderBytesBuilder::new().encoding(other).build(whole)),
+                });
+            }
             Some(Format::ByteOrderMark) => {
                 let mut decoder = DecodeReaderBytesBuilder::new();
                 return Ok(Box::new(decoder.utf8_passthru(true).strip_bom(true).build(whole)));
             }
             Some(Format::Refused(what)) => bail!("it is {what}"),
-            Some(Format::Gzip) => {
-                named("gzip", flate2::bufread::MultiGzDecoder::new(buffered(whole)))
+            Some(Format::Gzip) => named("gzip", GzipMembers(Some(GzDecoder::new(buffered(whole))))),
+            Some(Format::Zstd) => {
+                let mut decoder = zstd::Decoder::with_buffer(buffered(whole))?;
+                decoder.window_log_max(ZSTD_WINDOW_LOG_MAX)?;
+                named("zstd", decoder)
             }
-            Some(Format::Zstd) => named("zstd", zstd::Decoder::with_buffer(buffered(whole))?),
+            Some(Format::Lzma) => {
+                let lzma = liblzma::stream::Stream::new_lzma_decoder(u64::MAX)?;
+                named("lzma", liblzma::bufread::XzDecoder::new_stream(buffered(whole), lzma))
+            }
             Some(Format::Xz) => {
                 named("xz", liblzma::bufread::XzDecoder::new_multi_decoder(buffered(whole)))
             }
@@ -108,6 +131,31 @@ fn sniff(stream: &mut dyn Read) -> io::Result<(Vec<u8>, Option<Format>, bool)> {
     }
 }
 
+/// Reads one gzip member after another. Unlike `MultiGzDecoder` it passes over the zeros with which
+/// tapes and block devices pad a file.
+struct GzipMembers<R>(Option<GzDecoder<R>>);
+
+impl<R: BufRead> Read for GzipMembers<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(member) = &mut self.0 {
+            let len = member.read(buffer)?;
+            if len > 0 || buffer.is_empty() {
+                return Ok(len);
+            }
+            let rest = member.get_mut();
+            let has_more = loop {
+                let bytes = rest.fill_buf()?;
+                match bytes.iter().take_while(|&&byte| byte == 0).count() {
+                    0 => break !bytes.is_empty(),
+                    zeros => rest.consume(zeros),
+                }
+            };
+            self.0 = self.0.take().filter(|_| has_more).map(|it| GzDecoder::new(it.into_inner()));
+        }
+        Ok(0)
+    }
+}
+
 /// Wraps a decoder so that its errors name the compression format.
 fn named<'a>(format: &'static str, decoder: impl Read + Send + 'a) -> Box<dyn Read + Send + 'a> {
     struct Named<R>(&'static str, R);
@@ -133,7 +181,7 @@ mod tests {
     fn decoded(bytes: &[u8]) -> Result<Vec<u8>> {
         let (first, rest) = bytes.split_at(bytes.len().min(1));
         let mut all = Vec::new();
-        text(first.chain(rest))?.read_to_end(&mut all)?;
+        text(first.chain(rest), None)?.read_to_end(&mut all)?;
         Ok(all)
     }
 

@@ -1,25 +1,40 @@
-//! Counts the records that lack their item or have too many cells, for the warnings at the end of a
-//! file.
+//! What a file's records have shown that is judged at its end: an error, or a warning.
+
+use anyhow::Result;
 
 use super::Selection;
 use super::list::ListCounts;
+use super::numbers::Evidence;
+use super::selection::Purpose;
 use super::tally::Tally;
 
 #[derive(Default)]
 pub struct Faults {
     pub lacking: Tally,
-    pub too_wide: Tally,
+    /// The records that `--skip-invalid` has passed over.
+    pub invalid: Tally,
     pub list: ListCounts,
-    /// The line on which the header ends, if the rows above the header look like data.
-    pub doubtful_header: Option<u64>,
+    pub numbers: Evidence,
+    pub has_semicolons: bool,
 }
 
 impl Faults {
     pub fn merge(&mut self, other: Self) {
         self.lacking.merge(other.lacking);
-        self.too_wide.merge(other.too_wide);
+        self.invalid.merge(other.invalid);
         self.list.merge(other.list);
-        self.doubtful_header = self.doubtful_header.or(other.doubtful_header);
+        self.numbers.merge(other.numbers);
+        self.has_semicolons |= other.has_semicolons;
+    }
+
+    pub fn check(&self, selection: &Selection) -> Result<()> {
+        self.list.check()?;
+        // In JSON a point is always a decimal mark.
+        if selection.json_field.is_some() {
+            Ok(())
+        } else {
+            self.numbers.check(self.has_semicolons)
+        }
     }
 
     pub fn complaints(&self, selection: &Selection) -> impl Iterator<Item = String> {
@@ -29,16 +44,14 @@ impl Faults {
             Selection { json_field: Some(path), .. } => format!("member {path:?}"),
             _ => "the line".into(),
         };
-        let lacking = format!("no item in {part}; such records are passed over");
-        let too_wide = "more cells than the table has columns, so an item may be cut; quote the \
-            cells, or check --delimiter";
-        let header = self.doubtful_header.map(|line| {
-            format!("line {line} is taken for the header, and rows above it that look like data are passed over")
-        });
-        let unusable =
-            self.list.unusable.describe("no entry that can be used; such records are passed over");
-        [header, self.lacking.describe(&lacking), self.too_wide.describe(too_wide), unusable]
-            .into_iter()
-            .flatten()
+        let what = if selection.purpose == Purpose::Numbers { "value" } else { "item" };
+        let fate = if selection.keeps_lacking { "count as not found" } else { "are passed over" };
+        [
+            self.lacking.describe(&format!("no {what} in {part}; such records {fate}")),
+            self.invalid.describe("a fault; --skip-invalid passes over such records"),
+            self.list.unusable.describe("no entry that can be used; such records are passed over"),
+        ]
+        .into_iter()
+        .flatten()
     }
 }

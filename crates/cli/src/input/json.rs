@@ -11,22 +11,42 @@ pub fn member<'a>(object: &'a [u8], path: &str) -> serde_json::Result<Option<Cow
     let members: BTreeMap<String, &RawValue> = serde_json::from_slice(object)?;
     // Try the whole path as one name first, because a name may contain dots, as Zeek's `id.orig_h`
     // does.
-    if let Some(value) = members.get(path).map(|value| value.get()) {
-        return Ok(match value.as_bytes() {
-            [b'{' | b'[', ..] | b"null" => None,
-            [b'"', text @ .., b'"'] if !text.contains(&b'\\') => Some(text.into()),
-            [b'"', ..] => Some(serde_json::from_str::<String>(value)?.into_bytes().into()),
-            scalar => Some(scalar.into()),
-        });
+    if let Some(value) = members.get(path) {
+        return scalar(value);
     }
     for (dot, _) in path.match_indices('.') {
-        if let Some(inner) = members.get(&path[..dot]).filter(|it| it.get().starts_with('{'))
-            && let Some(item) = member(inner.get().as_bytes(), &path[dot + 1..])?
+        if let Some(inner) = members.get(&path[..dot])
+            && let Some(item) = within(inner, &path[dot + 1..])?
         {
             return Ok(Some(item));
         }
     }
     Ok(None)
+}
+
+/// Follows the path into an object or an array. An array's elements count from 0.
+fn within<'a>(value: &'a RawValue, path: &str) -> serde_json::Result<Option<Cow<'a, [u8]>>> {
+    match value.get().as_bytes() {
+        object @ [b'{', ..] => member(object, path),
+        array @ [b'[', ..] => {
+            let elements: Vec<&RawValue> = serde_json::from_slice(array)?;
+            let (index, rest) = path.split_once('.').map_or((path, None), |(a, b)| (a, Some(b)));
+            let Some(element) = index.parse().ok().and_then(|it: usize| elements.get(it)) else {
+                return Ok(None);
+            };
+            rest.map_or_else(|| scalar(element), |rest| within(element, rest))
+        }
+        _ => Ok(None),
+    }
+}
+
+fn scalar(value: &RawValue) -> serde_json::Result<Option<Cow<'_, [u8]>>> {
+    Ok(match value.get().as_bytes() {
+        [b'{' | b'[', ..] | b"null" => None,
+        [b'"', text @ .., b'"'] if !text.contains(&b'\\') => Some(text.into()),
+        [b'"', ..] => Some(serde_json::from_str::<String>(value.get())?.into_bytes().into()),
+        scalar => Some(scalar.into()),
+    })
 }
 
 #[cfg(test)]
@@ -52,6 +72,14 @@ mod tests {
         let object = r#"{"id.orig": 1, "id": {"orig": 2, "a.b": {"c": 3}}}"#;
         assert_eq!(item(object, "id.orig").as_deref(), Some("1"));
         assert_eq!(item(object, "id.a.b.c").as_deref(), Some("3"));
+    }
+
+    #[test]
+    fn a_number_picks_an_element_of_an_array() {
+        let object = r#"{"a": ["x", [1, 2], {"b": "y"}], "0": "z"}"#;
+        let found =
+            ["a.0", "a.1.1", "a.2.b", "0", "a.3", "a.b", "a.0.0"].map(|it| item(object, it));
+        assert_eq!(found.map(Option::unwrap_or_default), ["x", "2", "y", "z", "", "", ""]);
     }
 
     #[test]

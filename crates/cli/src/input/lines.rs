@@ -38,6 +38,8 @@ pub struct Lines<R> {
     /// Bytes that have already been read, and belong to the next chunk.
     rest: Vec<u8>,
     is_first: bool,
+    /// True if the file's lines end in CR alone. Each CR is then read as LF.
+    has_cr_ends: bool,
     /// True at the end of the input. It is also true from `resume` until `leave`, so that if a
     /// thread fails in between, no other thread continues reading.
     has_ended: bool,
@@ -45,7 +47,7 @@ pub struct Lines<R> {
 
 impl<R: Read> Lines<R> {
     pub fn new(text: R) -> Self {
-        Self { text, rest: Vec::new(), is_first: true, has_ended: false }
+        Self { text, rest: Vec::new(), is_first: true, has_cr_ends: false, has_ended: false }
     }
 
     /// Starts `buffer` with the bytes that the previous buffer left over. No other buffer can be
@@ -74,18 +76,28 @@ impl<R: Read> Lines<R> {
                 );
                 bytes.resize(2 * *filled, 0);
             }
-            let start = *filled;
+            let mut start = *filled;
             let fresh = self.text.read(&mut bytes[*filled..])?;
             (*filled, *is_last) = (start + fresh, fresh == 0);
+            if self.is_first
+                && (*is_last || *filled == bytes.len() || bytes[start..*filled].contains(&b'\n'))
+            {
+                self.is_first = false;
+                self.has_cr_ends = check_start(&bytes[..*filled])?;
+                start = 0;
+            }
+            if self.has_cr_ends {
+                bytes[start..*filled]
+                    .iter_mut()
+                    .filter(|it| **it == b'\r')
+                    .for_each(|it| *it = b'\n');
+            }
             match memchr::memrchr(b'\n', &bytes[start..*filled]) {
                 Some(at) => break start + at + 1,
                 None if *is_last => break *filled,
                 None => {}
             }
         };
-        if std::mem::take(&mut self.is_first) {
-            check_start(&bytes[..*filled])?;
-        }
         Ok(*chunk_len > 0)
     }
 
@@ -96,9 +108,9 @@ impl<R: Read> Lines<R> {
     }
 }
 
-/// Refuses text that would otherwise silently give wrong items: a tar archive, UTF-16 without a
-/// byte order mark, and lines that end in CR alone.
-fn check_start(text: &[u8]) -> Result<()> {
+/// Refuses text that would otherwise silently give wrong items: a tar archive, and UTF-16 without
+/// a byte order mark. Says whether its lines end in CR alone.
+fn check_start(text: &[u8]) -> Result<bool> {
     // A tar signature follows a file name that is padded with zeroes. No newline precedes it, so it
     // lies within the first chunk.
     ensure!(
@@ -107,13 +119,19 @@ fn check_start(text: &[u8]) -> Result<()> {
     );
     ensure!(
         !matches!(text, [1..=127, 0, 1..=127, 0, ..] | [0, 1..=127, 0, 1..=127, ..]),
-        "it looks like UTF-16 without a byte order mark; convert it to UTF-8"
+        "it looks like UTF-16 without a byte order mark; give --encoding utf-16le or utf-16be"
     );
-    ensure!(
-        text.contains(&b'\n') || !text.trim_ascii_end().contains(&b'\r'),
-        "its lines end in CR alone; convert them with: tr '\\r' '\\n'"
-    );
-    Ok(())
+    // Such a file may still have an LF inside a cell, or one that an editor put at its end.
+    let line_feeds = memchr::memchr_iter(b'\n', text).count();
+    let lone_returns = memchr::memchr_iter(b'\r', text)
+        .filter(|&at| text.get(at + 1).is_some_and(|it| !b"\r\n".contains(it)));
+    Ok(without_line_end(first_line(text)).contains(&b'\r') && lone_returns.count() > line_feeds)
+}
+
+/// Files that `cat` has joined have a byte order mark at the start of each.
+#[inline(always)]
+pub fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)
 }
 
 pub fn without_line_end(line: &[u8]) -> &[u8] {

@@ -6,9 +6,12 @@
 mod advice;
 mod decode;
 mod faults;
+mod first;
+mod items;
 mod json;
 mod lines;
 mod list;
+mod numbers;
 mod reading;
 mod records;
 mod selection;
@@ -22,7 +25,7 @@ mod turns;
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::thread;
 
 use anyhow::{Context, Result, ensure};
@@ -32,19 +35,24 @@ use rustbloom_sets::console::{progress, warn};
 use rustbloom_sets::interrupt::lock;
 
 use advice::Advisor;
+pub use first::FirstSelection;
 use lines::CHUNK_BYTES;
+pub use numbers::NumberOptions;
 use reading::{Job, Reading};
 use selection::Purpose;
-pub use selection::Selection;
+pub use selection::{Column, Selection, column};
 use source::{Identity, Source, Stoppable, identity, stream_identity};
+pub use table::Header;
 pub use turns::Turn;
 
 /// Records without their line ends, and the item of each.
 pub struct Batch<'a> {
     /// A table's header row. Only the first batch of a file has it.
-    pub header: Option<&'a [u8]>,
+    pub header: Option<&'a Arc<Header>>,
     pub records: &'a [&'a [u8]],
     pub items: &'a [&'a [u8]],
+    /// Each item's value or weight, if the input is read for those.
+    pub numbers: &'a [f64],
 }
 
 /// Which warnings a pass over the input prints.
@@ -52,7 +60,7 @@ pub struct Batch<'a> {
 pub enum Warnings {
     /// No warnings, because another pass over the same input prints them.
     None,
-    /// Warnings about records that lack their item or have too many cells.
+    /// Warnings about records that lack their item or are passed over.
     Records,
     /// The warnings of `Records`, and also those about items that suggest the wrong format.
     Items,
@@ -69,6 +77,7 @@ pub struct Input {
 impl Input {
     /// Fails at once if a file is missing, before any work is done.
     pub fn new(files: &[PathBuf], selection: &Selection) -> Result<Self> {
+        selection.check("--")?;
         let standard_input = [PathBuf::from("-")];
         let paths = if files.is_empty() { &standard_input } else { files };
         let sources = paths.iter().map(|path| Source::new(path)).collect::<Result<_>>()?;
@@ -81,6 +90,31 @@ impl Input {
             exceptions: Mutex::default(),
             threads,
         })
+    }
+
+    /// Reads each item as a number.
+    pub fn of_numbers(
+        files: &[PathBuf],
+        selection: &Selection,
+        options: NumberOptions,
+    ) -> Result<Self> {
+        let decimal = options.decimal;
+        Self::new(files, &Selection { purpose: Purpose::Numbers, decimal, ..selection.clone() })
+    }
+
+    /// Reads each item with the number in its record's `weight` column, if that is given.
+    pub fn weighted(
+        files: &[PathBuf],
+        selection: &Selection,
+        weight: Option<Column>,
+        options: NumberOptions,
+    ) -> Result<Self> {
+        Self::new(files, &Selection { weight, decimal: options.decimal, ..selection.clone() })
+    }
+
+    /// Passes on the records that lack their item too, each with an empty item.
+    pub fn keep_lacking(&mut self) {
+        self.selection.keeps_lacking = true;
     }
 
     /// Limits the threads. Each thread has its own buffers, so a subcommand with a memory limit
@@ -198,7 +232,8 @@ impl Input {
         let context = || format!("cannot read {name}");
         let (stop, stopper) = io::pipe().with_context(context)?;
         let stream = Stoppable { stream: source.open().with_context(context)?, stop };
-        let text = decode::text(progress.wrap_read(stream)).with_context(context)?;
+        let text =
+            decode::text(progress.wrap_read(stream), selection.encoding).with_context(context)?;
         let advises = warnings == Warnings::Items
             && !selection.whole_lines
             && selection.purpose != Purpose::List;
@@ -207,7 +242,7 @@ impl Input {
         let chunks = source.len.map_or(u64::MAX, |len| len / CHUNK_BYTES as u64 + 1);
         let reading = Reading { name, selection, advisor, stop: Some(stopper).into(), job };
         let (items, mut faults) = reading.run(text, chunks.min(self.threads as u64) as usize)?;
-        faults.list.check().with_context(context)?;
+        faults.check(selection).with_context(context)?;
         lock(&self.exceptions).append(&mut faults.list.exceptions);
         if warnings != Warnings::None {
             faults.complaints(selection).for_each(|complaint| warn(format!("{name}: {complaint}")));

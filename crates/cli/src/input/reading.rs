@@ -68,7 +68,7 @@ impl<'a> Reading<'a> {
                 match outcome {
                     Ok(worker) => {
                         items += worker.items;
-                        faults.merge(worker.splitter.faults);
+                        faults.merge(worker.splitter.items.faults);
                     }
                     Err(error) => errors.push(error),
                 }
@@ -132,7 +132,8 @@ impl<'a> Reading<'a> {
         let is_first = *batch == 0;
         let records = &split.records;
         let batch = Batch {
-            header: split.header,
+            header: split.header.as_ref(),
+            numbers: split.numbers,
             records,
             items: split.items.as_deref().unwrap_or(records),
         };

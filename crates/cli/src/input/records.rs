@@ -1,23 +1,28 @@
 //! Splits chunks of text into records, and picks the item of each.
 
-use std::borrow::Cow;
 use std::iter::repeat_n;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use rustbloom_core::ListReader;
 use rustbloom_core::cpu::Positions;
 
-use super::faults::Faults;
-use super::lines::{Chunk, first_line, without_line_end};
-use super::selection::Purpose;
-use super::table::{Row, Table};
+use super::items::{Items, Picked};
+use super::lines::{Chunk, first_line, without_bom, without_line_end};
+use super::selection::{Column, Purpose};
+use super::table::{Header, Row, Table};
 use super::{Selection, json};
 
+const TOO_WIDE: &str = "it has more cells than the table has columns, so its item may be cut or \
+    shifted (check --delimiter, or use --field if the rows differ in length)";
+
 pub struct Split<'a> {
-    pub header: Option<&'a [u8]>,
+    pub header: Option<Arc<Header>>,
     pub records: Vec<&'a [u8]>,
     /// `None` if the records are the items.
     pub items: Option<Vec<&'a [u8]>>,
+    pub numbers: &'a [f64],
     /// The number of the chunk's bytes that these records cover. The rest is an incomplete record,
     /// which needs more text.
     pub used: usize,
@@ -62,34 +67,27 @@ impl Cursor<'_> {
 /// Splits chunks into records and items. Each thread has its own splitter.
 pub struct Splitter<'s> {
     selection: &'s Selection,
-    /// A chunk's items, laid end to end.
-    item_bytes: Vec<u8>,
-    item_ends: Vec<usize>,
-    pub faults: Faults,
+    pub items: Items<'s>,
 }
 
 impl<'s> Splitter<'s> {
     pub fn new(selection: &'s Selection) -> Self {
-        let (item_bytes, item_ends, faults) = Default::default();
-        Self { selection, item_bytes, item_ends, faults }
+        Self { selection, items: Items::new(selection) }
     }
 
     pub fn split<'a>(&'a mut self, chunk: Chunk<'a>, cursor: &mut Cursor<'s>) -> Result<Split<'a>> {
         let records = Vec::with_capacity(chunk.text.len() / 32);
-        let mut split = Split { header: None, records, items: None, used: 0 };
+        let mut split = Split { header: None, records, items: None, numbers: &[], used: 0 };
         if self.selection.is_plain() {
             split_plain_lines(chunk.text, &mut split);
             return Ok(split);
         }
-        self.item_bytes.clear();
-        self.item_ends.clear();
-        match self.selection.column {
-            Some(_) => self.split_rows(chunk, cursor, &mut split)?,
+        self.items.clear();
+        match &self.selection.column {
+            Some(column) => self.split_rows(chunk, column, cursor, &mut split)?,
             None => self.split_lines(chunk.text, cursor, &mut split)?,
         }
-        let mut start = 0;
-        let item = |&end: &usize| &self.item_bytes[std::mem::replace(&mut start, end)..end];
-        Ok(Split { items: Some(self.item_ends.iter().map(item).collect()), ..split })
+        Ok(Split { items: Some(self.items.slices()), numbers: &self.items.numbers, ..split })
     }
 
     fn split_lines<'a>(
@@ -101,96 +99,102 @@ impl<'s> Splitter<'s> {
         while split.used < text.len() {
             let line = first_line(&text[split.used..]);
             split.used += line.len();
-            let record = without_line_end(line);
+            let record = without_bom(without_line_end(line));
             if !self.selection.is_blank(record) {
-                let item = self.pick(record, cursor.line)?.unwrap_or_default();
-                split.records.extend(repeat_n(record, self.keep(&item, cursor)));
+                split.records.extend(repeat_n(record, self.keep_line(record, cursor)?));
             }
             cursor.line += 1;
         }
         Ok(())
     }
 
-    fn pick<'a>(&self, line: &'a [u8], number: u64) -> Result<Option<Cow<'a, [u8]>>> {
-        if let Some(path) = &self.selection.json_field {
-            return json::member(line, path).ok().with_context(|| {
-                format!("line {number} is not a JSON object; `jq -c` writes one on each line")
-            });
+    /// Stores the line's items, and returns how many it has.
+    #[inline]
+    fn keep_line(
+        &mut self,
+        record: &[u8],
+        &mut Cursor { line, ref mut list, .. }: &mut Cursor<'_>,
+    ) -> Result<usize> {
+        let Selection { field, delimiter, weight, json_field, .. } = self.selection;
+        if let Some(path) = json_field {
+            let member = |path: &str| json::member(record, path).map(Option::unwrap_or_default);
+            let weight = weight.as_ref().map(|it| member(&it.as_path())).transpose();
+            let (Ok(item), Ok(weight)) = (member(path), weight) else {
+                let cause = || "it is not a JSON object (`jq -c` writes one on each line)".into();
+                return self.items.refuse(line, cause).map(|()| 0);
+            };
+            return self
+                .items
+                .keep(Picked { item: &item, weight: &weight.unwrap_or_default(), line }, list);
         }
-        let line = self.selection.without_comment(line);
-        let item = match (self.selection.field.map(|it| it.get() - 1), self.selection.delimiter) {
-            (None, _) => Some(line),
-            (Some(index), Some(delimiter)) => line.split(|&byte| byte == delimiter).nth(index),
-            (Some(index), None) => {
-                line.split(u8::is_ascii_whitespace).filter(|it| !it.is_empty()).nth(index)
-            }
+        let text = self.selection.without_comment(record);
+        let item = field.map_or(text, |number| field_of(text, number, *delimiter));
+        let weight = match weight {
+            Some(Column::Number(number)) => field_of(text, *number, *delimiter),
+            _ => &[],
         };
-        Ok(item.map(Cow::Borrowed))
+        self.items.keep(Picked { item, weight, line }, list)
     }
 
     fn split_rows<'a>(
         &mut self,
         chunk: Chunk<'a>,
+        column: &Column,
         cursor: &mut Cursor<'s>,
         split: &mut Split<'a>,
     ) -> Result<()> {
         let mut table = match cursor.table.take() {
             Some(table) => table,
             None => {
-                let Some((table, start)) = Table::find(chunk, self.selection)? else {
+                let Some((table, offset)) = Table::find(chunk, column, self.selection)? else {
                     return Ok(());
                 };
-                (split.header, split.used) = (start.header, start.offset);
-                cursor.line +=
-                    memchr::memchr_iter(b'\n', &chunk.text[..start.offset]).count() as u64;
-                self.faults.doubtful_header = start.is_doubtful.then_some(cursor.line - 1);
+                (split.header, split.used) = (table.header.clone(), offset);
+                cursor.line += memchr::memchr_iter(b'\n', &chunk.text[..offset]).count() as u64;
+                self.items.faults.has_semicolons = table.delimiter() == b';';
                 table
             }
         };
-        while let Some(Row { text, lines, cell, is_too_wide }) = table
-            .row(Chunk { text: &chunk.text[split.used..], ..chunk })
-            .with_context(|| format!("line {}", cursor.line))?
-        {
-            split.used += text.len();
+        while split.used < chunk.text.len() {
+            let line = cursor.line;
+            let context = || format!("line {line}");
+            let rest = without_bom(&chunk.text[split.used..]);
+            let start = chunk.text.len() - rest.len();
+            if let Some(len) =
+                table.line_to_pass_over(rest, start > split.used).with_context(context)?
+            {
+                (split.used, cursor.line) = (start + len, line + 1);
+                continue;
+            }
+            let row = table.row(Chunk { text: rest, ..chunk }).with_context(context)?;
+            let Some(Row { text, lines, cell, weight, is_too_wide }) = row else { break };
+            (split.used, cursor.line) = (start + text.len(), line + lines);
             if is_too_wide {
-                self.faults.too_wide.add(cursor.line);
+                self.items.refuse(line, || TOO_WIDE.into())?;
+            } else if let Some(item) = cell {
+                let count = self.items.keep(Picked { item, weight, line }, &mut cursor.list)?;
+                split.records.extend(repeat_n(without_line_end(text), count));
             }
-            if let Some(cell) = cell {
-                split.records.extend(repeat_n(without_line_end(text), self.keep(&cell, cursor)));
-            }
-            cursor.line += lines;
         }
         cursor.table = Some(table);
         Ok(())
     }
+}
 
-    /// Normalizes and stores a record's items, and returns their number. If the item is empty,
-    /// counts a fault instead.
-    #[inline]
-    fn keep(&mut self, item: &[u8], cursor: &mut Cursor<'_>) -> usize {
-        let normalization = self.selection.normalization.get();
-        if self.selection.purpose == Purpose::List && !item.is_empty() {
-            let entries = self.faults.list.take(cursor.list.read(item), cursor.line);
-            for entry in &entries {
-                normalization.append(entry.as_bytes(), &mut self.item_bytes);
-                self.item_ends.push(self.item_bytes.len());
-            }
-            return entries.len();
-        }
-        let start = self.item_bytes.len();
-        normalization.append(item, &mut self.item_bytes);
-        let is_item = self.item_bytes.len() > start;
-        match is_item {
-            true => self.item_ends.push(self.item_bytes.len()),
-            false => self.faults.lacking.add(cursor.line),
-        }
-        is_item.into()
-    }
+/// The field with this number, or nothing if the line has too few.
+#[inline]
+fn field_of(line: &[u8], number: NonZeroUsize, delimiter: Option<u8>) -> &[u8] {
+    let index = number.get() - 1;
+    let field = match delimiter {
+        Some(delimiter) => line.split(|&byte| byte == delimiter).nth(index),
+        None => line.split(u8::is_ascii_whitespace).filter(|it| !it.is_empty()).nth(index),
+    };
+    field.unwrap_or_default()
 }
 
 fn split_plain_lines<'a>(text: &'a [u8], split: &mut Split<'a>) {
     let mut start = 0;
-    let mut push = |line: &'a [u8]| match line {
+    let mut push = |line: &'a [u8]| match without_bom(line) {
         [] | b"\r" => {}
         [record @ .., b'\r'] | record => split.records.push(record),
     };

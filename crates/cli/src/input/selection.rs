@@ -1,32 +1,38 @@
 //! The options of every subcommand that reads lines. Most of them select which part of a record is
 //! the item.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::num::NonZeroUsize;
 
+use anyhow::{Result, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args};
+use encoding_rs::Encoding;
 
+use super::table::{Dialect, Quoting};
 use crate::normalization::NormalizationOptions;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Items")]
 #[command(group(ArgGroup::new("part").args(["column", "field", "json_field"])))]
-#[command(group(ArgGroup::new("separated").args(["column", "field"])))]
 pub struct Selection {
     /// The item is this column of a CSV or TSV file: a name from its header, or a number from 1
     #[arg(long, value_name = "NAME|N", value_parser = column)]
     pub column: Option<Column>,
     /// With a column number: the table has a header, which is no item
-    #[arg(long, requires = "column", conflicts_with_all = ["field", "json_field"])]
+    #[arg(long)]
     pub header: bool,
     /// The item is this field of each line, from 1. Fields are split at blanks or at --delimiter
     #[arg(long, value_name = "N", value_parser = position)]
     pub field: Option<NonZeroUsize>,
-    /// The character between columns or fields, or `tab` [default for --column: comma, semicolon or tab, as found]
-    #[arg(long, value_name = "CHAR", value_parser = delimiter, requires = "separated")]
+    /// The character between columns or fields, or `tab` [default for --column: comma, semicolon, tab or bar, as found]
+    #[arg(long, value_name = "CHAR", value_parser = delimiter)]
     pub delimiter: Option<u8>,
-    /// The item is this member of each line's JSON object, such as request.url
+    /// What quotes mean in a table [default: as in CSV, and a stray one is an error]
+    #[arg(long, value_name = "KIND", ignore_case = true)]
+    pub quoting: Option<Quoting>,
+    /// The item is this member of each line's JSON object, such as request.url, or tags.0 for the first of an array
     #[arg(long, value_name = "PATH", value_parser = NonEmptyStringValueParser::new())]
     pub json_field: Option<String>,
     /// Each item is meant as it is written, even if it looks like a row, a range or a rule
@@ -35,6 +41,12 @@ pub struct Selection {
     /// This text, such as '#', starts a comment at the start of a line or after a blank
     #[arg(long, value_name = "MARK", value_parser = NonEmptyStringValueParser::new())]
     pub comment: Option<String>,
+    /// Decode the text from this encoding, such as windows-1252 [default: bytes are left alone]
+    #[arg(long, value_name = "NAME", value_parser = encoding)]
+    pub encoding: Option<&'static Encoding>,
+    /// Pass over, and count, lines that are not JSON, rows with too many cells, and text in place of a number
+    #[arg(long)]
+    pub skip_invalid: bool,
     /// How many threads work on the input. The result is the same [default: one for each core]
     #[arg(long, value_name = "N", help_heading = None::<&str>, value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub threads: Option<u16>,
@@ -42,6 +54,17 @@ pub struct Selection {
     pub normalization: NormalizationOptions,
     #[arg(skip)]
     pub(super) purpose: Purpose,
+    /// The column, field or member that holds each item's weight.
+    #[arg(skip)]
+    pub(super) weight: Option<Column>,
+    #[arg(skip)]
+    pub(super) decimal: Option<char>,
+    /// True if a record that lacks its item is passed on, with an empty item.
+    #[arg(skip)]
+    pub(super) keeps_lacking: bool,
+    /// True for the first file of `common`, if it is read with the options of the second.
+    #[arg(skip)]
+    pub(super) is_for_both_files: bool,
 }
 
 /// What the items are for, as far as that changes how they are read.
@@ -55,9 +78,39 @@ pub(super) enum Purpose {
     List,
     /// They are looked up in a set that matches addresses.
     Addresses,
+    /// They are numbers.
+    Numbers,
 }
 
 impl Selection {
+    /// Refuses options that do not go together. `prefix` starts their names.
+    pub fn check(&self, prefix: &str) -> Result<()> {
+        let has_column = self.column.is_some();
+        ensure!(has_column || !self.header, "{prefix}header needs {prefix}column");
+        ensure!(has_column || self.quoting.is_none(), "{prefix}quoting needs {prefix}column");
+        ensure!(
+            has_column || self.field.is_some() || self.delimiter.is_none(),
+            "{prefix}delimiter needs {prefix}column or {prefix}field"
+        );
+        ensure!(
+            !has_column || self.delimiter != Some(b'"'),
+            "a quote cannot separate columns; use {prefix}field"
+        );
+        ensure!(
+            self.field.is_none() || !matches!(self.weight, Some(Column::Name(_))),
+            "with --field, --weight is the number of a field"
+        );
+        Ok(())
+    }
+
+    pub(super) fn dialect(&self, delimiter: u8) -> Dialect<'_> {
+        Dialect {
+            delimiter,
+            quoting: self.quoting,
+            comment: self.comment.as_deref().map(str::as_bytes),
+        }
+    }
+
     /// The same options, but for those that pick a part of each record.
     pub fn of_whole_lines(&self) -> Self {
         Self {
@@ -65,6 +118,7 @@ impl Selection {
             header: false,
             field: None,
             delimiter: None,
+            quoting: None,
             json_field: None,
             ..self.clone()
         }
@@ -77,7 +131,7 @@ impl Selection {
 
     /// True if each line is an item exactly as it is written.
     pub fn is_plain(&self) -> bool {
-        self.purpose != Purpose::List
+        !matches!(self.purpose, Purpose::List | Purpose::Numbers)
             && !self.picks_part()
             && self.comment.is_none()
             && self.normalization.get().is_none()
@@ -110,6 +164,16 @@ pub enum Column {
     Number(NonZeroUsize),
 }
 
+impl Column {
+    /// The same text as the path of a JSON member.
+    pub(super) fn as_path(&self) -> Cow<'_, str> {
+        match self {
+            Self::Name(name) => name.into(),
+            Self::Number(number) => number.to_string().into(),
+        }
+    }
+}
+
 impl fmt::Display for Column {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -119,11 +183,11 @@ impl fmt::Display for Column {
     }
 }
 
-fn position(text: &str) -> Result<NonZeroUsize, &'static str> {
+pub(super) fn position(text: &str) -> Result<NonZeroUsize, &'static str> {
     text.parse().map_err(|_| "expected a number from 1")
 }
 
-fn column(text: &str) -> Result<Column, &'static str> {
+pub fn column(text: &str) -> Result<Column, &'static str> {
     match text.trim() {
         digits if digits.bytes().all(|it| it.is_ascii_digit()) => {
             position(digits).map(Column::Number)
@@ -132,10 +196,16 @@ fn column(text: &str) -> Result<Column, &'static str> {
     }
 }
 
-fn delimiter(text: &str) -> Result<u8, &'static str> {
+pub(super) fn delimiter(text: &str) -> Result<u8, &'static str> {
     match text.as_bytes() {
         b"tab" | br"\t" => Ok(b'\t'),
-        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
-        _ => Err("expected `tab` or one ASCII character, but no quote or line end"),
+        &[byte] if !b"\r\n".contains(&byte) => Ok(byte),
+        _ => Err("expected `tab` or one ASCII character, but no line end"),
     }
+}
+
+pub(super) fn encoding(name: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(name.as_bytes()).ok_or(
+        "expected the name of an encoding, such as windows-1252, latin1, shift_jis or utf-16le",
+    )
 }

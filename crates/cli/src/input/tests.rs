@@ -15,9 +15,10 @@ struct Options {
     selection: Selection,
 }
 
-fn parse(options: &str) -> Result<Selection, clap::Error> {
+fn parse(options: &str) -> Result<Selection> {
     let words = ["rustbloom"].into_iter().chain(options.split_whitespace());
-    Options::try_parse_from(words).map(|it| it.selection)
+    let Options { selection } = Options::try_parse_from(words)?;
+    selection.check("--").map(|()| selection)
 }
 
 /// A pipe that delivers at most `piece_len` bytes to each read.
@@ -112,11 +113,33 @@ fn quoted_cells_keep_delimiters_quotes_and_line_ends() {
 
 #[test]
 fn faulty_records_are_counted_and_the_first_line_is_named() {
-    let outcome = read("--column b", "a,b\n\"1\n2\",x\n3\n4,y,z\n5,\n", usize::MAX).unwrap();
-    assert_eq!(outcome.items, ["x", "y"]);
-    let [lacking, too_wide] = &outcome.warnings[..] else { panic!("{outcome:?}") };
+    let text = "a,b\n\"1\n2\",x\n3\n4,y,z\n5,\n";
+    assert_refused("--column b", text, "line 5: it has more cells");
+    let outcome = read("--column b --skip-invalid", text, usize::MAX).unwrap();
+    assert_eq!(outcome.items, ["x"]);
+    let [lacking, invalid] = &outcome.warnings[..] else { panic!("{outcome:?}") };
     assert!(lacking.starts_with("2 records, the first on line 4, have no item"), "{lacking}");
-    assert!(too_wide.starts_with("1 record, on line 5, has more cells"), "{too_wide}");
+    assert!(invalid.starts_with("1 record, on line 5, has a fault"), "{invalid}");
+}
+
+#[test]
+fn a_header_may_be_a_comment() {
+    let log = "#Version: 1\n#Fields: a b\n1 2\n#Date: x\n#Fields: a b\n3 4\n";
+    assert_items(
+        "--column b --delimiter tab",
+        &log.replace("a b", "a\tb").replace("1 2", "1\t2").replace("3 4", "3\t4"),
+        &["2", "4"],
+    );
+    assert_items("--column b", "# a feed\n# a,b\n1,2\n# the end\n", &["2"]);
+    assert_items("--column b", "#a,b\n#fff,2\n", &["2"]);
+}
+
+#[test]
+fn files_that_were_joined_give_their_items() {
+    assert_items("", "a\n\u{feff}b\n\u{feff}\n", &["a", "b"]);
+    assert_items("--field 1", "a\n\u{feff}b\n", &["a", "b"]);
+    assert_items("--column a", "a,b\n1,2\na,b\n3,4\n\u{feff}a,b\n5,6\n", &["1", "3", "5"]);
+    assert_items("--column word", "word\nword\n\u{feff}word\nz\n", &["word", "z"]);
 }
 
 #[test]
@@ -125,7 +148,7 @@ fn ambiguous_or_broken_text_is_refused_with_its_cause() {
     assert_refused("--column a", "a,a\n1,2\n", "several columns");
     assert_refused("--column 1", "a,b;c\nd,e;f\n", "give --delimiter");
     assert_refused("--column b", "a,b\n1,\"x\n2,y\n", "line 2: a quote is not closed");
-    assert_refused("--json-field a", "{\"a\":1}\n\ntext\n", "line 3 is not a JSON object");
+    assert_refused("--json-field a", "{\"a\":1}\n\ntext\n", "line 3: it is not a JSON object");
     assert_refused("", "a\0b\0\n\0", "UTF-16");
 }
 
@@ -137,6 +160,9 @@ fn options_that_make_no_sense_are_refused() {
         "--field 1 --column 1",
         "--header",
         "--delimiter ,",
+        "--field 1 --quoting none",
+        "--column 1 --delimiter \"",
+        "--encoding klingon",
         "--field 1 --delimiter ab",
         "--field 1 --delimiter é",
     ] {

@@ -1,16 +1,18 @@
-//! The client for a server or a cluster.
+//! The client for a server, a cluster, or the primary that Sentinels name.
 
 mod families;
 mod filters;
 mod link;
+mod named_tls;
 mod router;
+mod sentinel;
 mod transfer;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use redis::{Cmd, ConnectionAddr, ConnectionInfo, FromRedisValue, cmd};
+use redis::{Cmd, ConnectionAddr, ConnectionInfo, FromRedisValue, TlsCertificates, cmd};
 use rustbloom_core::exhaustive::AnyFamily;
 
 use crate::interrupt::{self, Cleanup};
@@ -18,14 +20,18 @@ pub use families::command;
 use families::{command_prefix, family_of_type};
 use link::Failure;
 use router::{Delivery, Router};
+pub use sentinel::Service;
 pub use transfer::{DraftKey, draft_name};
 
 /// Where a server is, and how to connect to it.
 pub struct Endpoint {
+    /// With a service, its address is that of a Sentinel, and the rest is for the primary.
     pub info: ConnectionInfo,
+    pub service: Option<Service>,
+    /// The files that `info` was made with.
+    pub certificates: TlsCertificates,
     /// How long to wait for each reply, or for a set that is being replaced.
     pub timeout: Duration,
-    pub has_client_certificate: bool,
 }
 
 /// A connected server or cluster. Clones share the connections, so that a cleanup can use them
@@ -47,12 +53,16 @@ pub fn is_refusal(error: &anyhow::Error, start: &str) -> bool {
 
 impl Server {
     pub fn connect(endpoint: Endpoint) -> Result<Self> {
-        let Endpoint { info, timeout, has_client_certificate } = endpoint;
-        let address = info.addr().to_string();
+        let Endpoint { ref info, ref service, ref certificates, timeout } = endpoint;
+        let address =
+            service.as_ref().map_or(info.addr().to_string(), |it| format!("service {:?}", it.name));
+        let has_client_certificate = certificates.client_tls.is_some();
         let is_tls = matches!(info.addr(), ConnectionAddr::TcpTls { .. });
-        let router = Router::connect(info, timeout).map_err(|failure| {
+        let router = Router::connect(endpoint).map_err(|failure| {
             let cause = match failure {
-                Failure::Unreachable(cause) | Failure::Lost(cause) => cause,
+                Failure::Unreachable(cause) | Failure::Rejected(cause) | Failure::Lost(cause) => {
+                    cause
+                }
                 other => return anyhow!("cannot connect to {address}: {other}"),
             };
             // A server that requires a client certificate either sends a TLS alert or just closes
@@ -98,7 +108,7 @@ impl Server {
             Failure::Refused { detail, .. } if detail.starts_with("unknown command") => {
                 if self.is_sentinel(key) {
                     return anyhow!(
-                        "this is a Sentinel, which holds no keys; give the primary's address"
+                        "this is a Sentinel, which holds no keys; give redis+sentinel://host:port/service"
                     );
                 }
                 let is_ours =

@@ -1,10 +1,11 @@
-//! Sends each command to the cluster node that owns its key, and decides when a failed command may
+//! Sends each command to the server that holds its key now, and decides when a failed command may
 //! be resent.
 //!
 //! The redis crate's cluster client is not used, because it resends any command after a lost
 //! connection, which counts cuckoo items twice, and because it cannot hold a `WATCH`.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -12,12 +13,18 @@ use std::time::{Duration, Instant};
 use redis::cluster_routing::Slot;
 use redis::{Cmd, ConnectionAddr, ConnectionInfo, Value, cmd, from_redis_value_ref};
 
+use super::Endpoint;
 use super::link::{Failure, Link};
+use super::named_tls::TlsName;
+use super::sentinel::Sentinels;
+use crate::console::warn;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 /// This many retries are made without a pause. If more are needed the cluster is probably failing
 /// over, and each further retry waits for `RETRY_PAUSE`.
 const PROMPT_ATTEMPTS: u32 = 3;
+/// How long a node may take to connect, and to say who owns a key, while the owner is silent.
+const PROBE_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Whether a command may be resent when it is unknown whether the server ran it.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,8 +43,10 @@ struct Node {
 
 pub struct Router {
     info: ConnectionInfo,
+    tls_name: Option<TlsName>,
     timeout: Duration,
-    /// The known nodes. The first is the one in the URL.
+    sentinels: Option<Sentinels>,
+    /// The known nodes. The first is the one in the URL, or the first that Sentinels named.
     nodes: Vec<Node>,
     is_cluster: bool,
     /// The node that last answered for each slot. A command for any other slot is first sent to
@@ -50,14 +59,35 @@ pub struct Router {
 }
 
 impl Router {
-    pub fn connect(info: ConnectionInfo, timeout: Duration) -> Result<Self, Failure> {
-        let nodes = vec![Node { address: info.addr().clone(), link: None, is_given_up: false }];
-        let owners = HashMap::new();
-        let mut router =
-            Self { info, timeout, nodes, is_cluster: false, owners, last_node: 0, detours: 0 };
+    pub fn connect(endpoint: Endpoint) -> Result<Self, Failure> {
+        let Endpoint { info, service, certificates, timeout } = endpoint;
+        let tls_name = match info.addr() {
+            ConnectionAddr::TcpTls { host, .. } if host.parse::<IpAddr>().is_err() => {
+                Some(TlsName { host: host.clone(), certificates: certificates.clone() })
+            }
+            _ => None,
+        };
+        let mut sentinels =
+            service.map(|it| Sentinels::new(it, info.redis_settings().clone(), certificates));
+        let primary = sentinels.as_mut().map(|it| it.first_primary(timeout)).transpose()?;
+        let address = primary.unwrap_or_else(|| info.addr().clone());
+        let mut router = Self {
+            info,
+            tls_name,
+            timeout,
+            sentinels,
+            nodes: vec![Node { address, link: None, is_given_up: false }],
+            is_cluster: false,
+            owners: HashMap::new(),
+            last_node: 0,
+            detours: 0,
+        };
+        if router.sentinels.is_some() {
+            return Ok(router);
+        }
         // The list of nodes is used only to find another node when one fails. So it does no harm if
         // the server refuses the command.
-        match router.ask(0, &[packed(cmd("CLUSTER").arg("SLOTS"))], timeout) {
+        match router.ask(0, "", &[packed(cmd("CLUSTER").arg("SLOTS"))], timeout) {
             Ok(ranges) => router.learn_nodes(&ranges),
             Err(Failure::Refused { .. }) => {}
             Err(failure) => return Err(failure),
@@ -91,6 +121,10 @@ impl Router {
             }
             _ => address = ConnectionAddr::Tcp(host.into(), port),
         }
+        self.node_of(address)
+    }
+
+    fn node_of(&mut self, address: ConnectionAddr) -> usize {
         self.nodes.iter().position(|node| node.address == address).unwrap_or_else(|| {
             self.nodes.push(Node { address, link: None, is_given_up: false });
             self.nodes.len() - 1
@@ -100,31 +134,36 @@ impl Router {
     pub fn send(&mut self, key: &str, command: &Cmd, delivery: Delivery) -> Result<Value, Failure> {
         let slot = Slot::for_key(key);
         let began = Instant::now();
+        self.follow_sentinels();
         let mut node = self.owners.get(&slot).copied().unwrap_or(self.last_node);
         let mut requests = vec![packed(command)];
         let mut attempts = 0;
         let mut earlier = None;
         loop {
-            let failure =
-                match self.ask(node, &requests, self.timeout.saturating_sub(began.elapsed())) {
-                    Ok(reply) => {
-                        // An `ASK` redirection applies to one command, so it does not change the
-                        // slot's owner.
-                        if requests.len() == 1 {
-                            self.owners.insert(slot, node);
-                            self.last_node = node;
-                        }
-                        return Ok(reply);
+            let failure = match self.ask(
+                node,
+                key,
+                &requests,
+                self.timeout.saturating_sub(began.elapsed()),
+            ) {
+                Ok(reply) => {
+                    // An `ASK` redirection applies to one command, so it does not change the
+                    // slot's owner. Under Sentinels only they do.
+                    if requests.len() == 1 && self.sentinels.is_none() {
+                        self.owners.insert(slot, node);
+                        self.last_node = node;
                     }
-                    // After many retries, the last one has so little time left that it times out.
-                    // The failure before it shows the real cause.
-                    Err(Failure::Silent)
-                        if attempts > PROMPT_ATTEMPTS && delivery == Delivery::Repeatable =>
-                    {
-                        return Err(earlier.unwrap_or(Failure::Silent));
-                    }
-                    Err(failure) => failure,
-                };
+                    return Ok(reply);
+                }
+                // After many retries, the last one has so little time left that it times out.
+                // The failure before it shows the real cause.
+                Err(Failure::Silent)
+                    if attempts > PROMPT_ATTEMPTS && delivery == Delivery::Repeatable =>
+                {
+                    return Err(earlier.unwrap_or(Failure::Silent));
+                }
+                Err(failure) => failure,
+            };
             let Some(next) = self.next_node(node, &failure, delivery) else { return Err(failure) };
             if began.elapsed() + 4 * RETRY_PAUSE > self.timeout && attempts >= PROMPT_ATTEMPTS {
                 self.nodes.iter_mut().for_each(|node| node.is_given_up = true);
@@ -144,14 +183,17 @@ impl Router {
 
     /// The node to retry on, or `None` if a retry would be unsafe or useless.
     fn next_node(&mut self, node: usize, failure: &Failure, delivery: Delivery) -> Option<usize> {
-        // During a failover every other node learns the slot's new owner, so ask a random one.
-        let another = self.is_cluster.then(|| fastrand::usize(..self.nodes.len()));
+        self.follow_sentinels();
+        // During a failover every node of a cluster learns the slot's new owner, so ask a random one.
+        let another = match self.sentinels {
+            Some(_) => Some(self.last_node),
+            None => self.is_cluster.then(|| fastrand::usize(..self.nodes.len())),
+        };
         match failure {
             Failure::Refused { code, detail } => match code.as_str() {
                 "MOVED" | "ASK" => {
-                    let (host, port) = detail.split_once(' ')?.1.rsplit_once(':')?;
                     self.is_cluster = true;
-                    Some(self.node_at(host, port.parse().ok()?, node))
+                    self.redirected(detail, node)
                 }
                 "TRYAGAIN" | "CLUSTERDOWN" => another.or(Some(node)),
                 "LOADING" | "MASTERDOWN" | "READONLY" | "UNBLOCKED" => another,
@@ -159,31 +201,112 @@ impl Router {
             },
             Failure::Unreachable(_) => another,
             Failure::Lost(_) => another.filter(|_| delivery == Delivery::Repeatable),
-            Failure::Silent => None,
+            Failure::Silent | Failure::Rejected(_) => None,
         }
+    }
+
+    /// The node that a `MOVED` or `ASK` reply names.
+    fn redirected(&mut self, detail: &str, informant: usize) -> Option<usize> {
+        let (host, port) = detail.split_once(' ')?.1.rsplit_once(':')?;
+        Some(self.node_at(host, port.parse().ok()?, informant))
+    }
+
+    /// Makes `last_node` the primary that the Sentinels have last named.
+    fn follow_sentinels(&mut self) {
+        let Some(address) = self.sentinels.as_mut().and_then(Sentinels::news) else { return };
+        let primary = self.node_of(address);
+        if primary != self.last_node {
+            warn(format!(
+                "the primary is now {}; it lacks any write that the old one had not replicated",
+                self.nodes[primary].address
+            ));
+            self.nodes[self.last_node].link = None;
+            self.hand_over(self.last_node, primary);
+        }
+    }
+
+    fn hand_over(&mut self, old: usize, new: usize) {
+        self.owners.retain(|_, owner| *owner != old);
+        self.last_node = new;
+        self.detours += 1;
+    }
+
+    /// Whether another server has taken over the key from this one, which is silent.
+    fn is_replaced(&mut self, node: usize, key: &str) -> bool {
+        if self.sentinels.is_some() {
+            self.follow_sentinels();
+            return self.last_node != node;
+        }
+        let owner = self.probe(node, key).filter(|&owner| owner != node);
+        owner.inspect(|&owner| self.hand_over(node, owner)).is_some()
+    }
+
+    /// Asks a random other node of the cluster for the key's owner. It does so over a new
+    /// connection, because the usual one may hold a `WATCH`.
+    fn probe(&mut self, silent: usize, key: &str) -> Option<usize> {
+        let other =
+            fastrand::choice((0..self.nodes.len()).filter(|&it| it != silent).collect::<Vec<_>>())?;
+        let link = self.open(other).ok()?;
+        link.reply(PROBE_PATIENCE, || false).ok()?;
+        link.send(&packed(cmd("TYPE").arg(key)));
+        match link.reply(PROBE_PATIENCE, || false) {
+            Ok(_) => Some(other),
+            Err(Failure::Refused { code, detail }) if code == "MOVED" => {
+                self.redirected(&detail, other)
+            }
+            Err(_) => None,
+        }
+    }
+
+    fn open(&self, node: usize) -> Result<Link, Failure> {
+        let info = self.info.clone().set_addr(self.nodes[node].address.clone());
+        Link::open(info, self.tls_name.clone())
     }
 
     /// Sends the requests to one node in order, and returns the reply to the last.
     fn ask(
         &mut self,
         node: usize,
+        key: &str,
         requests: &[Arc<Vec<u8>>],
         patience: Duration,
     ) -> Result<Value, Failure> {
-        let node = &mut self.nodes[node];
-        let began = Instant::now();
-        if node.is_given_up {
+        if self.nodes[node].is_given_up {
             return Err(Failure::Silent);
         }
-        let info = || self.info.clone().set_addr(node.address.clone());
-        let link = node.link.take().map_or_else(|| Link::open(info(), patience), Ok);
+        let began = Instant::now();
+        // After `ASKING` this node is not the key's owner, and is still the right one.
+        let may_be_replaced = requests.len() == 1;
+        let wait = |router: &mut Self, link: &Link, failure: fn(String) -> Failure| {
+            let mut is_replaced = false;
+            let reply = link.reply(patience.saturating_sub(began.elapsed()), || {
+                is_replaced = may_be_replaced && router.is_replaced(node, key);
+                is_replaced
+            });
+            match reply {
+                Err(Failure::Silent) if is_replaced => {
+                    Err(failure("another server has taken over".into()))
+                }
+                reply => reply,
+            }
+        };
+        let link = self.nodes[node].link.take().map_or_else(
+            || {
+                self.open(node)
+                    .and_then(|link| wait(self, &link, Failure::Unreachable).map(|_| link))
+            },
+            Ok,
+        );
         let reply = link.and_then(|link| {
-            let ask = |_, request| link.ask(request, patience.saturating_sub(began.elapsed()));
-            let reply = requests.iter().try_fold(Value::Nil, ask);
-            node.link = matches!(reply, Ok(_) | Err(Failure::Refused { .. })).then_some(link);
+            let reply = requests.iter().try_fold(Value::Nil, |_, request| {
+                link.send(request);
+                wait(self, &link, Failure::Lost)
+            });
+            self.nodes[node].link =
+                matches!(reply, Ok(_) | Err(Failure::Refused { .. })).then_some(link);
             reply
         });
-        node.is_given_up = matches!(reply, Err(Failure::Silent));
+        self.nodes[node].is_given_up = matches!(reply, Err(Failure::Silent));
         reply
     }
 }

@@ -4,214 +4,245 @@ use std::cmp::Reverse;
 
 use anyhow::{Result, bail, ensure};
 
-use super::parser::Parser;
+use super::commented::{self, Commented};
+use super::sample::{Row, SAMPLE_BYTES, SAMPLE_ROWS, Sample};
 use crate::input::Selection;
-use crate::input::lines::{Chunk, first_line, without_line_end};
+use crate::input::lines::Chunk;
 use crate::input::selection::Column;
 
 /// The delimiters to try. If several fit equally well, the first wins.
-const DELIMITERS: [u8; 3] = *b",;\t";
+const DELIMITERS: [u8; 4] = *b",;\t|";
 
-/// The header must lie within this many rows, and within `SAMPLE_BYTES`.
-const SAMPLE_ROWS: usize = 100;
-const SAMPLE_BYTES: usize = 1 << 20;
+/// Stands for the delimiter of a table of one column, whose cells may hold any of the others.
+const NO_DELIMITER: u8 = 0;
 
 /// Limits on the column names that an error lists: how many, and how many characters of each.
 const NAMES_SHOWN: usize = 100;
 const NAME_CHARS_SHOWN: usize = 60;
 
-pub struct Start<'t> {
-    pub header: Option<&'t [u8]>,
+pub struct Header {
+    pub text: Vec<u8>,
+    /// The names in lower case. With the delimiter, they say whether two files' rows fit together.
+    pub names: Vec<String>,
+    pub delimiter: u8,
+    /// True if the header is a comment, and so are later lines that start as it does.
+    pub is_comment: bool,
+}
+
+impl Header {
+    pub fn has_columns_of(&self, other: &Self) -> bool {
+        self.names == other.names && (self.delimiter == other.delimiter || self.names.len() == 1)
+    }
+}
+
+pub struct Start {
+    pub header: Option<Header>,
     /// The offset of the first row of data.
     pub offset: usize,
     pub delimiter: u8,
-    /// The index of the item's column, from 0.
+    /// The indexes of the item's column and of the weight's, from 0.
     pub index: usize,
+    pub weight_index: Option<usize>,
     pub width: usize,
-    /// True if rows above the header look like data. The column's name may then have matched an
-    /// ordinary cell.
-    pub is_doubtful: bool,
 }
 
-struct Row<'t> {
-    text: &'t [u8],
-    /// The offsets of the row's start and end in the chunk.
-    span: (usize, usize),
-    /// The cells, without the white space around them.
-    cells: Vec<String>,
-}
-
-impl Row<'_> {
-    fn filled(&self) -> usize {
-        self.cells.iter().filter(|cell| !cell.is_empty()).count()
-    }
-
-    /// The indexes of the cells that equal `name` exactly or, if there are none, in any letter
-    /// case.
-    fn positions(&self, name: &str) -> Vec<usize> {
-        let matching = |is_match: &dyn Fn(&str) -> bool| -> Vec<usize> {
-            (0..self.cells.len()).filter(|&index| is_match(&self.cells[index])).collect()
-        };
-        let exact = matching(&|cell| cell == name);
-        let lowercase = name.to_lowercase();
-        if exact.is_empty() { matching(&|cell| cell.to_lowercase() == lowercase) } else { exact }
-    }
-}
-
-/// The first non-empty rows of a file, split at one candidate delimiter.
-struct Sample<'t> {
-    delimiter: u8,
-    rows: Vec<Row<'t>>,
-}
-
-impl<'t> Sample<'t> {
-    fn new(chunk: Chunk<'t>, delimiter: u8, selection: &Selection) -> Self {
-        let mut parser = Parser::new(delimiter);
-        let mut rows = Vec::new();
-        let mut start = 0;
-        // After an unclosed quote, each attempt reads to the end of the chunk. So the number of
-        // failed attempts is limited too.
-        let mut failures = 0;
-        while rows.len().max(failures) < SAMPLE_ROWS && start < chunk.text.len().min(SAMPLE_BYTES) {
-            let rest = Chunk { text: &chunk.text[start..], ..chunk };
-            let mut end = start + first_line(rest.text).len();
-            if !selection.is_blank(&chunk.text[start..end]) {
-                parser.reset();
-                match parser.record(rest) {
-                    Ok(Some(record)) => {
-                        end = start + record.text.len();
-                        let cells =
-                            record.cells().map(|it| String::from_utf8_lossy(it).trim().into());
-                        let row = Row {
-                            text: without_line_end(record.text),
-                            span: (start, end),
-                            cells: cells.collect(),
-                        };
-                        rows.extend((row.filled() > 0).then_some(row));
-                    }
-                    // The row may be a title, or this may be the wrong delimiter.
-                    _ => failures += 1,
-                }
+impl Start {
+    fn new(
+        header: Option<&Row<'_>>,
+        delimiter: u8,
+        width: usize,
+        selection: &Selection,
+    ) -> Result<Self> {
+        let index_of = |column: &Column| match (column, header) {
+            (Column::Number(number), _) if number.get() <= width => Ok(number.get() - 1),
+            (Column::Name(name), Some(header)) => match header.positions(name)[..] {
+                [index] => Ok(index),
+                [] => Err(no_column(column, header, selection)),
+                _ => bail!(
+                    "it has several columns named {name:?}; give the number of one, and --header"
+                ),
+            },
+            (Column::Name(_), None) => {
+                bail!("a {column} needs --header, or a --column that is a name too")
             }
-            start = end;
-        }
-        Self { delimiter, rows }
-    }
-
-    /// The most common number of cells in a row, and how many rows have it.
-    fn usual_width(&self) -> (usize, usize) {
-        let rows_of = |width| self.rows.iter().filter(|row| row.cells.len() == width).count();
-        let widths = self.rows.iter().map(|row| (row.cells.len(), rows_of(row.cells.len())));
-        widths.max_by_key(|&(width, rows)| (rows, width)).unwrap_or((1, 0))
-    }
-
-    /// How well the delimiter fits: the number of rows that have the usual width, or 0 if that
-    /// width is one cell.
-    fn fit(&self) -> usize {
-        Some(self.usual_width()).filter(|&(width, _)| width > 1).map_or(0, |(_, rows)| rows)
-    }
-
-    /// The first row that is not a title. A title has text in its first cell only, though empty
-    /// cells may follow.
-    fn likely_header(&self) -> Option<&Row<'t>> {
-        let is_title =
-            |row: &Row<'_>| self.fit() > 0 && row.cells[1..].iter().all(String::is_empty);
-        self.rows.iter().find(|row| !is_title(row)).or(self.rows.first())
-    }
-
-    fn start(&self, header: Option<&Row<'t>>, index: usize, width: usize) -> Start<'t> {
-        let (start, offset) = header.map_or((0, 0), |row| row.span);
-        let is_like_data = |row: &&Row<'_>| {
-            row.span.0 < start
-                && row.cells.len() == width
-                && row.filled() >= width.min(2)
-                && !row.text.starts_with(b"#")
+            (Column::Number(_), _) => bail!("it has no {column}"),
         };
-        // In a table of one column a title looks like data, so allow two such rows.
-        let is_doubtful =
-            self.rows.iter().filter(is_like_data).count() > if width == 1 { 2 } else { 0 };
-        let header = header.map(|row| row.text);
-        let delimiter = self.delimiter;
-        Start { header, offset, delimiter, index, width, is_doubtful }
+        let index = index_of(selection.column.as_ref().expect("a table is read for a column"))?;
+        let weight_index = selection.weight.as_ref().map(index_of).transpose()?;
+        let offset = header.map_or(0, |row| row.span.1);
+        let header = header.map(|row| {
+            let names = row.cells.iter().map(|it| it.to_lowercase()).collect();
+            Header { text: row.text.into(), names, delimiter, is_comment: false }
+        });
+        Ok(Self { header, offset, delimiter, index, weight_index, width })
     }
 }
 
 /// Finds where the table starts. `None` means that more text is needed or, in the last chunk, that
 /// the table is empty.
-pub fn find<'t>(chunk: Chunk<'t>, selection: &Selection) -> Result<Option<Start<'t>>> {
+pub fn find(chunk: Chunk<'_>, column: &Column, selection: &Selection) -> Result<Option<Start>> {
     let delimiters = selection.delimiter.as_ref().map_or(&DELIMITERS[..], std::slice::from_ref);
     let samples: Vec<_> = delimiters.iter().map(|&it| Sample::new(chunk, it, selection)).collect();
     let best = samples.iter().min_by_key(|it| Reverse(it.fit())).expect("there is a delimiter");
-    let start = match &selection.column {
-        Some(Column::Name(name)) => by_name(&samples, name)?,
-        Some(Column::Number(number)) => by_number(&samples, best, number.get(), selection.header)?,
-        None => None,
-    };
     let is_sampled =
         chunk.is_last || best.rows.len() == SAMPLE_ROWS || chunk.text.len() >= SAMPLE_BYTES;
-    let Some(column) = selection.column.as_ref().filter(|_| start.is_none() && is_sampled) else {
+    let start = match column {
+        Column::Name(name) => by_name(chunk, &samples, name, is_sampled, selection)?,
+        Column::Number(number) => by_number(&samples, best, number.get(), selection)?,
+    };
+    if start.is_some() || !is_sampled {
         return Ok(start);
+    }
+    if let Some(header) = best.likely_header() {
+        return Err(no_column(column, header, selection));
+    }
+    let is_empty = |line: &[u8]| {
+        selection.is_blank(line)
+            || line.iter().all(|it| delimiters.contains(it) || it.is_ascii_whitespace())
     };
-    let Some(header) = best.likely_header() else {
-        let is_empty = |line: &[u8]| {
-            selection.is_blank(line)
-                || line.iter().all(|it| delimiters.contains(it) || it.is_ascii_whitespace())
-        };
-        ensure!(
-            chunk.is_last && chunk.text.split(|&it| it == b'\n').all(is_empty),
-            "it does not begin with a row of a table"
-        );
-        return Ok(None);
-    };
+    ensure!(
+        chunk.is_last && chunk.text.split(|&it| it == b'\n').all(is_empty),
+        "it does not begin with a row of a table"
+    );
+    Ok(None)
+}
+
+fn no_column(column: &Column, header: &Row<'_>, selection: &Selection) -> anyhow::Error {
     let shown =
         |name: &String| format!("{:?}", name.chars().take(NAME_CHARS_SHOWN).collect::<String>());
     let names: Vec<_> = header.cells.iter().take(NAMES_SHOWN).map(shown).collect();
-    let hint = if names.len() == 1 { "; --delimiter names another separator" } else { "" };
-    bail!("it has no {column}; its columns are {}{hint}", names.join(", "))
+    let is_accented = matches!(column, Column::Name(name) if !name.is_ascii());
+    let hints = [
+        (str::from_utf8(header.text).is_err() || is_accented && selection.encoding.is_none())
+            .then_some("; if it is not UTF-8, give --encoding, such as windows-1252"),
+        (names.len() == 1).then_some("; --delimiter names another separator"),
+        selection
+            .is_for_both_files
+            .then_some("; --first-column or --first-whole-lines picks another item in A"),
+    ];
+    let hints: String = hints.into_iter().flatten().collect();
+    anyhow::anyhow!("it has no {column}; its columns are {}{hints}", names.join(", "))
 }
 
-fn by_name<'t>(samples: &[Sample<'t>], name: &str) -> Result<Option<Start<'t>>> {
-    let candidates =
-        samples.iter().flat_map(|sample| sample.rows.iter().map(move |row| (sample, row)));
-    let mut candidates: Vec<_> =
-        candidates.filter(|(_, row)| !row.positions(name).is_empty()).collect();
+fn by_name(
+    chunk: Chunk<'_>,
+    samples: &[Sample<'_, '_>],
+    name: &str,
+    is_sampled: bool,
+    selection: &Selection,
+) -> Result<Option<Start>> {
+    let rows = samples.iter().flat_map(|sample| sample.rows.iter().map(move |row| (sample, row)));
+    let mut candidates: Vec<_> = rows.filter(|(_, row)| !row.positions(name).is_empty()).collect();
     candidates.sort_by_key(|(_, row)| (row.span.0, Reverse(row.filled())));
-    let Some(&first) = candidates.first() else { return Ok(None) };
+    let commented = samples.iter().flat_map(|sample| {
+        commented::headers(chunk, sample, name).into_iter().map(|it| (sample.dialect.delimiter, it))
+    });
+    let commented: Vec<_> = commented.collect();
+    let mark = selection.comment.as_deref().unwrap_or("#").as_bytes();
+    let is_commented = |row: &Row<'_>| !commented.is_empty() && row.text.starts_with(mark);
+    // A comment may only mention the column, so a row that is no comment comes first.
+    let Some(&first) = candidates.iter().find(|(_, row)| !is_commented(row)) else {
+        return by_comment(&commented, is_sampled, selection);
+    };
     // A title may contain the column's name too. So if the next row also has the name, and has more
     // filled cells, that row is the header.
     let next_start = first.0.rows.iter().map(|row| row.span.0).find(|&it| it > first.1.span.0);
     let is_fuller = |(_, row): &&(_, &Row<'_>)| {
         Some(row.span.0) == next_start && row.filled() > first.1.filled()
     };
-    let (mut sample, header) = *candidates.iter().find(is_fuller).unwrap_or(&first);
-    // A table of one column does not reveal its delimiter, and its cells may contain unquoted
-    // commas. Use the last candidate, the tab, which is the least likely to cut a cell.
-    if header.cells.len() == 1 && samples.iter().all(|it| it.fit() == 0) {
-        sample = samples.last().unwrap_or(sample);
+    let (sample, header) = *candidates.iter().find(is_fuller).unwrap_or(&first);
+    let width = header.cells.len();
+    let is_like_data = |row: &&Row<'_>| {
+        row.cells.len() == width && row.filled() >= header.filled() && !row.text.starts_with(b"#")
+    };
+    let data_above = std::iter::successors(sample.row_above(header), |row| sample.row_above(row));
+    // In a table of one column a title looks like data, so allow two such rows.
+    let is_in_data = data_above.take_while(is_like_data).count() > if width == 1 { 2 } else { 0 };
+    if !commented.is_empty()
+        && (is_in_data || width == 1)
+        && let Ok(Some(start)) = by_comment(&commented, is_sampled, selection)
+    {
+        return Ok(Some(start));
     }
-    match header.positions(name)[..] {
-        [index] => Ok(Some(sample.start(Some(header), index, header.cells.len()))),
-        _ => bail!("it has several columns named {name:?}; give the number of one, and --header"),
-    }
+    ensure!(
+        !is_in_data || selection.skip_invalid,
+        "the first row that has {name:?} lies below rows that look like data; if it is the header, --skip-invalid passes over them"
+    );
+    let is_open = width == 1 && selection.delimiter.is_none();
+    let delimiter = if is_open { NO_DELIMITER } else { sample.dialect.delimiter };
+    Start::new(Some(header), delimiter, width, selection).map(Some)
 }
 
-fn by_number<'s, 't>(
-    samples: &'s [Sample<'t>],
-    mut best: &'s Sample<'t>,
+/// Only the rows below show whether a comment is the header, and whether its mark is a column.
+fn by_comment(
+    commented: &[(u8, Commented<'_>)],
+    is_sampled: bool,
+    selection: &Selection,
+) -> Result<Option<Start>> {
+    let Some((_, last)) = commented.last().filter(|(_, it)| is_sampled || it.width.is_some())
+    else {
+        return Ok(None);
+    };
+    let fits = |it: &Commented<'_>| it.width.is_none_or(|width| width == it.header.cells.len());
+    let fitting = commented.iter().filter(|(_, it)| fits(it));
+    let Some(&(delimiter, ref found)) =
+        fitting.max_by_key(|(_, it)| (it.header.cells.len(), it.header.span))
+    else {
+        bail!(
+            "the comment that names the column has {} names, but the rows below it have {} cells; check --delimiter, or give the column's number",
+            last.header.cells.len(),
+            last.width.unwrap_or(0)
+        );
+    };
+    let mut start =
+        Start::new(Some(&found.header), delimiter, found.header.cells.len(), selection)?;
+    start.header.iter_mut().for_each(|header| header.is_comment = found.is_comment);
+    Ok(Some(start))
+}
+
+fn by_number<'a, 't, 's>(
+    samples: &'a [Sample<'t, 's>],
+    mut best: &'a Sample<'t, 's>,
     number: usize,
-    has_header: bool,
-) -> Result<Option<Start<'t>>> {
+    selection: &Selection,
+) -> Result<Option<Start>> {
     // On a tie prefer tabs: cells often contain commas and semicolons, but hardly ever tabs.
-    let tied: Vec<_> = samples.iter().filter(|it| it.fit() > 0 && it.fit() == best.fit()).collect();
-    match tied.iter().find(|it| it.delimiter == b'\t') {
+    let tied = |delimiter| {
+        samples
+            .iter()
+            .find(|it| it.dialect.delimiter == delimiter && it.fit() > 0 && it.fit() == best.fit())
+    };
+    match tied(b'\t') {
         Some(tabs) => best = tabs,
         None => ensure!(
-            tied.len() < 2,
+            tied(b',').and(tied(b';')).is_none(),
             "both commas and semicolons could separate its columns; give --delimiter"
         ),
     }
-    let header = best.likely_header().filter(|_| has_header);
-    let has_column = best.rows.iter().any(|row| row.cells.len() >= number);
+    let delimiter = best.dialect.delimiter;
+    ensure!(
+        number > 1 || selection.delimiter.is_some() || !may_be_one_column(best),
+        "its first line has no {0:?}, so it is a title or the header of a single column; give --delimiter {0:?}, or --delimiter tab for a single column",
+        char::from(delimiter)
+    );
+    let header = best.likely_header().filter(|_| selection.header);
+    if !best.rows.iter().any(|row| row.cells.len() >= number) {
+        return Ok(None);
+    }
     let width = header.map_or(best.usual_width().0, |row| row.cells.len()).max(number);
-    Ok(has_column.then(|| best.start(header, number - 1, width)))
+    let is_open = width == 1 && selection.delimiter.is_none() && header.is_some();
+    Start::new(header, if is_open { NO_DELIMITER } else { delimiter }, width, selection).map(Some)
+}
+
+/// Is there one cell, and right below it a row that may be one cell with a comma in it, as `1,5`
+/// and `Doe, Jane` are?
+fn may_be_one_column(sample: &Sample<'_, '_>) -> bool {
+    let Some(row) = sample.likely_header().filter(|_| sample.dialect.delimiter != b'\t') else {
+        return false;
+    };
+    let is_like_data = row.cells.len() == 2
+        || row.cells.iter().any(|cell| cell.starts_with(|it: char| it.is_ascii_digit()))
+        || row.text.windows(2).any(|pair| pair == [sample.dialect.delimiter, b' ']);
+    is_like_data
+        && sample.row_above(row).is_some_and(|it| it.cells.len() == 1 && !it.text.starts_with(b"#"))
 }

@@ -1,25 +1,35 @@
 //! Extracts one column from the rows of a CSV or TSV file.
 
+mod commented;
 mod header;
 mod parser;
+mod sample;
 
-use std::borrow::Cow;
+use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rustbloom_core::cpu::Positions;
 
 use super::Selection;
 use super::lines::{Chunk, first_line, without_line_end};
-pub use header::Start;
+use super::selection::Column;
+pub use header::Header;
 use parser::Parser;
+pub use parser::{Dialect, Malformed, Quoting};
 
 pub struct Table<'s> {
-    selection: &'s Selection,
+    dialect: Dialect<'s>,
     parser: Parser,
-    /// The index of the item's column, from 0.
+    pub header: Option<Arc<Header>>,
+    /// The indexes of the item's column and of the weight's, from 0.
     index: usize,
+    weight_index: Option<usize>,
     /// The number of columns.
     width: usize,
+    /// The mark that starts a line which is a comment.
+    line_comment: Option<&'s [u8]>,
+    /// True if no option stands in the way of [`Self::simple_row`].
+    is_simple: bool,
 }
 
 pub struct Row<'t, 'c> {
@@ -28,55 +38,88 @@ pub struct Row<'t, 'c> {
     pub lines: u64,
     /// The item's cell, or `None` for an empty row or a comment. If the row has too few cells, the
     /// cell is empty.
-    pub cell: Option<Cow<'c, [u8]>>,
+    pub cell: Option<&'c [u8]>,
+    pub weight: &'c [u8],
     /// True if the row has text beyond the last column, as when a cell that contains the delimiter
     /// was not quoted.
     pub is_too_wide: bool,
 }
 
 impl<'s> Table<'s> {
-    /// Finds the delimiter, the column and the start of the data. Returns `None` if more text is
-    /// needed.
-    pub fn find<'t>(
-        chunk: Chunk<'t>,
+    /// Finds the delimiter and the column, and the offset of the data. Returns `None` if more text
+    /// is needed.
+    pub fn find(
+        chunk: Chunk<'_>,
+        column: &Column,
         selection: &'s Selection,
-    ) -> Result<Option<(Self, Start<'t>)>> {
-        Ok(header::find(chunk, selection)?.map(|start| {
-            let parser = Parser::new(start.delimiter);
-            (Self { selection, parser, index: start.index, width: start.width }, start)
-        }))
+    ) -> Result<Option<(Self, usize)>> {
+        let Some(start) = header::find(chunk, column, selection)? else { return Ok(None) };
+        let dialect = selection.dialect(start.delimiter);
+        let has_comments = start.header.as_ref().is_some_and(|it| it.is_comment);
+        let table = Self {
+            dialect,
+            parser: Parser::default(),
+            header: start.header.map(Arc::new),
+            index: start.index,
+            weight_index: start.weight_index,
+            width: start.width,
+            line_comment: dialect.comment.or(has_comments.then_some(b"#")),
+            is_simple: start.weight_index.is_none() && dialect.quoting != Some(Quoting::None),
+        };
+        Ok(Some((table, start.offset)))
     }
 
     /// A copy of this table with a fresh parser, for use on another thread.
     pub fn with_own_parser(&self) -> Self {
-        Self { parser: Parser::new(self.parser.delimiter), ..*self }
+        Self { parser: Parser::default(), header: self.header.clone(), ..*self }
+    }
+
+    pub fn delimiter(&self) -> u8 {
+        self.dialect.delimiter
+    }
+
+    /// The length of the first line, if that is a comment or the header again, as in files that
+    /// `cat` has joined. In a single column an item may equal the header, so there only a byte order
+    /// mark shows that a file begins.
+    #[inline]
+    pub fn line_to_pass_over(&self, text: &[u8], follows_bom: bool) -> Result<Option<usize>> {
+        let is_header = |header: &Arc<Header>| {
+            text.first() == header.text.first()
+                && text
+                    .strip_prefix(&header.text[..])
+                    .is_some_and(|it| without_line_end(first_line(it)).is_empty())
+        };
+        if self.header.as_ref().is_some_and(is_header) && (self.width > 1 || follows_bom) {
+            return Ok(Some(first_line(text).len()));
+        }
+        self.line_comment.map_or(Ok(None), |mark| self.comment_line(first_line(text), mark))
+    }
+
+    fn comment_line(&self, line: &[u8], mark: &[u8]) -> Result<Option<usize>> {
+        let Some((_, is_labelled)) = commented::names_in(line.trim_ascii_start(), mark) else {
+            return Ok(None);
+        };
+        ensure!(
+            !is_labelled || self.header.as_ref().is_none_or(|header| !header.is_comment),
+            "the log changes its columns here; split the file at this line"
+        );
+        Ok(Some(line.len()))
     }
 
     /// Parses the chunk's first row. Returns `None` if the chunk does not hold a complete row.
     #[inline]
-    pub fn row<'t: 'c, 'c>(&'c mut self, chunk: Chunk<'t>) -> Result<Option<Row<'t, 'c>>> {
-        if chunk.text.is_empty() {
-            return Ok(None);
+    pub fn row<'t: 'c, 'c>(
+        &'c mut self,
+        chunk: Chunk<'t>,
+    ) -> Result<Option<Row<'t, 'c>>, Malformed> {
+        let has_comment = |mark| memchr::memmem::find(first_line(chunk.text), mark).is_some();
+        if self.is_simple
+            && !self.dialect.comment.is_some_and(has_comment)
+            && let Some(row) = self.simple_row(chunk.text)
+        {
+            return Ok(Some(row));
         }
-        let simple = match self.before_comment(chunk.text) {
-            None => self.simple_row(chunk.text),
-            // The comment mark may be inside a quoted cell, which only the full parser can tell.
-            Some(content) if content.contains(&b'"') => None,
-            Some(content) => {
-                self.simple_row(content).map(|row| Row { text: first_line(chunk.text), ..row })
-            }
-        };
-        match simple {
-            Some(row) => Ok(Some(row)),
-            None => self.parsed_row(chunk),
-        }
-    }
-
-    /// The text before the comment, if the first line has a comment.
-    #[inline]
-    fn before_comment<'t>(&self, text: &'t [u8]) -> Option<&'t [u8]> {
-        let line = self.selection.comment.as_ref().map(|_| first_line(text))?;
-        Some(self.selection.without_comment(line)).filter(|content| content.len() < line.len())
+        self.parsed_row(chunk)
     }
 
     /// The fast path, for a row of one line whose only quotes enclose whole cells. Its cells are
@@ -84,7 +127,7 @@ impl<'s> Table<'s> {
     /// `None` for any other row.
     #[inline]
     fn simple_row<'t>(&self, text: &'t [u8]) -> Option<Row<'t, 't>> {
-        let mut marks = Positions::new(text, [self.parser.delimiter, b'"', b'\n']);
+        let mut marks = Positions::new(text, [self.dialect.delimiter, b'"', b'\n']);
         let mut item = &text[..0];
         let mut is_filled = false;
         let mut is_too_wide = false;
@@ -94,7 +137,7 @@ impl<'s> Table<'s> {
             let mut end = marks.next().unwrap_or(text.len());
             let mut cell = &text[start..end];
             if text.get(end) == Some(&b'"') {
-                let close = marks.find(|&at| text[at] != self.parser.delimiter)?;
+                let close = marks.find(|&at| text[at] != self.dialect.delimiter)?;
                 if !cell.is_empty() || text[close] != b'"' {
                     return None;
                 }
@@ -116,7 +159,8 @@ impl<'s> Table<'s> {
                 return Some(Row {
                     text,
                     lines: 1,
-                    cell: is_filled.then_some(item.into()),
+                    cell: is_filled.then_some(item),
+                    weight: &[],
                     is_too_wide,
                 });
             }
@@ -124,34 +168,18 @@ impl<'s> Table<'s> {
         }
     }
 
-    fn parsed_row<'t, 'c>(&'c mut self, chunk: Chunk<'t>) -> Result<Option<Row<'t, 'c>>> {
-        let Some(record) = self.parser.record(chunk)? else { return Ok(None) };
+    fn parsed_row<'t, 'c>(
+        &'c mut self,
+        chunk: Chunk<'t>,
+    ) -> Result<Option<Row<'t, 'c>>, Malformed> {
+        let Some(record) = self.parser.record(chunk, self.dialect)? else { return Ok(None) };
         let is_filled = |cell: &[u8]| !cell.trim_ascii().is_empty();
-        let mut cell = record.cell(self.index);
-        // The parser knows no comments, and leaves one in the last cell. A real comment can only
-        // start after the row's last quote.
-        if self.selection.comment.is_some() && self.index + 1 == record.len() {
-            let line = without_line_end(record.text);
-            let tail = &line[memchr::memrchr(b'"', line).unwrap_or(0)..];
-            let comment = &tail[self.selection.without_comment(tail).len()..];
-            cell = cell.strip_suffix(comment).unwrap_or(cell);
-        }
-        let cell = match record.lines {
-            1 => Cow::Borrowed(cell),
-            _ => with_lf_line_ends(cell).into(),
-        };
         Ok(Some(Row {
             text: record.text,
-            lines: record.lines,
-            cell: record.cells().any(is_filled).then_some(cell),
+            lines: 1 + memchr::memchr_iter(b'\n', without_line_end(record.text)).count() as u64,
+            cell: record.cells().any(is_filled).then(|| record.cell(self.index)),
+            weight: self.weight_index.map_or(&[], |index| record.cell(index)),
             is_too_wide: (self.width..record.len()).any(|index| is_filled(record.cell(index))),
         }))
     }
-}
-
-/// Converts CRLF to LF, so that a cell of several lines gives the same item whichever line ends the
-/// file was saved with.
-fn with_lf_line_ends(cell: &[u8]) -> Vec<u8> {
-    let kept = (0..cell.len()).filter(|&at| !cell[at..].starts_with(b"\r\n"));
-    kept.map(|at| cell[at]).collect()
 }

@@ -1,29 +1,66 @@
-//! Runs the `csv-core` parser on text in memory, so that each record's original bytes stay
-//! available for printing.
+//! Splits a row of a table into its cells, and says where its quotes leave that in doubt.
+//!
+//! General CSV readers make something of any quote. A stray one then joins rows or changes a cell,
+//! in silence.
 
-use anyhow::{Result, bail, ensure};
-use csv_core::{ReadRecordResult, Reader, ReaderBuilder, Terminator};
+use clap::ValueEnum;
 
-use crate::input::lines::{Chunk, without_line_end};
+use crate::input::lines::{Chunk, first_line, without_line_end};
 
 /// Limits the memory that a line made only of delimiters can take.
 const CELLS_MAX: usize = 1 << 20;
 
-pub struct Parser {
+/// An incomplete record that is longer than this is parsed again only once it has grown by an
+/// eighth. Otherwise a quote that is never closed would take quadratic time.
+const PROMPT_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Quoting {
+    /// A quote that starts a cell always starts a quoted cell
+    Csv,
+    /// Quotes are ordinary characters
+    None,
+}
+
+/// Why a row cannot be read.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub enum Malformed {
+    #[error("a quote is not closed; {}", UNQUOTED)]
+    Unclosed,
+    #[error("a quoted cell goes on after its closing quote; {}, or else --quoting csv", UNQUOTED)]
+    TextAfterQuote,
+    #[error(
+        "a quote seems to join several rows into one cell; {}, or else --quoting csv",
+        UNQUOTED
+    )]
+    JoinedRows,
+    #[error("a row has more than {CELLS_MAX} cells")]
+    TooManyCells,
+}
+
+const UNQUOTED: &str = "if this file does not quote its cells, give --quoting none or use --field";
+
+/// How a table's rows are written.
+#[derive(Clone, Copy)]
+pub struct Dialect<'s> {
     pub delimiter: u8,
-    reader: Reader,
+    /// `None` reads quotes as CSV has them, and refuses any that CSV would not have.
+    pub quoting: Option<Quoting>,
+    pub comment: Option<&'s [u8]>,
+}
+
+#[derive(Default)]
+pub struct Parser {
     /// The record's cells without their quotes, laid end to end.
     bytes: Vec<u8>,
     ends: Vec<usize>,
-    /// For an incomplete record: how much of the text has been read, and how much of `bytes` and
-    /// `ends` has been written.
-    progress: (usize, usize, usize),
+    /// The length of the text at the last attempt, if its record was incomplete.
+    tried: usize,
 }
 
 pub struct Record<'t, 'c> {
     /// The record's text, including its line end.
     pub text: &'t [u8],
-    pub lines: u64,
     bytes: &'c [u8],
     ends: &'c [usize],
 }
@@ -34,82 +71,128 @@ impl<'c> Record<'_, 'c> {
     }
 
     /// The cell at `index`, or an empty cell if the record has too few.
-    #[inline]
     pub fn cell(&self, index: usize) -> &'c [u8] {
         let Some(&end) = self.ends.get(index) else { return &[] };
-        let cell = &self.bytes[index.checked_sub(1).map_or(0, |before| self.ends[before])..end];
-        if index + 1 == self.len() { cell.strip_suffix(b"\r").unwrap_or(cell) } else { cell }
+        &self.bytes[index.checked_sub(1).map_or(0, |before| self.ends[before])..end]
     }
 
     pub fn cells(&self) -> impl Iterator<Item = &'c [u8]> {
         (0..self.len()).map(|index| self.cell(index))
     }
+}
 
-    /// Detects a stray quote. The parser accepts one, and then joins every row up to the next quote
-    /// into one cell. So a cell of several lines is valid only if the text has it quoted and
-    /// escaped exactly as a CSV writer would write it.
-    fn check_quoting(&self) -> Result<()> {
-        let mut rest = without_line_end(self.text);
-        for cell in self.cells().filter(|cell| cell.contains(&b'\n')) {
-            let escaped = cell.split(|&byte| byte == b'"').collect::<Vec<_>>().join(&b"\"\""[..]);
-            let quoted = [b"\"", &escaped[..], b"\""].concat();
-            let Some(at) = memchr::memmem::find(rest, &quoted) else { bail!(UNCLOSED_QUOTE) };
-            rest = &rest[at + quoted.len()..];
+impl Parser {
+    /// Parses the record at the start of the chunk. Returns `None` if the record is incomplete:
+    /// call again with a longer chunk that has the same start.
+    pub fn record<'t>(
+        &mut self,
+        chunk: Chunk<'t>,
+        dialect: Dialect<'_>,
+    ) -> Result<Option<Record<'t, '_>>, Malformed> {
+        let text = chunk.text;
+        if !chunk.is_last && self.tried > PROMPT_BYTES && text.len() < self.tried + self.tried / 8 {
+            return Ok(None);
         }
-        Ok(())
+        self.bytes.clear();
+        self.ends.clear();
+        self.tried = 0;
+        let mut rest = text;
+        loop {
+            if self.ends.len() == CELLS_MAX {
+                return Err(Malformed::TooManyCells);
+            }
+            let quoted = dialect.after_opening_quote(rest);
+            if let Some(quoted) = quoted {
+                match self.quoted(quoted, dialect)? {
+                    Some(after) => rest = after,
+                    None if chunk.is_last => return Err(Malformed::Unclosed),
+                    None => {
+                        self.tried = text.len();
+                        return Ok(None);
+                    }
+                }
+            }
+            let (plain, after, is_last) = dialect.plain(rest);
+            if quoted.is_none() || dialect.quoting.is_some() {
+                self.bytes.extend_from_slice(plain);
+            } else if !plain.trim_ascii().is_empty() {
+                let spans_lines = text[..text.len() - rest.len()].contains(&b'\n');
+                return Err(if spans_lines {
+                    Malformed::Unclosed
+                } else {
+                    Malformed::TextAfterQuote
+                });
+            }
+            self.ends.push(self.bytes.len());
+            rest = after;
+            if is_last {
+                let text = &text[..text.len() - rest.len()];
+                return Ok(Some(Record { text, bytes: &self.bytes, ends: &self.ends }));
+            }
+        }
+    }
+
+    /// Appends a quoted cell, and returns the text after its closing quote, if it has one.
+    fn quoted<'t>(
+        &mut self,
+        mut text: &'t [u8],
+        dialect: Dialect<'_>,
+    ) -> Result<Option<&'t [u8]>, Malformed> {
+        let start = self.bytes.len();
+        let mut spans_lines = false;
+        loop {
+            let Some(at) = memchr::memchr2(b'"', b'\n', text) else { return Ok(None) };
+            let (part, rest) = text.split_at(at + 1);
+            text = rest;
+            self.bytes.extend_from_slice(if part[at] == b'"' {
+                &part[..at]
+            } else {
+                without_line_end(part)
+            });
+            if part[at] == b'\n' {
+                // A cell is the same whichever line ends its file was saved with.
+                self.bytes.push(b'\n');
+                spans_lines = true;
+            } else if let Some(rest) = text.strip_prefix(b"\"") {
+                self.bytes.push(b'"');
+                text = rest;
+            } else {
+                break;
+            }
+        }
+        // Programs that write commas or semicolons quote their cells. With other delimiters many do not.
+        let is_doubtful =
+            spans_lines && dialect.quoting.is_none() && !b",;".contains(&dialect.delimiter);
+        if is_doubtful && self.bytes[start..].contains(&dialect.delimiter) {
+            return Err(Malformed::JoinedRows);
+        }
+        Ok(Some(text))
     }
 }
 
-const UNCLOSED_QUOTE: &str =
-    "a quote is not closed; if this file does not quote its cells, use --field with --delimiter";
-
-impl Parser {
-    pub fn new(delimiter: u8) -> Self {
-        let reader =
-            ReaderBuilder::new().delimiter(delimiter).terminator(Terminator::Any(b'\n')).build();
-        Self { delimiter, reader, bytes: vec![0; 1024], ends: vec![0; 64], progress: (0, 0, 0) }
+impl Dialect<'_> {
+    /// People put a blank after each comma, also before a quote.
+    fn after_opening_quote(self, cell: &[u8]) -> Option<&[u8]> {
+        let is_padding =
+            |&&byte: &&u8| byte == b' ' && self.delimiter != b' ' && self.quoting.is_none();
+        let cell = &cell[cell.iter().take_while(is_padding).count()..];
+        cell.strip_prefix(b"\"").filter(|_| self.quoting != Some(Quoting::None))
     }
 
-    /// Discards the state of an incomplete record.
-    pub fn reset(&mut self) {
-        self.reader.reset();
-        self.progress = (0, 0, 0);
-    }
-
-    /// Parses the record at the start of the chunk, which must not begin with an empty line.
-    /// Returns `None` if the record is incomplete: call again with a longer chunk that has the same
-    /// start.
-    #[inline]
-    pub fn record<'t>(&mut self, chunk: Chunk<'t>) -> Result<Option<Record<'t, '_>>> {
-        let (mut read, mut written, mut cells) = std::mem::take(&mut self.progress);
-        loop {
-            // `csv-core` treats empty input as the end of the file, so pass it none before the last
-            // chunk.
-            if read == chunk.text.len() && !chunk.is_last {
-                self.progress = (read, written, cells);
-                return Ok(None);
-            }
-            let input = &chunk.text[read..];
-            let output = &mut self.bytes[written..];
-            let step = self.reader.read_record(input, output, &mut self.ends[cells..]);
-            (read, written, cells) = (read + step.1, written + step.2, cells + step.3);
-            match step.0 {
-                ReadRecordResult::InputEmpty => {}
-                ReadRecordResult::OutputFull => self.bytes.resize(2 * self.bytes.len(), 0),
-                ReadRecordResult::OutputEndsFull => {
-                    ensure!(cells < CELLS_MAX, "a row has more than {CELLS_MAX} cells");
-                    self.ends.resize(2 * self.ends.len(), 0);
-                }
-                ReadRecordResult::Record | ReadRecordResult::End => break,
-            }
+    /// The text up to the end of the cell, the text after that, and whether the row ends there.
+    fn plain(self, text: &[u8]) -> (&[u8], &[u8], bool) {
+        let end = memchr::memchr2(self.delimiter, b'\n', text).unwrap_or(text.len());
+        let is_last = text.get(end).is_none_or(|&byte| byte == b'\n');
+        let cell = if is_last { without_line_end(&text[..end]) } else { &text[..end] };
+        let is_comment = |&at: &usize| {
+            let follows_blank = cell[..at]
+                .last()
+                .map_or(self.delimiter.is_ascii_whitespace(), u8::is_ascii_whitespace);
+            follows_blank && self.comment.is_some_and(|mark| cell[at..].starts_with(mark))
+        };
+        match self.comment.and_then(|_| (0..cell.len()).find(is_comment)) {
+            Some(at) => (cell[..at].trim_ascii_end(), &text[first_line(text).len()..], true),
+            None => (cell, text.get(end + 1..).unwrap_or_default(), is_last),
         }
-        let bytes = &self.bytes[..written];
-        let ends = &self.ends[..cells];
-        let mut record = Record { text: &chunk.text[..read], lines: 1, bytes, ends };
-        if memchr::memchr(b'\n', bytes).is_some() {
-            record.lines += memchr::memchr_iter(b'\n', bytes).count() as u64;
-            record.check_quoting()?;
-        }
-        Ok(Some(record))
     }
 }
