@@ -310,7 +310,7 @@ MISREAD = {
     "--comment '#' drops": b"# A list\na.example\n",
     "not UTF-8": LINES + "https://a.example/naïve\n".encode("cp1252"),
     "NFD": "https://a.example/nai\u0308ve\n".encode(),
-    "blanks around it": b"a\n  \nb\n",
+    "blanks around it": b"a\n  c\nb\n",
 }
 RULES = {
     "no address within": LINES + b"10.0.0.0/8\n",
@@ -342,7 +342,7 @@ def test_picked_items_are_warned_of_too():
     build = ["build", "-o", "f"]
     assert "ranges" in failure(*build, "--field", 1, stdin=b"192.0.2.0/24 ; listed\n")
     tool(*build, "--field", 1, "--whole-lines", stdin=b"192.0.2.0/24 ; listed\n")
-    assert "--trim" in warned(*build, "--column", "b", stdin=b"a, b\n1, 2\n")[1]
+    assert "--trim" in warned(*build, "--column", "b", stdin=b"a,b\n1, 2\n")[1]
     assert "after a blank" in warned(*build, *HOSTS_OPTIONS, stdin=b"0.0.0.0 a.example#why\n")[1]
 
 

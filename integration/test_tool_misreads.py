@@ -183,7 +183,8 @@ def test_weights_are_summed_however_the_records_are_written():
 
 def test_weights_that_are_fractions_missing_or_wrong():
     job = ["top", "--field", 1, "--weight", 2]
-    assert tool(*job, stdin=b"a 0.1\na 0.2\nb -\nc 2\n") == b"2\tc\n0.3\ta\n0\tb\n"
+    output, warning = warned(*job, stdin=b"a 0.1\na 0.2\nb -\nc 2\n")
+    assert output == b"2\tc\n0.3\ta\n0\tb\n" and "on line 3, has no weight" in warning
     assert json.loads(tool(*job, "--json", stdin=b"a 1.5\nb 2\n"))["total"] == 3.5
     for text, cause in [
         (b"a -1\n", "from 0"),

@@ -11,7 +11,7 @@ use crate::commands::{
 
 /// Bloom filters over the lines of files, on disk or in a Redis server with the rustbloom module.
 ///
-/// An item is a line, unless --column, --field or --json-field picks a part of it. Empty lines are
+/// An item is a line, unless --column, --field or --json-field picks a part of it. Blank lines are
 /// passed over, line ends and a byte order mark belong to no item, UTF-16 with a byte order mark is
 /// read as its UTF-8, and without --encoding all other bytes are left alone. gzip, zstd, xz and bzip2 are decompressed.
 #[derive(Parser)]

@@ -11,6 +11,7 @@ use super::tally::Tally;
 #[derive(Default)]
 pub struct Faults {
     pub lacking: Tally,
+    pub weightless: Tally,
     /// The records that `--skip-invalid` has passed over.
     pub invalid: Tally,
     pub list: ListCounts,
@@ -21,6 +22,7 @@ pub struct Faults {
 impl Faults {
     pub fn merge(&mut self, other: Self) {
         self.lacking.merge(other.lacking);
+        self.weightless.merge(other.weightless);
         self.invalid.merge(other.invalid);
         self.list.merge(other.list);
         self.numbers.merge(other.numbers);
@@ -48,6 +50,7 @@ impl Faults {
         let fate = if selection.keeps_lacking { "count as not found" } else { "are passed over" };
         [
             self.lacking.describe(&format!("no {what} in {part}; such records {fate}")),
+            self.weightless.describe("no weight; such records weigh 0"),
             self.invalid.describe("a fault; --skip-invalid passes over such records"),
             self.list.unusable.describe("no entry that can be used; such records are passed over"),
         ]

@@ -100,7 +100,10 @@ impl<'s> Items<'s> {
         let weight = match self.faults.numbers.read(weight, self.selection.decimal, line)? {
             Number::Value(value) if value >= 0.0 => value,
             // A web server logs `-` for a reply of no bytes.
-            Number::Missing => 0.0,
+            Number::Missing => {
+                self.faults.weightless.add(line);
+                0.0
+            }
             _ => {
                 let cause = || format!("the weight {} is not a number from 0", shown(weight));
                 return self.refuse(line, cause).map(|()| false);

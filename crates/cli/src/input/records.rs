@@ -79,7 +79,7 @@ impl<'s> Splitter<'s> {
         let records = Vec::with_capacity(chunk.text.len() / 32);
         let mut split = Split { header: None, records, items: None, numbers: &[], used: 0 };
         if self.selection.is_plain() {
-            split_plain_lines(chunk.text, &mut split);
+            split_plain_lines(chunk.text, self.selection.whole_lines, &mut split);
             return Ok(split);
         }
         self.items.clear();
@@ -192,10 +192,11 @@ fn field_of(line: &[u8], number: NonZeroUsize, delimiter: Option<u8>) -> &[u8] {
     field.unwrap_or_default()
 }
 
-fn split_plain_lines<'a>(text: &'a [u8], split: &mut Split<'a>) {
+fn split_plain_lines<'a>(text: &'a [u8], keeps_blanks: bool, split: &mut Split<'a>) {
     let mut start = 0;
     let mut push = |line: &'a [u8]| match without_bom(line) {
         [] | b"\r" => {}
+        [b' ' | b'\t', rest @ ..] if !keeps_blanks && rest.trim_ascii().is_empty() => {}
         [record @ .., b'\r'] | record => split.records.push(record),
     };
     for end in Positions::new(text, *b"\n") {

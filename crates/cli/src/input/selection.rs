@@ -108,6 +108,7 @@ impl Selection {
             delimiter,
             quoting: self.quoting,
             comment: self.comment.as_deref().map(str::as_bytes),
+            is_spaced: false,
         }
     }
 

@@ -74,7 +74,8 @@ fn assert_refused(options: &str, text: &str, cause: &str) {
 #[test]
 fn a_line_is_an_item_unless_it_is_empty() {
     let long = "x".repeat(70);
-    assert_items("", &format!("a\n\n b \n{long}\nc\n"), &["a", " b ", &long, "c"]);
+    assert_items("", &format!("a\n\n \t\n b \n{long}\nc\n"), &["a", " b ", &long, "c"]);
+    assert_items("--whole-lines", "a\n \n", &["a", " "]);
     assert_items("--trim --lowercase", &format!(" A\n\n{long} \nÉ\n"), &["a", &long, "é"]);
 }
 
@@ -97,6 +98,12 @@ fn a_column_is_found_by_name_under_a_title_with_any_delimiter() {
         let text = "Report\n\nid, URL \n1,a\n,\n2,b\n".replace(',', delimiter);
         assert_items("--column url", &text, &["a", "b"]);
     }
+}
+
+#[test]
+fn a_blank_belongs_to_the_delimiter_if_it_does_in_the_header() {
+    assert_items("--column b", "a, b\n1, x\n2,y\n3,  z\n4, \" q\"\n", &["x", "y", " z", " q"]);
+    assert_items("--column b", "a,b\n1, x\n", &[" x"]);
 }
 
 #[test]
@@ -145,6 +152,7 @@ fn files_that_were_joined_give_their_items() {
 #[test]
 fn ambiguous_or_broken_text_is_refused_with_its_cause() {
     assert_refused("--column c", "a,b\n1,2\n", "its columns are \"a\", \"b\"");
+    assert_refused("--column 2 --header", "Who,,What\nid,name,sum\n1,a,2\n", "groups of columns");
     assert_refused("--column a", "a,a\n1,2\n", "several columns");
     assert_refused("--column 1", "a,b;c\nd,e;f\n", "give --delimiter");
     assert_refused("--column b", "a,b\n1,\"x\n2,y\n", "line 2: a quote is not closed");

@@ -30,6 +30,12 @@ pub struct Header {
 }
 
 impl Header {
+    /// Whether a blank follows each delimiter, as people type a table.
+    pub fn is_spaced(&self) -> bool {
+        let mut cells = self.text.split(|&byte| byte == self.delimiter).skip(1).peekable();
+        self.delimiter != b' ' && cells.peek().is_some() && cells.all(|it| it.starts_with(b" "))
+    }
+
     pub fn has_columns_of(&self, other: &Self) -> bool {
         self.names == other.names && (self.delimiter == other.delimiter || self.names.len() == 1)
     }
@@ -88,7 +94,7 @@ pub fn find(chunk: Chunk<'_>, column: &Column, selection: &Selection) -> Result<
         chunk.is_last || best.rows.len() == SAMPLE_ROWS || chunk.text.len() >= SAMPLE_BYTES;
     let start = match column {
         Column::Name(name) => by_name(chunk, &samples, name, is_sampled, selection)?,
-        Column::Number(number) => by_number(&samples, best, number.get(), selection)?,
+        Column::Number(number) => by_number(&samples, best, number.get(), is_sampled, selection)?,
     };
     if start.is_some() || !is_sampled {
         return Ok(start);
@@ -204,6 +210,7 @@ fn by_number<'a, 't, 's>(
     samples: &'a [Sample<'t, 's>],
     mut best: &'a Sample<'t, 's>,
     number: usize,
+    is_sampled: bool,
     selection: &Selection,
 ) -> Result<Option<Start>> {
     // On a tie prefer tabs: cells often contain commas and semicolons, but hardly ever tabs.
@@ -228,6 +235,17 @@ fn by_number<'a, 't, 's>(
     let header = best.likely_header().filter(|_| selection.header);
     if !best.rows.iter().any(|row| row.cells.len() >= number) {
         return Ok(None);
+    }
+    if let Some(header) = header.filter(|row| row.cells[1..].iter().any(String::is_empty)) {
+        let next = best.rows.iter().find(|row| row.span.0 > header.span.0);
+        if next.is_none() && !is_sampled {
+            return Ok(None);
+        }
+        let is_name = |cell: &String| cell.starts_with(|it: char| !it.is_ascii_digit());
+        ensure!(
+            next.is_none_or(|row| !row.cells.iter().all(is_name)),
+            "its first row has empty cells, so it may name groups of columns above the header; give the column's name"
+        );
     }
     let width = header.map_or(best.usual_width().0, |row| row.cells.len()).max(number);
     let is_open = width == 1 && selection.delimiter.is_none() && header.is_some();

@@ -54,7 +54,8 @@ impl<'s> Table<'s> {
         selection: &'s Selection,
     ) -> Result<Option<(Self, usize)>> {
         let Some(start) = header::find(chunk, column, selection)? else { return Ok(None) };
-        let dialect = selection.dialect(start.delimiter);
+        let is_spaced = start.header.as_ref().is_some_and(Header::is_spaced);
+        let dialect = Dialect { is_spaced, ..selection.dialect(start.delimiter) };
         let has_comments = start.header.as_ref().is_some_and(|it| it.is_comment);
         let table = Self {
             dialect,
@@ -64,7 +65,9 @@ impl<'s> Table<'s> {
             weight_index: start.weight_index,
             width: start.width,
             line_comment: dialect.comment.or(has_comments.then_some(b"#")),
-            is_simple: start.weight_index.is_none() && dialect.quoting != Some(Quoting::None),
+            is_simple: start.weight_index.is_none()
+                && !is_spaced
+                && dialect.quoting != Some(Quoting::None),
         };
         Ok(Some((table, start.offset)))
     }

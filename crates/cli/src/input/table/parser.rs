@@ -47,6 +47,8 @@ pub struct Dialect<'s> {
     /// `None` reads quotes as CSV has them, and refuses any that CSV would not have.
     pub quoting: Option<Quoting>,
     pub comment: Option<&'s [u8]>,
+    /// True if a blank after the delimiter belongs to it.
+    pub is_spaced: bool,
 }
 
 #[derive(Default)]
@@ -124,7 +126,8 @@ impl Parser {
                 });
             }
             self.ends.push(self.bytes.len());
-            rest = after;
+            rest =
+                after.strip_prefix(b" ").filter(|_| dialect.is_spaced && !is_last).unwrap_or(after);
             if is_last {
                 let text = &text[..text.len() - rest.len()];
                 return Ok(Some(Record { text, bytes: &self.bytes, ends: &self.ends }));
