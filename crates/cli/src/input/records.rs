@@ -46,12 +46,12 @@ impl Cursor<'_> {
     /// chunk can be split in parallel with later ones.
     ///
     /// Returns `None` if the chunk must be split first: when the table's header is not known yet,
-    /// when the chunk has quotes, and so may end in the middle of a record, and in a blocklist,
+    /// when the chunk may end in the middle of a quoted cell, and in a blocklist,
     /// whose lines can change the meaning of later ones.
     pub fn pass_over(&mut self, chunk: Chunk<'_>, selection: &Selection) -> Option<Self> {
         if selection.purpose == Purpose::List
             || selection.column.is_some()
-                && (self.table.is_none() || memchr::memchr(b'"', chunk.text).is_some())
+                && self.table.as_ref().is_none_or(|table| table.may_end_in_cell(chunk.text))
         {
             return None;
         }

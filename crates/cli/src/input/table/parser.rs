@@ -174,6 +174,21 @@ impl Parser {
 }
 
 impl Dialect<'_> {
+    /// Looks only at the last run of an odd number of quotes, since an even run leaves no
+    /// cell open. If that run cannot start a cell, it closes one or is ordinary text.
+    pub fn may_end_in_cell(self, mut text: &[u8]) -> bool {
+        const BOM_END: u8 = 0xbf;
+        while let Some(last) = memchr::memrchr(b'"', text) {
+            let run = text[..=last].iter().rev().take_while(|&&byte| byte == b'"').count();
+            text = &text[..last + 1 - run];
+            if run % 2 == 1 {
+                let starts_cell = |byte| [self.delimiter, b'\n', b' ', BOM_END].contains(byte);
+                return self.quoting != Some(Quoting::None) && text.last().is_none_or(starts_cell);
+            }
+        }
+        false
+    }
+
     /// People put a blank after each comma, also before a quote.
     fn after_opening_quote(self, cell: &[u8]) -> Option<&[u8]> {
         let is_padding =
@@ -197,5 +212,39 @@ impl Dialect<'_> {
             Some(at) => (cell[..at].trim_ascii_end(), &text[first_line(text).len()..], true),
             None => (cell, text.get(end + 1..).unwrap_or_default(), is_last),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_that_is_said_to_end_with_a_row_does() {
+        let mut draw = fastrand::Rng::with_seed(1);
+        let mut passed = 0;
+        for _ in 0..100_000 {
+            let mut text: Vec<u8> =
+                (0..draw.usize(..14)).map(|_| b"\"\"\",a \n#"[draw.usize(..8)]).collect();
+            text.push(b'\n');
+            let dialect = Dialect {
+                delimiter: b',',
+                quoting: [None, Some(Quoting::Csv), Some(Quoting::None)][draw.usize(..3)],
+                comment: draw.bool().then_some(b"#"),
+                is_spaced: draw.bool(),
+            };
+            if dialect.may_end_in_cell(&text) {
+                continue;
+            }
+            passed += 1;
+            let (mut parser, mut rest) = (Parser::default(), &text[..]);
+            while !rest.is_empty()
+                && let Ok(record) = parser.record(Chunk { text: rest, is_last: false }, dialect)
+            {
+                let record = record.unwrap_or_else(|| panic!("{}", text.escape_ascii()));
+                rest = &rest[record.text.len()..];
+            }
+        }
+        assert!(passed > 50_000);
     }
 }
