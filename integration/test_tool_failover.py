@@ -98,6 +98,16 @@ def test_a_cuckoo_add_to_a_frozen_primary_fails_once_it_is_replaced(deployment):
     assert process.returncode == 1 and anew(replica, "CF.MEXISTS", KEY, "a", "b") == [1, 0]
 
 
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_a_primary_that_is_only_slow_is_waited_for(start, host):
+    nodes = [start("--cluster-enabled", "yes", tcp=True) for _ in range(2)]
+    form(nodes)
+    nodes[0]("CF.RESERVE", KEY, 1000)
+    nodes[0]("CLIENT", "PAUSE", 3000, "WRITE")
+    tool("add", KEY, "--server", f"redis://{host}:{nodes[0].port}", stdin=b"a\n")
+    assert nodes[0]("CF.COUNT", KEY, "a") == 1
+
+
 @SIGNALS
 def test_a_run_that_starts_during_a_failover_waits_for_the_new_primary(start, fate):
     with watched(start) as (primary, replica, where):

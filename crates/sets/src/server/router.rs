@@ -39,6 +39,15 @@ struct Node {
     /// Set once this node has timed out, so that cleanups fail at once instead of waiting for a
     /// second timeout.
     is_given_up: bool,
+    /// True if the cluster or a Sentinel has named this address. The one in the URL may be another
+    /// name for a known node.
+    is_announced: bool,
+}
+
+impl Node {
+    fn new(address: ConnectionAddr) -> Self {
+        Self { address, link: None, is_given_up: false, is_announced: false }
+    }
 }
 
 pub struct Router {
@@ -70,13 +79,14 @@ impl Router {
         let mut sentinels =
             service.map(|it| Sentinels::new(it, info.redis_settings().clone(), certificates));
         let primary = sentinels.as_mut().map(|it| it.first_primary(timeout)).transpose()?;
-        let address = primary.unwrap_or_else(|| info.addr().clone());
+        let is_announced = primary.is_some();
+        let first = Node::new(primary.unwrap_or_else(|| info.addr().clone()));
         let mut router = Self {
             info,
             tls_name,
             timeout,
             sentinels,
-            nodes: vec![Node { address, link: None, is_given_up: false }],
+            nodes: vec![Node { is_announced, ..first }],
             is_cluster: false,
             owners: HashMap::new(),
             last_node: 0,
@@ -87,7 +97,7 @@ impl Router {
         }
         // The list of nodes is used only to find another node when one fails. So it does no harm if
         // the server refuses the command.
-        match router.ask(0, "", &[packed(cmd("CLUSTER").arg("SLOTS"))], timeout) {
+        match router.ask(0, None, &[packed(cmd("CLUSTER").arg("SLOTS"))], timeout) {
             Ok(ranges) => router.learn_nodes(&ranges),
             Err(Failure::Refused { .. }) => {}
             Err(failure) => return Err(failure),
@@ -125,10 +135,13 @@ impl Router {
     }
 
     fn node_of(&mut self, address: ConnectionAddr) -> usize {
-        self.nodes.iter().position(|node| node.address == address).unwrap_or_else(|| {
-            self.nodes.push(Node { address, link: None, is_given_up: false });
-            self.nodes.len() - 1
-        })
+        let index =
+            self.nodes.iter().position(|node| node.address == address).unwrap_or_else(|| {
+                self.nodes.push(Node::new(address));
+                self.nodes.len() - 1
+            });
+        self.nodes[index].is_announced = true;
+        index
     }
 
     pub fn send(&mut self, key: &str, command: &Cmd, delivery: Delivery) -> Result<Value, Failure> {
@@ -140,15 +153,15 @@ impl Router {
         let mut attempts = 0;
         let mut earlier = None;
         loop {
-            let failure = match self.ask(
-                node,
-                key,
-                &requests,
-                self.timeout.saturating_sub(began.elapsed()),
-            ) {
+            // The node may be the right one, though the others name another owner: after `ASKING`,
+            // and if they know it by another address. A resend does no harm in the second case.
+            let may_leave = requests.len() == 1
+                && (delivery == Delivery::Repeatable || self.nodes[node].is_announced);
+            let patience = self.timeout.saturating_sub(began.elapsed());
+            let failure = match self.ask(node, may_leave.then_some(key), &requests, patience) {
                 Ok(reply) => {
                     // An `ASK` redirection applies to one command, so it does not change the
-                    // slot's owner. Under Sentinels only they do.
+                    // slot's owner. Where there are Sentinels, only they name the owner.
                     if requests.len() == 1 && self.sentinels.is_none() {
                         self.owners.insert(slot, node);
                         self.last_node = node;
@@ -263,11 +276,12 @@ impl Router {
         Link::open(info, self.tls_name.clone())
     }
 
-    /// Sends the requests to one node in order, and returns the reply to the last.
+    /// Sends the requests to one node in order, and returns the reply to the last. It stops waiting
+    /// if another server takes over `key`.
     fn ask(
         &mut self,
         node: usize,
-        key: &str,
+        key: Option<&str>,
         requests: &[Arc<Vec<u8>>],
         patience: Duration,
     ) -> Result<Value, Failure> {
@@ -275,12 +289,10 @@ impl Router {
             return Err(Failure::Silent);
         }
         let began = Instant::now();
-        // After `ASKING` this node is not the key's owner, and is still the right one.
-        let may_be_replaced = requests.len() == 1;
         let wait = |router: &mut Self, link: &Link, failure: fn(String) -> Failure| {
             let mut is_replaced = false;
             let reply = link.reply(patience.saturating_sub(began.elapsed()), || {
-                is_replaced = may_be_replaced && router.is_replaced(node, key);
+                is_replaced = key.is_some_and(|key| router.is_replaced(node, key));
                 is_replaced
             });
             match reply {
