@@ -377,9 +377,9 @@ def test_every_character_is_trimmed_and_lowercased_as_by_the_tool(client, server
     known = [it for it in letters if unicodedata.category(it) not in ("Cn", "Cs", "Co", "Lo")]
     items = [f"{it}Σx{it}".encode() for it in known] + ["ΟΔΟΣ".encode(), b"\x0b\xffA\x1c\xa0 "]
     flags = ["--trim", "--lowercase", "--whole-lines", "--shards", 7, *EXACT]
-    assert (
-        tool("add", "k", *flags, *remote(server), stdin=lines(items), check=False).returncode == 0
-    )
+    # The tool drops one byte order mark from a line's start, and one item starts with another.
+    text = lines(b"\xef\xbb\xbf" + item for item in items)
+    assert tool("add", "k", *flags, *remote(server), stdin=text, check=False).returncode == 0
     flags = Filter(client, "k").contains_many(items)
     assert [item for item, flag in zip(items, flags, strict=True) if not flag] == []
 
