@@ -48,7 +48,9 @@ def released(commit, name):
 def write(server, seed):
     is_first = server.info("bf")["bf_rustbloom_version"] == "0.1.0"
     layouts = ("native", "redisbloom") if is_first else LAYOUTS
-    server.link.pipeline(Workload(seed, ours=True, layouts=layouts).commands(4000))
+    commands = Workload(seed, ours=True, layouts=layouts).commands(4000)
+    # No release has these yet.
+    server.link.pipeline([it for it in commands if it[0] not in ("BF.EXCEPT", "BF.EXCEPTIONS")])
     server.ask("TOPK.RESERVE", "only adds", 20)
     server("TOPK.ADD", "only adds", *(number * number % 4999 // 3 for number in range(20_000)))
     server.ask("BF.RESERVE", "several chunks", 0.001, 500_000)
