@@ -159,6 +159,15 @@ def assert_follows(replica, primary):
     assert "CRITICAL" not in replica.log(), replica.log()
 
 
+def assert_every_aof_restores(server, before):
+    """The log of commands, and a rewritten AOF with and without a preamble, give these digests."""
+    assert digests(server.restart()) == before
+    for preamble in ("yes", "no"):
+        server("CONFIG", "SET", "aof-use-rdb-preamble", preamble)
+        server.rewrite_aof()
+        assert digests(server.restart()) == before
+
+
 def tool(*args, stdin=b"", check=True, **options):
     done = subprocess.run([TOOL, *map(str, args)], input=stdin, capture_output=True, **options)
     assert not check or (done.returncode, done.stderr) == (0, b"")

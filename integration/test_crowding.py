@@ -5,7 +5,17 @@ import json
 import pytest
 
 from harness.server import ROOT
-from support import assert_follows, bulk, chunks, digests, fields, load_chunks, refused, urls
+from support import (
+    assert_every_aof_restores,
+    assert_follows,
+    bulk,
+    chunks,
+    digests,
+    fields,
+    load_chunks,
+    refused,
+    urls,
+)
 
 # Under the seed 0. The XXH3-128 of those for `table` starts with four zero bits. The others have
 # both their buckets in the first sixteenth of the table that their creation below gives.
@@ -42,11 +52,7 @@ def test_no_item_is_refused_or_lost(start, creation, chosen, others, version):
     before = digests(primary)
     assert len(set(before.values())) == 1
     assert_follows(replica, primary)
-    assert digests(primary.restart()) == before
-    for preamble in ("yes", "no"):
-        primary("CONFIG", "SET", "aof-use-rdb-preamble", preamble)
-        primary.rewrite_aof()
-        assert digests(primary.restart()) == before
+    assert_every_aof_restores(primary, before)
     for key in before:
         assert b"0" not in bulk(primary, f"{family}.BULKEXISTS", key, items)
     primary(f"{family}.RESET", "k")

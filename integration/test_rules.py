@@ -7,6 +7,7 @@ import pytest
 
 from harness.server import wait_for
 from support import (
+    assert_every_aof_restores,
     assert_follows,
     bulk,
     chunks,
@@ -167,11 +168,7 @@ def test_rules_and_exceptions_survive_every_route(start):
     assert len(set(before.values())) == 3
     for replica in (early, start().follow(primary)):
         assert_follows(replica, primary)
-    assert digests(primary.restart()) == before
-    for preamble in ("yes", "no"):
-        primary("CONFIG", "SET", "aof-use-rdb-preamble", preamble)
-        primary.rewrite_aof()
-        assert digests(primary.restart()) == before
+    assert_every_aof_restores(primary, before)
     for suffix in ("", ":copied", ":restored", ":loaded"):
         assert_blocks(primary, f"k{suffix}")
         assert b"0" not in bulk(primary, "BF.BULKEXISTS", f"k{suffix}", ranges(30_000))
