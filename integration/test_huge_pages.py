@@ -167,9 +167,11 @@ def test_the_command_asks_for_them(options):
 
 @collapses
 def test_a_growing_table_gets_huge_pages_when_it_is_large(server):
+    """At 90 MB, so that the result does not depend on where the allocator puts the first chunks."""
     draws = random.Random(47)
     server("BF.RESERVE", "k", 1e-12, 100)
-    for _ in range(600):
+    for _ in range(1400):
         server("BF.BULKADD", "k", "WIDTH", 8, draws.randbytes(80_000))
-    wait_until_huge(server)
+    half = server("MEMORY", "USAGE", "k") // 2
+    wait_for(lambda: memory(server) >= half, "huge pages for half of the table")
     assert not advised(server.process)

@@ -1,4 +1,4 @@
-//! The thread that moves arrays to huge pages. It moves each 2 MB once all of it is resident, so no
+//! The thread that moves arrays to huge pages. It moves each 2 MB once that is resident, so no
 //! first write has to zero a huge page, and memory does not grow.
 //!
 //! This is a thread because the kernel may compact memory to find a huge page. While the kernel
@@ -14,6 +14,10 @@ use super::arrays::{self, Attempt};
 use super::{Advice, ONCE_RESIDENT, PAGE_BYTES, Relaxed, advise, page_faults};
 
 const SMALL_PAGE_BYTES: usize = 4 << 10;
+
+/// The jemalloc of Redis 6.2 and 7.0 pads each large block with a small page, which may never be
+/// written. A huge page holds up to four of a growing table's chunks.
+const PADDING_PAGES_MAX: usize = 4;
 
 /// After each piece of work the thread rests this many times as long, which bounds both its CPU time
 /// and the share of time in which the server may wait for it.
@@ -71,7 +75,7 @@ fn move_page(pagemap: &File, page: usize) -> Attempt {
     // A missing page becomes resident only by a page fault. So an idle server, which has no faults,
     // is not scanned again.
     let faults = page_faults();
-    match missing_small_pages(pagemap, page) {
+    match missing_small_pages(pagemap, page).saturating_sub(PADDING_PAGES_MAX) {
         0 if advise(page..page + 1, Advice::Collapse) => Attempt::Moved,
         0 => Attempt::Refused,
         missing => Attempt::NotReady { before_faults: faults + missing },
