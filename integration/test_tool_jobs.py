@@ -261,6 +261,15 @@ def test_removing_a_list_twice_loses_no_other_item(where):
     assert tool("filter", "s", *where, stdin=kept) == kept
 
 
+def test_remove_names_the_blanks_that_make_its_list_ambiguous():
+    tool("build", "-o", "s", "--cuckoo", *EXACT, stdin=b"a\nb\nc\n")
+    error = failure("remove", "s", stdin=b"a \nb \n").splitlines()[-1]
+    assert 'such as "a "' in error and "give --trim" in error
+    assert "give --trim" not in failure("remove", "s", stdin=b"x \n")
+    tool("remove", "s", "--trim", stdin=b"a \nb \n")
+    assert tool("filter", "s", stdin=b"a\nb\nc\n") == b"c\n"
+
+
 @pytest.mark.parametrize(
     ("options", "creation"),
     [

@@ -1,6 +1,9 @@
 //! `remove`: removes lines from a cuckoo filter, or makes them exceptions of a Bloom filter.
 
-use anyhow::{Result, ensure};
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use rustbloom_core::rules::Normalization;
 use rustbloom_sets::Set;
 use rustbloom_sets::console::warn;
 
@@ -8,6 +11,8 @@ use super::{SetAndLines, summarize};
 use crate::blocklist::except_all;
 use crate::exact::{Memory, Verdicts, chosen};
 use crate::input::Input;
+
+const SHOWN_BYTES_MAX: usize = 100;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,13 +40,7 @@ pub fn run(Args { force, job }: &Args) -> Result<()> {
     // same fingerprint.
     let distinct = Verdicts::distinct(&input, Memory::DEFAULT)?;
     if !force {
-        let absent = count_absent(&mut *set, &input, &distinct)?;
-        ensure!(
-            absent == 0,
-            "{name} does not have {absent} of the {} items, so the list is not what was added, and \
-             removing it could take away other items; nothing was removed (--force removes it anyway)",
-            distinct.yes_count
-        );
+        ensure_all_present(&mut *set, &input, &distinct, &job.filter)?;
     }
     let mut absent = 0;
     distinct.replay(&input, "removing", |batch, is_first| {
@@ -59,12 +58,38 @@ pub fn run(Args { force, job }: &Args) -> Result<()> {
     Ok(())
 }
 
-fn count_absent(set: &mut dyn Set, input: &Input, distinct: &Verdicts) -> Result<usize> {
+/// A list whose items would be found without their blanks is refused too. Both spellings may have
+/// been added, and a second run of the same removal would then take away the trimmed ones.
+fn ensure_all_present(
+    set: &mut dyn Set,
+    input: &Input,
+    distinct: &Verdicts,
+    name: &Path,
+) -> Result<()> {
     let mut absent = 0;
+    let mut first = None;
     distinct.replay(input, "checking", |batch, is_first| {
-        let found = set.contains(&chosen(batch.items, is_first))?;
-        absent += found.into_iter().filter(|is_there| !is_there).count();
+        let items = chosen(batch.items, is_first);
+        for (item, _) in items.iter().zip(set.contains(&items)?).filter(|(_, is_there)| !is_there) {
+            first.get_or_insert_with(|| item.to_vec());
+            absent += 1;
+        }
         Ok(())
     })?;
-    Ok(absent)
+    let Some(first) = first else { return Ok(()) };
+    let mut trimmed = Vec::new();
+    Normalization { trim: true, lowercase: false }.append(&first, &mut trimmed);
+    let cause = match trimmed != first && set.contains(&[&trimmed])?[0] {
+        true => {
+            "It has that item without the blanks; if they are no part of the items, give --trim"
+        }
+        false => "So the list is not what was added, and removing it could take away other items",
+    };
+    bail!(
+        "{} does not have {absent} of the {} items, such as {:?}. {cause}; nothing was removed \
+         (--force removes the list as it is)",
+        name.display(),
+        distinct.yes_count,
+        String::from_utf8_lossy(&first[..first.len().min(SHOWN_BYTES_MAX)])
+    )
 }
