@@ -9,14 +9,15 @@ LIBRARY := librustbloom.$(if $(filter Darwin,$(shell uname -s)),dylib,so)
 MODULE := target/release/$(LIBRARY)
 TOOL := target/release/rustbloom
 PYTHON = $(or $(shell scripts/provide python),$(error no Python))
+MATURIN = cd crates/python && VIRTUAL_ENV="$(PYTHON:%/bin/python=%)" $(PYTHON) -m maturin
 # Three workers keep two cores busy, because many tests wait for a server or a clock.
 QUICK_PYTEST = $(PYTHON) -m pytest -n 3 --dist worksteal $(PYTEST)
 SCRIPTS := .ci/run $(filter-out %.py %__pycache__,$(wildcard scripts/*))
 
 export PEER
 
-.PHONY: build module tool run cli cluster test test-build lint lint-extras lint-scripts test-rust test-integration \
-	test-optimised test-package test-full test-arm check-targets fuzz bench bench-core bench-server install package wheel clean
+.PHONY: build module tool local run cli cluster test test-build lint lint-extras lint-scripts test-rust test-integration \
+	test-optimised test-package test-full test-arm check-targets fuzz bench bench-core bench-server install package wheel wheel-local clean
 
 build: module tool
 
@@ -29,6 +30,10 @@ tool:
 	cargo build --locked --release --bin rustbloom --no-default-features --features cli --target-dir target/tool
 	mkdir -p $(dir $(TOOL))
 	install target/tool/release/rustbloom $(TOOL)
+
+# Installs `rustbloom.local` into the Python of the tests. `PROFILE=release` optimises it.
+local:
+	$(MATURIN) develop --quiet --profile $(or $(PROFILE),dev)
 
 run: module
 	mkdir -p .data/run
@@ -46,10 +51,12 @@ test: lint test-rust test-integration
 lint:
 	cargo fmt --all --check
 	cargo fmt --check --manifest-path fuzz/Cargo.toml
-	scripts/cargo clippy --locked --all-targets -- -D warnings
+	scripts/cargo clippy --locked --all-targets --all-features -- -D warnings
+	cargo clippy --locked -p rustbloom-python -- -D warnings
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m mypy
+	cd crates/python/python && $(PYTHON) -m mypy --strict --explicit-package-bases -p rustbloom.local
 
 # The benchmarks and the fuzz targets have dependencies that nothing else compiles.
 lint-extras:
@@ -62,23 +69,23 @@ lint-scripts:
 
 # The Rust tests and the integration tests share one build, with the dev profile of Cargo.toml.
 test-build:
-	scripts/cargo build --locked
+	scripts/cargo build --locked --all-features
 
 test-rust:
-	scripts/cargo test --locked
+	scripts/cargo test --locked --all-features
 
-test-integration: test-build
+test-integration: test-build local
 	MODULE=target/debug/$(LIBRARY) TOOL=target/debug/rustbloom $(QUICK_PYTEST)
 
-test-optimised: build
+test-optimised: build local
 	$(QUICK_PYTEST)
 
 test-package: build
 	PACKAGE=$(if $(SHORT),short,full) $(PYTHON) -m pytest integration/test_package.py integration/test_containers.py
 
 # The same tests at the sizes and round counts that the docs quote, and the upgrade tests, which compile old releases.
-test-full: build
-	scripts/cargo test --locked -- --include-ignored
+test-full: build local
+	scripts/cargo test --locked --all-features -- --include-ignored
 	FULL=1 $(PYTHON) -m pytest $(PYTEST)
 
 test-arm: build
@@ -96,6 +103,7 @@ bench-core:
 	cargo bench --locked -p rustbloom-bench
 
 bench-server: build
+	$(MAKE) local PROFILE=release
 	PYTHONPATH=integration $(PYTHON) benches/server/run.py $(BENCH)
 
 install: build
@@ -114,6 +122,9 @@ package:
 
 wheel:
 	$(PYTHON) -m build --wheel --outdir dist python
+
+wheel-local:
+	$(MATURIN) build --profile $(or $(PROFILE),release) --strip --out ../../dist
 
 clean:
 	rm -rf target fuzz/target dist

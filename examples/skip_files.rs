@@ -2,10 +2,10 @@
 
 use std::error::Error;
 use std::fs::{self, File};
-use std::io::{BufReader, BufWriter};
+use std::io::BufWriter;
 use std::path::Path;
 
-use rustbloom::{BloomFilter, StaticOptions};
+use rustbloom::{MappedFilter, StaticOptions};
 
 const FILES: u64 = 20;
 const ROWS_PER_FILE: u64 = 5000;
@@ -30,13 +30,15 @@ fn main() -> Result<(), Box<dyn Error>> {
         write_table(path, &numbers.map(|it| (format!("user{it}"), it * it)).collect::<Vec<_>>())?;
     }
 
-    let open = |path: &Path| BloomFilter::read_from(BufReader::new(File::open(path)?));
-    let filters = paths.iter().map(|path| open(&path.with_extension("rbf")));
+    let filters = paths.iter().map(|path| MappedFilter::open(path.with_extension("rbf")));
     let filters = filters.collect::<Result<Vec<_>, _>>()?;
     for key in ["user1234", "nobody"] {
         let mut opened = 0;
         let mut value = None;
-        for (path, _) in paths.iter().zip(&filters).filter(|(_, filter)| filter.contains(key)) {
+        for (path, filter) in paths.iter().zip(&filters) {
+            if !filter.contains(key)? {
+                continue;
+            }
             let table = fs::read_to_string(path)?;
             let start = format!("{key}\t");
             value =

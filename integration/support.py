@@ -174,6 +174,14 @@ def tool(*args, stdin=b"", check=True, **options):
     return done.stdout if check else done
 
 
+def example(name, *args, stdin=b""):
+    """Runs a Rust example, with the features under which the Rust tests have built it already."""
+    cargo = [ROOT / "scripts/cargo", "run", "-q", "--locked", "--all-features", "--example", name]
+    return subprocess.check_output(
+        [*cargo, "--manifest-path", ROOT / "Cargo.toml", "--", *args], input=stdin
+    )
+
+
 def our_commands(server):
     names = [row[0].decode().upper() for row in server("COMMAND")]
     return sorted(

@@ -107,7 +107,7 @@ written.add_many(pages[:20_000])
 @pytest.mark.parametrize("requirement", ["redis", "redis==6.0.0"])
 def test_the_wheel_and_the_tool_read_each_others_sets_in_a_cluster(start, tmp_path, requirement):
     run("make", "wheel", cwd=ROOT)
-    wheel = max((ROOT / "dist").glob("*.whl"), key=os.path.getmtime)
+    wheel = max((ROOT / "dist").glob("rustbloom-*.whl"), key=os.path.getmtime)
     run(sys.executable, "-m", "venv", tmp_path)
     run(tmp_path / "bin/pip", "install", "--quiet", wheel, requirement)
     assert any(tmp_path.glob("lib/*/site-packages/rustbloom/py.typed"))
@@ -121,3 +121,31 @@ def test_the_wheel_and_the_tool_read_each_others_sets_in_a_cluster(start, tmp_pa
     found = tool("filter", "written", "--server", url, stdin=lines(urls(30_000)).upper())
     assert found == lines(urls(20_000)).upper()
     assert all(node("KEYS", "written:*") and node("KEYS", "pushed:*") for node in nodes)
+
+
+LOCAL_SCRIPT = """
+import pickle, sys
+from rustbloom import local
+assert local.__file__.startswith(sys.prefix)
+seen = local.BloomFilter(100, 1e-9)
+seen.add_many(range(1000))
+pickle.loads(pickle.dumps(seen)).save("f")
+print(local.BloomFilter.open("f").contains_many([999, 1000]), hasattr(sys.modules["rustbloom"], "Filter"))
+"""
+
+
+def test_the_local_wheel_runs_alone_and_beside_the_package(tmp_path):
+    profile = ["PROFILE=dev"] if os.environ["PACKAGE"] == "short" else []
+    run("make", "wheel", "wheel-local", *profile, cwd=ROOT)
+    wheels = [
+        max((ROOT / "dist").glob(pattern), key=os.path.getmtime)
+        for pattern in ("rustbloom_local-*-cp311-abi3-*.whl", "rustbloom-*.whl")
+    ]
+    run(sys.executable, "-m", "venv", tmp_path)
+    for wheel, has_package in zip(wheels, [False, True], strict=True):
+        run(tmp_path / "bin/pip", "install", "--quiet", wheel)
+        printed = run(tmp_path / "bin/python", "-c", LOCAL_SCRIPT, cwd=tmp_path)
+        assert printed == f"[True, False] {has_package}\n"
+    assert tool("check", tmp_path / "f", 7) == b"7\n"
+    for name in ("py.typed", "_native.pyi"):
+        assert any(tmp_path.glob(f"lib/*/site-packages/rustbloom/local/{name}"))

@@ -10,7 +10,7 @@ import time
 import pytest
 
 from harness.server import ROOT, program
-from support import TOOL, fields
+from support import TOOL, example, fields
 from tool_support import cluster
 
 pytestmark = pytest.mark.any_server
@@ -146,16 +146,23 @@ def test_common_lines_page(tmp_path):
 
 
 def test_skip_files():
-    # With the default features the Rust tests have built it already.
-    argv = ["scripts/cargo", "run", "-q", "--locked"]
-    assert subprocess.check_output([*argv, "--example", "skip_files"], cwd=ROOT, text=True) == (
-        "user1234: 1522756 after opening 1 of 20 files\nnobody: missing after opening 0 of 20 files\n"
+    assert example("skip_files") == (
+        b"user1234: 1522756 after opening 1 of 20 files\nnobody: missing after opening 0 of 20 files\n"
     )
 
 
+def page_examples(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
+
+
 def test_python_page(server):
-    example = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)[
-        0
-    ]
-    exec(example.replace("Redis()", f"Redis(unix_socket_path='{server.socket}')"))
+    code = page_examples("python.md")[0]
+    exec(code.replace("Redis()", f"Redis(unix_socket_path='{server.socket}')"))
     assert server("DBSIZE") == 13
+
+
+def test_local_page(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code = "".join(page_examples("local.md"))
+    exec(code.replace("Redis()", f"Redis(unix_socket_path='{server.socket}')"))
+    assert server("BF.EXISTS", "seen", "https://example.org/") == 1

@@ -3,6 +3,7 @@
 import graphlib
 import re
 import subprocess
+import tomllib
 from collections import defaultdict
 
 import pytest
@@ -107,12 +108,17 @@ def test_structures_name_no_command():
 
 def test_unsafe_code_is_fenced():
     unsafe = {module[:2] for module, code in MODULES.items() if re.search(r"\bunsafe", code)}
-    assert unsafe == {("server", "host"), ("cpu", "avx2"), ("cpu", "neon")}
+    assert unsafe == {("server", "host"), ("cpu", "avx2"), ("cpu", "neon"), ("base", "mapping")}
 
 
-def test_only_the_root_package_has_features():
-    for manifest in ROOT.glob("crates/*/Cargo.toml"):
-        assert "[features]" not in manifest.read_text(), manifest
+def test_only_the_root_package_has_features_but_for_the_core_s_serde():
+    """Rust lets only a type's own crate implement `Serialize` for it."""
+    features = {
+        (manifest.parent.name, name)
+        for manifest in ROOT.glob("crates/*/Cargo.toml")
+        for name in tomllib.loads(manifest.read_text()).get("features", [])
+    }
+    assert features == {("core", "serde")}
 
 
 def test_the_module_changes_nothing_in_the_tool():

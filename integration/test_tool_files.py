@@ -3,16 +3,19 @@
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
 
 from harness.server import wait_for
-from support import TOOL, linux_only, tool
+from support import TOOL, linux_only, tool, urls
 from tool_support import (
+    EXACT,
     LINES,
     failure,
     in_a_scratch_folder,  # noqa: F401
+    lines,
     names,
     remote,
     running,
@@ -144,3 +147,46 @@ def test_options_that_an_existing_filter_ignores_are_warned_of(server):
             in warning
         )
         assert table(tool("info", *place))["items"] == "2"
+
+
+def own_megabytes(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.split("RssAnon:")[1].split()[0]) / 1000
+
+
+@linux_only
+def test_lookups_leave_a_filter_in_its_file():
+    tool("build", "-o", "f", "--capacity", "50M", stdin=LINES)
+    with running("filter", "f") as process:
+        process.stdin.write(lines(urls(1)))
+        assert process.stdout.readline() == lines(urls(1))
+        assert own_megabytes(process) < 20 < Path("f").stat().st_size / 3e6
+
+
+def test_a_run_goes_on_with_a_filter_that_is_copied_over_its_own():
+    tool("build", "-o", "f", "--capacity", "1M", *EXACT, stdin=b"old\nboth\n")
+    tool("build", "-o", "new", *EXACT, stdin=b"new\nboth\n")
+    tool("build", "-o", "other", "--lowercase", stdin=b"both\n")
+    with running("filter", "f") as process:
+        process.stdin.write(b"new\nold\n")
+        assert process.stdout.readline() == b"old\n"
+        with open("f", "wb", buffering=0) as file:
+            # These lines arrive while the file is empty, as during a slow download.
+            process.stdin.write(b"old\nboth\nnew\n")
+            time.sleep(0.2)
+            file.write(Path("new").read_bytes())
+        assert [process.stdout.readline() for _ in range(2)] == [b"both\n", b"new\n"]
+        Path("f").write_bytes(Path("other").read_bytes())
+        process.stdin.write(b"both\n")
+        assert process.wait() == 1 and b"no longer lowercases" in process.stderr.read()
+
+
+def test_a_corrupt_page_fails_the_lookups_that_read_it_and_info():
+    tool("build", "-o", "f", "--capacity", "1M", stdin=LINES)
+    with open("f", "r+b") as file:
+        file.seek(1_000_000)
+        file.write(bytes(4096))
+    for job, stdin in [("filter", LINES), ("info", b"")]:
+        done = tool(job, "f", stdin=stdin, check=False)
+        assert done.returncode == 1 and b"cannot read f: the checksum does not" in done.stderr
+        assert LINES.startswith(done.stdout)

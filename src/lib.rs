@@ -6,6 +6,8 @@
 //! | ask "have I seen this?", for good or within a window | [`BloomFilter`] |
 //! | ask it of items that are all known in advance, in the least memory | [`StaticOptions`] |
 //! | block domains, URLs and address ranges, with an allow-list | [`BloomOptions::matching`], [`ListReader`] |
+//! | fill one filter from several threads | [`ConcurrentBloomFilter`] |
+//! | ask a filter's file without reading it | [`MappedFilter`] |
 //! | also remove and count | [`CuckooFilter`] |
 //! | list the most frequent items | [`TopK`] |
 //! | estimate any item's count | [`CountMinSketch`] |
@@ -28,7 +30,8 @@
 //! ```
 //!
 //! Depend on it with `default-features = false`. The default features are the module, which needs
-//! libclang and sets a global allocator, and the command.
+//! libclang and sets a global allocator, and the command. The feature `serde` lets every filter and
+//! sketch be serialised. The feature `sets` adds `FilterSet` and `MappedSet`, for sets with shards.
 
 #[cfg(all(feature = "module", any(test, fuzzing)))]
 #[doc(hidden)]
@@ -39,9 +42,11 @@ mod protocol;
 mod server;
 
 pub use rustbloom_core::{
-    BloomFilter, BloomOptions, CountMinSketch, CuckooFilter, CuckooOptions, Error, Family, Filter,
-    Item, Layout, ListLine, ListReader, Match, Reason, Sketch, SketchStats, StaticBuilder,
-    StaticOptions, Stats, TDigest, TopK,
+    BloomFilter, BloomOptions, ConcurrentBloomFilter, CountMinSketch, CuckooFilter, CuckooOptions,
+    Error, Family, Filter, Item, Layout, ListLine, ListReader, MappedFilter, Match, Reason, Sketch,
+    SketchStats, StaticBuilder, StaticOptions, Stats, TDigest, TopK,
 };
 #[cfg(feature = "module")]
 use rustbloom_core::{base, bloom, cms, cpu, cuckoo, rules, storage, tdigest, topk};
+#[cfg(feature = "sets")]
+pub use rustbloom_sets::{FilterSet, MappedSet};

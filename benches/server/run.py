@@ -11,6 +11,7 @@ from blocklists import addresses, lowercased_mail
 from growth import GROWTH_TABLES
 from harness.server import PEER, ROOT
 from huge_pages import huge_pages, huge_pages_costs
+from in_process import mapped_check, python_local
 from keys import creation, full_keys, small_keys, sparse_adds
 from meter import PEER_NAME
 from resident import resident, side_by_side
@@ -40,6 +41,8 @@ ON_REQUEST = GROWTH_TABLES | {
         tool,
         tool_peers,
         top,
+        mapped_check,
+        python_local,
     ]
 }
 

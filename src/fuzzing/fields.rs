@@ -1,7 +1,8 @@
-//! Repairs the checksums in RDB fields, as the core's `storage/in_memory.rs` lays them out.
+//! Repairs the checksums in files, and in RDB fields as the core's `storage/in_memory.rs` lays them out.
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::base::checked_file::Checksums;
 use crate::storage::is_native_header;
 
 /// The fields, with the checksum repaired if the first field is a native header.
@@ -14,6 +15,19 @@ pub(super) fn with_sound_header(fields: &[u8]) -> Vec<u8> {
         reseal(header);
     }
     fields
+}
+
+/// A file of version 1 with its checksum repaired, or the content of a later one with its trailer.
+pub(super) fn sealed_file(input: &[u8]) -> Vec<u8> {
+    let Some((start @ [.., 2, _, _, _], fields)) = input.split_first_chunk::<12>() else {
+        let mut bytes = input.to_vec();
+        reseal(&mut bytes);
+        return bytes;
+    };
+    let content = [&start[..], &with_sound_header(fields)].concat();
+    let mut checksums = Checksums::default();
+    checksums.update(&content);
+    [content, checksums.into_trailer()].concat()
 }
 
 /// Repairs the checksum at the end, so that corrupt input reaches the checks behind it.

@@ -1,10 +1,13 @@
 //! The loaders of stored data. Each says whether its input was accepted.
 
+use std::io::{self, Write};
+
 use rustbloom_core::exhaustive::FilterMut;
 
 use super::Small;
-use super::exercise::{Exercise, put_to_use};
-use super::fields::{reseal, with_sound_header};
+use super::exercise::{Exercise, items, put_to_use};
+use super::fields::{reseal, sealed_file, with_sound_header};
+use crate::MappedFilter;
 use crate::base::error::Result;
 use crate::bloom::Bloom;
 use crate::cms::CountMin;
@@ -69,11 +72,15 @@ pub fn blob(input: &[u8]) -> bool {
     true
 }
 
-/// A filter file.
+/// A filter file, without its trailer if it has version 2. What can be read must also map.
 pub fn file(input: &[u8]) -> bool {
-    let mut bytes = input.to_vec();
-    reseal(&mut bytes);
+    let bytes = sealed_file(input);
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(&bytes).unwrap();
+    let look_up = |mapped: MappedFilter| items().map(|item| mapped.contains(item)).collect();
+    let mapped: io::Result<Vec<bool>> = MappedFilter::open(file).and_then(look_up);
     let Ok(mut filter) = crate::Filter::read_from(&bytes[..]) else { return false };
+    assert!(items().map(|item| filter.contains(item)).eq(mapped.unwrap()));
     let mut written = Vec::new();
     filter.write_to(&mut written).unwrap();
     crate::Filter::read_from(&written[..]).unwrap();

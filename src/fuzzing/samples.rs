@@ -124,6 +124,7 @@ fn reserved_cuckoo(options: &str) -> Cuckoo {
 }
 
 const CROWDED_WINDOW: &[u8] = include_bytes!("../../tests/golden/crowded/window-fixed.rbf");
+const CHUNKED_FILE: &[u8] = include_bytes!("../../tests/golden/v2/static-grown.rbf");
 const CROWDED_CUCKOO: &[u8] = include_bytes!("../../tests/golden/crowded/cuckoo.rbf");
 
 fn blooms() -> Vec<Bloom> {
@@ -197,6 +198,8 @@ fn as_chunks(family: u8, filter: &impl Stored) -> Vec<u8> {
 fn as_file(filter: crate::Filter) -> Vec<u8> {
     let mut sample = Vec::new();
     filter.write_to(&mut sample).unwrap();
+    let content_bytes = u128::from_le_bytes(*sample.last_chunk().unwrap()) as u64;
+    sample.truncate(content_bytes as usize);
     sample
 }
 
@@ -229,6 +232,7 @@ pub fn samples(target: &str) -> Vec<Vec<u8>> {
             blooms
                 .chain(cuckoos.map(CuckooFilter).map(crate::Filter::Cuckoo))
                 .map(as_file)
+                .chain([CHUNKED_FILE.into()])
                 .collect()
         }
         _ => COMMANDS.iter().map(|command| command.as_bytes().to_vec()).collect(),

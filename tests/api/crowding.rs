@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use crate::common::{ABSENT, assert_rate, time, url};
+use crate::common::{ABSENT, assert_rate, chunked_file_of, golden_path, time, url};
 use rustbloom::{BloomFilter, BloomOptions, CuckooFilter, Filter, Layout, StaticOptions};
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -35,18 +35,15 @@ fn in_few_buckets(count: usize, buckets: u64, width: u32) -> Vec<String> {
     })
 }
 
-fn bytes_of(filter: &Filter) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    filter.write_to(&mut bytes).unwrap();
-    bytes
-}
-
 /// The same calls give the golden file. Returns what that file holds.
 fn through_golden(name: &str, filter: Filter) -> Filter {
-    let path = format!("{}/tests/golden/crowded/{name}.rbf", env!("CARGO_MANIFEST_DIR"));
+    let path = golden_path(&format!("crowded/{name}"));
     let golden = std::fs::read(path).unwrap();
     let loaded = Filter::read_from(&golden[..]).unwrap();
-    assert!(bytes_of(&filter) == golden && bytes_of(&loaded) == golden, "{name} differs");
+    assert!(
+        chunked_file_of(&filter) == golden && chunked_file_of(&loaded) == golden,
+        "{name} differs"
+    );
     assert_eq!(loaded.stats(), filter.stats());
     loaded
 }

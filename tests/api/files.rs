@@ -6,9 +6,10 @@
 use std::io::ErrorKind;
 use std::time::{Duration, SystemTime};
 
-use crate::common::url;
+use crate::common::{chunked_file_of, file_of, golden_path, url};
 use rustbloom::{
-    BloomFilter, BloomOptions, CuckooFilter, Error, Family, Filter, Layout, StaticOptions,
+    BloomFilter, BloomOptions, CuckooFilter, Error, Family, Filter, Layout, MappedFilter,
+    StaticOptions,
 };
 
 const ITEMS: u64 = 3000;
@@ -75,19 +76,13 @@ fn cases() -> Vec<(String, Filter)> {
 }
 
 fn golden(name: &str) -> Vec<u8> {
-    std::fs::read(format!("{}/tests/golden/{name}.rbf", env!("CARGO_MANIFEST_DIR"))).unwrap()
-}
-
-fn bytes_of(filter: &Filter) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    filter.write_to(&mut bytes).unwrap();
-    bytes
+    std::fs::read(golden_path(name)).unwrap()
 }
 
 #[test]
 fn the_same_calls_give_the_golden_bytes() {
     for (name, filter) in cases() {
-        assert!(bytes_of(&filter) == golden(&name), "{name} differs");
+        assert!(chunked_file_of(&filter) == golden(&name), "{name} differs");
     }
 }
 
@@ -95,7 +90,7 @@ fn the_same_calls_give_the_golden_bytes() {
 fn golden_files_open_whole() {
     for (name, _) in cases() {
         let filter = Filter::read_from(&golden(&name)[..]).unwrap();
-        assert!(bytes_of(&filter) == golden(&name), "{name} is written back changed");
+        assert!(chunked_file_of(&filter) == golden(&name), "{name} is written back changed");
         let first_alive = if name.ends_with("window") { ITEMS - 800 } else { 0 };
         assert!((first_alive..ITEMS).map(url).all(|item| match &filter {
             Filter::Bloom(bloom) => bloom.contains_at(item, time_of(ITEMS - 1)),
@@ -103,6 +98,43 @@ fn golden_files_open_whole() {
             _ => false,
         }));
     }
+}
+
+/// Each has the filter of the golden file of version 1 that its name gives.
+#[test]
+fn golden_files_of_version_2_are_written_alike_and_open_whole() {
+    for old in [
+        "v1/bloom-grown",
+        "v1/cuckoo-grown",
+        "v2/bloom-grown",
+        "v2/static-empty",
+        "v2/static-grown",
+        "v2/window",
+        "crowded/bloom",
+        "crowded/cuckoo",
+        "rules/address-grown",
+    ] {
+        let name = format!("file-2/{}", old.replace('/', "-"));
+        let filter = Filter::read_from(&golden(old)[..]).unwrap();
+        assert!(file_of(&filter) == golden(&name), "{name} differs");
+        let read = Filter::read_from(&golden(&name)[..]).unwrap();
+        assert!(chunked_file_of(&read) == golden(old), "{name} is read changed");
+        let mapped = MappedFilter::open(golden_path(&name)).unwrap();
+        assert_eq!(mapped.stats(), filter.stats(), "{name}");
+        let mut items = (0..2 * ITEMS).map(url);
+        assert!(items.all(|it| mapped.contains(&it).unwrap() == filter.contains(&it)), "{name}");
+    }
+}
+
+#[test]
+fn a_stream_may_hold_one_file_after_another() {
+    let filters: Vec<_> = cases().into_iter().map(|(_, filter)| filter).collect();
+    let stream = filters.iter().flat_map(file_of).collect::<Vec<_>>();
+    let mut rest = &stream[..];
+    for filter in &filters {
+        assert!(Filter::read_from(&mut rest).unwrap().chunks().eq(filter.chunks()));
+    }
+    assert!(rest.is_empty());
 }
 
 /// A replica sizes its own layers, so sizing is format too.
@@ -154,9 +186,10 @@ fn cuckoo_sizes_are_the_golden_ones() {
 #[test]
 fn a_cut_altered_or_foreign_file_is_refused() {
     ["v1/bloom-grown", "v2/bloom-grown", "v2/static-grown"]
+        .into_iter()
+        .chain(["file-2/v2-bloom-grown", "file-2/v2-static-grown", "file-2/rules-address-grown"])
         .map(golden)
-        .iter()
-        .for_each(|it| check_refusals(it));
+        .for_each(|it| check_refusals(&it));
 }
 
 fn check_refusals(sound: &[u8]) {
@@ -183,9 +216,12 @@ fn a_header_gets_no_memory_that_its_data_does_not_back() {
     for (tables, bucket_size) in [(1, 2), (4, 128), (13, 255)] {
         let header = [0, 1_u64 << 55, 0, tables].map(u64::to_le_bytes).concat();
         let header = [&header[..], &[bucket_size, 0, 20, 0, 1, 0]].concat();
-        let chunks = [(1, header), (101, vec![7; 100])].map(Ok);
+        let chunks = [(1, header.clone()), (101, vec![7; 100])].map(Ok);
         let error: Error = Filter::from_chunks(Family::Cuckoo, chunks).unwrap_err();
         assert_eq!(error.to_string(), "the data is cut short");
+        let file = [&b"\x89RBF\r\n\x1a\n\x02\x02\0\0\x26\0\0\0"[..], &header, &[7; 100]].concat();
+        let error = Filter::read_from(&file[..]).unwrap_err();
+        assert_eq!(error.to_string(), "the filter file is cut short");
     }
 }
 

@@ -4,12 +4,18 @@
 mod addresses;
 mod bloom;
 mod common;
+mod concurrent;
 mod crowding;
 mod cuckoo;
 mod files;
 mod library;
 mod lists;
+mod mapped;
 mod rules;
+#[cfg(feature = "serde")]
+mod serde;
+#[cfg(feature = "sets")]
+mod sets;
 mod sketch_files;
 mod sketches;
 mod static_filter;

@@ -9,13 +9,7 @@ use rustbloom::{
     BloomFilter, BloomOptions, CuckooOptions, Error, Filter, Layout, Match, Reason, StaticOptions,
 };
 
-use crate::common::{ABSENT, time, url};
-
-fn bytes_of(filter: &Filter) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    filter.write_to(&mut bytes).unwrap();
-    bytes
-}
+use crate::common::{ABSENT, chunked_file_of, golden_path, time, url};
 
 fn exceptions(filter: &BloomFilter) -> BTreeSet<String> {
     filter.exceptions().map(|it| String::from_utf8(it.into()).unwrap()).collect()
@@ -200,10 +194,13 @@ fn golden_cases() -> [(&'static str, Filter); 5] {
 #[test]
 fn the_same_calls_give_the_golden_bytes_and_those_open_whole() {
     for (name, filter) in golden_cases() {
-        let path = format!("{}/tests/golden/rules/{name}.rbf", env!("CARGO_MANIFEST_DIR"));
+        let path = golden_path(&format!("rules/{name}"));
         let golden = std::fs::read(path).unwrap();
         let loaded = Filter::read_from(&golden[..]).unwrap();
-        assert!(bytes_of(&filter) == golden && bytes_of(&loaded) == golden, "{name} differs");
+        assert!(
+            chunked_file_of(&filter) == golden && chunked_file_of(&loaded) == golden,
+            "{name} differs"
+        );
         let contains = |item: &str| match &loaded {
             Filter::Bloom(bloom) => bloom.contains_at(item, time(0)),
             Filter::Cuckoo(cuckoo) => cuckoo.contains(item),

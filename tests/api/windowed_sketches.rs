@@ -198,7 +198,7 @@ fn a_merge_keeps_each_event_in_its_slice() {
         sketch.set_time(time(1000 * now));
         top.set_time(time(1000 * now));
         assert_eq!([sketch.count("a"), top.count("a")], [expected; 2]);
-        assert_eq!([sketch.stats().total, top.stats().total], [expected.into(); 2]);
+        assert_eq!([sketch.stats().total, top.stats().total], [u64::from(expected); 2]);
     }
 }
 

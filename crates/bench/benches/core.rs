@@ -4,7 +4,10 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use criterion::{BatchSize, Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
-use rustbloom_core::{BloomFilter, BloomOptions, CuckooFilter, Family, StaticOptions, TopK};
+use fastbloom::AtomicBloomFilter;
+use rustbloom_core::{
+    BloomFilter, BloomOptions, ConcurrentBloomFilter, CuckooFilter, Family, StaticOptions, TopK,
+};
 use xorf::{BinaryFuse8, Filter};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -73,6 +76,53 @@ fn bloom(criterion: &mut Criterion) {
             BatchSize::LargeInput,
         );
     });
+}
+
+/// Fills a new filter on so many threads, each with its share of the URLs.
+fn fill<F: Sync>(filter: F, urls: &[Url], threads: usize, insert: impl Fn(&F, &[Url]) + Sync) -> F {
+    std::thread::scope(|scope| {
+        for share in urls.chunks(urls.len() / threads) {
+            scope.spawn(|| insert(&filter, share));
+        }
+    });
+    filter
+}
+
+/// Both filters are for 100M items at 0.01. Their pages are resident before the time starts.
+fn threads(criterion: &mut Criterion) {
+    const CAPACITY: u64 = 100_000_000;
+    let urls: Vec<Url> = (0..10 * BATCH).map(url).collect();
+    let earlier: Vec<Url> = (10 * BATCH..11 * BATCH).map(url).collect();
+    let ours = || {
+        let filter = ConcurrentBloomFilter::new(CAPACITY, 0.01).unwrap();
+        filter.insert_all(&earlier, drop).map(|()| filter).unwrap()
+    };
+    let theirs = || {
+        let builder = AtomicBloomFilter::with_false_pos(0.01).seed(&1);
+        let filter = builder.expected_items(CAPACITY as usize);
+        earlier.iter().for_each(|url| _ = filter.insert(&url[..]));
+        filter
+    };
+    let mut group = criterion.benchmark_group("threads-100m");
+    group.sampling_mode(SamplingMode::Flat).throughput(Throughput::Elements(urls.len() as u64));
+    for threads in [1, 2] {
+        let batch = |it: &ConcurrentBloomFilter, urls: &[Url]| it.insert_all(urls, drop).unwrap();
+        let singly = |it: &ConcurrentBloomFilter, urls: &[Url]| {
+            urls.iter().for_each(|url| _ = black_box(it.insert(url)));
+        };
+        let other = |it: &AtomicBloomFilter, urls: &[Url]| {
+            urls.iter().for_each(|url| _ = black_box(it.insert(&url[..])));
+        };
+        group.bench_function(format!("batch add/rustbloom/{threads}"), |it| {
+            it.iter_batched(ours, |it| fill(it, &urls, threads, batch), BatchSize::PerIteration)
+        });
+        group.bench_function(format!("add/rustbloom/{threads}"), |it| {
+            it.iter_batched(ours, |it| fill(it, &urls, threads, singly), BatchSize::PerIteration)
+        });
+        group.bench_function(format!("add/fastbloom/{threads}"), |it| {
+            it.iter_batched(theirs, |it| fill(it, &urls, threads, other), BatchSize::PerIteration)
+        });
+    }
 }
 
 type Chain = Vec<bloomfilter::Bloom<[u8]>>;
@@ -224,6 +274,6 @@ fn topk(criterion: &mut Criterion) {
 criterion_group! {
     name = benches;
     config = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(300)).measurement_time(Duration::from_secs(2));
-    targets = bloom, valkey, static_filter, cuckoo, topk
+    targets = bloom, threads, valkey, static_filter, cuckoo, topk
 }
 criterion_main!(benches);

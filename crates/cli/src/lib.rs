@@ -25,6 +25,7 @@ const USAGE_STATUS: u8 = 2;
 
 /// Runs the subcommand on the command line, and returns the exit status.
 pub fn main() -> ExitCode {
+    console::act_as_command();
     let command = match cli::Cli::try_parse() {
         Ok(cli) => cli.command,
         Err(usage) if usage.use_stderr() => {

@@ -7,7 +7,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use redis::{Client, ClientTlsConfig, ConnectionInfo, TlsCertificates};
-use rustbloom_sets::{Endpoint, Service};
+use rustbloom_client::{Endpoint, Service};
 
 use crate::amounts;
 use crate::sentinel_url::SentinelUrl;

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use rustbloom_client::{KeySet, Keys};
 use rustbloom_core::rules::Rules;
 use rustbloom_sets::console::warn;
 use rustbloom_sets::{
-    FileSet, Files, KeySet, Keys, Parameters, SHARDS_MAX, Set, Shape, SketchStore, SketchSummary,
-    store,
+    FileSet, Files, Lookup, Parameters, ReadOnlySet, ReadingFiles, SHARDS_MAX, Set, Shape,
+    SketchStore, SketchSummary, store,
 };
 
 use crate::server_options::ServerOptions;
@@ -39,7 +40,7 @@ pub struct Target<'a> {
 }
 
 pub enum Described {
-    Set(Box<dyn Set>),
+    Set(Box<dyn ReadOnlySet>),
     Sketch(SketchSummary),
 }
 
@@ -49,8 +50,8 @@ pub enum Place {
 }
 
 impl Target<'_> {
-    pub fn open_for_reading(&self) -> Result<Box<dyn Set>> {
-        self.open(self.place(|name, timeout| Ok(Files::for_reading(name, timeout)))?)
+    pub fn open_for_reading(&self) -> Result<Box<dyn ReadOnlySet>> {
+        self.open_read_only(self.place(|name, timeout| Ok(Files::for_reading(name, timeout)))?)
     }
 
     /// Opens the target as a sketch if it holds one, and otherwise as a set.
@@ -60,7 +61,10 @@ impl Target<'_> {
             Place::Files(it) => it.sketch_family()?.map(|family| it.sketch_summary(family)),
             Place::Keys(it) => it.sketch_family()?.map(|family| it.sketch_summary(family)),
         };
-        sketch.map_or_else(|| self.open(place).map(Described::Set), |it| it.map(Described::Sketch))
+        sketch.map_or_else(
+            || self.open_read_only(place).map(Described::Set),
+            |it| it.map(Described::Sketch),
+        )
     }
 
     pub fn open_for_writing(&self) -> Result<Box<dyn Set>> {
@@ -102,11 +106,24 @@ impl Target<'_> {
         Keys::connect(key, options.endpoint()?).map(Place::Keys)
     }
 
+    fn open_read_only(&self, place: Place) -> Result<Box<dyn ReadOnlySet>> {
+        let shards = self.location.shards.shards;
+        let set: Box<dyn ReadOnlySet> = match place {
+            Place::Files(files) => Box::new(ReadingFiles::open(files, shards)?),
+            Place::Keys(keys) => Box::new(KeySet::open(keys, shards)?),
+        };
+        self.check_rules(&*set).map(|()| set)
+    }
+
     fn open(&self, place: Place) -> Result<Box<dyn Set>> {
         let set: Box<dyn Set> = match place {
             Place::Files(files) => Box::new(FileSet::open(files, self.location.shards.shards)?),
             Place::Keys(keys) => Box::new(KeySet::open(keys, self.location.shards.shards)?),
         };
+        self.check_rules(&*set).map(|()| set)
+    }
+
+    fn check_rules(&self, set: &dyn Lookup) -> Result<()> {
         ensure!(
             self.rules.matching.is_none() || self.rules.matching == set.rules().matching,
             "{} was made without --match, so it matches whole items only; build it anew",
@@ -118,7 +135,7 @@ impl Target<'_> {
                 self.name.display()
             ));
         }
-        Ok(set)
+        Ok(())
     }
 
     fn warn_of_unmet(&self, sizing: &Sizing, set: &dyn Set) {

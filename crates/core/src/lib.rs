@@ -26,11 +26,12 @@ pub mod tdigest;
 pub mod topk;
 
 pub use api::{
-    BloomFilter, BloomOptions, CountMinSketch, CuckooFilter, CuckooOptions, Family, Filter, Item,
-    Layout, Sketch, StaticBuilder, StaticOptions, TDigest, TopK,
+    BloomFilter, BloomOptions, ConcurrentBloomFilter, CountMinSketch, CuckooFilter, CuckooOptions,
+    Family, Filter, Item, Layout, MappedFilter, Sketch, StaticBuilder, StaticOptions, TDigest,
+    TopK,
 };
 #[doc(hidden)]
-pub use api::{Hasher, exhaustive};
+pub use api::{Hasher, batches, exhaustive};
 pub use base::error::Error;
 pub use base::matching::Match;
 pub use base::stats::{SketchStats, Stats};

@@ -1,9 +1,20 @@
-//! Errors, warnings and progress bars, all on standard error.
+//! The command's errors and warnings, on standard error.
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+static IS_COMMAND: AtomicBool = AtomicBool::new(false);
+
+/// Until this is called, the crate is part of a user's program. It then prints nothing, and leaves
+/// the program's signals alone.
+pub fn act_as_command() {
+    IS_COMMAND.store(true, Relaxed);
+}
+
+pub(crate) fn is_command() -> bool {
+    IS_COMMAND.load(Relaxed)
+}
 
 /// Writes to standard error, hiding the password of any URL in the message. A URL that was typed in
 /// the wrong place would otherwise be echoed in the error.
@@ -29,20 +40,10 @@ pub fn remark(message: impl Display) {
 }
 
 fn tell(message: impl Display) {
+    if !is_command() {
+        return;
+    }
     // On a terminal, first erase any progress bar from the current line.
     let erase_line = if io::stderr().is_terminal() { "\r\x1b[K" } else { "" };
     report(&format!("{erase_line}rustbloom: {message}\n"));
-}
-
-/// Creates a progress bar. It is drawn on standard error, and only if that is a terminal.
-pub fn progress(activity: &'static str, total_bytes: Option<u64>) -> ProgressBar {
-    let (bar, template) = match total_bytes {
-        Some(total) => (
-            ProgressBar::new(total),
-            "{msg} {wide_bar} {decimal_bytes}/{decimal_total_bytes} {eta}",
-        ),
-        None => (ProgressBar::no_length(), "{msg} {decimal_bytes} {decimal_bytes_per_sec}"),
-    };
-    let style = ProgressStyle::with_template(template).expect("the template is valid");
-    bar.with_style(style).with_message(activity).with_finish(ProgressFinish::AndClear)
 }

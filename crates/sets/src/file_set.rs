@@ -1,41 +1,35 @@
-//! A set that is stored in files. All its filters are held in memory while it is open.
-
-use std::collections::BTreeSet;
+//! A set in files that the command writes. All its filters are held in memory while it is open.
 
 use anyhow::{Context, Result, bail};
-use rustbloom_core::exhaustive::{FilterFamily, FilterMut, FilterRef};
+use rustbloom_core::exhaustive::{FilterFamily, FilterMut};
 use rustbloom_core::rules::{Normalization, Rules};
-use rustbloom_core::{BloomFilter, Filter, Reason};
+use rustbloom_core::{BloomFilter, Filter};
 
 use crate::description::Shape;
 use crate::files::Files;
+use crate::filter_set::{FilterSet, insert_all};
 use crate::interrupt::uninterrupted;
 use crate::parameters::Parameters;
-use crate::replace::replace;
-use crate::set::{Reader, Set};
-use crate::shards::{Route, by_shard};
-use crate::store::{self, Found, Store};
+use crate::set::{Lookup, Set};
+use crate::store::Store;
 use crate::summary::Summary;
 
 pub struct FileSet {
     files: Files,
-    shape: Shape,
-    rules: Rules,
-    filters: Vec<Filter>,
+    set: FilterSet,
     is_new: bool,
 }
 
 impl FileSet {
     /// Creates a set in memory. No file is written until the set is saved.
     pub fn new(files: Files, shape: Shape, filters: Vec<Filter>) -> Self {
-        let rules = filters.iter().fold(shape.rules, |all, it| all.or(Rules::of(&it.stats())));
-        Self { files, shape, rules, filters, is_new: true }
+        Self { files, set: FilterSet::of(shape, filters), is_new: true }
     }
 
     /// Gives the filters of a new set rules that their items already obey.
     pub fn adopting(self, normalization: Normalization) -> Self {
-        let filters = self.filters.into_iter().map(|it| it.adopting(normalization)).collect();
-        Self::new(self.files, self.shape, filters)
+        let filters = self.set.filters.into_iter().map(|it| it.adopting(normalization)).collect();
+        Self::new(self.files, self.set.shape, filters)
     }
 
     pub fn empty(files: Files, shape: Shape, parameters: Parameters) -> Result<Self> {
@@ -45,32 +39,12 @@ impl FileSet {
     }
 
     pub fn open(files: Files, shards: Option<u32>) -> Result<Self> {
-        let read =
-            |found: Found| found.shape.filters().into_iter().map(|part| files.read(part)).collect();
-        let (found, filters) = store::open(&files, shards, read)?;
-        Ok(Self { is_new: false, ..Self::new(files, found.shape, filters) })
-    }
-
-    fn look_up(&self, items: &[&[u8]]) -> Result<Vec<bool>> {
-        by_shard(Route::of_lookups(self.filters.len(), self.rules), items, |shard, items| {
-            let mut answers = Vec::with_capacity(items.len());
-            match FilterRef::of(&self.filters[shard]) {
-                FilterRef::Bloom(bloom) => bloom.contains_all(items, |found| answers.push(found)),
-                FilterRef::Cuckoo(cuckoo) => {
-                    cuckoo.contains_all(items, |found| answers.push(found))
-                }
-            }
-            Ok(answers)
-        })
-    }
-
-    fn write_route(&self) -> Route {
-        Route::of_writes(self.filters.len(), self.rules)
+        Ok(Self { set: FilterSet::read(&files, shards)?, files, is_new: false })
     }
 
     /// The set's filter, if the set is a single Bloom filter without shards.
     pub fn only_bloom(&mut self) -> Option<&mut BloomFilter> {
-        match (&mut self.filters[..], self.shape.shards) {
+        match (&mut self.set.filters[..], self.set.shape.shards) {
             ([Filter::Bloom(bloom)], None) => Some(bloom),
             _ => None,
         }
@@ -78,100 +52,77 @@ impl FileSet {
 
     /// Writes this set to `files`, replacing any set that is stored there.
     pub fn replace(&self, files: &Files) -> Result<()> {
-        let mut filters = self.filters.iter();
-        replace(files, self.shape, |part| {
-            files.draft(part, filters.next().expect("one for each part"))
+        self.set.replace(files)
+    }
+
+    /// Runs `write` on each shard's items. `action` says what failed.
+    fn write(
+        &mut self,
+        action: &str,
+        items: &[&[u8]],
+        write: impl Fn(&mut Filter, &[&[u8]]) -> Result<Vec<bool>>,
+    ) -> Result<Vec<bool>> {
+        let shape = self.set.shape;
+        self.set.write(items, |shard, filter, items| {
+            let place = || self.files.place(shape.filters()[shard]);
+            write(filter, items).with_context(|| format!("cannot {action} {}", place()))
         })
     }
 }
 
-impl Set for FileSet {
+impl Lookup for FileSet {
     fn shape(&self) -> Shape {
-        self.shape
+        self.set.shape
     }
 
     fn rules(&self) -> Rules {
-        self.rules
+        self.set.rules
     }
 
     fn contains(&mut self, items: &[&[u8]]) -> Result<Vec<bool>> {
-        self.look_up(items)
+        self.set.look_up(items)
     }
 
+    fn summary(&self) -> Result<Summary> {
+        let summary = |filter| Summary::of(FilterFamily::of(filter), filter.stats());
+        Summary::of_shards(self.set.filters.iter().map(summary).collect())
+    }
+}
+
+impl Set for FileSet {
     fn add(&mut self, items: &[&[u8]]) -> Result<()> {
-        let added = by_shard(self.write_route(), items, |shard, items| {
-            let added = match FilterMut::of(&mut self.filters[shard]) {
-                FilterMut::Bloom(bloom) => bloom.insert_all(items, |_| {}),
-                FilterMut::Cuckoo(cuckoo) => cuckoo.insert_all(items),
-            };
-            let context =
-                || format!("cannot add to {}", self.files.place(self.shape.filters()[shard]));
-            added.map(|()| Vec::new()).with_context(context)
-        });
-        added.map(drop)
+        self.write("add to", items, |filter, items| Ok(insert_all(filter, items)?)).map(drop)
     }
 
     fn can_remove(&self) -> bool {
-        self.filters.iter().all(|filter| match FilterFamily::of(filter) {
+        self.set.filters.iter().all(|filter| match FilterFamily::of(filter) {
             FilterFamily::Bloom => false,
             FilterFamily::Cuckoo => true,
         })
     }
 
     fn remove(&mut self, items: &[&[u8]]) -> Result<Vec<bool>> {
-        by_shard(self.write_route(), items, |shard, items| {
-            match FilterMut::of(&mut self.filters[shard]) {
-                FilterMut::Cuckoo(cuckoo) => {
-                    Ok(items.iter().map(|item| cuckoo.remove(item)).collect())
-                }
-                FilterMut::Bloom(_) => unreachable!("the caller has checked `can_remove`"),
-            }
+        self.write("remove from", items, |filter, items| match FilterMut::of(filter) {
+            FilterMut::Cuckoo(cuckoo) => Ok(items.iter().map(|item| cuckoo.remove(item)).collect()),
+            FilterMut::Bloom(_) => unreachable!("the caller has checked `can_remove`"),
         })
     }
 
     fn except(&mut self, items: &[&[u8]]) -> Result<()> {
-        let excepted = by_shard(self.write_route(), items, |shard, items| {
-            let place = self.files.place(self.shape.filters()[shard]);
-            let FilterMut::Bloom(bloom) = FilterMut::of(&mut self.filters[shard]) else {
-                bail!("{place} is a cuckoo filter, which has no exceptions");
+        let excepted = self.write("make an exception in", items, |filter, items| {
+            let FilterMut::Bloom(bloom) = FilterMut::of(filter) else {
+                bail!("it is a cuckoo filter, which has no exceptions");
             };
-            let excepted = items.iter().try_for_each(|item| bloom.except(item).map(drop));
-            excepted
-                .map(|()| Vec::new())
-                .with_context(|| format!("cannot make an exception in {place}"))
+            items.iter().map(|item| Ok(bloom.except(item)?)).collect()
         });
         excepted.map(drop)
-    }
-
-    fn exceptions(&self) -> Result<BTreeSet<Vec<u8>>> {
-        let blooms = self.filters.iter().filter_map(|filter| match FilterRef::of(filter) {
-            FilterRef::Bloom(bloom) => Some(bloom),
-            FilterRef::Cuckoo(_) => None,
-        });
-        Ok(blooms.flat_map(BloomFilter::exceptions).map(Vec::from).collect())
-    }
-
-    fn explain(&self, item: &[u8]) -> Result<Option<Reason>> {
-        let shard = Route::of_lookups(self.filters.len(), self.rules).shards_of(item).start;
-        Ok(match FilterRef::of(&self.filters[shard]) {
-            FilterRef::Bloom(bloom) => bloom.explain(item),
-            FilterRef::Cuckoo(cuckoo) => cuckoo.contains(item).then(|| Reason::Entry(item.into())),
-        })
-    }
-
-    fn summary(&self) -> Result<Summary> {
-        Summary::of_shards(self.filters.iter().map(Summary::of).collect())
-    }
-
-    fn into_reader(self: Box<Self>) -> Reader {
-        Reader::Files(Box::new(move |items| self.look_up(items)))
     }
 
     fn save(&self) -> Result<()> {
         if self.is_new {
             return self.replace(&self.files);
         }
-        let parts = self.shape.filters().into_iter().zip(&self.filters);
+        let parts = self.set.shape.filters().into_iter().zip(&self.set.filters);
         let drafts = parts
             .map(|(part, filter)| self.files.draft(part, filter))
             .collect::<Result<Vec<_>>>()?;

@@ -14,12 +14,16 @@ use rustbloom_core::storage::file;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::console::{remark, warn};
-use crate::description::{self, Description, Part};
+use crate::description::{self, Description, Part, Shape};
 use crate::interrupt::{Cleanup, uninterrupted};
+use crate::replace::replace;
 use crate::store::{Entry, Store};
 
 /// Linux's limit on a chain of symbolic links.
 const LINKS_MAX: usize = 40;
+
+/// How long to wait for a replacement, where no `--timeout` says.
+pub const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Files {
     /// The set's own name, with symbolic links followed.
@@ -56,7 +60,16 @@ impl Files {
         name.into()
     }
 
-    pub(crate) fn draft_with(
+    pub(crate) fn cannot_read(&self, part: Part) -> String {
+        format!("cannot read {}", self.place(part))
+    }
+
+    /// Replaces the set with the one file that `write` fills.
+    pub(crate) fn replace_by_file(&self, write: impl Fn(&File) -> io::Result<()>) -> Result<()> {
+        replace(self, Shape::default(), |part| self.draft_with(part, &write))
+    }
+
+    fn draft_with(
         &self,
         part: Part,
         write: impl FnOnce(&File) -> io::Result<()>,
@@ -99,7 +112,7 @@ impl Store for Files {
     fn entry(&self, part: Part) -> Result<Entry> {
         let path = self.path(part);
         let mut start = Vec::new();
-        let context = || format!("cannot read {}", path.display());
+        let context = || self.cannot_read(part);
         match path.metadata() {
             Ok(about) if about.is_dir() => return Ok(Entry::Foreign),
             // Reading a pipe would consume it, so assume that it holds a filter.
@@ -122,7 +135,7 @@ impl Store for Files {
 
     fn read(&self, part: Part) -> Result<Filter> {
         let filter = File::open(self.path(part)).map(BufReader::new).and_then(Filter::read_from);
-        filter.with_context(|| format!("cannot read {}", self.place(part)))
+        filter.with_context(|| self.cannot_read(part))
     }
 
     /// Does nothing, because `for_writing` has already taken the lock.
@@ -164,6 +177,17 @@ impl Store for Files {
         draft.cleanup.cancel();
         Ok(())
     }
+}
+
+/// Replaces the set at `path` with the one file that `write` fills.
+pub fn save_file(path: &Path, write: impl Fn(&File) -> io::Result<()>) -> io::Result<()> {
+    Files::for_writing(path, TIMEOUT).and_then(|it| it.replace_by_file(write)).map_err(io_error)
+}
+
+/// For the public API: the whole message, under the kind of the system's error if there was one.
+pub(crate) fn io_error(error: anyhow::Error) -> io::Error {
+    let cause = error.chain().find_map(|cause| cause.downcast_ref::<io::Error>());
+    io::Error::new(cause.map_or(ErrorKind::InvalidData, io::Error::kind), format!("{error:#}"))
 }
 
 fn cannot_write(path: &Path) -> String {

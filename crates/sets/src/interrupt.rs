@@ -13,6 +13,8 @@ use std::{fs, io, thread};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
+use crate::console::{is_command, warn};
+
 type Action = Box<dyn FnOnce() + Send>;
 
 /// The cleanups that have not run yet, in the order of their creation.
@@ -44,12 +46,12 @@ pub fn checkpoint() {
 /// `step` never starts. Steps may nest.
 pub fn uninterrupted<T>(step: impl FnOnce() -> T) -> T {
     static WATCHING: Once = Once::new();
-    if HOLDS_STEP.get() {
+    if HOLDS_STEP.get() || !is_command() {
         return step();
     }
     WATCHING.call_once(|| {
         if let Err(error) = watch_signals() {
-            crate::console::warn(format!("an interruption will not be cleaned up: {error}"));
+            warn(format!("an interruption will not be cleaned up: {error}"));
         }
     });
     checkpoint();

@@ -1,37 +1,51 @@
-//! Sets of items, each kept in one filter or sharded over several, in files or on a server.
+//! Sets of items, each kept in one filter or sharded over several.
 //!
-//! [`Store`](store::Store) hides whether a set's parts are [`Files`] or [`Keys`]. On top of it,
-//! [`FileSet`] and [`KeySet`] answer lookups, and [`replace`] swaps a set while others read it.
-//! `docs/sets.md` defines the names of the parts and the format of a set's description.
+//! Programs depend on the `rustbloom` package with its feature `sets`, which re-exports [`FilterSet`]
+//! and [`MappedSet`]. `docs/sets.md` defines the names of a set's files and its description.
 //!
-//! This crate serves the `rustbloom` command, and its interface may change in any release.
-#![expect(missing_docs, reason = "no public API: an item is documented if its name is not enough")]
+//! The hidden names serve the command, and may change in any release. Among them, `Store` hides
+//! whether a set's parts are files or keys, and `replace` swaps a set while others read it.
 
+#[doc(hidden)]
 pub mod console;
-mod description;
+#[doc(hidden)]
+pub mod description;
+#[doc(hidden)]
 mod file_set;
+#[doc(hidden)]
 mod files;
+mod filter_set;
+#[doc(hidden)]
 pub mod interrupt;
-mod key_set;
-mod keys;
+mod mapped_set;
+#[doc(hidden)]
 mod parameters;
+#[doc(hidden)]
+mod reading_files;
 mod replace;
-mod server;
+#[doc(hidden)]
 mod set;
+#[doc(hidden)]
 mod shards;
+#[doc(hidden)]
 mod sketches;
+#[doc(hidden)]
 pub mod store;
+#[doc(hidden)]
 mod summary;
 
-pub use description::{Part, SHARDS_MAX, Shape};
-pub use file_set::FileSet;
-pub use files::Files;
-pub use key_set::KeySet;
-pub use keys::Keys;
-pub use parameters::{LayoutName, NATIVE_LAYOUTS, Parameters, layout_version, show_rate};
-pub use replace::{replace, replace_by_copy};
-pub use server::{Endpoint, Service};
-pub use set::{Reader, Set};
-pub use shards::{Route, by_shard};
-pub use sketches::{SketchStore, SketchSummary};
-pub use summary::Summary;
+pub use filter_set::FilterSet;
+pub use mapped_set::MappedSet;
+#[doc(hidden)]
+pub use {
+    description::{Part, SHARDS_MAX, Shape},
+    file_set::FileSet,
+    files::{Files, TIMEOUT, save_file},
+    parameters::{LayoutName, NATIVE_LAYOUTS, Parameters, layout_version, show_rate},
+    reading_files::ReadingFiles,
+    replace::{create, replace, replace_by_copy},
+    set::{Lookup, ReadOnlySet, Reader, Set},
+    shards::{Route, by_shard},
+    sketches::{SketchStore, SketchSummary, as_sketch, size_names},
+    summary::Summary,
+};

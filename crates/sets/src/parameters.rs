@@ -17,6 +17,13 @@ pub fn layout_version(name: LayoutName) -> (Layout, u8) {
     if name == LayoutName::Native1 { (Layout::Native1, 1) } else { (Layout::Native2, 2) }
 }
 
+/// Items spread unevenly, so a shard's capacity is an equal share plus four standard deviations.
+/// A capacity of 0 stays, to be refused.
+pub(crate) fn shard_capacity(capacity: u64, shards: u32) -> u64 {
+    let share = capacity.div_ceil(shards.into());
+    if shards == 1 || capacity == 0 { capacity } else { share + 4 * share.isqrt() + 4 }
+}
+
 /// All the settings of one new filter.
 #[derive(Clone, Copy)]
 pub struct Parameters {
@@ -31,12 +38,9 @@ pub struct Parameters {
 }
 
 impl Parameters {
-    /// The parameters for one of `shards` shards. Items spread unevenly, so its capacity is an
-    /// equal share plus four standard deviations.
+    /// The parameters for one of `shards` shards.
     pub fn for_shard(self, shards: Option<u32>) -> Self {
-        let Some(count) = shards.filter(|&count| count > 1) else { return self };
-        let share = self.capacity.div_ceil(count.into());
-        Self { capacity: share + 4 * share.isqrt() + 4, ..self }
+        Self { capacity: shard_capacity(self.capacity, shards.unwrap_or(1)), ..self }
     }
 
     pub fn expansion(&self) -> u32 {

@@ -1,4 +1,5 @@
-//! What can be done with an open set.
+//! What the command can do with an open set. It passes items that are already normalized, and gets
+//! answers in the items' order.
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
@@ -10,13 +11,16 @@ use rustbloom_core::rules::Rules;
 use crate::description::Shape;
 use crate::summary::Summary;
 
-/// An open set. Callers pass items that are already normalized, and get answers in the items'
-/// order.
-pub trait Set: Send {
+pub trait Lookup: Send {
     fn shape(&self) -> Shape;
     /// Those of the description, and those that the filters store.
     fn rules(&self) -> Rules;
     fn contains(&mut self, items: &[&[u8]]) -> Result<Vec<bool>>;
+    fn summary(&self) -> Result<Summary>;
+}
+
+/// A set that is open for writing.
+pub trait Set: Lookup {
     fn add(&mut self, items: &[&[u8]]) -> Result<()>;
     fn can_remove(&self) -> bool;
     /// Removes one copy of each item, and reports which items were found. Call it only if
@@ -24,19 +28,22 @@ pub trait Set: Send {
     fn remove(&mut self, items: &[&[u8]]) -> Result<Vec<bool>>;
     /// Makes exceptions of the items. Only Bloom filters have any.
     fn except(&mut self, items: &[&[u8]]) -> Result<()>;
+    fn save(&self) -> Result<()>;
+}
+
+/// A set that is open for reading.
+pub trait ReadOnlySet: Lookup {
     fn exceptions(&self) -> Result<BTreeSet<Vec<u8>>>;
     fn explain(&self, item: &[u8]) -> Result<Option<Reason>>;
-    fn summary(&self) -> Result<Summary>;
-    fn save(&self) -> Result<()>;
     fn into_reader(self: Box<Self>) -> Reader;
 }
 
-type Lookup = dyn Fn(&[&[u8]]) -> Result<Vec<bool>> + Sync;
+type LookUp = dyn Fn(&[&[u8]]) -> Result<Vec<bool>> + Sync;
 
 /// A set that several threads query.
 pub enum Reader {
-    /// Filters in memory, which all threads can read at once.
-    Files(Box<Lookup>),
+    /// Files, which all threads can read at once.
+    Files(Box<LookUp>),
     /// The threads take turns on one connection.
-    Server(Mutex<Box<dyn Set>>),
+    Server(Mutex<Box<dyn Lookup>>),
 }

@@ -1,8 +1,10 @@
 //! Which shard an item belongs to. `docs/sets.md` defines this, and it must not change.
 
-use anyhow::Result;
+use std::borrow::Cow;
+
 use rustbloom_core::rules::Rules;
 use rustbloom_core::rules::address::site;
+use rustbloom_core::{Item, batches};
 
 /// How items are spread over a set's shards.
 #[derive(Clone, Copy)]
@@ -22,7 +24,10 @@ impl Route {
     }
 
     /// An entry that has no site covers items of every shard, so it is written to all of them.
-    pub(crate) fn shards_of(self, item: &[u8]) -> std::ops::Range<usize> {
+    pub fn shards_of(self, item: &[u8]) -> std::ops::Range<usize> {
+        if self.shards == 1 {
+            return 0..1;
+        }
         let hash = match self.is_by_site {
             true => site(item).map(|site| crc32fast::hash(&site)),
             false => Some(crc32fast::hash(item)),
@@ -36,11 +41,11 @@ impl Route {
 
 /// Calls `ask` with each shard's number and items, and returns the answers in the order of `items`.
 /// `ask` may return an empty list if the caller needs no answers.
-pub fn by_shard(
+pub fn by_shard<E>(
     route: Route,
     items: &[&[u8]],
-    mut ask: impl FnMut(usize, &[&[u8]]) -> Result<Vec<bool>>,
-) -> Result<Vec<bool>> {
+    mut ask: impl FnMut(usize, &[&[u8]]) -> Result<Vec<bool>, E>,
+) -> Result<Vec<bool>, E> {
     if route.shards == 1 {
         return ask(0, items);
     }
@@ -54,4 +59,25 @@ pub fn by_shard(
         indexes.iter().zip(ask(shard, &own)?).for_each(|(&index, answer)| in_order[index] = answer);
     }
     Ok(in_order)
+}
+
+/// The form of an item that decides its shard. A filter that matches addresses takes its own steps
+/// after it has parsed an item, and they must not come before that.
+pub(crate) fn normalized(rules: Rules, item: &[u8]) -> Cow<'_, [u8]> {
+    if rules.matching.is_some() { item.into() } else { rules.normalization.apply(item) }
+}
+
+/// Passes the normalized items to `ask` in batches, and its answers to `each`.
+pub(crate) fn in_normal_batches<E>(
+    rules: Rules,
+    items: impl IntoIterator<Item: Item>,
+    mut each: impl FnMut(bool),
+    mut ask: impl FnMut(&[&[u8]]) -> Result<Vec<bool>, E>,
+) -> Result<(), E> {
+    for batch in batches(items) {
+        let bytes: Vec<_> = batch.iter().map(Item::item_bytes).collect();
+        let items: Vec<_> = bytes.iter().map(|it| normalized(rules, it.as_ref())).collect();
+        ask(&items.iter().map(Cow::as_ref).collect::<Vec<_>>())?.into_iter().for_each(&mut each);
+    }
+    Ok(())
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use rustbloom_core::Filter;
+use rustbloom_core::Stats;
 use rustbloom_core::exhaustive::FilterFamily;
 use rustbloom_core::rules::Rules;
 
@@ -26,10 +26,9 @@ pub struct Summary {
 }
 
 impl Summary {
-    pub fn of(filter: &Filter) -> Self {
-        let stats = filter.stats();
+    pub fn of(family: FilterFamily, stats: Stats) -> Self {
         Self {
-            family: FilterFamily::of(filter),
+            family,
             layout: stats.layout.into(),
             error_rate: stats.error_rate,
             estimated_error_rate: stats.estimated_error_rate,

@@ -1,5 +1,7 @@
 """What redis-py lacks for a server with the rustbloom module. `rustbloom.asyncio` has the same."""
 
+import pkgutil
+
 from rustbloom._drivers import Blocking, blocking
 from rustbloom._filter import FilterPlans
 from rustbloom._plans import Error, NotFound
@@ -17,6 +19,9 @@ __all__ = [
     "TDigest",
     "TopK",
 ]
+
+# `rustbloom.local` is a distribution of its own, and may be installed in another folder.
+__path__ = pkgutil.extend_path(__path__, __name__)
 
 
 class Filter(Blocking):

@@ -1,7 +1,10 @@
-//! Items, streams, and measured error rates.
+//! Items, streams, files, and measured error rates.
 
 use std::ops::Range;
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
+
+use rustbloom::{Family, Filter};
 
 pub type Kind = fn(u64) -> String;
 
@@ -60,4 +63,28 @@ pub fn assert_rate(hits: u64, probes: u64, target: f64, what: &str) {
     let expected = target * probes as f64;
     let allowed = expected + 4.0 * expected.sqrt() + 1.0;
     assert!(hits as f64 <= allowed, "{what}: {hits} false positives in {probes} at {target}");
+}
+
+pub fn file_of(filter: &Filter) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    filter.write_to(&mut bytes).unwrap();
+    bytes
+}
+
+/// The file of version 1, which the library only reads. It pins a filter's chunks.
+pub fn chunked_file_of(filter: &Filter) -> Vec<u8> {
+    let family = if filter.family() == Family::Bloom { 1 } else { 2 };
+    let mut bytes = [&b"\x89RBF\r\n\x1a\n"[..], &[1, family]].concat();
+    for (iterator, chunk) in filter.chunks() {
+        bytes.extend(iterator.to_le_bytes());
+        bytes.extend((chunk.len() as u32).to_le_bytes());
+        bytes.extend(&*chunk);
+    }
+    bytes.extend([0; 8]);
+    bytes.extend(xxhash_rust::xxh3::xxh3_64(&bytes).to_le_bytes());
+    bytes
+}
+
+pub fn golden_path(name: &str) -> PathBuf {
+    format!("{}/tests/golden/{name}.rbf", env!("CARGO_MANIFEST_DIR")).into()
 }

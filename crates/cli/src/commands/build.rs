@@ -5,13 +5,12 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::mpsc::sync_channel;
 use std::thread;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustbloom_core::exhaustive::FilterFamily;
 use rustbloom_core::rules::Rules;
 use rustbloom_core::{BloomFilter, Filter, Hasher};
-use rustbloom_sets::{FileSet, Files, Parameters, Route, Set, Shape, by_shard};
+use rustbloom_sets::{FileSet, Files, Parameters, Route, Set, Shape, TIMEOUT, by_shard};
 
 use super::{Minimum, summarize};
 use crate::blocklist::{BlocklistOptions, except_all, except_its_exceptions};
@@ -23,8 +22,6 @@ use crate::target::Shards;
 /// The length of the queue between the threads that hash and the thread that adds. It is enough to
 /// absorb differences in their pace.
 const BATCHES_QUEUED: usize = 8;
-/// `build` has no `--timeout`, so it uses that option's default.
-const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -150,9 +147,9 @@ fn fill_static(
     let items = input.each_batch("hashing", Warnings::Items, |batch| {
         let added =
             by_shard(Route::of_writes(builders.len(), rules), batch.items, |shard, items| {
-                Ok(builders[shard].insert_all(items).map(|()| Vec::new())?)
+                builders[shard].insert_all(items).map(|()| Vec::new())
             });
-        added.map(drop)
+        Ok(added.map(drop)?)
     })?;
     let filters = builders.into_iter().map(|builder| Ok(Filter::Bloom(builder.build()?)));
     Ok((FileSet::new(files, shape, filters.collect::<Result<_>>()?), items))

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use rustbloom_core::Reason;
-use rustbloom_sets::Set;
+use rustbloom_sets::ReadOnlySet;
 
 use super::printer::Printer;
 use crate::input::Batch;
@@ -56,7 +56,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 /// Prints a line for every item, and returns the answers.
-fn explain(set: &dyn Set, batch: &Batch<'_>) -> Result<Vec<bool>> {
+fn explain(set: &dyn ReadOnlySet, batch: &Batch<'_>) -> Result<Vec<bool>> {
     let explain_one = |(record, item): (&&[u8], &&[u8])| {
         let reason = set.explain(item)?;
         let (verdict, cause): (&[u8], &[u8]) = match &reason {

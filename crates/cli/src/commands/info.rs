@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use rustbloom_core::exhaustive::{AnyFamily, FilterFamily, SketchFamily};
 use rustbloom_core::rules::Rules;
-use rustbloom_sets::{Set, SketchSummary, Summary, show_rate};
+use rustbloom_sets::{Lookup, SketchSummary, Summary, show_rate};
 use serde_json::json;
 
 use crate::amounts::show_bytes;
@@ -48,7 +48,7 @@ fn table<'a>(rows: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Strin
     rows.into_iter().filter_map(|(name, value)| Some(format!("{name:<15}{}\n", value?))).collect()
 }
 
-fn as_table(summary: &Summary, set: &dyn Set) -> String {
+fn as_table(summary: &Summary, set: &dyn Lookup) -> String {
     let rules = set.rules();
     let rows = [
         ("kind", Some(kind(summary.family).into())),
@@ -70,7 +70,7 @@ fn as_table(summary: &Summary, set: &dyn Set) -> String {
     table(rows)
 }
 
-fn as_json(summary: &Summary, set: &dyn Set) -> String {
+fn as_json(summary: &Summary, set: &dyn Lookup) -> String {
     let rules = set.rules();
     let object = json!({
         "kind": kind(summary.family).to_lowercase(),

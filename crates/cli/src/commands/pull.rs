@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use rustbloom_client::Keys;
 use rustbloom_sets::store::{open_settled, read_settled};
-use rustbloom_sets::{Files, Keys, SketchStore, replace_by_copy};
+use rustbloom_sets::{Files, SketchStore, replace_by_copy};
 
 use crate::target::Location;
 

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use rustbloom_client::Keys;
 use rustbloom_sets::store::{Store, open_settled, read_settled};
-use rustbloom_sets::{Files, Keys, Part, SketchStore, replace_by_copy};
+use rustbloom_sets::{Files, Part, SketchStore, replace_by_copy};
 
 use super::Minimum;
 use crate::target::Location;

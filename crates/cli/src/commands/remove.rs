@@ -77,8 +77,7 @@ fn ensure_all_present(
         Ok(())
     })?;
     let Some(first) = first else { return Ok(()) };
-    let mut trimmed = Vec::new();
-    Normalization { trim: true, lowercase: false }.append(&first, &mut trimmed);
+    let trimmed = Normalization { trim: true, lowercase: false }.apply(&first);
     let cause = match trimmed != first && set.contains(&[&trimmed])?[0] {
         true => {
             "It has that item without the blanks; if they are no part of the items, give --trim"

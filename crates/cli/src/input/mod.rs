@@ -30,8 +30,9 @@ use std::thread;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::ProgressBar;
+use rustbloom_client::progress;
 use rustbloom_core::rules::Rules;
-use rustbloom_sets::console::{progress, warn};
+use rustbloom_sets::console::warn;
 use rustbloom_sets::interrupt::lock;
 
 use advice::Advisor;

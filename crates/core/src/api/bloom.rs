@@ -117,6 +117,12 @@ impl BloomOptions {
         Self(Spec { layout, ..self.0 })
     }
 
+    /// For the shards of a set.
+    #[doc(hidden)]
+    pub fn map_capacity(self, change: impl FnOnce(u64) -> u64) -> Self {
+        Self(Spec { capacity: change(self.0.capacity), ..self.0 })
+    }
+
     /// The empty filter.
     pub fn build(self) -> Result<BloomFilter> {
         Bloom::new(&self.0, &Unlimited).map(BloomFilter)
@@ -128,7 +134,7 @@ impl BloomOptions {
     }
 }
 
-fn add_time(time: SystemTime) -> AddTime {
+pub(super) fn add_time(time: SystemTime) -> AddTime {
     let since_1970 = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
     AddTime { now_ms: since_1970.as_millis() as u64, refresh: true }
 }

@@ -65,6 +65,12 @@ impl CuckooOptions {
         self
     }
 
+    /// For the shards of a set.
+    #[doc(hidden)]
+    pub fn map_capacity(self, change: impl FnOnce(u64) -> u64) -> Self {
+        Self(Spec { capacity: change(self.0.capacity), ..self.0 })
+    }
+
     /// The empty filter.
     pub fn build(mut self) -> Result<CuckooFilter> {
         self.0.choose_bucket_size()?;

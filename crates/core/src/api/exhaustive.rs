@@ -3,7 +3,9 @@
 //! [`Family`], [`Filter`] and [`Sketch`] are `non_exhaustive`, so that a new family breaks no user's
 //! program. The command wants the opposite: it must not compile until it handles the new family.
 
-use super::{BloomFilter, CountMinSketch, CuckooFilter, Family, Filter, Sketch, TDigest, TopK};
+use super::{
+    BloomFilter, CountMinSketch, CuckooFilter, Family, Filter, MappedFilter, Sketch, TDigest, TopK,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AnyFamily {
@@ -62,24 +64,14 @@ impl FilterFamily {
         }
     }
 
+    pub fn of_mapped(filter: &MappedFilter) -> Self {
+        Self::of(&filter.filter)
+    }
+
     pub fn to_family(self) -> Family {
         match self {
             Self::Bloom => Family::Bloom,
             Self::Cuckoo => Family::Cuckoo,
-        }
-    }
-}
-
-pub enum FilterRef<'a> {
-    Bloom(&'a BloomFilter),
-    Cuckoo(&'a CuckooFilter),
-}
-
-impl<'a> FilterRef<'a> {
-    pub fn of(filter: &'a Filter) -> Self {
-        match filter {
-            Filter::Bloom(bloom) => Self::Bloom(bloom),
-            Filter::Cuckoo(cuckoo) => Self::Cuckoo(cuckoo),
         }
     }
 }
@@ -106,6 +98,22 @@ pub enum SketchRef<'a> {
 
 impl<'a> SketchRef<'a> {
     pub fn of(sketch: &'a Sketch) -> Self {
+        match sketch {
+            Sketch::TopK(topk) => Self::TopK(topk),
+            Sketch::CountMin(cms) => Self::CountMin(cms),
+            Sketch::TDigest(digest) => Self::TDigest(digest),
+        }
+    }
+}
+
+pub enum SketchMut<'a> {
+    TopK(&'a mut TopK),
+    CountMin(&'a mut CountMinSketch),
+    TDigest(&'a mut TDigest),
+}
+
+impl<'a> SketchMut<'a> {
+    pub fn of(sketch: &'a mut Sketch) -> Self {
         match sketch {
             Sketch::TopK(topk) => Self::TopK(topk),
             Sketch::CountMin(cms) => Self::CountMin(cms),

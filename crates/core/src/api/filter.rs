@@ -1,11 +1,12 @@
 use std::borrow::Cow;
 use std::io;
 
-use super::{BloomFilter, CuckooFilter, Family};
+use super::{BloomFilter, CuckooFilter, Family, Item};
 use crate::base::error::Error;
 use crate::base::stats::Stats;
+use crate::bloom::Reason;
 use crate::rules::Normalization;
-use crate::storage::{Stored, from_chunks};
+use crate::storage::{Stored, file, from_chunks, from_payload};
 
 /// A filter of either family and layout, on its way between files and servers.
 ///
@@ -33,13 +34,64 @@ impl Filter {
     /// Reads a filter file. One that is cut short, corrupt or of another kind gives
     /// [`io::ErrorKind::InvalidData`].
     pub fn read_from(reader: impl io::Read) -> io::Result<Self> {
-        match Family::open(reader)? {
-            (Family::Bloom, reader) => reader.value().map(BloomFilter).map(Self::Bloom),
-            (Family::Cuckoo, reader) => reader.value().map(CuckooFilter).map(Self::Cuckoo),
-            (sketch @ (Family::TopK | Family::CountMin | Family::TDigest), _) => {
-                Err(sketch.unexpected())
+        let (family, reader) = Family::open(reader)?;
+        Self::read_rest(family, reader)
+    }
+
+    pub(super) fn read_rest(family: Family, rest: file::Reader<impl io::Read>) -> io::Result<Self> {
+        match family {
+            Family::Bloom => rest.value().map(BloomFilter).map(Self::Bloom),
+            Family::Cuckoo => rest.value().map(CuckooFilter).map(Self::Cuckoo),
+            Family::TopK | Family::CountMin | Family::TDigest => Err(family.unexpected()),
+        }
+    }
+
+    /// [`Family::Bloom`] or [`Family::Cuckoo`].
+    pub fn family(&self) -> Family {
+        match self {
+            Self::Bloom(_) => Family::Bloom,
+            Self::Cuckoo(_) => Family::Cuckoo,
+        }
+    }
+
+    /// `false` means that the item is certainly absent, and `true` that it is probably present.
+    #[inline]
+    pub fn contains(&self, item: impl Item) -> bool {
+        match self {
+            Self::Bloom(bloom) => bloom.contains(item),
+            Self::Cuckoo(cuckoo) => cuckoo.contains(item),
+        }
+    }
+
+    /// [`Self::contains`] for many items, and faster. `each` gets the answers in order.
+    pub fn contains_all<'a, T: Item + ?Sized + 'a>(
+        &self,
+        items: impl IntoIterator<Item = &'a T>,
+        each: impl FnMut(bool),
+    ) {
+        match self {
+            Self::Bloom(bloom) => bloom.contains_all(items, each),
+            Self::Cuckoo(cuckoo) => cuckoo.contains_all(items, each),
+        }
+    }
+
+    /// The entry or exception that decides [`Self::contains`]. `None` if nothing covers the item.
+    pub fn explain(&self, item: impl Item) -> Option<Reason> {
+        match self {
+            Self::Bloom(bloom) => bloom.explain(item),
+            Self::Cuckoo(cuckoo) => {
+                cuckoo.contains(&item).then(|| Reason::Entry(item.item_bytes().as_ref().into()))
             }
         }
+    }
+
+    /// A Bloom filter's exceptions, in their normal form. A cuckoo filter has none.
+    pub fn exceptions(&self) -> impl Iterator<Item = Cow<'_, [u8]>> {
+        let bloom = match self {
+            Self::Bloom(bloom) => Some(bloom),
+            Self::Cuckoo(_) => None,
+        };
+        bloom.into_iter().flat_map(BloomFilter::exceptions)
     }
 
     /// Writes a filter file.
@@ -75,6 +127,16 @@ impl Filter {
             Self::Cuckoo(cuckoo) => cuckoo.0.dump(),
         };
         dump.into_iter().flat_map(|dump| dump.into_chunks())
+    }
+
+    /// The filter from what `DUMP` gave.
+    #[doc(hidden)]
+    pub fn from_payload(bytes: &[u8]) -> Result<Self, Error> {
+        if let Some(bloom) = from_payload(bytes)? {
+            return Ok(Self::Bloom(BloomFilter(bloom)));
+        }
+        let cuckoo = from_payload(bytes)?;
+        cuckoo.map(CuckooFilter).map(Self::Cuckoo).ok_or(Error::Corrupt("the value is no filter"))
     }
 
     /// The filter from all the pairs that `SCANDUMP` gave, without the last one of iterator 0.

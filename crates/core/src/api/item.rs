@@ -108,7 +108,7 @@ macro_rules! as_digits {
 as_digits!(u8, u16, u32, u64, u128, usize, i8, i16, i32, i64, i128, isize);
 
 /// Owned items in groups. An item's bytes may borrow from it, so a batch has to keep it alive.
-pub(super) fn batches<T>(items: impl IntoIterator<Item = T>) -> impl Iterator<Item = Vec<T>> {
+pub fn batches<T>(items: impl IntoIterator<Item = T>) -> impl Iterator<Item = Vec<T>> {
     const BATCH_ITEMS: usize = 1024;
     let mut items = items.into_iter().fuse();
     std::iter::repeat_with(move || items.by_ref().take(BATCH_ITEMS).collect::<Vec<_>>())

@@ -63,6 +63,12 @@ impl StaticOptions {
         self
     }
 
+    /// For the shards of a set.
+    #[doc(hidden)]
+    pub fn rules(self) -> Rules {
+        self.rules
+    }
+
     /// A builder with no items yet.
     pub fn builder(self) -> Result<StaticBuilder> {
         Ok(self.builders(1)?.remove(0))
@@ -100,6 +106,13 @@ impl StaticBuilder {
     /// The filter. This works on every core, through `rayon`.
     pub fn build(self) -> io::Result<BloomFilter> {
         self.0.build().map(BloomFilter)
+    }
+
+    /// For a process that may fork. Its child would wait for ever for the threads of rayon's
+    /// global pool.
+    #[doc(hidden)]
+    pub fn build_on_own_threads(self) -> io::Result<BloomFilter> {
+        rayon::ThreadPoolBuilder::new().build().map_err(io::Error::other)?.install(|| self.build())
     }
 }
 

@@ -148,7 +148,7 @@ impl Blocks {
         }
     }
 
-    /// `None` while the array is sparse.
+    /// `None` while the array is sparse, or in a file that is not yet verified.
     #[inline]
     pub(crate) fn plain_pieces(&self) -> Option<[&[u8]; 2]> {
         match self {
@@ -170,6 +170,13 @@ impl Blocks {
         match self {
             Self::Whole(region) => [region.plain_mut(), &mut []],
             Self::Split(split) => split.pieces_mut(),
+        }
+    }
+
+    /// Makes a sparse array plain.
+    pub(crate) fn expand(&mut self) {
+        if matches!(self, Self::Whole(region) if region.as_sparse().is_some()) {
+            self.pieces_mut();
         }
     }
 

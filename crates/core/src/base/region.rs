@@ -1,5 +1,6 @@
 //! The bytes of an array that is read and written at random, in either of two encodings: plain, or
-//! [`Sparse`] while it is mostly zeros.
+//! [`Sparse`] while it is mostly zeros. An array in a mapped file is read like a sparse one, a few
+//! bytes at a time, until the whole file is verified.
 //!
 //! The command calls [`use_huge_pages`], so its large arrays are mapped on their own. The module must
 //! allocate from the server, and has the setting `huge-pages`; a library leaves the choice to its program.
@@ -11,6 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::access::{RandomAccess, RandomAccessMut, seldom};
 use super::array::{Bytes, ZEROS, clear, first_nonzero, is_zero, zeroed};
 use super::budget::Budget;
+use super::checked_file::FilePart;
 use super::error::Result;
 use super::heap::{Defragmenter, HeapBlocks, Meter};
 use super::sparse::Sparse;
@@ -31,12 +33,55 @@ pub enum Region {
 pub enum Other {
     Sparse(Sparse),
     #[cfg(target_os = "linux")]
-    Mapped(memmap2::MmapMut),
+    Anonymous(memmap2::MmapMut),
+    /// Never written to.
+    File(FilePart),
 }
 
 enum Encoding<P, S> {
     Plain(P),
     Sparse(S),
+}
+
+impl Other {
+    #[inline(always)]
+    fn as_plain(&self) -> Option<&[u8]> {
+        match self {
+            Self::Sparse(_) => None,
+            #[cfg(target_os = "linux")]
+            Self::Anonymous(map) => Some(map),
+            Self::File(part) => part.if_verified(),
+        }
+    }
+
+    #[inline(always)]
+    fn len(&self) -> usize {
+        match self {
+            Self::Sparse(sparse) => sparse.len(),
+            #[cfg(target_os = "linux")]
+            Self::Anonymous(map) => map.len(),
+            Self::File(part) => part.len(),
+        }
+    }
+
+    /// Fills a buffer of zeros.
+    #[inline(always)]
+    fn read(&self, offset: usize, buffer: &mut [u8]) {
+        match self {
+            Self::Sparse(sparse) => _ = sparse.read(offset, buffer),
+            _ => buffer.copy_from_slice(self.slice(offset..offset + buffer.len())),
+        }
+    }
+
+    /// The array is not sparse.
+    #[cold]
+    #[inline(never)]
+    fn slice(&self, range: Range<usize>) -> &[u8] {
+        match self {
+            Self::File(part) => part.read(range),
+            _ => &self.as_plain().expect("it is not sparse")[range],
+        }
+    }
 }
 
 impl Region {
@@ -58,7 +103,7 @@ impl Region {
         let map = USES_HUGE_PAGES.load(Relaxed).then(|| memmap2::MmapMut::map_anon(len))?.ok()?;
         // A refusal leaves small pages, which work as well.
         _ = map.advise(memmap2::Advice::HugePage);
-        Some(Self::Other(Other::Mapped(map).into()))
+        Some(Self::Other(Other::Anonymous(map).into()))
     }
 
     #[cfg(not(target_os = "linux"))]
@@ -66,15 +111,22 @@ impl Region {
         None
     }
 
+    /// For a read of a few bytes.
     #[inline(always)]
-    fn encoding(&self) -> Encoding<&[u8], &Sparse> {
+    fn encoding(&self) -> Encoding<&[u8], &Other> {
         match self {
             Self::Heap(bytes) => Encoding::Plain(bytes),
-            Self::Other(other) => match &**other {
-                Other::Sparse(sparse) => Encoding::Sparse(sparse),
-                #[cfg(target_os = "linux")]
-                Other::Mapped(map) => Encoding::Plain(map),
-            },
+            Self::Other(other) => other.as_plain().map_or(Encoding::Sparse(other), Encoding::Plain),
+        }
+    }
+
+    /// For a pass over the array, all of which is verified first.
+    #[inline(always)]
+    fn whole(&self) -> Encoding<&[u8], &Sparse> {
+        match self.encoding() {
+            Encoding::Plain(bytes) => Encoding::Plain(bytes),
+            Encoding::Sparse(Other::Sparse(sparse)) => Encoding::Sparse(sparse),
+            Encoding::Sparse(other) => Encoding::Plain(other.slice(0..other.len())),
         }
     }
 
@@ -85,17 +137,16 @@ impl Region {
             Self::Other(other) => match &mut **other {
                 Other::Sparse(sparse) => Encoding::Sparse(sparse),
                 #[cfg(target_os = "linux")]
-                Other::Mapped(map) => Encoding::Plain(map),
+                Other::Anonymous(map) => Encoding::Plain(map),
+                Other::File(_) => unreachable!("a mapped filter is never written to"),
             },
         }
     }
 
     #[inline(always)]
     pub(super) fn as_sparse(&self) -> Option<&Sparse> {
-        match self.encoding() {
-            Encoding::Plain(_) => None,
-            Encoding::Sparse(sparse) => Some(sparse),
-        }
+        let Self::Other(other) = self else { return None };
+        if let Other::Sparse(sparse) = &**other { Some(sparse) } else { None }
     }
 
     #[inline(always)]
@@ -116,9 +167,9 @@ impl Region {
 
     #[inline(always)]
     pub(crate) fn len(&self) -> usize {
-        match self.encoding() {
-            Encoding::Plain(bytes) => bytes.len(),
-            Encoding::Sparse(sparse) => sparse.len(),
+        match self {
+            Self::Heap(bytes) => bytes.len(),
+            Self::Other(other) => other.len(),
         }
     }
 
@@ -140,7 +191,7 @@ impl Region {
     }
 
     pub(crate) fn is_zero(&self) -> bool {
-        match self.encoding() {
+        match self.whole() {
             Encoding::Plain(bytes) => is_zero(bytes),
             Encoding::Sparse(sparse) => sparse.units().all(|(_, unit)| is_zero(unit)),
         }
@@ -191,7 +242,7 @@ impl Region {
     /// The offset of the first byte from `offset` on that is not zero.
     #[inline]
     pub(crate) fn next_nonzero(&self, offset: usize) -> Option<usize> {
-        match self.encoding() {
+        match self.whole() {
             Encoding::Plain(bytes) => Some(offset + first_nonzero(&bytes[offset..])?),
             Encoding::Sparse(sparse) => {
                 Some(sparse.next_used(offset)).filter(|&it| it < sparse.len())
@@ -263,10 +314,11 @@ impl Region {
     pub(crate) fn unit(&self, offset: usize, len: usize) -> &[u8] {
         match self.encoding() {
             Encoding::Plain(bytes) => &bytes[offset..offset + len],
-            Encoding::Sparse(sparse) => {
+            Encoding::Sparse(Other::Sparse(sparse)) => {
                 seldom();
                 &sparse.unit(offset).unwrap_or(&ZEROS)[..len]
             }
+            Encoding::Sparse(other) => other.slice(offset..offset + len),
         }
     }
 
@@ -359,7 +411,7 @@ impl Region {
 
 #[cold]
 #[inline(never)]
-fn load_sparse<const N: usize>(sparse: &Sparse, offset: usize) -> [u8; N] {
+fn load_sparse<const N: usize>(sparse: &Other, offset: usize) -> [u8; N] {
     let mut bytes = [0; N];
     sparse.read(offset, &mut bytes);
     bytes
@@ -368,6 +420,12 @@ fn load_sparse<const N: usize>(sparse: &Sparse, offset: usize) -> [u8; N] {
 impl From<Sparse> for Region {
     fn from(sparse: Sparse) -> Self {
         Self::Other(Other::Sparse(sparse).into())
+    }
+}
+
+impl From<FilePart> for Region {
+    fn from(part: FilePart) -> Self {
+        Self::Other(Other::File(part).into())
     }
 }
 
@@ -385,7 +443,7 @@ impl Default for Region {
 
 impl Clone for Region {
     fn clone(&self) -> Self {
-        match self.encoding() {
+        match self.whole() {
             Encoding::Plain(bytes) => Self::Heap(bytes.into()),
             Encoding::Sparse(sparse) => sparse.clone().into(),
         }
@@ -415,15 +473,14 @@ impl HeapBlocks for Other {
         match self {
             Self::Sparse(sparse) => sparse.measure(meter),
             #[cfg(target_os = "linux")]
-            Self::Mapped(map) => meter.add_bytes(map.len() as u64),
+            Self::Anonymous(map) => meter.add_bytes(map.len() as u64),
+            Self::File(_) => {}
         }
     }
 
     fn defragment(&mut self, mover: &mut impl Defragmenter) {
-        match self {
-            Self::Sparse(sparse) => sparse.defragment(mover),
-            #[cfg(target_os = "linux")]
-            Self::Mapped(_) => {}
+        if let Self::Sparse(sparse) = self {
+            sparse.defragment(mover);
         }
     }
 }

@@ -17,6 +17,7 @@ layouts!($ Bloom {
 });
 
 mod blocked;
+mod concurrent;
 mod format;
 mod growing;
 mod membership;
@@ -41,6 +42,7 @@ pub use crate::parts::growth::RATE_MAX;
 use crate::rules::{Normalization, Rules};
 use crate::storage::{Stored, layouts};
 use blocked::Blocked;
+pub(crate) use concurrent::Concurrent;
 use growing::Growing;
 use membership::Membership;
 pub use membership::{AddTime, LayerInfo, Merge, MergeFault, Summary};

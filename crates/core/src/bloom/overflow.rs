@@ -182,7 +182,13 @@ impl Overflow {
         if crowded > 0 {
             arrival.pages.crowded = Some(ExactLog::load(crowded, arrays)?.into());
         }
-        Ok(Self { state: Some(State::Arriving(arrival).into()) })
+        let state = match arrays.table_image() {
+            Some(image) => {
+                State::Table(Table::from_image(shape, items, pages, arrival.pages, image)?)
+            }
+            None => State::Arriving(arrival),
+        };
+        Ok(Self { state: Some(state.into()) })
     }
 
     pub(super) fn awaited_position(&self) -> Option<u64> {

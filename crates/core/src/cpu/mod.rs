@@ -17,7 +17,7 @@ use avx2 as arch;
 use neon as arch;
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 use portable as arch;
-pub(crate) use portable::{Portable, set_block_bits};
+pub(crate) use portable::{Portable, block_bit, set_block_bits};
 pub(crate) use scan::match_mask;
 pub use scan::{Positions, line_length};
 

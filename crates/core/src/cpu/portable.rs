@@ -112,7 +112,18 @@ pub(crate) fn set_block_bits(block: &mut Block, pattern: u32, probes: u8) {
 
 #[inline(always)]
 fn positions(pattern: u32, probes: u8) -> impl Iterator<Item = usize> {
-    SALTS.iter().take(probes.into()).map(move |&salt| (pattern.wrapping_mul(salt) >> 23) as usize)
+    SALTS.iter().take(probes.into()).map(move |&salt| salted_bit(pattern, salt))
+}
+
+/// The bit of a block that this probe of the pattern has.
+#[inline(always)]
+pub(crate) fn block_bit(pattern: u32, probe: usize) -> usize {
+    salted_bit(pattern, SALTS[probe % SALTS.len()])
+}
+
+#[inline(always)]
+fn salted_bit(pattern: u32, salt: u32) -> usize {
+    (pattern.wrapping_mul(salt) >> 23) as usize
 }
 
 /// Stable Rust has no portable prefetch.

@@ -18,7 +18,7 @@ impl Normalization {
         Self { trim: self.trim || other.trim, lowercase: self.lowercase || other.lowercase }
     }
 
-    pub(crate) fn apply(self, item: &[u8]) -> Cow<'_, [u8]> {
+    pub fn apply(self, item: &[u8]) -> Cow<'_, [u8]> {
         let item = if self.trim { trimmed(item) } else { item };
         if !self.lowercase || item.iter().all(|it| it.is_ascii() && !it.is_ascii_uppercase()) {
             return item.into();

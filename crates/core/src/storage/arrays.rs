@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::codec::{CUT_SHORT, narrow};
 use crate::base::array::{Bytes, zeroed};
 use crate::base::blocks::Blocks;
+use crate::base::checked_file::FilePart;
 use crate::base::error::Result;
 use crate::base::region::Region;
 
@@ -82,6 +83,26 @@ pub trait ArraySource {
     fn peek(&self, _len: u64) -> Option<Cow<'_, [u8]>> {
         None
     }
+
+    /// In a filter file, a table's image follows the arrays. Elsewhere the table comes as records.
+    fn table_image(&mut self) -> Option<&mut dyn FileSource> {
+        None
+    }
+}
+
+/// The bytes of a filter file, in their order.
+pub trait FileSource {
+    fn fill(&mut self, buffer: &mut [u8]) -> Result<()>;
+
+    fn word(&mut self) -> Result<u64> {
+        let mut bytes = [0; 8];
+        self.fill(&mut bytes).map(|()| u64::from_le_bytes(bytes))
+    }
+
+    /// If the file is mapped, the part that has yet to be read.
+    fn unread_mapping(&mut self) -> Option<&mut FilePart> {
+        None
+    }
 }
 
 /// The arrays of a new value.
@@ -111,8 +132,12 @@ pub(super) struct DryRun {
 }
 
 impl DryRun {
+    pub(super) fn lengths(&self) -> impl Iterator<Item = u64> {
+        self.arrays.iter().map(|&(len, _)| len)
+    }
+
     pub(super) fn total_bytes(&self) -> u64 {
-        self.arrays.iter().fold(0, |sum, &(len, _)| sum.saturating_add(len))
+        self.lengths().fold(0, u64::saturating_add)
     }
 
     pub(super) fn allocate(self) -> Result<Vec<Blocks>> {

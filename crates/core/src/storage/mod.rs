@@ -23,7 +23,7 @@ mod tests;
 mod whole;
 mod wrapped;
 
-pub(crate) use arrays::{Array, ArraySource, Zeroed};
+pub(crate) use arrays::{Array, ArraySource, FileSource, Zeroed};
 pub(crate) use codec::narrow;
 pub use codec::{CUT_SHORT, Packed, Sink, Source};
 pub use dump::Dump;
@@ -33,7 +33,7 @@ pub use layout::{Layout, LayoutName};
 pub(crate) use layouts::{held, layouts};
 pub(crate) use records::{POSITION_BITS, POSITIONS, RecordRun, Records};
 pub(crate) use sketch::{Either, Form, on_form};
-pub(crate) use whole::from_chunks;
+pub(crate) use whole::{from_chunks, from_payload};
 pub use {
     contents::{Contents, Loaded},
     dump::HEADER_ITERATOR,

@@ -85,8 +85,20 @@ pub fn of<T: Stored>(value: &T) -> Vec<u8> {
     write(Format::<T>::of(value.layout()), |sink| value.save(sink))
 }
 
-/// Reads what `DUMP` gives on any server. `None` if it is no value of this family.
+/// Reads what `DUMP` gives on any server. `None` if it is no value of this family. A native
+/// filter is refused.
 pub fn read<T: Stored>(payload: &[u8], budget: &dyn Budget) -> Result<Option<T>> {
+    read_by(payload, |format, version, fields| match format.reader {
+        Reader::Fields { from_fields, .. } => from_fields(version, fields, budget),
+        Reader::Native { .. } => Err(MALFORMED),
+    })
+}
+
+/// `load` reads the RDB fields of this format and version.
+pub(super) fn read_by<T: Stored>(
+    payload: &[u8],
+    load: impl FnOnce(&Format<T>, u32, &mut dyn Source) -> Result<T>,
+) -> Result<Option<T>> {
     let (content, checksum) = payload.split_last_chunk().ok_or(CUT_SHORT)?;
     let mut fields = Fields(content.split_last_chunk::<2>().ok_or(CUT_SHORT)?.0);
     if fields.take()? != [MODULE_VALUE] {
@@ -94,14 +106,11 @@ pub fn read<T: Stored>(payload: &[u8], budget: &dyn Budget) -> Result<Option<T>>
     }
     let id = fields.length()?;
     let format = T::formats().find(|it| module_id(it) >> VERSION_BITS == id >> VERSION_BITS);
-    let Some(&Format { newest_version, reader: Reader::Fields { from_fields, .. }, .. }) = format
-    else {
-        return Ok(None);
-    };
+    let Some(format) = format else { return Ok(None) };
     verify(CHECKSUM.checksum(content).to_le_bytes() == *checksum, "the checksum does not match")?;
     let version = id as u32 % (1 << VERSION_BITS);
-    verify(version <= newest_version, "the value is from a newer release")?;
-    let value = from_fields(version, &mut fields, budget)?;
+    verify(version <= format.newest_version, "the value is from a newer release")?;
+    let value = load(format, version, &mut fields)?;
     verify(fields.0 == [END], "the value has too many fields").map(|()| Some(value))
 }
 

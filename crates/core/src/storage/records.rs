@@ -6,6 +6,7 @@
 //! [`POSITIONS`].
 
 use std::borrow::Cow;
+use std::io;
 
 pub(crate) const POSITION_BITS: u32 = 36;
 pub(crate) const POSITIONS: u64 = 1 << POSITION_BITS;
@@ -26,4 +27,9 @@ pub trait Records {
     /// Reads from the record that covers `position`, until the records pass `bytes_max`. `None`
     /// after the last record.
     fn read(&self, position: u64, bytes_max: usize) -> Option<RecordRun<'static>>;
+
+    /// Writes what a filter file has in place of the records before [`POSITIONS`].
+    fn write_image(&self, _put: &mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+        Ok(())
+    }
 }

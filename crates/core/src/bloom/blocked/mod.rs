@@ -79,8 +79,13 @@ impl Plan<Blocked> {
 
 impl Shape {
     #[inline(always)]
-    fn block_index(&self, part: u16, word: u64) -> usize {
+    pub(super) fn block_index(&self, part: u16, word: u64) -> usize {
         (u64::from(part) * self.blocks_per_part + reduce(word, self.blocks_per_part)) as usize
+    }
+
+    /// It has the same rate, though not the room to keep it.
+    pub(super) fn with_one_block(self) -> Self {
+        Self { parts: 1, blocks_per_part: 1, ..self }
     }
 }
 

@@ -30,10 +30,10 @@ const SAME_PATTERN: f64 = 4.0 / (1u64 << 32) as f64;
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 pub(in crate::bloom) struct Shape {
     /// An item has one block in each part.
-    pub(super) parts: u16,
+    pub(in crate::bloom) parts: u16,
     pub(super) blocks_per_part: u64,
     /// An item's bits in each of its blocks.
-    pub(super) probes: u8,
+    pub(in crate::bloom) probes: u8,
     /// The error rate when the layer holds its capacity.
     pub(super) rate: f64,
 }

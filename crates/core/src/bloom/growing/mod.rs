@@ -152,7 +152,7 @@ impl Growing {
     /// Batches in a filter with a table are quickest with a plain layer. A full layer can be sparse
     /// only if it is tiny.
     fn expand_first_layer(&mut self) {
-        self.layers.layers[0].bits.pieces_mut();
+        self.layers.layers[0].bits.expand();
     }
 
     fn may_have_table(&self) -> bool {

@@ -4,6 +4,8 @@
 //! items follows, with one position for each byte. Both grow during a dump, and so neither can lie
 //! at an offset that depends on the other.
 
+use std::io;
+
 use bincode::{Decode, Encode};
 
 use super::exact::{Exact, LOG_BYTES_MAX};
@@ -141,5 +143,9 @@ impl Records for Ruled {
             let end = if data.len() == rest.len() { LOG_END } else { start + data.len() as u64 };
             Some(RecordRun { start, end, data: data.into() })
         })
+    }
+
+    fn write_image(&self, put: &mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+        self.inner_dump().records().map_or(Ok(()), |table| table.write_image(put))
     }
 }

@@ -111,6 +111,11 @@ impl Ruled {
         }
     }
 
+    /// The inner filter, if this one does nothing but trim and lowercase.
+    pub(super) fn only_normalized(&mut self) -> Option<&mut Bloom> {
+        (self.shapes.is_none() && self.count(State::Exception) == 0).then_some(&mut self.inner)
+    }
+
     fn count(&self, state: State) -> u64 {
         self.exact.as_ref().map_or(0, |exact| exact.count(state))
     }

@@ -1,7 +1,9 @@
 //! A table's pages by their index. Where they lie in memory is no part of the format.
 
+use super::mapped::MappedPages;
 use super::page::{Packing, Page, Run};
 use super::slabs::Slabs;
+use crate::base::access::seldom;
 use crate::base::array::charged;
 use crate::base::budget::Budget;
 use crate::base::error::Result;
@@ -26,18 +28,28 @@ pub(crate) struct Directory {
     slabs: Option<Box<Slabs>>,
     /// By index, with empty pages for those in the slabs. Empty once all are there.
     own: Vec<Page>,
+    /// If set, all pages are here, and the table is never written to.
+    mapped: Option<Box<MappedPages>>,
 }
 
 impl Directory {
     /// An empty directory, for pages that will take at least this many bytes.
     pub(super) fn for_bytes(bytes: u64, packing: Packing) -> Self {
         let slabs = (bytes >= SLABS_FROM_BYTES).then(|| Slabs::new(packing, bytes).into());
-        Self { slabs, own: Vec::new() }
+        Self { slabs, ..Self::default() }
+    }
+
+    pub(super) fn mapped(pages: MappedPages) -> Self {
+        Self { mapped: Some(pages.into()), ..Self::default() }
     }
 
     #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.slabs.as_ref().map_or(0, |slabs| slabs.len()).max(self.own.len())
+        match (&self.slabs, &self.mapped) {
+            (Some(slabs), _) => slabs.len().max(self.own.len()),
+            (None, Some(mapped)) => mapped.len(),
+            (None, None) => self.own.len(),
+        }
     }
 
     /// What a directory of this many pages counts for in the reported size, without the pages.
@@ -52,7 +64,10 @@ impl Directory {
     pub(super) fn prefetch(&self, index: usize) {
         match &self.slabs {
             Some(slabs) if index < slabs.len() => slabs.prefetch(index),
-            _ => prefetch(&self.own, index),
+            _ => match &self.mapped {
+                Some(mapped) => mapped.prefetch(index),
+                None => prefetch(&self.own, index),
+            },
         }
     }
 
@@ -60,7 +75,13 @@ impl Directory {
     pub(super) fn page(&self, index: usize) -> Page<&[u64]> {
         match &self.slabs {
             Some(slabs) if index < slabs.len() => slabs.page(index),
-            _ => self.own[index].as_ref(),
+            _ => match self.own.get(index) {
+                Some(page) => page.as_ref(),
+                None => {
+                    seldom();
+                    self.mapped.as_ref().expect("the index is a page's").page(index)
+                }
+            },
         }
     }
 

@@ -6,6 +6,8 @@
 
 mod depths;
 mod directory;
+mod image;
+mod mapped;
 mod page;
 mod records;
 mod sizing;

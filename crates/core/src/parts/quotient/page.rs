@@ -78,10 +78,19 @@ pub(crate) struct Run {
 
 /// The number of entries in each group, a byte each. They are held as one word, since loading a word
 /// right after storing one of its bytes would stall.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct GroupEntries(u64);
 
 impl GroupEntries {
+    #[inline(always)]
+    pub(super) fn from_word(word: u64) -> Self {
+        Self(word)
+    }
+
+    pub(super) fn to_word(self) -> u64 {
+        self.0
+    }
+
     #[inline(always)]
     pub(super) fn total(self) -> usize {
         sum_of_bytes(self.0)

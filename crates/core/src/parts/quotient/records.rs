@@ -7,6 +7,8 @@
 //! Pages can split during a dump, so a page can arrive deeper than it was when the header was read.
 //! The loader joins such pages again, and ends with the pages that the header counted.
 
+use std::io;
+
 use super::depths::Depths;
 use super::directory::Directory;
 use super::page::{Packing, Page};
@@ -52,6 +54,10 @@ impl Records for Table {
             let hash = (position < POSITIONS).then(|| hash_at(position))?;
             Some((self.depths.at(hash), self.pages.directory.page(self.depths.index(hash))))
         })
+    }
+
+    fn write_image(&self, put: &mut dyn FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+        self.put_image(put)
     }
 }
 

@@ -8,12 +8,12 @@ use anyhow::{Context, Result, ensure};
 use redis::cmd;
 use rustbloom_core::Filter;
 use rustbloom_core::exhaustive::AnyFamily;
+use rustbloom_sets::console::warn;
+use rustbloom_sets::description::{self, Description, Part};
+use rustbloom_sets::interrupt::{Cleanup, uninterrupted};
+use rustbloom_sets::store::{Entry, POLL_PAUSE, Store};
 
-use crate::console::warn;
-use crate::description::{self, Description, Part};
-use crate::interrupt::{Cleanup, uninterrupted};
 use crate::server::{DraftKey, Endpoint, Server, draft_name, is_refusal};
-use crate::store::{Entry, POLL_PAUSE, Store};
 
 /// The lock's expiry, which frees it if its holder is killed before it can clean up. The lock is
 /// normally held only while keys are renamed.

@@ -8,15 +8,13 @@ use anyhow::{Result, bail, ensure};
 use rustbloom_core::Reason;
 use rustbloom_core::exhaustive::FilterFamily;
 use rustbloom_core::rules::Rules;
+use rustbloom_sets::description::{Part, Shape};
+use rustbloom_sets::store::{self, Found, Store};
+use rustbloom_sets::{
+    Lookup, Parameters, ReadOnlySet, Reader, Route, Set, Summary, by_shard, create,
+};
 
-use crate::description::{Part, Shape};
 use crate::keys::Keys;
-use crate::parameters::Parameters;
-use crate::replace;
-use crate::set::{Reader, Set};
-use crate::shards::{Route, by_shard};
-use crate::store::{self, Found, Store};
-use crate::summary::Summary;
 
 pub struct KeySet {
     keys: Keys,
@@ -67,7 +65,7 @@ impl KeySet {
     /// Creates the keys and the description of an empty Bloom set, unless another client just has.
     pub fn create(keys: &Keys, shape: Shape, parameters: Parameters) -> Result<()> {
         let parameters = parameters.for_shard(shape.shards);
-        replace::create(keys, shape, |part| keys.server.reserve(&keys.key(part), &parameters))
+        create(keys, shape, |part| keys.server.reserve(&keys.key(part), &parameters))
     }
 
     /// Checks whether the set was replaced since it was opened, in which case `outcome` may be
@@ -118,7 +116,7 @@ impl KeySet {
     }
 }
 
-impl Set for KeySet {
+impl Lookup for KeySet {
     fn shape(&self) -> Shape {
         self.opened.found.shape
     }
@@ -139,6 +137,39 @@ impl Set for KeySet {
         }
     }
 
+    fn summary(&self) -> Result<Summary> {
+        let shards =
+            self.opened.filters.iter().map(|(key, family)| self.keys.server.summary(*family, key));
+        Summary::of_shards(shards.collect::<Result<_>>()?)
+    }
+}
+
+impl ReadOnlySet for KeySet {
+    fn exceptions(&self) -> Result<BTreeSet<Vec<u8>>> {
+        let mut all = BTreeSet::new();
+        for (key, _) in self.opened.filters.iter().filter(|(_, it)| *it == FilterFamily::Bloom) {
+            all.extend(self.keys.server.exceptions(key)?);
+        }
+        Ok(all)
+    }
+
+    fn explain(&self, item: &[u8]) -> Result<Option<Reason>> {
+        let (key, family) = &self.opened.filters[self.lookup_route().shards_of(item).start];
+        match family {
+            FilterFamily::Bloom => self.keys.server.reason(key, item),
+            FilterFamily::Cuckoo => {
+                let is_found = self.keys.server.contains(*family, key, &[item])?[0];
+                Ok(is_found.then(|| Reason::Entry(item.into())))
+            }
+        }
+    }
+
+    fn into_reader(self: Box<Self>) -> Reader {
+        Reader::Server(Mutex::new(self))
+    }
+}
+
+impl Set for KeySet {
     fn add(&mut self, items: &[&[u8]]) -> Result<()> {
         let added = self.write(items, |keys, (key, family), items| {
             keys.server.add(*family, key, items).map(|()| Vec::new())
@@ -165,35 +196,6 @@ impl Set for KeySet {
             }
         });
         excepted.map(drop)
-    }
-
-    fn exceptions(&self) -> Result<BTreeSet<Vec<u8>>> {
-        let mut all = BTreeSet::new();
-        for (key, _) in self.opened.filters.iter().filter(|(_, it)| *it == FilterFamily::Bloom) {
-            all.extend(self.keys.server.exceptions(key)?);
-        }
-        Ok(all)
-    }
-
-    fn explain(&self, item: &[u8]) -> Result<Option<Reason>> {
-        let (key, family) = &self.opened.filters[self.lookup_route().shards_of(item).start];
-        match family {
-            FilterFamily::Bloom => self.keys.server.reason(key, item),
-            FilterFamily::Cuckoo => {
-                let is_found = self.keys.server.contains(*family, key, &[item])?[0];
-                Ok(is_found.then(|| Reason::Entry(item.into())))
-            }
-        }
-    }
-
-    fn summary(&self) -> Result<Summary> {
-        let shards =
-            self.opened.filters.iter().map(|(key, family)| self.keys.server.summary(*family, key));
-        Summary::of_shards(shards.collect::<Result<_>>()?)
-    }
-
-    fn into_reader(self: Box<Self>) -> Reader {
-        Reader::Server(Mutex::new(self))
     }
 
     /// Does nothing, because each write has already been sent to the server.

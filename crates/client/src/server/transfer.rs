@@ -5,10 +5,10 @@ use redis::cluster_routing::Slot;
 use redis::{Value, cmd};
 use rustbloom_core::Filter;
 use rustbloom_core::exhaustive::{AnyFamily, FilterFamily};
+use rustbloom_sets::interrupt::{self, Cleanup, uninterrupted};
 
 use super::{Server, command, is_refusal};
-use crate::console::progress;
-use crate::interrupt::{self, Cleanup, uninterrupted};
+use crate::progress::progress;
 
 /// The expiry of a draft key, which removes it if the process is killed before it can clean up.
 const DRAFT_SECONDS: u64 = 3600;

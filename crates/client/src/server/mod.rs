@@ -14,8 +14,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use redis::{Cmd, ConnectionAddr, ConnectionInfo, FromRedisValue, TlsCertificates, cmd};
 use rustbloom_core::exhaustive::AnyFamily;
+use rustbloom_sets::interrupt::{self, Cleanup};
 
-use crate::interrupt::{self, Cleanup};
 pub use families::command;
 use families::{command_prefix, family_of_type};
 use link::Failure;

@@ -12,12 +12,12 @@ use std::time::{Duration, Instant};
 
 use redis::cluster_routing::Slot;
 use redis::{Cmd, ConnectionAddr, ConnectionInfo, Value, cmd, from_redis_value_ref};
+use rustbloom_sets::console::warn;
 
 use super::Endpoint;
 use super::link::{Failure, Link};
 use super::named_tls::TlsName;
 use super::sentinel::Sentinels;
-use crate::console::warn;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
 /// This many retries are made without a pause. If more are needed the cluster is probably failing

@@ -8,11 +8,10 @@ use redis::{Value, cmd, from_redis_value_ref};
 use rustbloom_core::Reason;
 use rustbloom_core::exhaustive::{AnyFamily, FilterFamily};
 use rustbloom_core::rules::{Match, Normalization, Rules};
+use rustbloom_sets::{Parameters, Summary, show_rate};
 
 use super::router::Delivery;
 use super::{Server, command, is_refusal};
-use crate::parameters::{Parameters, show_rate};
-use crate::summary::Summary;
 
 /// Well below the million arguments that Redis 6.2 takes in one command.
 const ITEMS_PER_COMMAND: usize = 10_000;
