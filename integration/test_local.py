@@ -360,6 +360,29 @@ def test_threads_lose_no_item_and_never_deadlock():
         assert sum(pool.map(work, range(0, 400_000, 50_000))) == len(seen) == 450_000
 
 
+def test_a_long_list_gives_the_answers_and_bytes_of_single_adds():
+    """It is added on two threads, until an exception makes the filter hash its items itself."""
+
+    class Excepting:
+        def __index__(self):
+            batched.add_exception(199_999)
+            return 7
+
+    items = [number % 200_000 for number in range(300_000)]
+    single = BloomFilter(100_000)
+    expected = list(map(single.add, items))
+    batched = BloomFilter(100_000)
+    assert batched.add_many(items) == expected and batched.to_bytes() == single.to_bytes()
+    batched.clear()
+    answers = batched.add_many([*items[:140_000], Excepting(), *items[140_001:]])
+    assert answers[:140_000] == expected[:140_000] and answers[199_999]
+    assert all(batched.contains_many(items[140_001:])) and batched.exceptions() == []
+    with pytest.raises(TypeError):
+        batched.clear(), batched.add_many([*items, None])
+    with pytest.raises(Error, match="full"):
+        BloomFilter(100_000, expansion=0).add_many([*items, None])
+
+
 def test_a_batch_releases_the_gil():
     """Without forced switches, the other thread runs only if the batch lets it."""
     seen, items, steps = BloomFilter(10), list(urls(300_000)), []

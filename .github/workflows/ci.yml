@@ -18,9 +18,9 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { runner: ubuntu-24.04, tests: .ci/run, packages: package wheel }
-          - { runner: ubuntu-24.04-arm, tests: make test, packages: package }
-          - { runner: macos-15, tests: make test, packages: package }
+          - { runner: ubuntu-24.04, tests: .ci/run, packages: package wheel wheel-local }
+          - { runner: ubuntu-24.04-arm, tests: make test, packages: package wheel-local }
+          - { runner: macos-15, tests: make test, packages: package wheel-local }
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 90
     steps:

@@ -31,7 +31,7 @@ pub use api::{
     TopK,
 };
 #[doc(hidden)]
-pub use api::{Hasher, batches, exhaustive};
+pub use api::{Hasher, Hashes, batches, exhaustive};
 pub use base::error::Error;
 pub use base::matching::Match;
 pub use base::stats::{SketchStats, Stats};

@@ -2,12 +2,14 @@
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyList;
 use rustbloom_core::exhaustive::FilterMut;
 use rustbloom_core::{self as core, BloomOptions, Layout, MappedFilter, StaticOptions};
 
 use crate::errors::{from_core, from_io};
 use crate::filter::Filter;
-use crate::items::{answer_batches, each_batch, with_bytes};
+use crate::items::{Answers, BATCH_ITEMS, answer_batches, each_batch, with_bytes};
+use crate::long_list::add_long_list;
 use crate::{arguments, results};
 
 type Object<'py> = Bound<'py, PyAny>;
@@ -146,15 +148,24 @@ impl BloomFilter {
 
     /// Adds the items, and says for each whether it was new.
     #[pyo3(signature = (items, *, refresh=true))]
-    fn add_many(slf: &Bound<'_, Self>, items: &Object<'_>, refresh: bool) -> PyResult<Vec<bool>> {
+    fn add_many(slf: &Bound<'_, Self>, items: &Object<'_>, refresh: bool) -> PyResult<Answers> {
         let filter = slf.as_super().get();
-        answer_batches(items, |batch, answers| {
+        let mut answers = Vec::new();
+        let rest = match items.cast_exact::<PyList>() {
+            Ok(list) if list.len() > BATCH_ITEMS => {
+                answers = add_long_list(filter, list)?;
+                &list.get_slice(answers.len(), usize::MAX).into_any()
+            }
+            _ => items,
+        };
+        each_batch(rest, |batch| {
             let note = |is_new| answers.push(is_new);
             filter.write_detached(|filter| match refresh {
                 true => of_mut(filter).insert_all(batch.items(), note),
                 false => of_mut(filter).insert_all_no_refresh(batch.items(), note),
             })
-        })
+        })?;
+        Ok(Answers(answers))
     }
 
     /// `item in filter`, with `at` in place of the clock for a filter with a window.

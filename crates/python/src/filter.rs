@@ -42,7 +42,8 @@ impl Filter {
 
     #[inline(always)]
     pub fn read(&self, py: Python<'_>) -> RwLockReadGuard<'_, MappedFilter> {
-        self.0.read_py_attached(py).unwrap_or_else(PoisonError::into_inner)
+        let wait = || self.0.read_py_attached(py).unwrap_or_else(PoisonError::into_inner);
+        self.0.try_read().unwrap_or_else(|_| wait())
     }
 
     /// For a thread that has released the GIL.

@@ -14,11 +14,10 @@ const BATCH_BYTES: usize = 4 << 20;
 /// Shows the bytes that the server hashes for this item.
 #[inline(always)]
 pub fn with_bytes<R>(item: &Bound<'_, PyAny>, look: impl FnOnce(&[u8]) -> R) -> PyResult<R> {
-    if let Ok(text) = item.cast_exact::<PyString>() {
-        return Ok(look(text.to_str()?.as_bytes()));
-    }
     let (number, digits, other);
-    let bytes = if let Ok(bytes) = item.cast_exact::<PyBytes>() {
+    let bytes = if let Ok(text) = item.cast_exact::<PyString>() {
+        text.to_str()?.as_bytes()
+    } else if let Ok(bytes) = item.cast_exact::<PyBytes>() {
         bytes.as_bytes()
     } else if let Some(small) = small_integer(item) {
         number = small;
@@ -113,7 +112,9 @@ pub fn each_batch(
     let mut batch = Batch::default();
     loop {
         let may_have_more = batch.refill(&mut elements)?;
-        items.py().detach(|| work(&batch))?;
+        if batch.len() > 0 {
+            items.py().detach(|| work(&batch))?;
+        }
         if !may_have_more {
             return Ok(());
         }
@@ -128,4 +129,21 @@ pub fn answer_batches<T: Send>(
 ) -> PyResult<Vec<T>> {
     let mut answers = Vec::new();
     each_batch(items, |batch| work(batch, &mut answers)).map(|()| answers)
+}
+
+/// Becomes a list of `bool`s.
+pub struct Answers(pub Vec<bool>);
+
+impl<'py> IntoPyObject<'py> for Answers {
+    type Target = PyAny;
+    type Output = Bound<'py, PyAny>;
+    type Error = PyErr;
+
+    /// Python repeats one value several times faster than the stable ABI can set each.
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Self::Output> {
+        let usual = 2 * self.0.iter().filter(|&&answer| answer).count() > self.0.len();
+        let list = PyList::new(py, [usual])?.mul(self.0.len())?.cast_into::<PyList>()?;
+        let mut others = self.0.iter().enumerate().filter(|&(_, &answer)| answer != usual);
+        others.try_for_each(|(index, _)| list.set_item(index, !usual)).map(|()| list.into_any())
+    }
 }

@@ -10,6 +10,7 @@ mod cuckoo;
 mod errors;
 mod filter;
 mod items;
+mod long_list;
 mod results;
 mod sketch;
 mod tdigest;

@@ -22,6 +22,6 @@ pub use family::Family;
 pub use filter::Filter;
 pub use item::{Item, batches};
 pub use mapped::MappedFilter;
-pub use prehash::Hasher;
+pub use prehash::{Hasher, Hashes};
 pub use sketches::{CountMinSketch, Sketch, TDigest, TopK};
 pub use static_filter::{StaticBuilder, StaticOptions};

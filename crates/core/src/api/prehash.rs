@@ -1,4 +1,4 @@
-//! Lets the command hash items on several threads while one adds them. It is no part of the
+//! Lets the command and the Python extension hash items apart from adding them. It is no part of the
 //! library's stable API.
 
 use super::BloomFilter;
@@ -7,15 +7,30 @@ use crate::base::error::Result;
 use crate::bloom::prehash;
 
 #[doc(hidden)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Hasher(prehash::Hasher);
 
 #[doc(hidden)]
 pub struct Hashes(prehash::Hashes);
 
 impl Hasher {
+    pub fn with_capacity(self, items: usize) -> Hashes {
+        Hashes(self.0.with_capacity(items))
+    }
+
     pub fn hash_all(self, items: &[&[u8]]) -> Hashes {
         Hashes(self.0.hash_all(items))
+    }
+}
+
+impl Hashes {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, item: &[u8]) {
+        self.0.push(item);
     }
 }
 

@@ -114,7 +114,7 @@ impl Bloom {
         on_layout!(&sources[0].0, first => first.merged(&arrays, how, budget))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn contains(&self, item: &[u8], now_ms: u64) -> bool {
         on_layout!(&self.0, filter => filter.contains(item, now_ms))
     }

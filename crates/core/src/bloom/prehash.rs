@@ -5,7 +5,7 @@ use crate::base::budget::Budget;
 use crate::base::error::Result;
 use crate::hash::ItemHash;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Hasher {
     seed: u64,
 }
@@ -16,11 +16,26 @@ pub(crate) struct Hashes {
 }
 
 impl Hasher {
+    pub(crate) fn with_capacity(self, items: usize) -> Hashes {
+        Hashes { hasher: self, hashes: Vec::with_capacity(items) }
+    }
+
     pub(crate) fn hash_all(self, items: &[&[u8]]) -> Hashes {
         Hashes {
             hasher: self,
             hashes: items.iter().map(|item| ItemHash::of(item, self.seed)).collect(),
         }
+    }
+}
+
+impl Hashes {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.hashes.is_empty()
+    }
+
+    #[inline(always)]
+    pub(crate) fn push(&mut self, item: &[u8]) {
+        self.hashes.push(ItemHash::of(item, self.hasher.seed));
     }
 }
 

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::arch::x86_64::*;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytemuck::cast;
 
@@ -19,11 +20,21 @@ impl Kernel for Avx2 {
 
     #[inline(always)]
     fn detect() -> Option<Self> {
-        let present = is_x86_feature_detected!("avx2")
-            && is_x86_feature_detected!("bmi1")
-            && is_x86_feature_detected!("bmi2")
-            && is_x86_feature_detected!("popcnt");
-        present.then_some(Self(()))
+        // One flag, since four tests would be a tenth of a single lookup.
+        static IS_PRESENT: AtomicBool = AtomicBool::new(false);
+        #[cold]
+        #[inline(never)]
+        fn ask_cpu() -> bool {
+            let is_present = is_x86_feature_detected!("avx2")
+                && is_x86_feature_detected!("bmi1")
+                && is_x86_feature_detected!("bmi2")
+                && is_x86_feature_detected!("popcnt");
+            if is_present {
+                IS_PRESENT.store(true, Relaxed);
+            }
+            is_present
+        }
+        (IS_PRESENT.load(Relaxed) || ask_cpu()).then_some(Self(()))
     }
 
     #[inline(always)]

@@ -27,7 +27,7 @@ use crate::base::budget::{Budget, Deferring};
 use crate::base::error::{Error, Result};
 use crate::base::math::ln_1p;
 use crate::base::shared::SharedRecords;
-use crate::cpu::{Kernel, prefetch, set_block_bits};
+use crate::cpu::{Kernel, prefetch, set_block_bits, with_kernel};
 use crate::hash::ItemHash;
 use crate::hash::range::reduce;
 use crate::parts::growth;
@@ -90,6 +90,12 @@ impl Shape {
 }
 
 impl Layer<Blocked> {
+    /// For a single lookup. It is a function of its own, and so saves no more registers than it needs.
+    #[inline(always)]
+    pub(super) fn holds_alone(&self, hash: ItemHash) -> bool {
+        with_kernel!(|kernel| Blocked::contains(kernel, self, hash))
+    }
+
     #[inline(always)]
     fn prefetch_part(&self, part: u16, hash: ItemHash) {
         let index = self.plan.shape.block_index(part, hash.word(part.into()));

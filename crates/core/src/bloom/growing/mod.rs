@@ -68,6 +68,17 @@ impl Growing {
         }
     }
 
+    #[inline(never)]
+    fn holds_after_growth(&self, hash: ItemHash) -> bool {
+        with_kernel!(|kernel| {
+            let is_in_table = self.overflow.table().is_some_and(
+                #[inline(always)]
+                |table| table.holds(kernel, hash),
+            );
+            self.layers.holds(kernel, hash) | is_in_table
+        })
+    }
+
     pub(super) fn seed(&self) -> u64 {
         self.layers.first_plan().parameters.seed
     }
@@ -76,7 +87,7 @@ impl Growing {
     pub(super) fn insert_each_by<T, E>(
         &mut self,
         mut items: impl Iterator<Item = T>,
-        hash: impl Fn(T) -> ItemHash,
+        hash: impl Fn(T) -> ItemHash + Copy,
         budget: &dyn Budget,
         mut each: impl FnMut(Result<bool>) -> Result<(), E>,
     ) -> Result<(), E> {
@@ -106,7 +117,7 @@ impl Growing {
             return outcome;
         }
         if !self.overflow.is_started() {
-            self.layers.insert_in_plain(&mut items, &hash, &mut each)?;
+            self.layers.insert_in_plain(&mut items, hash, &mut each)?;
         }
         let mut growth_error = None;
         for_each_prefetched!(
@@ -170,15 +181,14 @@ impl Growing {
 impl Membership for Growing {
     const FORMATS: &'static [Format<Bloom>] = format::FORMATS;
 
+    /// No branch waits for the answer, so the caller's next steps overlap the cache miss.
+    #[inline(always)]
     fn contains(&self, item: &[u8], _now_ms: u64) -> bool {
-        with_kernel!(|kernel| {
-            let hash = self.layers.hash(item);
-            self.layers.holds(kernel, hash)
-                || self.overflow.table().is_some_and(
-                    #[inline(always)]
-                    |table| table.holds(kernel, hash),
-                )
-        })
+        let hash = self.layers.hash(item);
+        match (&self.layers.layers[..], self.overflow.is_started()) {
+            ([only], false) => only.holds_alone(hash),
+            _ => self.holds_after_growth(hash),
+        }
     }
 
     fn contains_each(
