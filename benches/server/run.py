@@ -15,6 +15,7 @@ from in_process import mapped_check, python_local
 from keys import creation, full_keys, small_keys, sparse_adds
 from meter import PEER_NAME
 from resident import resident, side_by_side
+from singles import single_instructions
 from static import static_build, static_lookups
 from tables import TABLES
 from tool import tool, tool_peers, top
@@ -27,6 +28,7 @@ ON_REQUEST = GROWTH_TABLES | {
         small_keys,
         full_keys,
         creation,
+        single_instructions,
         sparse_adds,
         resident,
         side_by_side,

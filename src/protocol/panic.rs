@@ -10,7 +10,7 @@ const INTERNAL_ERROR: &str = "ERR internal error in rustbloom; see the server's 
 /// Runs a handler. A panic becomes an error reply, unless the handler has set `committed`. Then the
 /// process aborts, because a half-changed value would differ from its replicas, and half an array
 /// reply would hang the client.
-#[inline]
+#[inline(always)]
 pub(crate) fn contain_panic(committed: &Cell<bool>, handler: impl FnOnce() -> Outcome) -> Outcome {
     match catch_unwind(AssertUnwindSafe(handler)) {
         Ok(outcome) => outcome,

@@ -1,5 +1,7 @@
 //! The arguments of `TDIGEST.*`, after the key.
 
+use smallvec::SmallVec;
+
 use super::{Argument, ErrorReply, Outcome, position_of};
 use crate::tdigest::DEFAULT_COMPRESSION;
 
@@ -24,15 +26,19 @@ pub(crate) fn create(words: &[impl Argument]) -> Outcome<u64> {
     }
 }
 
+/// Most commands have a few numbers, and allocating would cost more than parsing them.
+pub(crate) type Numbers = SmallVec<[f64; 8]>;
+
 /// Parses numbers. `name` is for the error about a word that is not a number, and `rule` is the
 /// error for a number that is not `valid`.
+#[inline]
 pub(crate) fn numbers(
     words: &[impl Argument],
     name: &str,
     valid: impl Fn(f64) -> bool,
     rule: &str,
-) -> Outcome<Vec<f64>> {
-    let mut numbers = Vec::with_capacity(words.len());
+) -> Outcome<Numbers> {
+    let mut numbers = Numbers::with_capacity(words.len());
     for word in words {
         let number = word.number().ok_or_else(|| refusal(&format!("error parsing {name}")))?;
         numbers.push(valid(number).then_some(number).ok_or_else(|| refusal(rule))?);

@@ -19,7 +19,7 @@ use crate::store::{self, Found, Store};
 pub struct MappedSet {
     pub(crate) shape: Shape,
     pub(crate) rules: Rules,
-    filters: Vec<MappedFilter>,
+    pub(crate) filters: Vec<MappedFilter>,
 }
 
 impl MappedSet {

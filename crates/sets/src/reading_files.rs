@@ -2,6 +2,7 @@
 //! copied over the mapped one. The run then goes on with the new filter.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 use std::{io, thread};
@@ -19,6 +20,10 @@ use crate::mapped_set::MappedSet;
 use crate::set::{Lookup, ReadOnlySet, Reader};
 use crate::store::{POLL_PAUSE, Store};
 use crate::summary::Summary;
+
+/// A long run is a fifth quicker in a copy with huge pages. A filter of these sizes can have them,
+/// and takes at most 10 ms to copy.
+const CACHED_BYTES: Range<u64> = 2 << 20..32 << 20;
 
 pub struct ReadingFiles {
     files: Files,
@@ -115,6 +120,13 @@ impl ReadOnlySet for ReadingFiles {
     }
 
     fn into_reader(self: Box<Self>) -> Reader {
+        if let Some(MappedSet { filters, .. }) = Arc::get_mut(&mut lock(&self.set))
+            && let [only] = &mut filters[..]
+            && CACHED_BYTES.contains(&only.stats().bytes)
+        {
+            // A fault in the file is reported by the lookups, which reach it sooner or later.
+            _ = only.cache();
+        }
         Reader::Files(Box::new(move |items| self.look_up(items)))
     }
 }

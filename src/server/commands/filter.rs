@@ -110,24 +110,34 @@ pub(super) fn reserve<'k, F: Filter>(
 }
 
 /// Opens the key of a command that adds items, and creates its filter if need be.
-#[inline]
+#[inline(always)]
 pub(super) fn open_or_create<'k, F: Filter>(
     call: &'k mut Call<'_>,
     if_missing: IfMissing<F::Spec>,
 ) -> Outcome<(Key<'k, F>, F::Pending)> {
     let mut key = call.keys.write::<F>()?;
-    let creation = match if_missing {
-        _ if key.exists() => None,
-        IfMissing::Refuse => return Err(F::MISSING.into()),
-        IfMissing::UseDefaults => Some(Creation::lasting(F::defaults(&call.replication.context()))),
-        IfMissing::Create(creation) => Some(creation),
-    };
+    if !key.exists() {
+        let pending = create_for_adds(&mut key, if_missing, call.budget, call.replication)?;
+        return Ok((key, pending));
+    }
     F::check_adds(key.get()?, call.replication)?;
-    let pending = match creation {
-        Some(creation) => create(&mut key, &creation, call.budget, call.replication)?,
-        None => F::Pending::default(),
+    Ok((key, F::Pending::default()))
+}
+
+#[inline(never)]
+fn create_for_adds<F: Filter>(
+    key: &mut Key<'_, F>,
+    if_missing: IfMissing<F::Spec>,
+    budget: &dyn Budget,
+    replication: Replication<'_>,
+) -> Outcome<F::Pending> {
+    let creation = match if_missing {
+        IfMissing::Refuse => return Err(F::MISSING.into()),
+        IfMissing::UseDefaults => Creation::lasting(F::defaults(&replication.context())),
+        IfMissing::Create(creation) => creation,
     };
-    Ok((key, pending))
+    F::check_adds(None, replication)?;
+    create(key, &creation, budget, replication)
 }
 
 /// The items whose indexes are not in `refused`, which is sorted.

@@ -1,6 +1,7 @@
 //! `TDIGEST.*`
 
 use std::ffi::CStr;
+use std::ops::Deref;
 
 use super::fields::{Field, send_fields};
 use super::sketch::{self, Family, Merged, open_slice};
@@ -183,17 +184,17 @@ impl Estimate for i64 {
     }
 }
 
-fn quantiles(words: &[Arg]) -> Outcome<Vec<f64>> {
+fn quantiles(words: &[Arg]) -> Outcome<syntax::Numbers> {
     syntax::numbers(words, "quantile", |q| (0.0..=1.0).contains(&q), "quantile should be in [0,1]")
 }
 
-fn values(words: &[Arg], name: &str) -> Outcome<Vec<f64>> {
+fn values(words: &[Arg], name: &str) -> Outcome<syntax::Numbers> {
     syntax::numbers(words, name, |_| true, "")
 }
 
-fn estimate<Question, Answer: Estimate>(
+fn estimate<Question: Copy, Questions: Deref<Target = [Question]>, Answer: Estimate>(
     call: &mut Call<'_>,
-    parse: fn(&[Arg]) -> Outcome<Vec<Question>>,
+    parse: fn(&[Arg]) -> Outcome<Questions>,
     answer: fn(&Curve<'_>, Question) -> Answer,
 ) -> Outcome {
     let key = call.keys.read::<TDigest>(1)?;
@@ -201,7 +202,7 @@ fn estimate<Question, Answer: Estimate>(
     let questions = parse(&call.args[2..])?;
     let curve = digest.curve(read_time(digest), call.budget);
     call.reply.array(questions.len());
-    for question in questions {
+    for &question in questions.iter() {
         Answer::send(curve.as_ref().map(|curve| answer(curve, question)), call.reply);
     }
     Ok(())

@@ -121,7 +121,8 @@ unsafe extern "C" fn enter<R: Row>(
     OK
 }
 
-#[inline(never)]
+/// Inlined into each row's entry point, where the tests of the row fold away.
+#[inline(always)]
 fn run(command: &Command, ctx: Ctx<'_>, args: &[Arg]) {
     // SAFETY: the context is this call's.
     if command.has_sources && unsafe { api!(RedisModule_IsKeysPositionRequest)(ctx.raw()) } != 0 {
@@ -131,9 +132,15 @@ fn run(command: &Command, ctx: Ctx<'_>, args: &[Arg]) {
     if let Err(refusal) = answer(command, ctx, args, &progress) {
         Reply { ctx, progress: &progress }.refuse(&refusal);
     }
-    if let Some(refusal) = progress.first_refusal.get()
-        && Origin::Command(ctx).must_obey()
-    {
+    if let Some(refusal) = progress.first_refusal.get() {
+        report_if_replayed(command, ctx, args, refusal);
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn report_if_replayed(command: &Command, ctx: Ctx<'_>, args: &[Arg], refusal: &ErrorReply) {
+    if Origin::Command(ctx).must_obey() {
         let cause = match refusal {
             ErrorReply::Arity => "wrong number of arguments",
             ErrorReply::Text(text) => text,

@@ -47,6 +47,7 @@ impl Keys<'_> {
     }
 
     /// The first key. Whoever changes it must call [`Key::commit`].
+    #[inline(always)]
     pub(crate) fn write<T: Value>(&mut self) -> Outcome<Key<'_, T>> {
         self.committed.set(true);
         let mut key = self.open(1).of_this_type()?;
@@ -68,7 +69,7 @@ impl Keys<'_> {
         indexes.map(open).collect()
     }
 
-    #[inline]
+    #[inline(always)]
     fn open<T: Value, Access: Mode>(&self, index: usize) -> Key<'_, T, Access> {
         let ctx = self.ctx;
         let name = &self.args[index];
@@ -168,17 +169,22 @@ impl<T: Value, Access: Mode> Key<'_, T, Access> {
         self.exists().then(|| unsafe { &(*self.entry).contents })
     }
 
-    #[inline]
+    #[inline(always)]
     fn count(&self) -> Option<Counted> {
         // SAFETY: as in `contents`.
         unsafe { self.entry.as_ref() }.map(Entry::counted)
     }
 
-    #[inline]
+    #[inline(always)]
     fn of_this_type(self) -> Outcome<Self> {
+        if self.exists() { Ok(self) } else { self.if_empty() }
+    }
+
+    #[inline(never)]
+    fn if_empty(self) -> Outcome<Self> {
         // SAFETY: the handle is open or null.
-        let is_empty = || unsafe { api!(RedisModule_KeyType)(self.handle) } == raw::REDISMODULE_KEYTYPE_EMPTY as c_int;
-        if self.exists() || is_empty() {
+        let key_type = unsafe { api!(RedisModule_KeyType)(self.handle) };
+        if key_type == raw::REDISMODULE_KEYTYPE_EMPTY as c_int {
             return Ok(self);
         }
         Err(if T::IS_FILTER && self.is_sharded_set() { sets::IS_SHARDED } else { WRONG_TYPE }
@@ -204,7 +210,7 @@ impl<T: Value, Access: Mode> Key<'_, T, Access> {
 
     /// Closes the key. If there are events, tells `WATCH`, client caches and the
     /// subscribers of keyspace events.
-    #[inline]
+    #[inline(always)]
     fn close(&mut self, events: [Option<&CStr>; 2]) {
         let ctx = self.ctx;
         let name = self.name.raw();
@@ -350,7 +356,7 @@ impl<T: Value> Key<'_, T> {
     }
 
     /// Closes a key that has changed, and announces that.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn commit(self, event: &CStr) {
         let events = [self.created, Some(event)];
         std::mem::ManuallyDrop::new(self).close(events);

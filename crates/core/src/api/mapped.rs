@@ -129,6 +129,16 @@ impl MappedFilter {
         self.checked(0, |_| Filter::read_from(file.raw()))?
     }
 
+    /// Makes lookups read a copy, which can have huge pages. They still fail once the file is
+    /// overwritten.
+    #[doc(hidden)]
+    pub fn cache(&mut self) -> io::Result<()> {
+        if self.file.is_some() {
+            self.filter = self.to_filter()?;
+        }
+        Ok(())
+    }
+
     /// Copies the filter into the program's own memory, unless it is there already.
     #[doc(hidden)]
     #[inline]

@@ -120,6 +120,7 @@ impl<T: Tables> Scalable<T> {
         }
     }
 
+    #[inline(always)]
     fn take(&mut self, hash: &T::Hash) -> bool {
         let found = self.tables.remove(hash);
         if found {
@@ -153,6 +154,7 @@ impl<T: Tables> Multiset for Scalable<T> {
         )
     }
 
+    #[inline(always)]
     fn insert(&mut self, item: &[u8], mode: InsertMode, budget: &dyn Budget) -> Result<bool> {
         with_kernel!(|_kernel| self.add(&self.tables.hash(item), mode, budget, &mut None))
     }
@@ -173,8 +175,9 @@ impl<T: Tables> Multiset for Scalable<T> {
         )
     }
 
+    #[inline(always)]
     fn remove(&mut self, item: &[u8]) -> bool {
-        self.take(&self.tables.hash(item))
+        with_kernel!(|_kernel| self.take(&self.tables.hash(item)))
     }
 
     fn remove_each(&mut self, items: impl Iterator<Item: AsRef<[u8]>>, mut each: impl FnMut(bool)) {

@@ -86,15 +86,25 @@ impl Plain {
         (charged(needed * NODE_BYTES as u64) / NODE_BYTES as u64).min(self.capacity()) as usize
     }
 
+    #[inline]
+    fn has_room_for(&self, more: u64) -> bool {
+        more <= (self.nodes.capacity() - self.nodes.len()) as u64
+    }
+
     /// The memory that this many more nodes would allocate.
     #[inline]
     pub(super) fn growth(&self, more: u64) -> u64 {
+        if self.has_room_for(more) {
+            return 0;
+        }
         (self.room_for(more).saturating_sub(self.nodes.capacity()) * NODE_BYTES) as u64
     }
 
     #[inline]
     pub(super) fn reserve(&mut self, more: u64) {
-        self.nodes.reserve_exact(self.room_for(more).saturating_sub(self.nodes.len()));
+        if !self.has_room_for(more) {
+            self.nodes.reserve_exact(self.room_for(more).saturating_sub(self.nodes.len()));
+        }
     }
 
     /// Fills a new digest with all that `inputs` have seen, which is at most [`WEIGHT_MAX`].

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use super::Bloom;
 use super::membership::LayerInfo;
-use super::scalable::{Layer, Plan, Scalable, Scheme};
+use super::scalable::{Layer, Plan, Scalable, Scattered, Scheme};
 use super::spec::Spec;
 use crate::base::access::RandomAccess;
 use crate::base::budget::{Budget, Deferring};
@@ -120,6 +120,18 @@ impl Layer<DoubleHashed> {
     }
 }
 
+impl Scattered for DoubleHashed {
+    #[inline(always)]
+    fn probes(shape: &Shape) -> u32 {
+        shape.hashes
+    }
+
+    #[inline(always)]
+    fn position(shape: &Shape, hash: (u64, u64), probe: u32) -> usize {
+        shape.position(hash, probe)
+    }
+}
+
 impl Scheme for DoubleHashed {
     type Hash = (u64, u64);
     type Parameters = ();
@@ -167,6 +179,15 @@ impl Scheme for DoubleHashed {
     fn set_bits(layer: &mut Layer<DoubleHashed>, hash: (u64, u64)) {
         let shape = &layer.plan.shape;
         layer.bits.set_bits((0..shape.hashes).map(move |probe| shape.position(hash, probe)));
+    }
+
+    #[inline]
+    fn look_up_start(
+        filter: &Scalable<Self>,
+        items: &mut impl Iterator<Item: AsRef<[u8]>>,
+        each: impl FnMut(bool),
+    ) {
+        filter.look_up_in_rounds(items, each);
     }
 
     fn next_layer(

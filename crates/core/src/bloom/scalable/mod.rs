@@ -8,6 +8,7 @@
 
 mod layer;
 mod merge;
+mod rounds;
 
 use std::any::Any;
 
@@ -24,6 +25,7 @@ use crate::parts::growth::{LAYERS_MAX, joint_rate};
 use crate::storage::{Array, Dump, Format, Layout, Sink, Stamp};
 pub(super) use layer::{Bits, Layer, Plan};
 pub(super) use merge::{GROWN, merge};
+pub(super) use rounds::Scattered;
 
 /// Replies give counts, and their sums over all layers, as signed 64-bit integers.
 pub(super) const COUNT_MAX: u64 = i64::MAX as u64;

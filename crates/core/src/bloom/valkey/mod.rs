@@ -16,7 +16,7 @@ mod sizing;
 use std::sync::Arc;
 
 use super::membership::LayerInfo;
-use super::scalable::{Layer, Plan, Scalable, Scheme};
+use super::scalable::{Layer, Plan, Scalable, Scattered, Scheme};
 pub use super::spec::Seed;
 use super::spec::Spec;
 use super::{Bloom, Variant};
@@ -93,6 +93,18 @@ impl Shape {
     }
 }
 
+impl Scattered for SipHashed {
+    #[inline(always)]
+    fn probes(shape: &Shape) -> u32 {
+        shape.hashes
+    }
+
+    #[inline(always)]
+    fn position(shape: &Shape, hash: (u64, u64), probe: u32) -> usize {
+        shape.position(hash, probe)
+    }
+}
+
 impl Scheme for SipHashed {
     type Hash = (u64, u64);
     type Parameters = ();
@@ -137,6 +149,15 @@ impl Scheme for SipHashed {
     fn set_bits(layer: &mut Layer<SipHashed>, hash: (u64, u64)) {
         let shape = &layer.plan.shape;
         layer.bits.set_bits((0..shape.hashes).map(move |probe| shape.position(hash, probe)));
+    }
+
+    #[inline]
+    fn look_up_start(
+        filter: &Scalable<Self>,
+        items: &mut impl Iterator<Item: AsRef<[u8]>>,
+        each: impl FnMut(bool),
+    ) {
+        filter.look_up_in_rounds(items, each);
     }
 
     fn next_layer(

@@ -285,12 +285,13 @@ impl Tables for PackedTables {
     /// might be another item's.
     #[inline(always)]
     fn remove(&mut self, hash: &BaseHash) -> bool {
-        let mut newest_first = self.tables.iter_mut().rev();
-        let removed = newest_first.any(|table| table.remove_copy(&table.hashing.candidates(hash)));
-        if removed {
-            self.history = next_history(self.history, hash.hash.high);
+        for table in self.tables.iter_mut().rev() {
+            if table.remove_copy(&table.hashing.candidates(hash)) {
+                self.history = next_history(self.history, hash.hash.high);
+                return true;
+            }
         }
-        removed
+        false
     }
 
     fn can_compact(&self) -> bool {

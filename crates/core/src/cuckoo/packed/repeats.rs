@@ -216,6 +216,11 @@ impl Repeats {
     }
 
     #[inline(always)]
+    pub(super) fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    #[inline(always)]
     pub(super) fn get(&self, candidates: &Candidates) -> u32 {
         let (index, key) = self.locate(candidates);
         self.pages.get(index).map_or(0, |page| page.get(key))

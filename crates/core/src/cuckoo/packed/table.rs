@@ -100,6 +100,17 @@ impl Table {
     /// Removes one copy of the item, and says whether there was one.
     #[inline(always)]
     pub(super) fn remove_copy(&mut self, candidates: &Candidates) -> bool {
+        // Without repeats, one search of the buckets is enough.
+        if self.repeats.is_empty() && self.stash.is_none() {
+            let shape = self.slots.shape();
+            let was_there = on_encoding!(&mut self.slots.bytes, |bytes| {
+                let mut slots = shape.over(bytes);
+                let place = slots.find_in_either(candidates.buckets, candidates.fingerprint, 0);
+                place.map(|place| slots.set(place, 0)).is_some()
+            });
+            self.entries = self.entries.saturating_sub(was_there.into());
+            return was_there;
+        }
         match self.copies(candidates) {
             0 => return false,
             1 => self.remove_entry(candidates),
