@@ -9,7 +9,7 @@ LIBRARY := librustbloom.$(if $(filter Darwin,$(shell uname -s)),dylib,so)
 MODULE := target/release/$(LIBRARY)
 TOOL := target/release/rustbloom
 PYTHON = $(or $(shell scripts/provide python),$(error no Python))
-MATURIN = cd crates/python && VIRTUAL_ENV="$(PYTHON:%/bin/python=%)" $(PYTHON) -m maturin
+MATURIN = cd crates/python && env -u CONDA_PREFIX VIRTUAL_ENV="$(PYTHON:%/bin/python=%)" $(PYTHON) -m maturin
 # Three workers keep two cores busy, because many tests wait for a server or a clock.
 QUICK_PYTEST = $(PYTHON) -m pytest -n 3 --dist worksteal $(PYTEST)
 SCRIPTS := .ci/run $(filter-out %.py %__pycache__,$(wildcard scripts/*))
@@ -31,9 +31,9 @@ tool:
 	mkdir -p $(dir $(TOOL))
 	install target/tool/release/rustbloom $(TOOL)
 
-# Installs `rustbloom.local` into the Python of the tests. `PROFILE=release` optimises it.
+# Installs `rustbloom.local` into the Python of the tests. `LOCAL_PROFILE=release` optimises it.
 local:
-	$(MATURIN) develop --quiet --profile $(or $(PROFILE),dev)
+	$(MATURIN) develop --quiet --profile $(or $(LOCAL_PROFILE),dev)
 
 run: module
 	mkdir -p .data/run
@@ -103,7 +103,7 @@ bench-core:
 	cargo bench --locked -p rustbloom-bench
 
 bench-server: build
-	$(MAKE) local PROFILE=release
+	$(MAKE) local LOCAL_PROFILE=release
 	PYTHONPATH=integration $(PYTHON) benches/server/run.py $(BENCH)
 
 install: build
@@ -124,7 +124,7 @@ wheel:
 	$(PYTHON) -m build --wheel --outdir dist python
 
 wheel-local:
-	$(MATURIN) build --profile $(or $(PROFILE),release) --strip --out ../../dist
+	$(MATURIN) build --profile $(or $(LOCAL_PROFILE),release) --strip --out ../../dist
 
 clean:
 	rm -rf target fuzz/target dist

@@ -135,7 +135,7 @@ print(local.BloomFilter.open("f").contains_many([999, 1000]), hasattr(sys.module
 
 
 def test_the_local_wheel_runs_alone_and_beside_the_package(tmp_path):
-    profile = ["PROFILE=dev"] if os.environ["PACKAGE"] == "short" else []
+    profile = ["LOCAL_PROFILE=dev"] if os.environ["PACKAGE"] == "short" else []
     run("make", "wheel", "wheel-local", *profile, cwd=ROOT)
     wheels = [
         max((ROOT / "dist").glob(pattern), key=os.path.getmtime)

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::item::batches;
 use super::{BloomFilter, CuckooFilter, Family, Filter, Item};
 use crate::base::checked_file::CheckedFile;
+use crate::base::mapping::Mapping;
 use crate::base::stats::Stats;
 use crate::bloom::Reason;
 use crate::storage::file::{Mapped, io_error};
@@ -44,21 +45,21 @@ pub struct MappedFilter {
 }
 
 impl MappedFilter {
-    /// Opens a Bloom or cuckoo filter's file. A pipe, or a file of version 1, is read whole instead.
+    /// Opens a Bloom or cuckoo filter's file. A file of version 1 is read whole instead, and so is
+    /// one that cannot be mapped, such as a pipe.
     pub fn open(path: impl AsRef<Path>) -> io::Result<Self> {
         let file = File::open(path)?;
         let (family, reader) = Family::open(BufReader::new(&file))?;
         // A table's words are used as they lie in the file.
         let can_map = reader.is_aligned() && cfg!(target_endian = "little");
-        let (filter, file) = match family {
-            Family::Bloom if can_map && file.metadata()?.is_file() => {
-                Mapped::open(&file).map(|(it, file)| (Filter::Bloom(BloomFilter(it)), file))?
-            }
-            Family::Cuckoo if can_map && file.metadata()?.is_file() => {
-                Mapped::open(&file).map(|(it, file)| (Filter::Cuckoo(CuckooFilter(it)), file))?
-            }
-            _ => return Filter::read_rest(family, reader).map(Self::from),
-        };
+        let (filter, file) =
+            match (family, can_map.then(|| Mapping::new(&file)).flatten()) {
+                (Family::Bloom, Some(mapping)) => Mapped::open(mapping)
+                    .map(|(it, file)| (Filter::Bloom(BloomFilter(it)), file))?,
+                (Family::Cuckoo, Some(mapping)) => Mapped::open(mapping)
+                    .map(|(it, file)| (Filter::Cuckoo(CuckooFilter(it)), file))?,
+                _ => return Filter::read_rest(family, reader).map(Self::from),
+            };
         Ok(Self { filter, file: Some(file) })
     }
 

@@ -92,7 +92,7 @@ heap_blocks!(u32 {});
 heap_blocks!(u64 {});
 heap_blocks!((u64, u64) {});
 
-#[inline]
+#[inline(always)]
 fn measure_elements<T: HeapBlocks>(elements: &[T], meter: &mut impl Meter) {
     if needs_drop::<T>() {
         elements.iter().for_each(|element| element.measure(meter));
@@ -100,7 +100,7 @@ fn measure_elements<T: HeapBlocks>(elements: &[T], meter: &mut impl Meter) {
 }
 
 impl<T: HeapBlocks> HeapBlocks for Vec<T> {
-    #[inline]
+    #[inline(always)]
     fn measure(&self, meter: &mut impl Meter) {
         meter.add_vec(self);
         measure_elements(self, meter);

@@ -6,7 +6,6 @@
 #![allow(unsafe_code)]
 
 use std::fs::File;
-use std::io;
 use std::sync::atomic::{Ordering, fence};
 
 use memmap2::Mmap;
@@ -23,14 +22,11 @@ pub(crate) struct Mapping {
 }
 
 impl Mapping {
-    /// `None` if the file is too short to have both edges.
-    pub(crate) fn new(file: &File) -> io::Result<Option<Self>> {
+    /// `None` if the system cannot map the file, or the file is too short to have both edges.
+    pub(crate) fn new(file: &File) -> Option<Self> {
         // SAFETY: any bytes are valid for every reader, all of which check their bounds. If the file
         // changes, `is_unchanged` discards their results.
-        let map = unsafe { Mmap::map(file) }?;
-        if map.len() < 8 * START_WORDS {
-            return Ok(None);
-        }
+        let map = unsafe { Mmap::map(file) }.ok().filter(|map| map.len() >= 8 * START_WORDS)?;
         let mut mapping = Self {
             #[cfg(unix)]
             _guard: bus_errors::Guard::new(&map),
@@ -38,7 +34,7 @@ impl Mapping {
             edges: Default::default(),
         };
         mapping.edges = mapping.read_edges();
-        Ok(Some(mapping))
+        Some(mapping)
     }
 
     #[inline(always)]

@@ -222,6 +222,13 @@ impl Cuckoo {
     pub fn summary(&self) -> Summary {
         on_layout!(&self.0, filter => filter.summary())
     }
+
+    /// [`Summary::tables`]. The call for a filter with rules would make the compiler work out every
+    /// field of the other layouts' summaries.
+    #[inline(always)]
+    pub fn tables(&self) -> usize {
+        on_layout!(&self.0, filter => filter.summary().tables)
+    }
 }
 
 /// No cuckoo filter has a window.

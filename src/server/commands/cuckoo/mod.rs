@@ -80,7 +80,7 @@ impl Value for Cuckoo {
 
     #[inline(always)]
     fn tally(&self) -> Tally {
-        [(self.summary().tables > 1).into(), 0, 0, 0, 0]
+        [(self.tables() > 1).into(), 0, 0, 0, 0]
     }
 
     fn registry() -> &'static Registry {
@@ -116,9 +116,9 @@ impl Filter for Cuckoo {
 
     /// As in RedisBloom, the limit on tables is checked once for each command, even if the tables
     /// have room.
-    #[inline]
+    #[inline(always)]
     fn check_adds(filter: Option<&Self>, replication: Replication<'_>) -> Outcome {
-        let is_below = filter.map_or(1, |it| it.summary().tables) < settings().cf_max_expansions;
+        let is_below = filter.map_or(1, |it| it.tables()) < settings().cf_max_expansions;
         if is_below || replication.is_replay() { Ok(()) } else { Err(at_max_expansions()) }
     }
 

@@ -8,6 +8,8 @@ use crate::base::budget::Unlimited;
 use crate::base::error::Error;
 use crate::bloom::scalable::Plan;
 use crate::bloom::{AddTime, Bloom, Spec};
+use crate::cpu::block_bit;
+use crate::hash::ItemHash;
 
 fn spawn<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
     Builder::new().stack_size(1 << 16).spawn(job).unwrap()
@@ -73,6 +75,23 @@ fn one_of_two_racing_inserts_says_that_the_item_is_new() {
             },
         );
     }
+}
+
+/// An item with a bit in the same word as one of "a".
+fn neighbour() -> String {
+    let first_bit = |item: &str| block_bit(ItemHash::of(item.as_bytes(), 0).word(0) as u32, 0);
+    let shares_word = |item: &String| (1..64).contains(&(first_bit(item) ^ first_bit("a")));
+    (0..).map(|number| format!("b{number}")).find(shares_word).unwrap()
+}
+
+#[test]
+fn writes_to_one_word_lose_no_bit() {
+    race(
+        Spec::native(2, 0.01),
+        |filter| insert(filter, "a"),
+        |filter| insert(filter, &neighbour()),
+        |filter, _, _| assert_holds(filter, &["a", &neighbour()]),
+    );
 }
 
 #[test]

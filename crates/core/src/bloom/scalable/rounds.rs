@@ -106,3 +106,32 @@ fn hits<S: Scattered>(
     }
     candidates
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::base::budget::Unlimited;
+    use crate::bloom::{AddTime, Bloom, BloomLayout, Spec};
+
+    #[test]
+    fn a_batch_of_any_length_has_the_answers_of_single_lookups() {
+        let mut random = fastrand::Rng::with_seed(31);
+        let valkey = BloomLayout::Valkey { ratio: 0.5, seed: None };
+        // With 12,710 items the newest layer is still sparse.
+        for (layout, count) in [BloomLayout::RedisBloom, valkey].into_iter().zip([12_710, 20_000]) {
+            let mut bloom =
+                Bloom::new(&Spec { layout, ..Spec::native(100, 0.1) }, &Unlimited).unwrap();
+            let mut added = 0_u32;
+            while bloom.summary(0).items < count {
+                bloom.insert(&added.to_le_bytes(), AddTime::TIMELESS, &Unlimited).unwrap();
+                added += 1;
+            }
+            for len in 0..300 {
+                let items: Vec<_> =
+                    (0..len).map(|_| random.u32(..2 * added).to_le_bytes()).collect();
+                let mut answers = Vec::new();
+                bloom.contains_each(items.iter(), 0, |found| answers.push(found));
+                assert!(items.iter().map(|item| bloom.contains(item, 0)).eq(answers), "{len}");
+            }
+        }
+    }
+}

@@ -115,6 +115,7 @@ impl Multiset for Packed {
         }
     }
 
+    #[inline(always)]
     fn insert(&mut self, item: &[u8], mode: InsertMode, budget: &dyn Budget) -> Result<bool> {
         if let Self::Small(small) = self
             && let Some(outcome) = small.insert(item, mode, budget)
@@ -138,6 +139,7 @@ impl Multiset for Packed {
         self.general().insert_each(items, mode, budget, each)
     }
 
+    #[inline(always)]
     fn remove(&mut self, item: &[u8]) -> bool {
         if let Self::Small(small) = self
             && let Some(was_there) = small.remove(item)

@@ -1,7 +1,6 @@
 //! Opens a file of version 2 where it is mapped. Large arrays and the table stay in the file.
 
 use std::borrow::Cow;
-use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
@@ -9,7 +8,7 @@ use super::aligned::{padding, read_header, read_records};
 use super::{DAMAGED, Start, io_error};
 use crate::base::array::Bytes;
 use crate::base::blocks::Blocks;
-use crate::base::checked_file::{CUT_SHORT, CheckedFile, FilePart};
+use crate::base::checked_file::{CheckedFile, FilePart};
 use crate::base::error::{Result, verify};
 use crate::base::mapping::Mapping;
 use crate::base::region::Region;
@@ -24,10 +23,9 @@ const PAGES_VERIFIED_FIRST: usize = 16;
 pub(crate) struct Mapped(FilePart);
 
 impl Mapped {
-    /// The file must be a regular one, of version 2.
-    pub(crate) fn open<T: Stored>(file: &File) -> io::Result<(T, Arc<CheckedFile>)> {
-        let mapping = Mapping::new(file)?.ok_or(CUT_SHORT);
-        let file = Arc::new(mapping.and_then(CheckedFile::new).map_err(io_error)?);
+    /// The file must have version 2.
+    pub(crate) fn open<T: Stored>(mapping: Mapping) -> io::Result<(T, Arc<CheckedFile>)> {
+        let file = Arc::new(CheckedFile::new(mapping).map_err(io_error)?);
         file.sweep(PAGES_VERIFIED_FIRST);
         let value = Self(FilePart::content_of(file.clone())).read_value();
         Ok((file.verdict().and(value).map_err(io_error)?, file))
