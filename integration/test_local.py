@@ -180,8 +180,13 @@ def test_union_and_intersection():
     for other in (second, BloomFilter.open("second")):
         assert (first | other).contains_many([1, 2, 3, 4]) == [True, True, True, False]
         assert (other & first).contains_many([1, 2, 3, 4]) == [False, True, False, False]
+    alias = first
     first |= first
-    assert (len(first), 3 in first) == (2, False)
+    assert (len(first | first), 3 in first) == (2, False)
+    first |= BloomFilter.open("second")
+    assert alias.contains_many([1, 2, 3, 4]) == [True, True, True, False]
+    first &= second
+    assert alias.contains_many([1, 2, 3, 4]) == [False, True, True, False]
     with pytest.raises(TypeError):
         first | {1}
 

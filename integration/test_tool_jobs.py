@@ -189,7 +189,10 @@ def test_common_stays_within_its_memory_when_a_partition_does_not_fit():
         status = Path(f"/proc/{process.pid}/status").read_text()
         output += process.stdout.read()
     assert output == lines(b"%d" % it for it in range(7, 8_000_001, 7))
-    assert int(status.split("VmHWM:")[1].split()[0]) * 1024 < 16e6
+    # How much of its code is resident depends on the page cache, and the tests' build has twice the
+    # code. So the code counts as 9 MB, which is the whole file of the optimised build.
+    peak, code = (int(status.split(name)[1].split()[0]) * 1024 for name in ("VmHWM:", "RssFile:"))
+    assert peak - code + 9e6 < 16e6
 
 
 def test_common_notices_a_file_that_changes_between_its_readings():

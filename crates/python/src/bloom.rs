@@ -43,10 +43,24 @@ fn with_layout(options: BloomOptions, name: Option<&str>) -> PyResult<BloomOptio
     }
 }
 
-fn merged<'py>(
-    sources: [&Bound<'py, BloomFilter>; 2],
-    merge: fn(&core::BloomFilter, &core::BloomFilter) -> Result<core::BloomFilter, core::Error>,
-) -> PyResult<Object<'py>> {
+type Merge = fn(&core::BloomFilter, &core::BloomFilter) -> Result<core::BloomFilter, core::Error>;
+
+/// The source is copied, so that only one lock is held at a time.
+fn merge_into(sources: [&Bound<'_, BloomFilter>; 2], merge: Merge) -> PyResult<()> {
+    let [target, source] = sources.map(|it| it.as_super().get());
+    if std::ptr::eq(target, source) {
+        return Ok(());
+    }
+    sources[0].py().detach(|| {
+        let source = source.read_detached().to_filter().map_err(from_io)?;
+        target.write_detached(|target| {
+            let target = of_mut(target);
+            merge(target, of(&source)).map(|merged| *target = merged)
+        })
+    })
+}
+
+fn merged<'py>(sources: [&Bound<'py, BloomFilter>; 2], merge: Merge) -> PyResult<Object<'py>> {
     let py = sources[0].py();
     let [first, second] = sources.map(|it| it.as_super().get());
     let merge = |first: &MappedFilter, second: &MappedFilter| {
@@ -219,5 +233,13 @@ impl BloomFilter {
 
     fn __and__<'py>(slf: &Bound<'py, Self>, other: &Bound<'py, Self>) -> PyResult<Object<'py>> {
         merged([slf, other], core::BloomFilter::intersection)
+    }
+
+    fn __ior__(slf: &Bound<'_, Self>, other: &Bound<'_, Self>) -> PyResult<()> {
+        merge_into([slf, other], core::BloomFilter::union)
+    }
+
+    fn __iand__(slf: &Bound<'_, Self>, other: &Bound<'_, Self>) -> PyResult<()> {
+        merge_into([slf, other], core::BloomFilter::intersection)
     }
 }
