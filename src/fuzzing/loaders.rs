@@ -79,8 +79,12 @@ pub fn file(input: &[u8]) -> bool {
     file.write_all(&bytes).unwrap();
     let look_up = |mapped: MappedFilter| items().map(|item| mapped.contains(item)).collect();
     let mapped: io::Result<Vec<bool>> = MappedFilter::open(file).and_then(look_up);
-    let Ok(mut filter) = crate::Filter::read_from(&bytes[..]) else { return false };
-    assert!(items().map(|item| filter.contains(item)).eq(mapped.unwrap()));
+    let mut rest = &bytes[..];
+    let Ok(mut filter) = crate::Filter::read_from(&mut rest) else { return false };
+    // A stream may go on after a filter, and a mapped file may not.
+    if rest.is_empty() {
+        assert!(items().map(|item| filter.contains(item)).eq(mapped.unwrap()));
+    }
     let mut written = Vec::new();
     filter.write_to(&mut written).unwrap();
     crate::Filter::read_from(&written[..]).unwrap();
