@@ -149,6 +149,15 @@ def instructions(module: Path, load: Sequence[Word], has_aof: bool, turns: Itera
         return int(re.findall(r"(?:summary|totals): (\d+)", counts.read_text())[0])
 
 
+def instructions_of_both(turns: list[bytes], has_aof: bool) -> list[int]:
+    """Ours, then the peer's."""
+    modules = [(MODULE, ()), (PEER or MODULE, () if PEER else ("layout", "redisbloom"))]
+    # Counts do not depend on the time taken, so both servers may run at once.
+    with ThreadPoolExecutor() as pool:
+        runs = [pool.submit(instructions, *it, has_aof, turns) for it in modules]
+    return [run.result() for run in runs]
+
+
 def creation() -> Rows:
     yield ["Command", f"Instructions, ours / {PEER_NAME}", "Ratio", "With the AOF", "Ratio"]
     count = 20_000
@@ -164,12 +173,8 @@ def creation() -> Rows:
         frames = [frame(command.format(f"key:{key}").split()) for key in range(count)]
         turns = [b"".join(frames[start : start + 1000]) for start in range(0, count, 1000)]
         row = [f"`{command.format('k')}`"]
-        modules = [(MODULE, ()), (PEER or MODULE, () if PEER else ("layout", "redisbloom"))]
         for has_aof in (False, True):
-            # Counts do not depend on the time taken, so both servers may run at once.
-            with ThreadPoolExecutor() as pool:
-                runs = [pool.submit(instructions, *it, has_aof, turns) for it in modules]
-            ours, peer = (run.result() / count for run in runs)
+            ours, peer = (total / count for total in instructions_of_both(turns, has_aof))
             row += [pair(ours, peer), f"{ours / peer:.2f}"]
         yield row
 

@@ -1,13 +1,9 @@
 """Commands of one item, in instructions, which have no noise."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 
-from harness.server import MODULE, PEER
 from harness.wire import frame
-from keys import instructions
+from keys import instructions_of_both
 from meter import PEER_NAME, commands
 from tables import Rows, pair
 from workloads import M
@@ -37,22 +33,14 @@ def turns_of(name: str) -> list[bytes]:
     return [b"".join(frames[it : it + TURN]) for it in starts]
 
 
-def both(turns: Sequence[bytes]) -> list[int]:
-    modules = [(MODULE, ()), (PEER or MODULE, () if PEER else ("layout", "redisbloom"))]
-    # Counts do not depend on the time taken, so both servers may run at once.
-    with ThreadPoolExecutor() as pool:
-        runs = [pool.submit(instructions, *it, False, turns) for it in modules]
-    return [run.result() for run in runs]
-
-
 def single_instructions() -> Rows:
     yield ["Command", f"Instructions, ours / {PEER_NAME}", "Ratio"]
     for creation, names in FAMILIES:
         turns = [frame(creation.split())]
-        before = both(turns)
+        before = instructions_of_both(turns, has_aof=False)
         for name in names.split():
             turns += turns_of(name)
-            after = both(turns)
+            after = instructions_of_both(turns, has_aof=False)
             ours, peer = ((now - then) / COUNT for now, then in zip(after, before, strict=True))
             yield [f"`{name}`", pair(ours, peer), f"{ours / peer:.2f}"]
             before = after
