@@ -22,7 +22,7 @@ use crate::store::{POLL_PAUSE, Store};
 use crate::summary::Summary;
 
 /// A long run is a fifth quicker in a copy with huge pages. A filter of these sizes can have them,
-/// and takes at most 10 ms to copy.
+/// and is small enough to copy.
 const CACHED_BYTES: Range<u64> = 2 << 20..32 << 20;
 
 pub struct ReadingFiles {
