@@ -8,6 +8,11 @@ use crate::input::lines::{Chunk, first_line, without_line_end};
 pub const SAMPLE_ROWS: usize = 100;
 pub const SAMPLE_BYTES: usize = 1 << 20;
 
+/// A row whose quote is not closed is read to the end of the text, and again whenever more text has
+/// come. A title can cause one such failure. Any later quote would close the title's, so many
+/// failures mean that the text is no table with this delimiter.
+const FAILURES_MAX: usize = 3;
+
 pub struct Row<'t> {
     pub text: &'t [u8],
     /// The offsets of the row's start and end in the chunk.
@@ -61,10 +66,11 @@ impl<'t, 's> Sample<'t, 's> {
         let dialect = selection.dialect(delimiter);
         let mut rows = Vec::new();
         let mut start = 0;
-        // After an unclosed quote, each attempt reads to the end of the sample. So the number of
-        // failed attempts is limited too.
         let mut failures = 0;
-        while rows.len().max(failures) < SAMPLE_ROWS && start < chunk.text.len().min(SAMPLE_BYTES) {
+        while rows.len() < SAMPLE_ROWS
+            && failures < FAILURES_MAX
+            && start < chunk.text.len().min(SAMPLE_BYTES)
+        {
             let rest = Chunk { text: &chunk.text[start..], ..chunk };
             let mut end = start + first_line(rest.text).len();
             if !selection.is_blank(&chunk.text[start..end]) {
