@@ -5,6 +5,7 @@ pub(crate) mod bulk;
 pub(crate) mod cms;
 mod creation;
 pub(crate) mod cuckoo;
+mod decimal;
 mod panic;
 pub(crate) mod sets;
 pub(crate) mod settings;
@@ -18,6 +19,7 @@ use std::borrow::Cow;
 use crate::base::error::Error;
 pub(crate) use crate::storage::LayoutName;
 pub(crate) use creation::{Context, Creation, IfMissing, Insert};
+pub(crate) use decimal::short_decimal;
 pub(crate) use panic::contain_panic;
 
 /// One argument of a command. The server's own parser decides what counts as a number.

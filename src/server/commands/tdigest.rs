@@ -55,6 +55,8 @@ pub(crate) static COMMANDS: &[Registration] = commands![
         .acl_fast().dont_cache().doc("O(slices)", "Gives a t-digest's window, total, size and error"),
 ];
 
+const ANSWERS_AT_ONCE: usize = 8;
+
 const OVERFLOW: &str = "ERR T-Digest: overflow detected";
 
 impl Value for TDigest {
@@ -168,7 +170,7 @@ fn extreme(call: &mut Call<'_>, pick: fn((f64, f64)) -> f64) -> Outcome {
 }
 
 /// A number that a read answers with. An empty digest has a fixed answer in its place.
-trait Estimate: Sized {
+trait Estimate: Copy + Default {
     fn send(estimate: Option<Self>, reply: Reply<'_>);
 }
 
@@ -202,8 +204,17 @@ fn estimate<Question: Copy, Questions: Deref<Target = [Question]>, Answer: Estim
     let questions = parse(&call.args[2..])?;
     let curve = digest.curve(read_time(digest), call.budget);
     call.reply.array(questions.len());
-    for &question in questions.iter() {
-        Answer::send(curve.as_ref().map(|curve| answer(curve, question)), call.reply);
+    let Some(curve) = curve else {
+        questions.iter().for_each(|_| Answer::send(None, call.reply));
+        return Ok(());
+    };
+    // Each answer is one long chain of steps. With no reply between them, the CPU overlaps several.
+    for questions in questions.chunks(ANSWERS_AT_ONCE) {
+        let mut answers = [Answer::default(); ANSWERS_AT_ONCE];
+        for (slot, &question) in answers.iter_mut().zip(questions) {
+            *slot = answer(&curve, question);
+        }
+        answers[..questions.len()].iter().for_each(|&it| Answer::send(Some(it), call.reply));
     }
     Ok(())
 }

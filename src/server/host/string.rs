@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use redis_module::raw::RedisModuleString;
 
 use super::OK;
-use crate::protocol::Argument;
+use crate::protocol::{Argument, short_decimal};
 
 /// A string that the server keeps alive for as long as a reference to this exists.
 #[repr(transparent)]
@@ -56,7 +56,11 @@ impl Argument for Arg {
         (unsafe { api!(RedisModule_StringToLongLong)(self.0, &mut value) } == OK).then_some(value)
     }
 
+    #[inline]
     fn number(&self) -> Option<f64> {
+        if let Some(value) = short_decimal(self.as_ref()) {
+            return Some(value);
+        }
         let mut value = 0.0;
         // SAFETY: the string is alive.
         (unsafe { api!(RedisModule_StringToDouble)(self.0, &mut value) } == OK).then_some(value)

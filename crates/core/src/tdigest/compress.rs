@@ -15,57 +15,12 @@ use std::cmp::Reverse;
 use std::f64::consts::PI;
 use std::ops::Range;
 
+use super::centroid::{Centroid, interleaved};
 use crate::base::math::ln;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Centroid {
-    /// Finite.
-    pub(super) mean: f64,
-    /// At least 1.
-    pub(super) weight: u64,
-}
 
 /// The nodes that a digest has room for: RedisBloom's rule, and part of the format.
 pub(super) fn capacity_for(compression: u64) -> u64 {
     compression.saturating_mul(6).saturating_add(10)
-}
-
-/// A total order, so the result does not depend on the sorting algorithm.
-pub(super) fn sort(nodes: &mut [Centroid]) {
-    nodes.sort_unstable_by(|a, b| a.mean.total_cmp(&b.mean).then(a.weight.cmp(&b.weight)));
-}
-
-/// Maps the bits of a double to an integer of the same order, and back.
-fn flip_negative(bits: i64) -> i64 {
-    bits ^ ((bits >> 63) as u64 >> 1) as i64
-}
-
-fn sorted(nodes: &[Centroid]) -> Vec<Centroid> {
-    if nodes.iter().any(|node| node.weight > 1) {
-        let mut nodes = nodes.to_vec();
-        sort(&mut nodes);
-        return nodes;
-    }
-    // Plain observations can be sorted as integers, which is faster.
-    let mut keys: Vec<i64> =
-        nodes.iter().map(|it| flip_negative(it.mean.to_bits() as i64)).collect();
-    keys.sort_unstable();
-    let node = |key| Centroid { mean: f64::from_bits(flip_negative(key) as u64), weight: 1 };
-    keys.into_iter().map(node).collect()
-}
-
-fn interleaved(a: &[Centroid], b: &[Centroid]) -> Vec<Centroid> {
-    let mut nodes = Vec::with_capacity(a.len() + b.len());
-    let mut in_a = 0;
-    let mut in_b = 0;
-    while let (Some(from_a), Some(from_b)) = (a.get(in_a), b.get(in_b)) {
-        let takes_a = from_a.mean <= from_b.mean;
-        nodes.push(*std::hint::select_unpredictable(takes_a, from_a, from_b));
-        (in_a, in_b) = (in_a + usize::from(takes_a), in_b + usize::from(!takes_a));
-    }
-    nodes.extend_from_slice(&a[in_a..]);
-    nodes.extend_from_slice(&b[in_b..]);
-    nodes
 }
 
 /// Splits each centroid that is far too heavy for a digest of weight `total`. The pieces are spread
@@ -101,7 +56,7 @@ pub(super) fn refined(centroids: &[Centroid], total: u64, compression: u64) -> C
             let offset = (2.0 * real(done) + real(weight)) / real(centroid.weight) - 1.0;
             let mean = centroid.mean + spread * offset;
             refined.push(Centroid {
-                mean: mean.max(centroids[index - 1].mean).min(centroids[index + 1].mean),
+                mean: within(mean, centroids[index - 1].mean, centroids[index + 1].mean),
                 weight,
             });
             done += weight;
@@ -119,7 +74,7 @@ pub(super) fn compress(
     total: u64,
     compression: u64,
 ) -> Vec<Centroid> {
-    let nodes = interleaved(&refined(merged, total, compression), &sorted(unmerged));
+    let nodes = interleaved(&refined(merged, total, compression), unmerged);
     // A third of the capacity must stay free. If it would not, the two extra rules are relaxed
     // first, and then the size rule. The size rule alone lets very uneven weights fill a small
     // digest.
@@ -139,8 +94,15 @@ pub(super) fn compress(
 }
 
 /// Weights never pass `i64::MAX`, and a signed conversion is a single instruction.
-fn real(weight: u64) -> f64 {
+pub(super) fn real(weight: u64) -> f64 {
     weight as i64 as f64
+}
+
+/// Unlike `f64::max` and `min`, it picks the same one of 0 and -0 on every CPU. NaN becomes `low`.
+#[inline(always)]
+pub(super) fn within(value: f64, low: f64, high: f64) -> f64 {
+    let value = if value >= low { value } else { low };
+    if value > high { high } else { value }
 }
 
 struct Pass {
@@ -190,13 +152,13 @@ impl Pass {
     fn runs(&self, nodes: &[Centroid]) -> Vec<(Range<usize>, u64)> {
         let mut runs = Vec::new();
         let mut end = 0;
-        for equal in nodes.chunk_by(|a, b| a.mean == b.mean) {
-            end += equal.len();
-            if equal.len() > 1 {
-                let weight = equal.iter().map(|node| node.weight).sum();
-                if weight >= self.weight_max || equal.len() >= self.run_nodes_min {
-                    runs.push((end - equal.len()..end, weight));
-                }
+        while let Some(skipped) = nodes[end..].windows(2).position(|it| it[0].mean == it[1].mean) {
+            let start = end + skipped;
+            let equal = nodes[start..].iter().take_while(|node| node.mean == nodes[start].mean);
+            let (len, weight) = equal.fold((0, 0), |(len, sum), node| (len + 1, sum + node.weight));
+            end = start + len;
+            if weight >= self.weight_max || len >= self.run_nodes_min {
+                runs.push((start..end, weight));
             }
         }
         if runs.len() > self.runs_max {
@@ -211,20 +173,17 @@ impl Pass {
 
     /// Makes centroids of the nodes between two runs.
     fn absorb(&mut self, mut nodes: &[Centroid]) {
-        let total = self.total;
+        let Self { total, cost, weight_max, mut before, .. } = *self;
         let room = |position: u64| real(position) * real(total - position);
-        while let Some((first, others)) = nodes.split_first() {
+        let next_centroid = || {
+            let (first, others) = nodes.split_first()?;
             let mut weight = first.weight;
             let mut offsets = 0.0;
             let mut len = 1;
-            let room_at_start = room(self.before);
             for next in others {
                 let joint = weight + next.weight;
-                let needed = real(joint) * self.cost;
-                if joint > self.weight_max
-                    || needed > room_at_start
-                    || needed > room(self.before + joint)
-                {
+                let needed = real(joint) * cost;
+                if joint > weight_max || needed > room(before) || needed > room(before + joint) {
                     break;
                 }
                 offsets += (next.mean - first.mean) * real(next.weight);
@@ -232,14 +191,36 @@ impl Pass {
             }
             let group;
             (group, nodes) = nodes.split_at(len);
+            before += weight;
+            if len == 1 {
+                // The sum turns -0 into 0, as it does below.
+                return Some(Centroid { mean: first.mean + 0.0, weight });
+            }
             let mut mean = first.mean + offsets / real(weight);
             if !mean.is_finite() {
                 mean =
                     group.iter().map(|node| node.mean * (real(node.weight) / real(weight))).sum();
             }
-            self.centroids
-                .push(Centroid { mean: mean.max(first.mean).min(group[len - 1].mean), weight });
-            self.before += weight;
+            Some(Centroid { mean: within(mean, first.mean, group[len - 1].mean), weight })
+        };
+        self.centroids.extend(std::iter::from_fn(next_centroid));
+        self.before = before;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Replicas on different CPUs must store the same bits.
+    #[test]
+    fn the_mean_of_negative_zeros_is_zero() {
+        let zero = Centroid { mean: -0.0, weight: 1 };
+        let heavy = |mean| Centroid { mean, weight: 100_000 };
+        for zeros in [&[zero][..], &[zero, zero]] {
+            let total = 200_000 + zeros.len() as u64;
+            let centroids = compress(&[heavy(-1.0), heavy(1.0)], zeros, total, 100);
+            assert_eq!(centroids[1].mean.to_bits(), 0);
         }
     }
 }

@@ -7,7 +7,8 @@
 use std::borrow::Cow;
 use std::sync::OnceLock;
 
-use super::compress::Centroid;
+use super::centroid::Centroid;
+use super::compress::{real, within};
 use crate::base::budget::Budget;
 use crate::base::heap::heap_blocks;
 
@@ -66,12 +67,12 @@ impl<'a> Curve<'a> {
         match q {
             0.0 => self.min,
             1.0 => self.max,
-            _ => self.value_at(q * self.total as f64),
+            _ => self.value_at(q * real(self.total)),
         }
     }
 
     pub fn cdf(&self, value: f64) -> f64 {
-        self.weight_below(value) / self.total as f64
+        self.weight_below(value) / real(self.total)
     }
 
     /// The weight to the left of a centroid.
@@ -85,16 +86,17 @@ impl<'a> Curve<'a> {
         let start = self.start(index);
         let is_equal = |other: usize| self.points.get(other).is_some_and(|it| it.mean == mean);
         if end - start == 1 || is_equal(index.wrapping_sub(1)) || is_equal(index + 1) {
-            return (start as f64, end as f64);
+            return (real(start), real(end));
         }
-        let middle = start as f64 + (end - start) as f64 / 2.0;
+        let middle = real(start) + real(end - start) / 2.0;
         (middle, middle)
     }
 
     /// At a vertical step it is the upper value.
     fn value_at(&self, position: f64) -> f64 {
         let last = self.points.len() - 1;
-        let index = self.points.partition_point(|it| it.end <= position as u64).min(last);
+        let whole = position as i64 as u64;
+        let index = self.points.partition_point(|it| it.end <= whole).min(last);
         let (start, end) = self.level(index);
         let (left, from, to) = if position < start && index > 0 {
             (index - 1, self.level(index - 1).1, start)
@@ -106,16 +108,16 @@ impl<'a> Curve<'a> {
         let share = (position - from) / (to - from);
         let low = self.points[left].mean;
         let high = self.points[left + 1].mean;
-        (low * (1.0 - share) + high * share).max(low).min(high)
+        within(low * (1.0 - share) + high * share, low, high)
     }
 
     fn weight_below(&self, value: f64) -> f64 {
         if value < self.min || value > self.max {
-            return if value < self.min { 0.0 } else { self.total as f64 };
+            return if value < self.min { 0.0 } else { real(self.total) };
         }
         let lower = self.points.partition_point(|point| point.mean < value);
         let equal = self.points[lower..].partition_point(|point| point.mean == value);
-        let Some(right) = self.points.get(lower) else { return self.total as f64 };
+        let Some(right) = self.points.get(lower) else { return real(self.total) };
         if equal > 0 {
             return (self.start(lower) + self.points[lower + equal - 1].end) as f64 / 2.0;
         }
@@ -160,8 +162,8 @@ impl<'a> Curve<'a> {
 
     /// The mean of the weight between two shares, of which `low` is the lower.
     pub fn trimmed_mean(&self, low: f64, high: f64) -> f64 {
-        let start = ((low * self.total as f64) as u64).min(self.total - 1);
-        let end = ((high * self.total as f64).ceil() as u64).clamp(start + 1, self.total);
+        let start = ((low * real(self.total)) as u64).min(self.total - 1);
+        let end = ((high * real(self.total)).ceil() as u64).clamp(start + 1, self.total);
         let weighted = |scale: f64| {
             let inside = |index: usize| {
                 self.points[index].end.min(end).saturating_sub(self.start(index).max(start))

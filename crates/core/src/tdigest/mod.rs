@@ -4,6 +4,7 @@
 //! Observations are summarised as centroids, each a mean and a weight, and lighter towards the
 //! tails. New values are buffered, and compressed into the centroids when the buffer is full.
 
+mod centroid;
 mod compress;
 mod curve;
 mod plain;

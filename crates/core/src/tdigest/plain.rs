@@ -13,7 +13,8 @@
 use std::borrow::Cow;
 use std::sync::OnceLock;
 
-use super::compress::{self, Centroid, capacity_for};
+use super::centroid::Centroid;
+use super::compress::{self, capacity_for};
 use super::curve::{Curve, Points, cached, points_of};
 use crate::base::array::charged;
 use crate::base::budget::{Budget, Deferring};

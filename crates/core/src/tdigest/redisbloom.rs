@@ -7,7 +7,8 @@
 
 use std::ffi::CStr;
 
-use super::compress::{Centroid, capacity_for};
+use super::centroid::{self, Centroid};
+use super::compress::capacity_for;
 use super::plain::{OVERHEAD_BYTES, Plain, WEIGHT_MAX, bytes_for, error_of};
 use crate::base::budget::Budget;
 use crate::base::error::{Result, verify};
@@ -97,7 +98,7 @@ impl Form for Plain {
             total = 1;
         }
         if !digest.nodes.is_sorted_by(|a, b| a.mean <= b.mean) {
-            super::compress::sort(&mut digest.nodes);
+            centroid::sort(&mut digest.nodes);
         }
         (digest.min, digest.max) = (min, max);
         digest.counts.merged_nodes = digest.nodes.len() as u64;

@@ -11,7 +11,7 @@
 use std::ffi::CStr;
 use std::sync::OnceLock;
 
-use super::compress::Centroid;
+use super::centroid::Centroid;
 use super::curve::{Curve, Points, cached, points_of};
 use super::plain::{Counts, NODE_BYTES, OVERHEAD_BYTES, Plain, WEIGHT_MAX, bytes_for, error_of};
 use crate::base::array::{Bytes, zeroed};
