@@ -19,6 +19,7 @@ mod sets;
 mod sketch_files;
 mod sketches;
 mod static_filter;
+mod stripes;
 mod tdigest;
 mod topk_recall;
 mod window;

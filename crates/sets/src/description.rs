@@ -6,8 +6,8 @@
 //! ```
 
 use anyhow::{Context, Result, ensure};
-use rustbloom_core::Filter;
 use rustbloom_core::rules::{Match, Normalization, Rules};
+use rustbloom_core::{Filter, Stats};
 use serde::{Deserialize, Serialize};
 
 /// Only a set that matches addresses has this version. The others have version 1.
@@ -37,6 +37,11 @@ pub enum Part {
 }
 
 impl Shape {
+    /// The set's rules: those of its description, and those that its filters store.
+    pub(crate) fn rules_with(self, filters: impl Iterator<Item = Stats>) -> Rules {
+        filters.fold(self.rules, |all, stats| all.or(Rules::of(&stats)))
+    }
+
     /// The shape of a set whose filters store these rules.
     pub fn new(shards: Option<u32>, rules: Rules) -> Self {
         Self { shards, rules: shards.map_or(Rules::NONE, |_| rules) }

@@ -45,7 +45,7 @@ fn check_shards(shards: u32) -> Result<(), Error> {
 
 impl FilterSet {
     pub(crate) fn of(shape: Shape, filters: Vec<Filter>) -> Self {
-        let rules = filters.iter().fold(shape.rules, |all, it| all.or(Rules::of(&it.stats())));
+        let rules = shape.rules_with(filters.iter().map(Filter::stats));
         Self { shape, rules, filters }
     }
 

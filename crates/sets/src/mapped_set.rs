@@ -33,7 +33,7 @@ impl MappedSet {
             |part| MappedFilter::open(files.path(part)).with_context(|| files.cannot_read(part));
         let map_all = |found: Found| found.shape.filters().into_iter().map(map).collect();
         let (Found { shape, .. }, filters): (_, Vec<_>) = store::open(files, shards, map_all)?;
-        let rules = filters.iter().fold(shape.rules, |all, it| all.or(Rules::of(&it.stats())));
+        let rules = shape.rules_with(filters.iter().map(MappedFilter::stats));
         Ok(Self { shape, rules, filters })
     }
 

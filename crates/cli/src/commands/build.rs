@@ -1,15 +1,12 @@
 //! `build`: builds a filter file from lines.
 
-use std::panic::resume_unwind;
 use std::path::PathBuf;
-use std::sync::Mutex;
-use std::sync::mpsc::sync_channel;
-use std::thread;
 
 use anyhow::{Context, Result};
+use rustbloom_core::Filter;
+use rustbloom_core::bloom::stripes::Stripes;
 use rustbloom_core::exhaustive::FilterFamily;
 use rustbloom_core::rules::Rules;
-use rustbloom_core::{BloomFilter, Filter, Hasher};
 use rustbloom_sets::{FileSet, Files, Parameters, Route, Set, Shape, TIMEOUT, by_shard};
 
 use super::{Minimum, summarize};
@@ -18,10 +15,6 @@ use crate::exact::{Memory, Verdicts, chosen};
 use crate::input::{Input, Selection, Warnings};
 use crate::sizing::{Sizing, default_rate};
 use crate::target::Shards;
-
-/// The length of the queue between the threads that hash and the thread that adds. It is enough to
-/// absorb differences in their pace.
-const BATCHES_QUEUED: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -97,44 +90,18 @@ fn fill_bloom(
     }
     let parameters = sizing.parameters(default_rate(rules), sizing.capacity_for(input)?, rules);
     let mut set = FileSet::empty(files, shape, parameters)?;
-    // A non-scaling filter can fill up, and reading must then stop at once. With a queue, the
-    // readers would run ahead and could warn about later lines.
-    if input.threads > 1
-        && !sizing.nonscaling
-        && let Some(bloom) = set.only_bloom()
-        && let Some(hasher) = bloom.hasher()
-    {
-        let items = add_on_own_thread(input, bloom, hasher)?;
-        return Ok((set, items));
-    }
-    let items = input.each_batch("adding", Warnings::Items, |batch| set.add(batch.items))?;
+    let in_stripes = |stripes: &Stripes<'_>| {
+        input.in_parallel("adding", Warnings::Items, |batch, turn| {
+            stripes.insert_all(batch.items, turn).map(drop).context("cannot add to the filter")
+        })
+    };
+    // A non-scaling filter can fill up, and reading must then stop at once. Later batches that are
+    // under way in other stripes could warn about their lines.
+    let bloom = set.only_bloom().filter(|_| !sizing.nonscaling);
+    let items = bloom.and_then(|bloom| bloom.in_stripes(in_stripes)).unwrap_or_else(|| {
+        input.each_batch("adding", Warnings::Items, |batch| set.add(batch.items))
+    })?;
     Ok((set, items))
-}
-
-/// Adds on one dedicated thread while the other threads read and hash. If all threads took turns
-/// adding, the filter's cache lines would keep moving between cores. Returns the number of items.
-fn add_on_own_thread(input: &mut Input, bloom: &mut BloomFilter, hasher: Hasher) -> Result<u64> {
-    input.threads -= 1;
-    thread::scope(|scope| {
-        let (sender, receiver) = sync_channel(BATCHES_QUEUED);
-        let add = move || receiver.iter().try_for_each(|it| bloom.insert_hashes(&it, |_| {}));
-        let adder = thread::Builder::new()
-            .spawn_scoped(scope, add)
-            .context("cannot start a thread; try --threads 1")?;
-        let sender = Mutex::new(sender);
-        let read = input.in_parallel("adding", Warnings::Items, |batch, turn| {
-            let hashes = hasher.hash_all(batch.items);
-            turn.in_order(&sender, |sender| sender.send(hashes).ok().context("an add has failed"))
-        });
-        drop(sender);
-        // Report the adder's error first, because it concerns an earlier line than any error of the
-        // readers.
-        adder
-            .join()
-            .unwrap_or_else(|panic| resume_unwind(panic))
-            .context("cannot add to the filter")?;
-        read
-    })
 }
 
 fn fill_static(

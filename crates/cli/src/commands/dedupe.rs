@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use rustbloom_core::bloom::stripes::Stripes;
 use rustbloom_core::rules::Rules;
 use rustbloom_sets::console::warn;
 use rustbloom_sets::interrupt::{self, Cleanup, uninterrupted};
@@ -14,7 +15,7 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 use super::printer::Printer;
 use crate::amounts;
 use crate::exact::{Table, chosen};
-use crate::input::{Input, Selection, Warnings};
+use crate::input::{InOrder, Input, Selection, Turn, Warnings};
 use crate::sizing::{
     PIPE_CAPACITY, Sizing, layout_parser, revisit, seed_parser, window_for_revisit,
 };
@@ -65,19 +66,29 @@ pub fn run(args: &Args) -> Result<()> {
         location.server.server.is_none() && location.shards.shards.is_none(),
         "--server and --shards need --state"
     );
-    let seen = sizing
+    let mut seen = sizing
         .parameters(ERROR_RATE_DEFAULT, sizing.capacity_for(&input)?, Rules::NONE)
         .build_bloom()?;
-    let hasher = seen.hasher().filter(|_| input.threads > 1);
-    let seen = Mutex::new(seen);
+    let in_stripes =
+        |stripes: &Stripes<'_>| print_new(&input, |items, turn| stripes.insert_all(items, turn));
+    seen.in_stripes(in_stripes).unwrap_or_else(|| {
+        let seen = Mutex::new(seen);
+        print_new(&input, |items, turn| {
+            let mut new = Vec::with_capacity(items.len());
+            turn.in_order(&seen, |seen| Ok(seen.insert_all_no_refresh(items, |it| new.push(it))?))?;
+            Ok(new)
+        })
+    })
+}
+
+/// `insert` adds a batch's items, and says of each whether it was new.
+fn print_new(
+    input: &Input,
+    insert: impl Fn(&[&[u8]], &mut Turn<'_>) -> Result<Vec<bool>> + Sync,
+) -> Result<()> {
     let printer = Mutex::default();
     let read = input.in_parallel("deduping", Warnings::Records, |batch, turn| {
-        let mut new = Vec::with_capacity(batch.items.len());
-        let hashes = hasher.map(|hasher| hasher.hash_all(batch.items));
-        turn.in_order(&seen, |seen| match &hashes {
-            Some(hashes) => Ok(seen.insert_hashes(hashes, |it| new.push(it))?),
-            None => Ok(seen.insert_all_no_refresh(batch.items, |it| new.push(it))?),
-        })?;
+        let new = insert(batch.items, turn)?;
         Printer::print_in_turn(&printer, turn, batch, &new)
     });
     read.map(drop)

@@ -8,7 +8,7 @@ use rustbloom_sets::Reader;
 
 use super::SetAndLines;
 use super::printer::Printer;
-use crate::input::{Input, Warnings};
+use crate::input::{InOrder, Input, Warnings};
 use crate::output::print;
 
 #[derive(clap::Args)]

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, ensure};
 
-use crate::input::{Batch, Header, Turn};
+use crate::input::{Batch, Header, InOrder, Turn};
 use crate::output::print;
 
 /// Prints each batch with one write. The header of the first table is printed once, above all

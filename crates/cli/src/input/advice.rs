@@ -8,8 +8,8 @@ use std::net::IpAddr;
 
 use rustbloom_sets::console::warn;
 
+use super::Selection;
 use super::selection::Purpose;
-use super::{Batch, Selection};
 
 /// The number of items, from the start of a file, that are used to guess its format.
 const SAMPLE_ITEMS: usize = 1000;
@@ -68,8 +68,9 @@ impl<'a> Advisor<'a> {
         Self { name, selection, sample, encodings_left: SAMPLE_ITEMS, given: Vec::new() }
     }
 
-    /// Checks one batch. `text` is the chunk that the batch was split from.
-    pub fn inspect(&mut self, text: &[u8], &Batch { items, .. }: &Batch<'_>) {
+    /// Checks one batch. `text` is the chunk that the batch was split from, and `suspects` is what
+    /// [`suspects`] gives for its items.
+    pub fn inspect(&mut self, text: &[u8], items: &[&[u8]], suspects: &[&[u8]]) {
         if let Some(sample) = &mut self.sample {
             items.iter().take(SAMPLE_ITEMS - sample.items).for_each(|line| sample.add(line));
             if sample.items == SAMPLE_ITEMS {
@@ -80,8 +81,7 @@ impl<'a> Advisor<'a> {
         if self.selection.purpose == Purpose::Addresses {
             return;
         }
-        let suspects = items.iter().filter(|item| is_suspect(item));
-        suspects.filter_map(|item| fault(item)).for_each(|fault| self.advise(fault));
+        suspects.iter().filter_map(|item| fault(item)).for_each(|fault| self.advise(fault));
         if self.encodings_left > 0 && !text.is_ascii() {
             for item in items.iter().filter(|item| !item.is_ascii()).take(self.encodings_left) {
                 self.encodings_left -= 1;
@@ -145,6 +145,11 @@ impl Sample {
 #[inline(always)]
 pub fn is_range_or_rule(item: &[u8]) -> bool {
     is_suspect(item) && matches!(fault(item.trim_ascii()), Some(RANGE | RULE))
+}
+
+/// The few items that may be ranges or rules, or may get a warning of their own.
+pub fn suspects<'a>(items: &[&'a [u8]]) -> Vec<&'a [u8]> {
+    items.iter().copied().filter(|item| is_suspect(item)).collect()
 }
 
 /// A cheap test for whether [`fault`] could report anything. It runs on every item, so it looks

@@ -40,6 +40,7 @@ pub use first::FirstSelection;
 use lines::CHUNK_BYTES;
 pub use numbers::NumberOptions;
 use reading::{Job, Reading};
+pub use rustbloom_core::bloom::stripes::InOrder;
 use selection::Purpose;
 pub use selection::{Column, Selection, column};
 use source::{Identity, Source, Stoppable, identity, stream_identity};

@@ -9,14 +9,14 @@ use std::thread;
 use anyhow::{Context, Error, Result};
 use rustbloom_sets::interrupt::lock;
 
-use super::advice::Advisor;
+use super::advice::{Advisor, suspects};
 use super::faults::Faults;
 use super::lines::{Buffer, Lines};
 use super::list::refuse_rules;
 use super::records::{Cursor, Splitter};
 use super::selection::Purpose;
 use super::turns::{Turn, Turns};
-use super::{Batch, Selection};
+use super::{Batch, InOrder, Selection};
 
 pub type Job<'a> = dyn Fn(&Batch<'_>, &mut Turn<'_>) -> Result<()> + Sync + 'a;
 
@@ -137,12 +137,20 @@ impl<'a> Reading<'a> {
             records,
             items: split.items.as_deref().unwrap_or(records),
         };
-        if self.selection.purpose == Purpose::PlainEntries && !self.selection.whole_lines {
-            refuse_rules(batch.items, is_first).with_context(context)?;
+        let refuses_rules =
+            self.selection.purpose == Purpose::PlainEntries && !self.selection.whole_lines;
+        let suspects = if refuses_rules || self.advisor.is_some() {
+            suspects(batch.items)
+        } else {
+            Vec::new()
+        };
+        if refuses_rules {
+            let items = if is_first { batch.items } else { &suspects };
+            refuse_rules(items, is_first).with_context(context)?;
         }
         if let Some(advisor) = &self.advisor {
             turn.in_order(advisor, |advisor| {
-                advisor.inspect(buffer.chunk().text, &batch);
+                advisor.inspect(buffer.chunk().text, batch.items, &suspects);
                 Ok(())
             })?;
         }

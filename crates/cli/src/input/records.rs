@@ -193,16 +193,27 @@ fn field_of(line: &[u8], number: NonZeroUsize, delimiter: Option<u8>) -> &[u8] {
 }
 
 fn split_plain_lines<'a>(text: &'a [u8], keeps_blanks: bool, split: &mut Split<'a>) {
+    // A local list stays in registers.
+    let mut records = std::mem::take(&mut split.records);
     let mut start = 0;
-    let mut push = |line: &'a [u8]| match without_bom(line) {
-        [] | b"\r" => {}
-        [b' ' | b'\t', rest @ ..] if !keeps_blanks && rest.trim_ascii().is_empty() => {}
-        [record @ .., b'\r'] | record => split.records.push(record),
-    };
     for end in Positions::new(text, *b"\n") {
-        push(&text[start..end]);
+        match &text[start..end] {
+            line @ [b'!'..=b'~', .., b' '..=u8::MAX] => records.push(line),
+            line => records.extend(plain_record(line, keeps_blanks)),
+        }
         start = end + 1;
     }
-    push(&text[start..]);
+    records.extend(plain_record(&text[start..], keeps_blanks));
+    split.records = records;
     split.used = text.len();
+}
+
+/// `None` for an empty line.
+#[inline(always)]
+fn plain_record(line: &[u8], keeps_blanks: bool) -> Option<&[u8]> {
+    match without_bom(line) {
+        [] | b"\r" => None,
+        [b' ' | b'\t', rest @ ..] if !keeps_blanks && rest.trim_ascii().is_empty() => None,
+        [record @ .., b'\r'] | record => Some(record),
+    }
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::Parser;
 
 use super::reading::Reading;
-use super::{Batch, Selection, Turn};
+use super::{Batch, InOrder, Selection, Turn};
 
 #[derive(Parser)]
 struct Options {

@@ -9,10 +9,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use rustbloom_core::bloom::stripes::{InOrder, Stripes};
 use rustbloom_sets::interrupt::lock;
 
-/// A batch has at most three ordered steps: giving warnings, changing a filter, and printing.
-const STEPS_MAX: usize = 3;
+/// A batch's ordered steps are giving warnings, changing a filter, and printing.
+const STEPS_MAX: usize = Stripes::STEPS_MAX + 2;
 
 /// How long a thread spins before it sleeps: about as long as one step of a batch takes. A sleeping
 /// thread starts its own step late, and that delays all the other threads.
@@ -66,10 +67,10 @@ pub struct Turn<'a> {
     step: usize,
 }
 
-impl Turn<'_> {
-    /// Waits until all earlier batches have finished this step, and then runs `step`. Every batch
-    /// must make the same sequence of calls.
-    pub fn in_order<T, R>(
+impl InOrder for Turn<'_> {
+    type Error = anyhow::Error;
+
+    fn in_order<T, R>(
         &mut self,
         shared: &Mutex<T>,
         step: impl FnOnce(&mut T) -> Result<R>,

@@ -1,10 +1,11 @@
-//! Lets the command and the Python extension hash items apart from adding them. It is no part of the
+//! Lets the command and the Python extension spread a filter's adds over threads. It is no part of the
 //! library's stable API.
 
 use super::BloomFilter;
 use crate::base::budget::Unlimited;
 use crate::base::error::Result;
 use crate::bloom::prehash;
+use crate::bloom::stripes::Stripes;
 
 #[doc(hidden)]
 #[derive(Clone, Copy, PartialEq)]
@@ -16,10 +17,6 @@ pub struct Hashes(prehash::Hashes);
 impl Hasher {
     pub fn with_capacity(self, items: usize) -> Hashes {
         Hashes(self.0.with_capacity(items))
-    }
-
-    pub fn hash_all(self, items: &[&[u8]]) -> Hashes {
-        Hashes(self.0.hash_all(items))
     }
 }
 
@@ -39,6 +36,11 @@ impl BloomFilter {
     /// `None` if the filter has to hash its items itself.
     pub fn hasher(&self) -> Option<Hasher> {
         self.0.hasher().map(Hasher)
+    }
+
+    /// Runs `fill`, unless the filter has items already, or another layout than the default one.
+    pub fn in_stripes<R>(&mut self, fill: impl FnOnce(&Stripes<'_>) -> R) -> Option<R> {
+        self.0.in_stripes(fill)
     }
 
     /// As `insert_all` of their items. They must come from this filter's hasher.

@@ -38,9 +38,10 @@ pub enum Other {
     File(FilePart),
 }
 
-enum Encoding<P, S> {
+enum Encoding<P, O> {
     Plain(P),
-    Sparse(S),
+    /// Sparse, or in a file that is not yet verified.
+    Other(O),
 }
 
 impl Other {
@@ -116,7 +117,7 @@ impl Region {
     fn encoding(&self) -> Encoding<&[u8], &Other> {
         match self {
             Self::Heap(bytes) => Encoding::Plain(bytes),
-            Self::Other(other) => other.as_plain().map_or(Encoding::Sparse(other), Encoding::Plain),
+            Self::Other(other) => other.as_plain().map_or(Encoding::Other(other), Encoding::Plain),
         }
     }
 
@@ -125,8 +126,8 @@ impl Region {
     fn whole(&self) -> Encoding<&[u8], &Sparse> {
         match self.encoding() {
             Encoding::Plain(bytes) => Encoding::Plain(bytes),
-            Encoding::Sparse(Other::Sparse(sparse)) => Encoding::Sparse(sparse),
-            Encoding::Sparse(other) => Encoding::Plain(other.slice(0..other.len())),
+            Encoding::Other(Other::Sparse(sparse)) => Encoding::Other(sparse),
+            Encoding::Other(other) => Encoding::Plain(other.slice(0..other.len())),
         }
     }
 
@@ -135,7 +136,7 @@ impl Region {
         match self {
             Self::Heap(bytes) => Encoding::Plain(bytes),
             Self::Other(other) => match &mut **other {
-                Other::Sparse(sparse) => Encoding::Sparse(sparse),
+                Other::Sparse(sparse) => Encoding::Other(sparse),
                 #[cfg(target_os = "linux")]
                 Other::Anonymous(map) => Encoding::Plain(map),
                 Other::File(_) => unreachable!("a mapped filter is never written to"),
@@ -153,7 +154,7 @@ impl Region {
     pub(crate) fn as_plain(&self) -> Option<&[u8]> {
         match self.encoding() {
             Encoding::Plain(bytes) => Some(bytes),
-            Encoding::Sparse(_) => None,
+            Encoding::Other(_) => None,
         }
     }
 
@@ -161,7 +162,7 @@ impl Region {
     pub(crate) fn as_plain_mut(&mut self) -> Option<&mut [u8]> {
         match self.encoding_mut() {
             Encoding::Plain(bytes) => Some(bytes),
-            Encoding::Sparse(_) => None,
+            Encoding::Other(_) => None,
         }
     }
 
@@ -177,7 +178,7 @@ impl Region {
     pub(crate) fn read(&self, range: Range<usize>) -> Cow<'_, [u8]> {
         match self.encoding() {
             Encoding::Plain(bytes) => bytes[range].into(),
-            Encoding::Sparse(sparse) => {
+            Encoding::Other(sparse) => {
                 let mut bytes = vec![0; range.len()];
                 sparse.read(range.start, &mut bytes);
                 bytes.into()
@@ -193,7 +194,7 @@ impl Region {
     pub(crate) fn is_zero(&self) -> bool {
         match self.whole() {
             Encoding::Plain(bytes) => is_zero(bytes),
-            Encoding::Sparse(sparse) => sparse.units().all(|(_, unit)| is_zero(unit)),
+            Encoding::Other(sparse) => sparse.units().all(|(_, unit)| is_zero(unit)),
         }
     }
 
@@ -209,7 +210,7 @@ impl Region {
 impl Region {
     #[inline(never)]
     fn update_sparse<const N: usize>(&mut self, offset: usize, edit: impl FnOnce(&mut [u8; N])) {
-        let Encoding::Sparse(sparse) = self.encoding_mut() else { unreachable!("it is not plain") };
+        let Encoding::Other(sparse) = self.encoding_mut() else { unreachable!("it is not plain") };
         sparse.update(offset, edit);
         // This bounds the list under writes that cannot be refused, such as a compaction's.
         if sparse.is_overfull() {
@@ -229,7 +230,7 @@ impl Region {
     pub(crate) fn set_bits(&mut self, positions: impl Iterator<Item = usize>) {
         match self.encoding_mut() {
             Encoding::Plain(bytes) => positions.for_each(|at| bytes[at / 8] |= 1 << (at % 8)),
-            Encoding::Sparse(sparse) => {
+            Encoding::Other(sparse) => {
                 seldom();
                 for at in positions {
                     let start = sparse.open(at / 8);
@@ -244,7 +245,7 @@ impl Region {
     pub(crate) fn next_nonzero(&self, offset: usize) -> Option<usize> {
         match self.whole() {
             Encoding::Plain(bytes) => Some(offset + first_nonzero(&bytes[offset..])?),
-            Encoding::Sparse(sparse) => {
+            Encoding::Other(sparse) => {
                 Some(sparse.next_used(offset)).filter(|&it| it < sparse.len())
             }
         }
@@ -272,7 +273,7 @@ impl RandomAccess for Region {
     ) -> R {
         match self.encoding() {
             Encoding::Plain(bytes) => bytes.view::<N, R>(offset, len, look),
-            Encoding::Sparse(sparse) => {
+            Encoding::Other(sparse) => {
                 let buffer = &mut [0; N][..len];
                 sparse.read(offset, buffer);
                 look(buffer)
@@ -284,7 +285,7 @@ impl RandomAccess for Region {
     fn load<const N: usize>(&self, offset: usize) -> [u8; N] {
         match self.encoding() {
             Encoding::Plain(bytes) => bytes.load(offset),
-            Encoding::Sparse(sparse) => load_sparse(sparse, offset),
+            Encoding::Other(sparse) => load_sparse(sparse, offset),
         }
     }
 
@@ -314,11 +315,11 @@ impl Region {
     pub(crate) fn unit(&self, offset: usize, len: usize) -> &[u8] {
         match self.encoding() {
             Encoding::Plain(bytes) => &bytes[offset..offset + len],
-            Encoding::Sparse(Other::Sparse(sparse)) => {
+            Encoding::Other(Other::Sparse(sparse)) => {
                 seldom();
                 &sparse.unit(offset).unwrap_or(&ZEROS)[..len]
             }
-            Encoding::Sparse(other) => other.slice(offset..offset + len),
+            Encoding::Other(other) => other.slice(offset..offset + len),
         }
     }
 
@@ -328,7 +329,7 @@ impl Region {
     pub(crate) fn open(&mut self, offset: usize) -> usize {
         match self.encoding_mut() {
             Encoding::Plain(_) => offset,
-            Encoding::Sparse(sparse) => {
+            Encoding::Other(sparse) => {
                 seldom();
                 sparse.open(offset)
             }
@@ -339,7 +340,7 @@ impl Region {
     pub(crate) fn opened(&mut self) -> &mut [u8] {
         match self.encoding_mut() {
             Encoding::Plain(bytes) => bytes,
-            Encoding::Sparse(sparse) => sparse.list_mut(),
+            Encoding::Other(sparse) => sparse.list_mut(),
         }
     }
 }
@@ -445,7 +446,7 @@ impl Clone for Region {
     fn clone(&self) -> Self {
         match self.whole() {
             Encoding::Plain(bytes) => Self::Heap(bytes.into()),
-            Encoding::Sparse(sparse) => sparse.clone().into(),
+            Encoding::Other(sparse) => sparse.clone().into(),
         }
     }
 }

@@ -28,6 +28,7 @@ mod ribbon;
 mod ruled;
 mod scalable;
 mod spec;
+pub mod stripes;
 pub mod valkey;
 mod window;
 

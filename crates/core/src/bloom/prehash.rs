@@ -19,13 +19,6 @@ impl Hasher {
     pub(crate) fn with_capacity(self, items: usize) -> Hashes {
         Hashes { hasher: self, hashes: Vec::with_capacity(items) }
     }
-
-    pub(crate) fn hash_all(self, items: &[&[u8]]) -> Hashes {
-        Hashes {
-            hasher: self,
-            hashes: items.iter().map(|item| ItemHash::of(item, self.seed)).collect(),
-        }
-    }
 }
 
 impl Hashes {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use bytemuck::cast;
 
-use super::{Block, Cells, FourWords, Kernel, Lanes, SALTS};
+use super::{BLOCK_PROBES_MAX, Block, Cells, FourWords, Kernel, Lanes, SALTS};
 use crate::hash::murmur::{M32, each_scrambled, tail_value};
 use crate::hash::range::Width;
 
@@ -65,6 +65,34 @@ impl Kernel for Avx2 {
             let bit_index = _mm256_srli_epi32::<27>(_mm256_slli_epi32::<4>(products));
             let wanted = _mm256_sllv_epi32(_mm256_srli_epi32::<31>(used), bit_index);
             _mm256_testc_si256(cast(words), wanted) != 0
+        }
+    }
+
+    #[inline(always)]
+    fn set_block_bits(self, block: &mut Block, pattern: u32, probes: u8) -> bool {
+        let old: [__m256i; 2] = cast(*block);
+        // SAFETY: `self` proves that the CPU has AVX2, and no intrinsic here touches memory.
+        unsafe {
+            let products = _mm256_mullo_epi32(_mm256_set1_epi32(pattern as i32), cast(SALTS));
+            let bits = _mm256_srli_epi32::<23>(products);
+            let low_starts = _mm256_setr_epi32(0, 32, 64, 96, 128, 160, 192, 224);
+            let high_starts = _mm256_add_epi32(low_starts, _mm256_set1_epi32(256));
+            let one = _mm256_set1_epi32(1);
+            let [mut low, mut high] = old;
+            for probe in 0..i32::from(probes.min(BLOCK_PROBES_MAX)) {
+                let bit = _mm256_permutevar8x32_epi32(bits, _mm256_set1_epi32(probe));
+                // A shift by 32 or more gives 0, so only the word that has the bit gets it.
+                low =
+                    _mm256_or_si256(low, _mm256_sllv_epi32(one, _mm256_xor_si256(bit, low_starts)));
+                high = _mm256_or_si256(
+                    high,
+                    _mm256_sllv_epi32(one, _mm256_xor_si256(bit, high_starts)),
+                );
+            }
+            *block = cast([low, high]);
+            let changes =
+                _mm256_or_si256(_mm256_xor_si256(low, old[0]), _mm256_xor_si256(high, old[1]));
+            _mm256_testz_si256(changes, changes) == 0
         }
     }
 
@@ -214,11 +242,10 @@ impl Kernel for Avx2 {
     }
 }
 
-/// Asks for the cache line of `array[index]` without waiting for it.
 #[inline(always)]
-pub(crate) fn prefetch<T>(array: &[T], index: usize) {
+pub(super) fn prefetch(address: *const u8) {
     // SAFETY: every x86-64 has SSE, and a prefetch never faults, whatever the address.
-    unsafe { _mm_prefetch::<_MM_HINT_T0>(array.as_ptr().wrapping_add(index).cast()) }
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address.cast()) }
 }
 
 /// Bit `i` says whether byte `i` of the block is one of the needles.

@@ -3,6 +3,7 @@
 #[cfg(target_arch = "x86_64")]
 mod avx2;
 pub mod batch;
+mod line;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod portable;
@@ -10,9 +11,10 @@ mod scan;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-pub(crate) use arch::{Vector, prefetch};
+pub(crate) use arch::Vector;
 #[cfg(target_arch = "x86_64")]
 use avx2 as arch;
+pub(crate) use line::{Line, prefetch};
 #[cfg(target_arch = "aarch64")]
 use neon as arch;
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
@@ -65,6 +67,14 @@ pub(crate) trait Kernel: Copy {
 
     /// Are the first `probes` bits of `pattern` all set?
     fn block_has_bits(self, block: &Block, pattern: u32, probes: u8) -> bool;
+
+    /// Sets the first `probes` bits of `pattern`, and says whether any was missing.
+    #[inline(always)]
+    fn set_block_bits(self, block: &mut Block, pattern: u32, probes: u8) -> bool {
+        let is_new = !self.block_has_bits(block, pattern, probes);
+        set_block_bits(block, pattern, probes);
+        is_new
+    }
 
     /// The index of the set bit that has `rank` others below it. Such a bit must exist.
     fn select(self, word: u64, rank: u32) -> u32;
@@ -266,7 +276,7 @@ mod tests {
     }
 
     #[test]
-    fn the_best_kernel_tests_the_bits_that_the_portable_one_sets() {
+    fn every_kernel_tests_and_sets_the_same_bits_of_a_block() {
         let mut random = fastrand::Rng::with_seed(3);
         for _ in 0..50_000 {
             let probes = random.u8(1..=BLOCK_PROBES_MAX);
@@ -274,7 +284,10 @@ mod tests {
             let pattern = random.u32(..);
             let expected = Portable.block_has_bits(&block, pattern, probes);
             assert_eq!(with_kernel!(|k| k.block_has_bits(&block, pattern, probes)), expected);
+            let mut best = block;
+            assert_eq!(with_kernel!(|k| k.set_block_bits(&mut best, pattern, probes)), !expected);
             set_block_bits(&mut block, pattern, probes);
+            assert_eq!(best, block);
             assert!(with_kernel!(|k| k.block_has_bits(&block, pattern, probes)));
         }
     }

@@ -164,15 +164,14 @@ impl Kernel for Neon {
     }
 }
 
-/// Asks for the cache line of `array[index]` without waiting for it.
 #[inline(always)]
-pub(crate) fn prefetch<T>(array: &[T], index: usize) {
+pub(super) fn prefetch(address: *const u8) {
     // SAFETY: a prefetch changes nothing and never faults, whatever the address. Its intrinsic is
     // not stable.
     unsafe {
         std::arch::asm!(
             "prfm pldl1keep, [{}]",
-            in(reg) array.as_ptr().wrapping_add(index),
+            in(reg) address,
             options(nostack, readonly, preserves_flags),
         );
     }

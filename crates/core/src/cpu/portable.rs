@@ -129,7 +129,7 @@ fn salted_bit(pattern: u32, salt: u32) -> usize {
 /// Stable Rust has no portable prefetch.
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 #[inline(always)]
-pub(crate) fn prefetch<T>(_array: &[T], _index: usize) {}
+pub(super) fn prefetch(_address: *const u8) {}
 
 /// Bit `i` says whether byte `i` is one of the needles. There are at most 64 bytes.
 #[inline]

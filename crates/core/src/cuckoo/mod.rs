@@ -196,6 +196,7 @@ impl Cuckoo {
     }
 
     /// Removes one copy, and says whether there was one.
+    #[inline]
     pub fn remove(&mut self, item: &[u8]) -> bool {
         on_layout!(&mut self.0, filter => filter.remove(item))
     }
@@ -223,8 +224,7 @@ impl Cuckoo {
         on_layout!(&self.0, filter => filter.summary())
     }
 
-    /// [`Summary::tables`]. The call for a filter with rules would make the compiler work out every
-    /// field of the other layouts' summaries.
+    /// [`Summary::tables`] alone, for the path of single items.
     #[inline(always)]
     pub fn tables(&self) -> usize {
         on_layout!(&self.0, filter => filter.summary().tables)

@@ -33,6 +33,14 @@ pub(super) trait Tables: Clone + HeapBlocks {
     fn contains(&self, hash: &Self::Hash) -> bool;
     fn count(&self, hash: &Self::Hash) -> u64;
 
+    /// Answers all items by a quicker way, or takes none if the layout has none for these tables.
+    fn look_up_start(
+        &self,
+        _items: &mut impl Iterator<Item: AsRef<[u8]>>,
+        _each: impl FnMut(bool),
+    ) {
+    }
+
     /// Stores one copy. If there is no room, it answers false and has changed nothing.
     fn store(&mut self, hash: &Self::Hash, budget: &dyn Budget) -> Result<bool>;
     /// Appends an empty table. The expansion is not 0.
@@ -145,7 +153,12 @@ impl<T: Tables> Multiset for Scalable<T> {
         self.tables.count(&self.tables.hash(item))
     }
 
-    fn contains_each(&self, items: impl Iterator<Item: AsRef<[u8]>>, mut each: impl FnMut(bool)) {
+    fn contains_each(
+        &self,
+        mut items: impl Iterator<Item: AsRef<[u8]>>,
+        mut each: impl FnMut(bool),
+    ) {
+        self.tables.look_up_start(&mut items, &mut each);
         for_each_prefetched!(
             items,
             |_kernel, item| self.tables.hash(item.as_ref()),

@@ -144,6 +144,7 @@ pub(super) fn bulk_add(call: &mut Call<'_>) -> Outcome {
 
 /// Opens the key for a command that gives the same error for a missing key and for a key of another
 /// type.
+#[inline(always)]
 fn open_existing<'k>(call: &'k mut Call<'_>, error: &'static str) -> Outcome<Key<'k, Cuckoo>> {
     call.keys.write().ok().filter(Key::exists).ok_or_else(|| error.into())
 }

@@ -8,7 +8,7 @@ use super::{Blocked, PREFETCH_FROM_BYTES, Shape};
 use crate::base::error::Result;
 use crate::bloom::scalable::{COUNT_MAX, Scalable};
 use crate::cpu::batch::for_each_prefetched;
-use crate::cpu::{Block, Kernel, prefetch, set_block_bits};
+use crate::cpu::{Block, Kernel, prefetch};
 use crate::hash::ItemHash;
 
 pub(in crate::bloom) struct PlainLayer<B> {
@@ -70,9 +70,9 @@ impl<B: Deref<Target = [Block]>> PlainLayer<B> {
 
 impl PlainLayer<&mut [Block]> {
     #[inline(always)]
-    fn set_part(&mut self, part: u16, hash: ItemHash) {
+    fn set_part(&mut self, kernel: impl Kernel, part: u16, hash: ItemHash) {
         let (piece, index, pattern) = self.locate(part, hash);
-        set_block_bits(&mut self.pieces[piece][index], pattern, self.shape.probes);
+        kernel.set_block_bits(&mut self.pieces[piece][index], pattern, self.shape.probes);
     }
 
     /// Returns whether the item is new.
@@ -81,9 +81,9 @@ impl PlainLayer<&mut [Block]> {
         if self.contains(kernel, hash) {
             return false;
         }
-        self.set_part(0, hash);
+        self.set_part(kernel, 0, hash);
         for part in 1..self.shape.parts {
-            self.set_part(part, hash);
+            self.set_part(kernel, part, hash);
         }
         true
     }

@@ -13,6 +13,7 @@
 //! items.
 
 mod batch;
+mod detached;
 mod format;
 mod sizing;
 
@@ -33,6 +34,7 @@ use crate::hash::range::reduce;
 use crate::parts::growth;
 use crate::storage::{Dump, Format, Layout, Stamp, next_history};
 pub(super) use batch::PlainLayer;
+pub(super) use detached::Detached;
 pub(super) use sizing::Shape;
 
 /// The first layer's share of the target rate. Part of the format. The share is high because most

@@ -9,8 +9,8 @@ use super::room::Room;
 use super::sync::atomic::AtomicU64;
 use super::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::base::blocks::Blocks;
-use crate::bloom::blocked::{Blocked, Shape};
-use crate::bloom::scalable::{COUNT_MAX, Plan, Scalable, Scheme};
+use crate::bloom::blocked::{Blocked, Detached, Shape};
+use crate::bloom::scalable::{Plan, Scalable};
 use crate::cpu::{Block, block_bit, prefetch};
 use crate::hash::ItemHash;
 
@@ -44,28 +44,11 @@ fn zeroed_words(len: usize) -> (Box<[AtomicU64]>, usize) {
     ((0..len).map(|_| AtomicU64::new(0)).collect(), 0)
 }
 
-fn zeroed_blocks(shape: Shape) -> Blocks {
-    let out_of_memory = |error| panic!("cannot copy a filter: {error}");
-    Blocks::zeroed(shape.bytes()).unwrap_or_else(out_of_memory)
-}
-
 impl AtomicLayer {
-    /// Leaves a layer of one empty block in the first one's place, and counts that layer as full. If
-    /// the filter has grown, the first layer takes no more items.
     pub(super) fn take_from(filter: &mut Scalable<Blocked>, has_grown: bool) -> Self {
-        let first = &mut filter.layers[0];
-        let plan = first.plan.clone();
-        let Plan { parameters, shape, capacity, .. } = *plan;
-        let stand_in = Plan { shape: shape.with_one_block(), ..*plan };
-        let bits = std::mem::replace(&mut first.bits, zeroed_blocks(stand_in.shape));
-        first.plan = stand_in.into();
-
-        let room =
-            if has_grown { 0 } else { (capacity - first.count).min(COUNT_MAX - filter.items) };
         let first_item = AtomicU64::new((filter.items > 0).into());
-        first.count += room;
-        filter.items += room;
-
+        let Detached { plan, bits, room } = filter.detach_first(has_grown);
+        let Plan { parameters, shape, .. } = *plan;
         let (words, padding) = zeroed_words(bits.len() / 8);
         for start in (0..bits.len()).step_by(PIECE_BYTES) {
             let piece = bits.read(start..bits.len().min(start + PIECE_BYTES));
@@ -80,7 +63,8 @@ impl AtomicLayer {
 
     /// Undoes [`Self::take_from`]. The count is read after the bits, so it covers all of them.
     pub(super) fn copy_into(&self, filter: &mut Scalable<Blocked>) {
-        let mut bits = zeroed_blocks(self.shape);
+        let out_of_memory = |error| panic!("cannot copy a filter: {error}");
+        let mut bits = Blocks::zeroed(self.shape.bytes()).unwrap_or_else(out_of_memory);
         let mut words = self.words[self.padding..].iter();
         for piece in bits.pieces_mut() {
             for (bytes, word) in piece.as_chunks_mut().0.iter_mut().zip(&mut words) {
@@ -89,15 +73,9 @@ impl AtomicLayer {
                 }
             }
         }
-        let room = self.room.left();
-        let first = &mut filter.layers[0];
-        first.plan = self.plan.clone();
-        first.bits = bits;
-        first.count -= room;
-        filter.items -= room;
-        if let high @ 2.. = self.first_item.load(Relaxed) {
-            filter.scheme.note_first_item(ItemHash { high, low: 0 });
-        }
+        let layer = Detached { plan: self.plan.clone(), bits, room: self.room.left() };
+        let first_item = Some(self.first_item.load(Relaxed)).filter(|&high| high > 1);
+        filter.attach_first(layer, first_item.map(|high| ItemHash { high, low: 0 }));
     }
 
     pub(super) fn room(&self) -> u64 {

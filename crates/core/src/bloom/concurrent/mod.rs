@@ -1,8 +1,7 @@
 //! A Bloom filter that threads share.
 //!
-//! It takes the first layer out of an ordinary filter, and makes that layer's bits atomic. The *rest*
+//! It detaches the first layer of an ordinary filter, and makes that layer's bits atomic. The *rest*
 //! of the filter stays as it is, behind a lock, and gets the items that the layer has no room for.
-//! In place of the layer it has a full one of a single empty block, so it grows just as it would have.
 //!
 //! A filter whose first layer cannot be taken out has only the rest.
 

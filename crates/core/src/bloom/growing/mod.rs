@@ -111,7 +111,7 @@ impl Growing {
                     added += u64::from(matches!(outcome, Ok(true)));
                     each(outcome)
                 },
-                if let true = table.outgrows_cache() => |&mut hash| table.prefetch_for_insert(hash)
+                if let true = table.outgrows_cache() => |&mut hash| table.insert_lines(hash)
             );
             self.layers.items += added;
             return outcome;
@@ -125,7 +125,7 @@ impl Growing {
             |kernel, item| hash(item),
             prefetch: |&hash| self.prefetch(hash),
             |hash| each(self.add(kernel, hash, budget, &mut growth_error)),
-            if let Some(table) = self.overflow.large_table() => |&mut hash| table.prefetch_for_insert(hash)
+            if let Some(table) = self.overflow.large_table() => |&mut hash| table.insert_lines(hash)
         )
     }
 
@@ -210,7 +210,7 @@ impl Membership for Growing {
             |kernel, item| ItemHash::of(item.as_ref(), seed),
             prefetch: |&hash| prefetch_both(large_layer, table, hash),
             |hash| each(layer.contains(kernel, hash) | table.holds(kernel, hash)),
-            if let true = table.outgrows_cache() => |&mut hash| table.prefetch_page(hash)
+            if let true = table.outgrows_cache() => |&mut hash| table.lookup_lines(hash)
         )
     }
 

@@ -13,7 +13,7 @@ use crate::base::array::Bytes;
 use crate::base::blocks::Blocks;
 use crate::base::error::{Result, verify};
 use crate::base::heap::heap_blocks;
-use crate::cpu::{FourWords, Kernel, prefetch};
+use crate::cpu::{FourWords, Kernel, Line, prefetch};
 use crate::hash::range::reduce;
 use crate::hash::{ItemHash, mix};
 
@@ -210,12 +210,12 @@ impl Ribbon {
 
     /// Prefetches what [`Self::may_hold`] reads.
     #[inline(always)]
-    pub(super) fn prefetch_start(&self, probe: Probe) {
+    pub(super) fn start_lines(&self, probe: Probe) -> [Line; 4] {
         let (piece, at) = self.solution.byte_address(probe.offset);
-        for block in [at, at + 8 * usize::from(probe.columns)] {
-            prefetch(piece, block);
-            prefetch(piece, block + size_of::<FourWords>() - 1);
-        }
+        let second = at + 8 * usize::from(probe.columns);
+        let last = size_of::<FourWords>() - 1;
+        let line = |offset| Line::of(piece, offset);
+        [line(at), line(at + last), line(second), line(second + last)]
     }
 
     /// Tests only the first four columns, which rule out 15 of 16 absent items.

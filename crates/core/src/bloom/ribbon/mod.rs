@@ -27,7 +27,7 @@ use crate::base::budget::{Budget, Unlimited};
 use crate::base::error::{Error, Result};
 use crate::base::heap::heap_blocks;
 use crate::cpu::batch::for_each_prefetched;
-use crate::cpu::{Kernel, with_kernel};
+use crate::cpu::{Kernel, Line, with_kernel};
 use crate::hash::ItemHash;
 use crate::parts::growth::joint_rate;
 use crate::parts::quotient;
@@ -80,13 +80,15 @@ impl Static {
         (hash, Probe::default())
     }
 
+    /// The number of lines depends on the rate, so it prefetches them itself.
     #[inline(always)]
-    fn locate_soon(&self, (hash, probe): &mut (ItemHash, Probe)) {
+    fn locate_soon(&self, (hash, probe): &mut (ItemHash, Probe)) -> [Line; 0] {
         *probe = self.ribbon.locate(*hash);
         self.ribbon.prefetch(*probe);
         if let Some(table) = self.overflow.large_table() {
-            table.prefetch_page(*hash);
+            table.lookup_lines(*hash).into_iter().for_each(Line::prefetch);
         }
+        []
     }
 
     #[inline(always)]
@@ -179,7 +181,7 @@ impl Membership for Static {
             },
             if let Some(ribbon) = Some(ribbon) => |(hash, probe)| {
                 *probe = ribbon.locate(*hash);
-                ribbon.prefetch_start(*probe);
+                ribbon.start_lines(*probe)
             }
         )
     }

@@ -7,4 +7,4 @@ mod passes;
 mod ring;
 
 pub(crate) use passes::{PASS_ITEMS, Pass, answer_in_passes};
-pub(crate) use ring::{PrefetchRing, Step, for_each_prefetched};
+pub(crate) use ring::{ONE_STAGE, PrefetchRing, Step, TWO_STAGES, for_each_prefetched};

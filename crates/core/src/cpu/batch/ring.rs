@@ -1,19 +1,16 @@
 //! A batch whose items are hashed, and their memory prefetched, ahead of their turn.
 
+use arrayvec::ArrayVec;
+
+use crate::cpu::Line;
+
 /// Items are prepared this many in a row, so that the CPU can overlap their hashes and page walks.
 /// Longer bursts help with small pages. With huge pages they exceed the prefetches that Zen 3 can
 /// have in flight.
 const BURST: usize = 8;
 
-/// At least one burst is always waiting. A longer ring would only queue behind the CPU's page
-/// walks.
-const RING: usize = 2 * BURST;
-
-/// If the first prefetch fetches an address, the second prefetch follows that address this many
-/// items ahead.
-const SECOND_LEAD: usize = 5;
-
-pub(crate) struct PrefetchRing<I, P> {
+/// `RING` is [`ONE_STAGE`] or [`TWO_STAGES`].
+pub(crate) struct PrefetchRing<I, P, const RING: usize> {
     items: I,
     ring: [P; RING],
     prepared: usize,
@@ -21,7 +18,16 @@ pub(crate) struct PrefetchRing<I, P> {
     revisited: usize,
 }
 
-impl<I: Iterator, P: Copy + Default> PrefetchRing<I, P> {
+/// One burst is always waiting. A longer ring would only queue behind the CPU's page walks.
+pub(crate) const ONE_STAGE: usize = 2 * BURST;
+
+/// If the first prefetch fetches an address, one burst waits for that, and one for the memory there.
+/// The length is the next power of two.
+pub(crate) const TWO_STAGES: usize = 4 * BURST;
+
+impl<I: Iterator, P: Copy + Default, const RING: usize> PrefetchRing<I, P, RING> {
+    const BURSTS_WAITING: usize = RING / ONE_STAGE;
+
     #[inline(always)]
     pub(crate) fn new(items: I) -> Self {
         Self { items, ring: [P::default(); RING], prepared: 0, taken: 0, revisited: 0 }
@@ -48,8 +54,8 @@ impl<I: Iterator, P: Copy + Default> PrefetchRing<I, P> {
                 prefetch(&self.ring[at % RING]);
             }
             self.prepared = prepared;
-            // The first burst has none ahead of it, so a second follows at once.
-            is_due = prepared == end && end == BURST;
+            // The first bursts have too few ahead of them, so more follow at once.
+            is_due = prepared == end && end <= Self::BURSTS_WAITING * BURST;
         }
     }
 
@@ -63,13 +69,21 @@ impl<I: Iterator, P: Copy + Default> PrefetchRing<I, P> {
         Some(self.ring[(self.taken - 1) % RING])
     }
 
-    /// Shows each prepared item once more, shortly before its turn.
+    /// Shows each prepared item once more, a burst before its turn, and prefetches the lines that
+    /// `locate` gives.
     #[inline(always)]
-    pub(crate) fn revisit(&mut self, visit: impl Fn(&mut P)) {
-        self.revisited = self.revisited.max(self.taken);
-        while self.revisited < self.prepared.min(self.taken + 1 + SECOND_LEAD) {
-            visit(&mut self.ring[self.revisited % RING]);
-            self.revisited += 1;
+    pub(crate) fn revisit<const N: usize>(&mut self, locate: impl Fn(&mut P) -> [Line; N]) {
+        if !self.taken.is_multiple_of(BURST) && self.revisited > self.taken {
+            return;
+        }
+        let mut lines = ArrayVec::<_, ONE_STAGE>::new();
+        let end = self.prepared.min(self.taken + ONE_STAGE);
+        for at in self.revisited.max(self.taken)..end {
+            lines.push(locate(&mut self.ring[at % RING]));
+        }
+        self.revisited = end;
+        for &lines in &lines {
+            lines.into_iter().for_each(Line::prefetch);
         }
     }
 }
@@ -105,11 +119,12 @@ impl<E> Step for Result<(), E> {
 /// If an item touches a cache line or two, fetch them in `prefetch`. If it touches many, it is
 /// quicker to fetch them in `prepare`, between the hashes.
 ///
-/// The last, optional part is a second prefetch, for an address that the first one has fetched. It
-/// may also complete the value that `prepare` returned.
+/// The last, optional part gives the [`Line`]s for a second prefetch, from an address that the first
+/// one has fetched. It may also complete the value that `prepare` returned.
 macro_rules! for_each_prefetched {
     ($items:expr, |$kernel:ident, $item:pat_param| $prepare:expr, $(prefetch: |$fetched:pat_param| $prefetch:expr,)? |$prepared:pat_param| $apply:expr $(, if let $pattern:pat = $source:expr => |$soon:pat_param| $second:expr)? $(,)?) => {{
-        let mut ring = $crate::cpu::batch::PrefetchRing::new($items);
+        const STAGES: &[usize] = &[$crate::cpu::batch::ONE_STAGE $(, { stringify!($soon); $crate::cpu::batch::TWO_STAGES })?];
+        let mut ring = $crate::cpu::batch::PrefetchRing::<_, _, { STAGES[STAGES.len() - 1] }>::new($items);
         $crate::cpu::with_kernel!(|$kernel| loop {
             ring.fill(
                 #[inline(always)]

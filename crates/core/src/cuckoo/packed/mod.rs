@@ -24,6 +24,7 @@ use crate::base::budget::{Budget, Deferring};
 use crate::base::error::{Error, Result};
 use crate::base::heap::heap_blocks;
 use crate::base::region::Region;
+use crate::cpu::batch::for_each_prefetched;
 use crate::hash::ItemHash;
 use crate::parts::exact::ExactTable;
 use crate::parts::fingerprints::{BaseHash, Candidates, PartialKey, SlotIndex, Slots};
@@ -228,6 +229,10 @@ impl Tables for PackedTables {
 
     #[inline(always)]
     fn prefetch(&self, hash: &BaseHash) {
+        if let [only] = &self.tables[..] {
+            only.slots.prefetch_both(super::PREFETCH_FROM_BYTES, || hash.base_candidates().buckets);
+            return;
+        }
         for table in self.tables.iter().rev() {
             let buckets = || table.hashing.candidates(hash).buckets;
             if !table.slots.prefetch_both(super::PREFETCH_FROM_BYTES, buckets) {
@@ -248,9 +253,29 @@ impl Tables for PackedTables {
     #[inline(always)]
     fn contains(&self, hash: &BaseHash) -> bool {
         match &self.tables[..] {
-            [only] => only.holds(&only.hashing.candidates(hash)),
+            [only] => only.holds(&hash.base_candidates()),
             _ => self.newest_match(hash).is_some(),
         }
+    }
+
+    /// For one plain table without a stash. Its shape is then read once, and not for each item.
+    #[inline]
+    fn look_up_start(
+        &self,
+        items: &mut impl Iterator<Item: AsRef<[u8]>>,
+        mut each: impl FnMut(bool),
+    ) {
+        let [Table { hashing, slots, stash: None, .. }] = &self.tables[..] else { return };
+        let Some(bytes) = slots.bytes.as_plain() else { return };
+        let slots = slots.over(bytes);
+        let hashing = *hashing;
+        let seed = self.seed;
+        for_each_prefetched!(
+            items,
+            |_kernel, item| hashing.base_hash(ItemHash::of(item.as_ref(), seed)).base_candidates(),
+            prefetch: |it| it.buckets.into_iter().for_each(|bucket| slots.prefetch(bucket)),
+            |it| each(slots.either_holds(it.buckets, it.fingerprint))
+        )
     }
 
     fn count(&self, hash: &BaseHash) -> u64 {
@@ -260,7 +285,7 @@ impl Tables for PackedTables {
     #[inline(always)]
     fn store(&mut self, hash: &BaseHash, budget: &dyn Budget) -> Result<bool> {
         let is_stored = if let [only] = &mut self.tables[..] {
-            only.insert_if_usual(&only.hashing.candidates(hash), self.settings.moves_max)
+            only.insert_if_usual(&hash.base_candidates(), self.settings.moves_max)
         } else {
             false
         };

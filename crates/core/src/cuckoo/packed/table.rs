@@ -102,14 +102,7 @@ impl Table {
     pub(super) fn remove_copy(&mut self, candidates: &Candidates) -> bool {
         // Without repeats, one search of the buckets is enough.
         if self.repeats.is_empty() && self.stash.is_none() {
-            let shape = self.slots.shape();
-            let was_there = on_encoding!(&mut self.slots.bytes, |bytes| {
-                let mut slots = shape.over(bytes);
-                let place = slots.find_in_either(candidates.buckets, candidates.fingerprint, 0);
-                place.map(|place| slots.set(place, 0)).is_some()
-            });
-            self.entries = self.entries.saturating_sub(was_there.into());
-            return was_there;
+            return self.remove_from_slots(candidates);
         }
         match self.copies(candidates) {
             0 => return false,
@@ -121,12 +114,23 @@ impl Table {
 
     /// Removes the item's entry, and leaves its repeats to the caller.
     pub(super) fn remove_entry(&mut self, candidates: &Candidates) {
-        match self.slots.find_in_either(candidates.buckets, candidates.fingerprint, 0) {
-            Some(place) => self.slots.set(place, 0),
-            None => self.remove_outside_slots(candidates.key()),
+        if !self.remove_from_slots(candidates) {
+            self.remove_outside_slots(candidates.key());
         }
+    }
+
+    /// Says whether the item was in a slot.
+    #[inline(always)]
+    fn remove_from_slots(&mut self, candidates: &Candidates) -> bool {
+        let shape = self.slots.shape();
+        let was_there = on_encoding!(&mut self.slots.bytes, |bytes| {
+            let mut slots = shape.over(bytes);
+            let place = slots.find_in_either(candidates.buckets, candidates.fingerprint, 0);
+            place.map(|place| slots.set(place, 0)).is_some()
+        });
         // Corrupt data may count fewer entries than it has.
-        self.entries = self.entries.saturating_sub(1);
+        self.entries = self.entries.saturating_sub(was_there.into());
+        was_there
     }
 
     fn remove_outside_slots(&mut self, key: Key) {
@@ -134,6 +138,7 @@ impl Table {
             stash.remove(key);
             stash.entries.is_empty()
         });
+        self.entries = self.entries.saturating_sub(1);
     }
 
     pub(super) fn candidates_of(&self, bucket: u64, fingerprint: u64) -> Candidates {

@@ -4,12 +4,14 @@
 //! The search only reads, so a refused item leaves the table as it was. Its order decides stored
 //! bytes, and so is part of format version 1.
 
+use arrayvec::ArrayVec;
+
 /// Bounds the work for one item, whatever the table's size. Fan and others stop at 500 evictions
 /// too. Part of the format.
 const BUCKETS_SEARCHED_MAX: usize = 500;
 
 /// Nearly all searches end within this many buckets, so they are first tried with a queue this
-/// short, which is quicker to initialise. The result is the same.
+/// short, which keeps the stack frame small. The result is the same.
 const BUCKETS_SEARCHED_FIRST: usize = 32;
 
 #[derive(Clone, Copy, Default)]
@@ -65,27 +67,26 @@ fn search<const NODES: usize>(
     starts: [u64; 2],
     moves_max: u16,
 ) -> Option<SlotIndex> {
-    let mut nodes = [Node::default(); NODES];
-    (nodes[0].bucket, nodes[1].bucket) = (starts[0], starts[1]);
+    let mut nodes = ArrayVec::<Node, NODES>::new();
+    nodes.push(Node { bucket: starts[0], ..Node::default() });
+    nodes.push(Node { bucket: starts[1], ..Node::default() });
     let mut level = 0..2;
-    let mut len = 2;
     while !level.is_empty() && nodes[level.start].moves < moves_max {
         // A whole level is prefetched before any of it is read, so its cache misses overlap.
         for parent in level.clone() {
             let Node { bucket, moves, .. } = nodes[parent];
-            for slot in (0..table.bucket_size()).take(NODES - len) {
+            for slot in (0..table.bucket_size()).take(nodes.remaining_capacity()) {
                 let alternate = table.alternate_of(SlotIndex { bucket, slot });
                 table.prefetch(alternate);
-                nodes[len] = Node {
+                nodes.push(Node {
                     bucket: alternate,
                     parent: parent as u16,
                     parent_slot: slot,
                     moves: moves + 1,
-                };
-                len += 1;
+                });
             }
         }
-        level = level.end..len;
+        level = level.end..nodes.len();
         for mut node in nodes[level.clone()].iter() {
             // The first path found is a shortest one, so it passes no bucket twice.
             let Some(mut free) = table.free_slot(node.bucket) else { continue };

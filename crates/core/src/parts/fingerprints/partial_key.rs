@@ -11,7 +11,7 @@ use crate::hash::range::reduce;
 use crate::hash::{ItemHash, mix};
 
 /// An item's two candidate buckets in one table, and its fingerprint there.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Candidates {
     pub(crate) buckets: [u64; 2],
     /// Never 0.
@@ -37,7 +37,7 @@ pub(crate) struct BaseHash {
 
 impl BaseHash {
     #[inline(always)]
-    fn base_candidates(&self) -> Candidates {
+    pub(crate) fn base_candidates(&self) -> Candidates {
         Candidates {
             buckets: [self.base_bucket, self.base_alternate.bucket],
             fingerprint: self.base_fingerprint,

@@ -90,10 +90,12 @@ impl<B: RandomAccessMut> Slots<B> {
 }
 
 impl<B: RandomAccess> Slots<B> {
+    /// One load in nine spans two cache lines, so both of its ends are prefetched.
     #[inline(always)]
     pub(crate) fn prefetch(&self, bucket: u64) {
-        let offset = self.bit_of(SlotIndex { bucket, slot: 0 }) / 8;
-        prefetch(self.bytes.prefetchable(), offset as usize);
+        let offset = (self.bit_of(SlotIndex { bucket, slot: 0 }) / 8) as usize;
+        prefetch(self.bytes.prefetchable(), offset);
+        prefetch(self.bytes.prefetchable(), offset + PADDING_BYTES as usize);
     }
 
     /// Prefetches both buckets, unless the slots take fewer than `from_bytes`. Says whether it did.
@@ -103,9 +105,8 @@ impl<B: RandomAccess> Slots<B> {
         if bytes.len() < from_bytes {
             return false;
         }
-        for bucket in both() {
-            prefetch(bytes, (self.bit_of(SlotIndex { bucket, slot: 0 }) / 8) as usize);
-        }
+        let plain = self.over(bytes);
+        both().into_iter().for_each(|bucket| plain.prefetch(bucket));
         true
     }
 

@@ -15,7 +15,7 @@ use std::ops::Deref;
 use crate::base::array::{allocation_step, charged, count_ones};
 use crate::base::error::{Result, verify};
 use crate::base::heap::heap_blocks;
-use crate::cpu::{Kernel, prefetch};
+use crate::cpu::{Kernel, Line};
 use crate::storage::{CUT_SHORT, Packed};
 
 pub(super) const BUCKETS: usize = 256;
@@ -297,28 +297,35 @@ impl<W: Deref<Target = [u64]>> Page<W> {
         }
     }
 
-    /// Prefetches the bucket's unary counts, and the word where its entries most likely are.
-    /// Returns that word's index.
+    /// The first word of the unary counts of the bucket's group, and the word where the bucket's
+    /// entries most likely start.
     #[inline(always)]
-    pub(super) fn prefetch(&self, bucket: u8, packing: Packing) -> usize {
+    fn likely_words(&self, bucket: u8, packing: Packing) -> (usize, usize) {
         let group = usize::from(bucket) / GROUP_BUCKETS;
         let rank = usize::from(bucket) % GROUP_BUCKETS;
-        let first = self.group_entries.before(group)
-            + usize::from(self.group_entries.of(group)) * rank / GROUP_BUCKETS;
-        let word = unary_words(self.len()) + first * packing.width() / 64;
-        prefetch(&self.words, (usize::from(bucket) + first) / 64);
-        prefetch(&self.words, word);
-        word
+        let before = self.group_entries.before(group);
+        let first = before + usize::from(self.group_entries.of(group)) * rank / GROUP_BUCKETS;
+        let entries = unary_words(self.len()) + first * packing.width() / 64;
+        ((group * GROUP_BUCKETS + before) / 64, entries)
     }
 
-    /// Prefetches all that an insert moves.
+    /// The lines that a lookup reads. Each of its two runs of words may span two lines.
     #[inline(always)]
-    pub(super) fn prefetch_for_insert(&self, bucket: u8, packing: Packing) {
-        let word = self.prefetch(bucket, packing);
+    pub(super) fn lookup_lines(&self, bucket: u8, packing: Packing) -> [Line; 4] {
+        let (unary, entries) = self.likely_words(bucket, packing);
+        let line = |word| Line::of(&self.words, word);
+        [line(unary), line(unary + 2), line(entries - 1), line(entries + 2)]
+    }
+
+    /// The lines that an insert moves.
+    #[inline(always)]
+    pub(super) fn insert_lines(&self, bucket: u8, packing: Packing) -> [Line; 7] {
+        let (unary, entries) = self.likely_words(bucket, packing);
         let last = used_words(self.len(), packing) - 1;
-        for line in 1..5 {
-            prefetch(&self.words, (word + 8 * line).min(last));
-        }
+        let line = |word| Line::of(&self.words, word);
+        let moved = |nth: usize| line(last.min(entries - 1 + 8 * nth));
+        let unary_end = unary_words(self.len()) - 1;
+        [line(unary), line(unary_end), moved(0), moved(1), moved(2), moved(3), moved(4)]
     }
 
     #[inline(always)]

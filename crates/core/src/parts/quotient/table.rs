@@ -15,7 +15,7 @@ use super::slabs::PAGES_MAX;
 use crate::base::budget::Budget;
 use crate::base::error::{Error, Result};
 use crate::base::heap::{Defragmenter, HeapBlocks, Meter};
-use crate::cpu::{Kernel, with_kernel};
+use crate::cpu::{Kernel, Line, with_kernel};
 use crate::hash::ItemHash;
 use crate::parts::exact::ExactLog;
 
@@ -122,15 +122,15 @@ impl Table {
     }
 
     #[inline(always)]
-    pub(crate) fn prefetch_page(&self, hash: ItemHash) {
+    pub(crate) fn lookup_lines(&self, hash: ItemHash) -> [Line; 4] {
         let (index, bucket, _) = self.locate(hash);
-        self.pages.directory.page(index).prefetch(bucket, self.packing);
+        self.pages.directory.page(index).lookup_lines(bucket, self.packing)
     }
 
     #[inline(always)]
-    pub(crate) fn prefetch_for_insert(&self, hash: ItemHash) {
+    pub(crate) fn insert_lines(&self, hash: ItemHash) -> [Line; 7] {
         let (index, bucket, _) = self.locate(hash);
-        self.pages.directory.page(index).prefetch_for_insert(bucket, self.packing);
+        self.pages.directory.page(index).insert_lines(bucket, self.packing)
     }
 
     #[inline(always)]
