@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use crate::base::math::{ln, ln_1p, power};
-use crate::base::shared::SharedRecords;
+use crate::base::shared::{Record, SharedRecords};
 use crate::cpu::{LANES, Lanes};
 use crate::hash::mix;
 
@@ -101,6 +101,12 @@ pub(super) enum Decayed {
 
 fn threshold(chance: f64) -> u32 {
     (chance * f64::from(1u32 << DRAW_BITS)) as u32
+}
+
+impl Record for Decay {
+    fn is_in_use(&self) -> bool {
+        self.thresholds.is_in_use()
+    }
 }
 
 impl Decay {

@@ -27,7 +27,7 @@ use crate::base::blocks::Blocks;
 use crate::base::budget::{Budget, Deferring};
 use crate::base::error::{Error, Result};
 use crate::base::math::ln_1p;
-use crate::base::shared::SharedRecords;
+use crate::base::shared::{Record, SharedRecords};
 use crate::cpu::{Kernel, prefetch, set_block_bits, with_kernel};
 use crate::hash::ItemHash;
 use crate::hash::range::reduce;
@@ -64,6 +64,14 @@ pub(super) struct Parameters {
     pub(super) seed: u64,
     /// The target false positive rate of the whole filter.
     rate: f64,
+}
+
+/// What a new filter starts from.
+impl Record for (Arc<Plan<Blocked>>, Blocked) {
+    fn is_in_use(&self) -> bool {
+        // The list of plans has it too.
+        Arc::strong_count(&self.0) > 2
+    }
 }
 
 impl Plan<Blocked> {
