@@ -78,8 +78,14 @@ def make(request, start):
 
 
 @pytest.fixture
+def server(start):
+    """With a port, because redis-py 8.0.0 cannot connect to a Unix socket by default."""
+    return start(tcp=True)
+
+
+@pytest.fixture
 def client(server):
-    with redis.Redis(unix_socket_path=str(server.socket)) as client:
+    with redis.Redis("127.0.0.1", server.port) as client:
         yield client
 
 
@@ -143,9 +149,9 @@ def test_merges_and_sketches(make):
     "load", [[], ["layout", "redisbloom"], ["layout", "valkey", "replies", "valkey"]]
 )
 def test_any_bytes_are_the_items_that_single_commands_mean(start, load):
-    server, draw = start(load=load), random.Random(19)
+    server, draw = start(load=load, tcp=True), random.Random(19)
     pieces = [b"\n", b"\r", b"a", b"\0", b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"]
-    seen, known = Filter(redis.Redis(unix_socket_path=str(server.socket)), "k"), set()
+    seen, known = Filter(redis.Redis("127.0.0.1", server.port), "k"), set()
     seen.create(100_000, 1e-9)
     for _ in range(300):
         items = [b"".join(draw.choices(pieces, k=draw.randrange(6))) for _ in range(8)]
@@ -200,7 +206,7 @@ def test_in(client):
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_filter_goes_to_worker_processes(server, method):
-    seen = Filter.from_url(f"unix://{server.socket}", "k")
+    seen = Filter.from_url(f"redis://127.0.0.1:{server.port}", "k")
     seen.create(1000, 1e-9, shards=2)
     with ProcessPoolExecutor(2, multiprocessing.get_context(method)) as workers:
         assert sum(workers.map(seen.add, [*range(50)] * 2, chunksize=10)) == 50
@@ -414,7 +420,7 @@ def test_shards_without_a_description_are_refused(client, server):
 def test_a_user_who_may_read_only_the_filter_is_warned(server):
     server("BF.ADD", "k", "a")
     server("ACL", "SETUSER", "reader", "on", ">secret", "~k", "+@all")
-    client = redis.Redis(unix_socket_path=str(server.socket), username="reader", password="secret")
+    client = redis.Redis("127.0.0.1", server.port, username="reader", password="secret")
     with pytest.warns(UserWarning, match="k:description may not be read"):
         assert Filter(client, "k").contains_many(["a"]) == [True]
 
