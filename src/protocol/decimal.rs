@@ -1,4 +1,4 @@
-//! Reads the usual number in a third of the time that the server's parser takes.
+//! Reads the usual number without a call to the server's parser, and to the same double.
 
 /// Any integer of this many digits is exact as a double, and so is its power of ten. Their quotient
 /// is then the nearest double to the number (Clinger, "How to Read Floating Point Numbers Accurately",

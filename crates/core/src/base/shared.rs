@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-/// Beyond this many records in use, all are forgotten. Values keep the records that they have.
+/// A sweep that finds more records in use forgets them all. Values keep the records that they have.
 const RECORDS_MAX: usize = 1024;
 
 /// Records that no value has are dropped each time the list has doubled, and from this length on.

@@ -208,7 +208,7 @@ impl Ribbon {
         (kernel.parities(halves, masks) ^ result) << (32 - columns) == 0
     }
 
-    /// Prefetches what [`Self::may_hold`] reads.
+    /// The lines that [`Self::may_hold`] reads.
     #[inline(always)]
     pub(super) fn start_lines(&self, probe: Probe) -> [Line; 4] {
         let (piece, at) = self.solution.byte_address(probe.offset);
