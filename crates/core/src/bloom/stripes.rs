@@ -139,8 +139,12 @@ impl Stripes<'_> {
         turn.in_order(&self.rest, |rest| {
             match phase {
                 Phase::Filling => lock(&self.ledger).room += hashes.len() as u64 - count(&is_new),
-                Phase::NearlyFull => self.fill_up(rest, &hashes, &mut is_new)?,
-                Phase::Full => insert_absent(rest, &hashes, &mut is_new)?,
+                Phase::NearlyFull => {
+                    // With little room left, repeats would otherwise be visited a few at a time.
+                    self.visit_all(&hashes, Phase::Full, &mut is_new);
+                    for_absent(&hashes, &mut is_new, |absent| self.fill_up(rest, absent))?;
+                }
+                Phase::Full => for_absent(&hashes, &mut is_new, |absent| insert(rest, absent))?,
             }
             Ok(is_new)
         })
@@ -192,7 +196,8 @@ impl Stripes<'_> {
     }
 
     /// Adds to the first layer only as many items at a time as are sure to fit.
-    fn fill_up(&self, rest: &mut Growing, hashes: &[ItemHash], is_new: &mut [bool]) -> Result<()> {
+    fn fill_up(&self, rest: &mut Growing, hashes: &[ItemHash]) -> Result<Vec<bool>> {
+        let mut is_new = vec![false; hashes.len()];
         let mut room = lock(&self.ledger).room;
         let mut done = 0;
         while room > 0 && done < hashes.len() {
@@ -206,7 +211,8 @@ impl Stripes<'_> {
         ledger.phase = if room == 0 { Phase::Full } else { Phase::NearlyFull };
         drop(ledger);
         self.visit_all(&hashes[done..], Phase::Full, &mut is_new[done..]);
-        insert_absent(rest, &hashes[done..], &mut is_new[done..])
+        for_absent(&hashes[done..], &mut is_new[done..], |absent| insert(rest, absent))?;
+        Ok(is_new)
     }
 }
 
@@ -224,18 +230,22 @@ impl Ledger {
     }
 }
 
-/// Adds the items that `is_new` marks as absent from the first layer, and updates those marks.
-fn insert_absent(rest: &mut Growing, hashes: &[ItemHash], is_new: &mut [bool]) -> Result<()> {
-    let absent: Vec<_> = (0..hashes.len()).filter(|&item| is_new[item]).collect();
-    let mut answered = 0;
-    rest.insert_each_by(
-        absent.iter(),
-        |&item| hashes[item],
-        &Unlimited,
-        |answer| {
-            is_new[absent[answered]] = answer?;
-            answered += 1;
-            Ok(())
-        },
-    )
+/// Gives `add` the items that `is_new` marks as absent from the first layer. Its answers replace
+/// those marks.
+fn for_absent(
+    hashes: &[ItemHash],
+    is_new: &mut [bool],
+    add: impl FnOnce(&[ItemHash]) -> Result<Vec<bool>>,
+) -> Result<()> {
+    let absent: Vec<_> = hashes.iter().zip(&*is_new).filter(|it| *it.1).map(|it| *it.0).collect();
+    let marks = is_new.iter_mut().filter(|mark| **mark);
+    marks.zip(add(&absent)?).for_each(|(mark, answer)| *mark = answer);
+    Ok(())
+}
+
+fn insert(rest: &mut Growing, hashes: &[ItemHash]) -> Result<Vec<bool>> {
+    let mut is_new = Vec::with_capacity(hashes.len());
+    let note = |answer: Result<bool>| answer.map(|it| is_new.push(it));
+    rest.insert_each_by(hashes.iter(), |&hash| hash, &Unlimited, note)?;
+    Ok(is_new)
 }
