@@ -1,4 +1,4 @@
-//! The arguments of `BF.RESERVE` and `BF.INSERT`.
+//! The arguments of `BF.*`, in RedisBloom's syntax. [`super::valkey`] has valkey-bloom's.
 
 use super::creation::{
     CENTURY_MS, Context, Creation, Dialect, IfMissing, Insert, cannot_honour, layout,

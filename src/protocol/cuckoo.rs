@@ -1,4 +1,4 @@
-//! The arguments of `CF.RESERVE`, `CF.INSERT` and `CF.INSERTNX`.
+//! The arguments of `CF.RESERVE`, `CF.INSERT`, `CF.INSERTNX` and `CF.BULKADD`.
 
 use std::ops::RangeInclusive;
 

@@ -1,5 +1,5 @@
-//! Recognises the string that the tool keeps under the name of a set with shards. `docs/sets.md`
-//! has its format.
+//! Recognises the string that the `rustbloom` command keeps under the name of a set with shards.
+//! `docs/sets.md` has its format.
 
 use std::ops::RangeInclusive;
 

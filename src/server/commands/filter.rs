@@ -19,7 +19,7 @@ pub(super) const EXISTS: &str = "ERR item exists";
 /// What differs between the two families.
 pub(super) trait Filter: Value {
     type Spec: PartialEq + Copy;
-    /// What a command must still replicate of a creation. The default value means nothing.
+    /// What a command must still replicate of a creation. The default value leaves nothing to send.
     type Pending: Default;
 
     const RESERVE: &'static CStr;
@@ -35,7 +35,7 @@ pub(super) trait Filter: Value {
     /// some key names.
     fn replication_args(spec: &Self::Spec) -> Option<Vec<String>>;
 
-    /// The family's own static list.
+    /// The family's cache of the words that recent creations have replicated.
     fn recent_words() -> &'static RecentWords<Self::Spec>;
 
     /// Called once a new filter has been stored.
@@ -93,7 +93,7 @@ pub(super) fn replicate_creation<F: Filter>(
     super::expire_new(key, *expires_in_ms, replication);
 }
 
-/// Gives the new key.
+/// The `RESERVE` of either family. Gives the new key, and what is still to be replicated.
 pub(super) fn reserve<'k, F: Filter>(
     call: &'k mut Call<'_>,
     creation: Creation<F::Spec>,

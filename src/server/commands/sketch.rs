@@ -28,7 +28,7 @@ pub(super) trait Family: Value + Sketch {
 
     fn own_sizes(&self) -> Self::Sizes;
 
-    /// The family's own static list.
+    /// The family's cache of the words that recent creations have replicated.
     fn recent_words() -> &'static RecentWords<(Self::Sizes, Option<Window>)>;
 
     /// The words after `CREATE key` that give these sizes under any settings.

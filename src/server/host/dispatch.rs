@@ -179,8 +179,8 @@ fn check_sources(ctx: Ctx<'_>, args: &[Arg]) -> Outcome {
     }
 }
 
-/// The source keys, which start at argument 3. If argument 2 counts more than there are, those that
-/// exist.
+/// The source keys, which start at argument 3. If argument 2 is not a valid count, the command
+/// will fail, and this gives either no keys or all the remaining words.
 fn sources(args: &[Arg]) -> &[Arg] {
     let count = args.get(2).and_then(|count| count.within(0..=args.len())).unwrap_or(0);
     args.get(3..args.len().min(3 + count)).unwrap_or_default()

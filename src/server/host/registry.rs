@@ -57,7 +57,7 @@ pub(crate) trait Value: Stored + HeapBlocks + Timed {
         None
     }
 
-    /// Only a write may change it.
+    /// This value's part of the family's [`Tally`]. Only a write may change the answer.
     fn tally(&self) -> Tally {
         Tally::default()
     }

@@ -26,7 +26,8 @@ fn insert_error(error: Error) -> ErrorReply {
     }
 }
 
-/// Replicates a command of one item that changed the filter. `command` has the same effect.
+/// Replicates a command of one item that changed the filter. If the filter has rules, `command` is
+/// sent in its place, with the item's normal form.
 #[inline]
 fn replicate_item(command: &CStr, cuckoo: &Cuckoo, replication: Replication<'_>, args: &[Arg]) {
     match cuckoo.rules() {
