@@ -108,7 +108,7 @@ impl BloomOptions {
         self
     }
 
-    /// The newest by default. An older one can be read by the releases before the newest.
+    /// [`Layout::Native2`] by default. A server with release 0.1.0 loads only [`Layout::Native1`].
     pub fn layout(self, layout: Layout) -> Self {
         let layout = match layout {
             Layout::Native1 => BloomLayout::Native1,

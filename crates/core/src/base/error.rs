@@ -1,6 +1,7 @@
 //! What can go wrong, with no protocol wording.
 
-/// Why an operation was refused. A refused operation has changed nothing.
+/// Why an operation was refused. A refused operation has changed nothing, except that a batch keeps
+/// the items before the refused one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {

@@ -10,7 +10,7 @@ pub enum Match {
 }
 
 impl Match {
-    /// The word that commands and the tool have for it.
+    /// Its name after `MATCH` and `--match`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Address => "address",

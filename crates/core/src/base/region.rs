@@ -65,7 +65,7 @@ impl Other {
         }
     }
 
-    /// Fills a buffer of zeros.
+    /// Copies the bytes from `offset` on into `buffer`, which must be all zeros.
     #[inline(always)]
     fn read(&self, offset: usize, buffer: &mut [u8]) {
         match self {
@@ -74,7 +74,7 @@ impl Other {
         }
     }
 
-    /// The array is not sparse.
+    /// The array must not be sparse.
     #[cold]
     #[inline(never)]
     fn slice(&self, range: Range<usize>) -> &[u8] {

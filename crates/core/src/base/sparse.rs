@@ -190,7 +190,7 @@ impl Sparse {
         self.offset_at(self.search(offset)).unwrap_or(self.len())
     }
 
-    /// Gives each listed unit its offset.
+    /// The offset and the bytes of each listed unit.
     pub(super) fn units(&self) -> impl Iterator<Item = (usize, &[u8])> {
         self.list.chunks_exact(self.stride()).map(|entry| {
             let (offset, unit) = entry.split_at(self.head_bytes.into());

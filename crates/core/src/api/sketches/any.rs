@@ -46,7 +46,8 @@ macro_rules! on_family {
 }
 
 impl Sketch {
-    /// Reads a sketch file. One that is cut short, corrupt or of another kind gives [`io::ErrorKind::InvalidData`].
+    /// Reads a sketch file. One that is cut short, corrupt or of another kind gives
+    /// [`io::ErrorKind::InvalidData`].
     pub fn read_from(reader: impl io::Read) -> io::Result<Self> {
         Ok(match Family::open(reader)? {
             (Family::TopK, it) => Self::TopK(TopK(Timed::new(it.payload_value()?))),

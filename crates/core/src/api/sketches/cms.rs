@@ -46,8 +46,8 @@ impl CountMinSketch {
         (width, depth)
     }
 
-    /// Raises an item's count, and returns the new estimate. That is `u32::MAX` too where a sketch from
-    /// a server has smaller cells, and they refuse the increment.
+    /// Raises an item's count, and returns the new estimate. A sketch from a server may have cells
+    /// too small for the increment. It then refuses the increment, and this returns `u32::MAX`.
     pub fn add(&mut self, item: impl Item, increment: u64) -> u32 {
         let increment = increment.try_into().unwrap_or(i64::MAX);
         let mut outcome = Err(OutOfRange::Overflow);
@@ -66,8 +66,8 @@ impl CountMinSketch {
         estimate.try_into().unwrap_or(u32::MAX)
     }
 
-    /// Adds the counts of a sketch with the same sizes and window. One without a window also takes
-    /// another's present window.
+    /// Adds the counts of a sketch with the same sizes and window. If only `other` has a window,
+    /// this adds the counts that are now in that window.
     pub fn merge(&mut self, other: &Self) -> Result<()> {
         let own = &self.0.sketch;
         let other = &other.0.sketch;

@@ -8,17 +8,18 @@ macro_rules! sketch {
         pub struct $name(pub(super) super::Timed<$inner>);
 
         impl $name {
-            /// An empty one of the same sizes, in which an event counts for at least `window`, rounded up
-            /// to whole seconds, and for at most one of its 1 to 60 `slices` more. 4 is usual. Memory grows
-            /// with `slices` + 1.
+            /// An empty sketch of the same sizes, in which events expire. An event counts for at
+            /// least `window`, rounded up to whole seconds, and for at most one slice longer.
+            ///
+            /// The window has 1 to 60 `slices`, and 4 is usual. Memory grows with `slices` + 1.
             pub fn with_window(self, window: std::time::Duration, slices: u8) -> Result<Self> {
                 let seconds = window.as_nanos().div_ceil(1_000_000_000).try_into().unwrap_or(u64::MAX);
                 let sketch = self.empty_like($crate::base::window::Window::new(seconds, slices.into())?)?;
                 Ok(Self(super::Timed { sketch, ..self.0 }))
             }
 
-            /// Makes all later calls go by this time, in place of the system's clock. Only a window cares.
-            /// To adds and reads, time never goes back before the latest add.
+            /// Makes all later calls use this time in place of the system's clock. It matters only
+            /// with a window. A time before the latest add counts as the time of that add.
             pub fn set_time(&mut self, time: std::time::SystemTime) {
                 self.0.time = Some(time);
             }

@@ -98,8 +98,8 @@ impl TDigest {
         })
     }
 
-    /// Adds what another digest of the same window has seen. One without a window also takes another's
-    /// present window.
+    /// Adds the observations of a digest with the same window. If only `other` has a window, this
+    /// adds the observations that are now in that window.
     pub fn merge(&mut self, other: &Self) -> Result<()> {
         let own = Some(Destination { digest: &self.0.sketch, is_kept: true });
         self.0.sketch = tdigest::TDigest::merged(

@@ -1,4 +1,4 @@
-//! A table's pages where they lie in a mapped file. [`image`](super::image) has their bytes.
+//! A table's pages where they lie in a mapped file. [`image`](super::image) has the format.
 
 use super::page::{GroupEntries, Packing, Page, used_words};
 use crate::base::checked_file::FilePart;
