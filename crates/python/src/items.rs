@@ -11,7 +11,7 @@ use rustbloom_core::Item;
 pub const BATCH_ITEMS: usize = 1 << 16;
 const BATCH_BYTES: usize = 4 << 20;
 
-/// Shows the bytes that the server hashes for this item.
+/// Calls `look` with the bytes that the server hashes for this item.
 #[inline(always)]
 pub fn with_bytes<R>(item: &Bound<'_, PyAny>, look: impl FnOnce(&[u8]) -> R) -> PyResult<R> {
     let (number, digits, other);

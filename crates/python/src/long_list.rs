@@ -16,8 +16,10 @@ use crate::errors::from_io;
 use crate::filter::Filter;
 use crate::items::{BATCH_ITEMS, with_bytes};
 
-/// Returns the answers for the first items. It stops where the filter has to hash its items itself,
-/// which can begin at any time, since another thread may make an exception.
+/// Adds a prefix of the list, and returns its answers. The caller must add the rest.
+///
+/// The prefix ends where the filter has to hash its items itself. That can begin at any time, since
+/// another thread may call `add_exception`.
 pub fn add_long_list(filter: &Filter, list: &Bound<'_, PyList>) -> PyResult<Vec<bool>> {
     let py = list.py();
     let hasher = filter.read(py).checked(0, |filter| match filter {

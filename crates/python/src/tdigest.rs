@@ -93,16 +93,16 @@ impl TDigest {
         number(value).map(|value| with(slf, |digest| digest.cdf(value)))
     }
 
-    /// The value's place from the bottom, or with `reverse` from the top, counting from 0. It is -1
-    /// before the first value.
+    /// The value's rank from the bottom, or with `reverse` from the top, counting from 0. It is -1
+    /// below the least value, or with `reverse` above the greatest.
     #[pyo3(signature = (value, *, reverse=false))]
     fn rank(slf: &Bound<'_, Self>, value: f64, reverse: bool) -> PyResult<Option<i64>> {
         let rank = if reverse { core::TDigest::reverse_rank } else { core::TDigest::rank };
         number(value).map(|value| with(slf, |digest| rank(digest, value)))
     }
 
-    /// The value at this place from the bottom, or with `reverse` from the top. It is infinite beyond
-    /// the last.
+    /// The value at this rank from the bottom, or with `reverse` from the top. It is infinite
+    /// beyond the last rank.
     #[pyo3(signature = (rank, *, reverse=false))]
     fn value_of_rank(slf: &Bound<'_, Self>, rank: u64, reverse: bool) -> Option<f64> {
         with(

@@ -11,7 +11,7 @@ from rustbloom._plans import Command, Error, Plan, Word, checked
 from rustbloom._sets import Found
 from rustbloom._shards import places_by_shard
 
-# The server does nothing else during a command.
+# Keeps a command short, since the server does nothing else while it runs.
 BYTES_MAX = 16 << 20
 DIGITS_TO_FLAGS = bytes.maketrans(b"01", b"\0\1")
 
@@ -28,7 +28,8 @@ Asking = Callable[[str, str, Sequence[Any], Sequence[int]], Iterator[Request]]
 
 
 def joined(items: Sequence[Any]) -> bytes:
-    """The server takes away one byte order mark and one CR a line, so these keep an item's own."""
+    """The server strips a leading byte order mark, and one CR from each line. Both are added here,
+    so that an item keeps its own."""
     try:
         lines = "\r\n".join(items).encode()
     except TypeError:
@@ -40,8 +41,9 @@ def joined(items: Sequence[Any]) -> bytes:
 def in_bulk(
     head: Command, tail: Command, listing: Command, items: Sequence[Any], places: Sequence[int]
 ) -> Iterator[Request]:
-    """Items that are no lines follow `listing` as arguments. A bulk command always comes last, even
-    an empty one, since only that tells a missing key from an empty filter."""
+    """An item that is empty or has a newline cannot be a line, so it follows `listing` as an
+    argument. A bulk command always comes last, even an empty one, since only that tells a missing
+    key from an empty filter."""
     blob = joined(items)
     # The integer 0 is false too, but is a line.
     has_empty = not all(items) and not all(map(encoded, items))

@@ -75,7 +75,7 @@ class FilterPlans(Plans):
         """Makes the filter unless it exists, and says whether it did.
 
         One that exists keeps its capacity and error rate. If it lacks another option that is given
-        here, that is an error. `revisit` sets a window after which items are due again by then.
+        here, that is an error. `revisit` picks a window that forgets an item within that time.
         With `match="address"`, a domain, a folder or an IP range covers what lies within it.
         """
         if shards is not None and not is_count(shards, 1, SHARDS_MAX):

@@ -10,7 +10,7 @@ from uuid import UUID
 Binary = bytes | bytearray | memoryview
 Item = str | Binary | SupportsIndex | UUID
 
-# The server does nothing else during a command.
+# Keeps a command short, since the server does nothing else while it runs.
 ITEMS_MAX = 10_000
 
 

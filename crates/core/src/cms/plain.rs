@@ -18,8 +18,8 @@ use crate::parts::grid::{Columns, Grid};
 
 pub(super) const OVERHEAD_BYTES: u64 = 56;
 
-/// The width follows from the other fields. Without it, a sketch takes no more memory here than in
-/// RedisBloom.
+/// The width is derived from the other fields. Leaving it out keeps a sketch's memory no larger
+/// than in RedisBloom.
 #[derive(Clone)]
 pub struct Plain {
     pub(super) counters: Region,

@@ -94,7 +94,8 @@ impl Sizes {
         )
     }
 
-    /// With a probability of 2^-depth, an estimate is too high by more than this share of the total.
+    /// With a probability of at most 2^-depth, an estimate is too high by more than this share of
+    /// the total.
     pub(super) fn error(&self) -> f64 {
         (2.0 / self.width as f64).min(1.0)
     }

@@ -61,7 +61,7 @@ impl Windowed {
         Sizes::of(&self.grid, self.cell)
     }
 
-    /// The counter's words, and its lowest bit in each.
+    /// The index of the counter's words in `counters`, and its lowest bit in each word.
     #[inline(always)]
     fn place(&self, at: usize) -> (usize, usize) {
         let offset = at * self.cell.bytes();

@@ -148,7 +148,7 @@ impl Pass {
         self.centroids
     }
 
-    /// The index and weight of each run, from the left.
+    /// Each run's range of nodes and its weight, from the left.
     fn runs(&self, nodes: &[Centroid]) -> Vec<(Range<usize>, u64)> {
         let mut runs = Vec::new();
         let mut end = 0;

@@ -5,7 +5,8 @@
 //! node:  f64 mean | u64 weight
 //! ```
 //!
-//! The nodes take their memory as values arrive, unless they are too many to be a sparse array.
+//! A digest within the size limit of sparse arrays allocates its nodes as values arrive. A larger
+//! one allocates them all when it is created.
 //!
 //! Reads are not replicated, so they must not compress the digest. They compress a copy, which is
 //! cached until the next write.

@@ -26,8 +26,9 @@ pub struct Windowed {
     clock: SliceClock,
     /// The newest comes first.
     slices: Vec<Plain>,
-    /// The curve's points, and how many slices were alive when they were first asked for.
     cache: OnceLock<Points>,
+    /// How many slices were live at the first read since the last write. `cache` holds the curve of
+    /// that many, so a read that finds another number bypasses it.
     cached_slices: OnceLock<u8>,
 }
 

@@ -98,7 +98,8 @@ pub(super) const CELL_BYTES: usize = size_of::<Cell>();
 
 /// The cells that writes go to.
 pub(super) trait Cells {
-    /// The place of the grid's cell `at`. It holds while only later cells are opened.
+    /// Makes the grid's cell `at` writable, and returns its place in [`Self::memory`]. Opening an
+    /// earlier cell may move it, but opening a later one does not.
     fn open(&mut self, at: usize) -> usize;
     /// The memory that has the open cells.
     fn memory(&mut self) -> &mut [u8];

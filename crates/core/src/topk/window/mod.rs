@@ -1,4 +1,5 @@
-//! A Top-K with a window. Each live slice has its own HeavyKeeper grid, cell by cell beside the others.
+//! A Top-K with a window. Each live slice has its own HeavyKeeper grid. The grids are interleaved,
+//! so that the slices' cells for one position lie side by side.
 //!
 //! Items are ranked by their count over the whole window. Summing each slice's list would miss those
 //! that are steady, and just under every slice's bursts. A candidate has a count of its own for each
@@ -44,7 +45,7 @@ pub struct Windowed {
 
 heap_blocks!(Windowed { cells, totals, candidates, counts });
 
-/// The open slice's cells.
+/// The open slice's cells, and its tick.
 struct Open<'a>(&'a mut Sliced<8>, u64);
 
 impl Cells for Open<'_> {
