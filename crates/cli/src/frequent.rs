@@ -48,8 +48,8 @@ pub struct Frequent {
 }
 
 impl Frequent {
-    /// The `k` items with the highest counts are never dropped. `k` must be at most half of
-    /// `ENTRIES_MAX`.
+    /// The `k` items with the highest possible counts are never dropped. `k` must be at most half
+    /// of `ENTRIES_MAX`.
     pub fn new(k: usize) -> Self {
         Self {
             k,

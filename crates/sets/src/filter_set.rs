@@ -53,7 +53,8 @@ impl FilterSet {
         Self::of(Shape::new(Some(filters.len() as u32), Rules::of(&filters[0].stats())), filters)
     }
 
-    /// An empty set of 1 to 16,384 Bloom filters. The options' capacity and rate are the whole set's.
+    /// An empty set of 1 to 16,384 Bloom filters. The options' capacity and rate are those of the
+    /// whole set.
     pub fn bloom(options: BloomOptions, shards: u32) -> Result<Self, Error> {
         check_shards(shards)?;
         let options = options.map_capacity(|capacity| shard_capacity(capacity, shards));
@@ -114,7 +115,8 @@ impl FilterSet {
         files.and_then(|files| self.save_described(&files)).map_err(io_error)
     }
 
-    /// The command may write shards without a description, but only with a warning.
+    /// Fails if the description cannot be written. The command would warn and go on without one,
+    /// but a library has no way to warn.
     fn save_described(&self, files: &Files) -> anyhow::Result<()> {
         let part = self.shape.description_part();
         ensure!(
@@ -174,8 +176,8 @@ impl FilterSet {
         })
     }
 
-    /// [`Self::insert`] for many items, borrowed or owned. `each` gets the answers in order. After an
-    /// error the items that `each` has not answered may or may not be in.
+    /// [`Self::insert`] for many items, borrowed or owned. `each` gets the answers in order. After
+    /// an error the items that `each` has not answered may or may not be in.
     pub fn insert_all(
         &mut self,
         items: impl IntoIterator<Item: Item>,

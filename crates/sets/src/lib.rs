@@ -1,7 +1,8 @@
 //! Sets of items, each kept in one filter or sharded over several.
 //!
-//! Programs depend on the `rustbloom` package with its feature `sets`, which re-exports [`FilterSet`]
-//! and [`MappedSet`]. `docs/sets.md` defines the names of a set's files and its description.
+//! Programs depend on the `rustbloom` package with its feature `sets`, which re-exports
+//! [`FilterSet`] and [`MappedSet`]. `docs/sets.md` defines the names of a set's files and its
+//! description.
 //!
 //! The hidden names serve the command, and may change in any release. Among them, `Store` hides
 //! whether a set's parts are files or keys, and `replace` swaps a set while others read it.

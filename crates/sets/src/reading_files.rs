@@ -1,5 +1,5 @@
-//! A set in files that the command reads. A run may last for days, and meanwhile a new filter may be
-//! copied over the mapped one. The run then goes on with the new filter.
+//! A set in files that the command reads. A run may last for days, and meanwhile a new filter may
+//! be copied over the mapped one. The run then goes on with the new filter.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -21,8 +21,8 @@ use crate::set::{Lookup, ReadOnlySet, Reader};
 use crate::store::{POLL_PAUSE, Store};
 use crate::summary::Summary;
 
-/// A long run is a fifth quicker in a copy with huge pages. A filter of these sizes can have them,
-/// and is small enough to copy.
+/// A filter of these sizes is copied into memory, where huge pages make a long run a fifth quicker.
+/// A smaller filter cannot have huge pages, and a larger one costs too much to copy.
 const CACHED_BYTES: Range<u64> = 2 << 20..32 << 20;
 
 pub struct ReadingFiles {

@@ -1,5 +1,5 @@
-//! Turns a stream of bytes into text: decompresses it, and converts the encoding that `--encoding` or
-//! a byte order mark names. A format is recognized only by its complete signature.
+//! Turns a stream of bytes into text: decompresses it, and converts the encoding that `--encoding`
+//! or a byte order mark names. A format is recognized only by its complete signature.
 
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 

@@ -1,4 +1,4 @@
-//! What a file's records have shown that is judged at its end: an error, or a warning.
+//! The faults found in a file's records. At the file's end they become an error or warnings.
 
 use anyhow::Result;
 

@@ -45,7 +45,7 @@ impl<'s> Items<'s> {
         self.ends.iter().map(|&end| &self.bytes[std::mem::replace(&mut start, end)..end]).collect()
     }
 
-    /// Stores a record's items, and returns how many it has. A line of a blocklist may have several.
+    /// Stores a record's items, and returns how many it has. A blocklist's line may have several.
     #[inline]
     pub fn keep(&mut self, picked: Picked<'_>, list: &mut ListReader) -> Result<usize> {
         match self.selection.purpose {

@@ -151,20 +151,20 @@ impl Input {
         Ok(())
     }
 
-    /// Reads questions for a set with these rules.
+    /// Prepares to read items that are looked up in a set with these rules.
     pub fn apply(&mut self, rules: Rules) {
         self.selection.normalization = self.selection.normalization.under(rules);
         self.selection.purpose = rules.matching.map_or(Purpose::Any, |_| Purpose::Addresses);
     }
 
-    /// Reads entries for a set with these rules.
+    /// Prepares to read entries that go into a set with these rules.
     pub fn read_entries(&mut self, rules: Rules) {
         self.apply(rules);
         self.selection.purpose = rules.matching.map_or(Purpose::PlainEntries, |_| Purpose::List);
     }
 
     /// As [`Self::read_entries`], and reads a list through once. A server keeps each batch, so a
-    /// list that will be refused at its end must be refused before the first.
+    /// list that will be refused at its end must be refused before its first batch is sent.
     pub fn check_entries(&mut self, rules: Rules) -> Result<()> {
         let is_checked = self.selection.purpose == Purpose::List;
         self.read_entries(rules);

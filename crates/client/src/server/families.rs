@@ -22,7 +22,7 @@ pub(super) fn family_of_type(type_name: &str) -> Option<AnyFamily> {
     AnyFamily::all().find(|&family| type_names(family).contains(&type_name))
 }
 
-/// The names of the family's data types: ours, then RedisBloom's, then valkey-bloom's if it has one.
+/// The names of the family's data types: ours, then RedisBloom's, then any of valkey-bloom's.
 fn type_names(family: AnyFamily) -> &'static [&'static str] {
     match family {
         AnyFamily::Filter(FilterFamily::Bloom) => &["rbloom-BF", "MBbloom--", "bloomfltr"],

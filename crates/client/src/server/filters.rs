@@ -70,7 +70,7 @@ impl Server {
         })
     }
 
-    /// It may list an exception twice.
+    /// The filter's exceptions. The list may hold one twice.
     pub fn exceptions(&self, key: &str) -> Result<Vec<Vec<u8>>> {
         let mut all = Vec::new();
         let mut cursor = 0_u64;

@@ -16,8 +16,8 @@ use redis::{
 
 use super::named_tls::{self, TlsName};
 
-/// A timeout is split into at least this many shorter waits. If the process is suspended, as by Ctrl-Z, that
-/// uses up only one of them.
+/// A timeout is split into at least this many shorter waits. If the process is suspended, as by
+/// Ctrl-Z, that uses up only one of them.
 const WAIT_PARTS: u32 = 10;
 /// After this long without a reply, the caller may check whether another server has taken over.
 const WAIT_MAX: Duration = Duration::from_millis(500);

@@ -153,8 +153,9 @@ impl Router {
         let mut attempts = 0;
         let mut earlier = None;
         loop {
-            // The node may be the right one, though the others name another owner: after `ASKING`,
-            // and if they know it by another address. A resend does no harm in the second case.
+            // `may_leave` allows giving up on a silent node once other nodes name another owner.
+            // They also do that after `ASKING`, and if they know this node by another address. In
+            // the second case only a repeatable command may leave, since a resend does no harm.
             let may_leave = requests.len() == 1
                 && (delivery == Delivery::Repeatable || self.nodes[node].is_announced);
             let patience = self.timeout.saturating_sub(began.elapsed());
@@ -197,7 +198,7 @@ impl Router {
     /// The node to retry on, or `None` if a retry would be unsafe or useless.
     fn next_node(&mut self, node: usize, failure: &Failure, delivery: Delivery) -> Option<usize> {
         self.follow_sentinels();
-        // During a failover every node of a cluster learns the slot's new owner, so ask a random one.
+        // In a failover every node of a cluster learns the slot's new owner, so ask a random one.
         let another = match self.sentinels {
             Some(_) => Some(self.last_node),
             None => self.is_cluster.then(|| fastrand::usize(..self.nodes.len())),

@@ -1,4 +1,4 @@
-//! Finds a header that is written as a comment: `# id,host`, or a web server's `#Fields: date time`.
+//! Finds a header that is written as a comment: `# id,host`, or a log's `#Fields: date time`.
 
 use super::sample::{Row, SAMPLE_BYTES, Sample, usual_width};
 use crate::input::lines::{Chunk, without_line_end};

@@ -81,14 +81,14 @@ impl<'s> Table<'s> {
         self.dialect.delimiter
     }
 
-    /// False if text that starts with a row and ends with a line certainly ends with a row.
+    /// Whether `text` may end inside a quoted cell. It must start at the start of a row.
     pub fn may_end_in_cell(&self, text: &[u8]) -> bool {
         self.dialect.may_end_in_cell(text)
     }
 
     /// The length of the first line, if that is a comment or the header again, as in files that
-    /// `cat` has joined. In a single column an item may equal the header, so there only a byte order
-    /// mark shows that a file begins.
+    /// `cat` has joined. In a single column an item may equal the header, so there only a byte
+    /// order mark shows that a file begins.
     #[inline]
     pub fn line_to_pass_over(&self, text: &[u8], follows_bom: bool) -> Result<Option<usize>> {
         let is_header = |header: &Arc<Header>| {

@@ -163,7 +163,8 @@ impl Parser {
                 break;
             }
         }
-        // Programs that write commas or semicolons quote their cells. With other delimiters many do not.
+        // Programs that write commas or semicolons quote their cells. With other delimiters many
+        // do not.
         let is_doubtful =
             spans_lines && dialect.quoting.is_none() && !b",;".contains(&dialect.delimiter);
         if is_doubtful && self.bytes[start..].contains(&dialect.delimiter) {
