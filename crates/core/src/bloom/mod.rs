@@ -1,8 +1,8 @@
 //! Bloom filters (Bloom, "Space/Time Trade-offs in Hash Coding with Allowable Errors", 1970).
 //!
-//! An item sets a few bits of an array, chosen by its hash. If one of those bits is unset, the item was
-//! never added. If all are set, it probably was. How often that is wrong is the false positive rate,
-//! which the commands call the error rate.
+//! An item sets a few bits of an array, chosen by its hash. If one of those bits is unset, the item
+//! was never added. If all are set, it probably was. How often that is wrong is the false positive
+//! rate, which the commands call the error rate.
 //!
 //! [`Bloom`] is one type over all layouts. Each layout is a folder that implements [`Membership`].
 
@@ -152,8 +152,8 @@ impl Bloom {
         on_layout!(&self.0, filter => filter.summary(now_ms))
     }
 
-    /// [`Summary::writes`]. The call for a filter with rules would make the compiler work out every
-    /// field of the other layouts' summaries.
+    /// [`Summary::writes`]. A filter with rules has an arm of its own, because its summary is not
+    /// inlined. In one shared match, the compiler would work out every field for every layout.
     #[inline(always)]
     pub fn writes(&self) -> u64 {
         match &self.0 {

@@ -53,7 +53,8 @@ impl BloomLayout {
         }
     }
 
-    /// The lowest rate that a setting gives. A `valkey` filter's rate must stay above 2^-1022 as it grows.
+    /// The lowest rate that a setting gives. A `valkey` filter's rate must stay above 2^-1022 as it
+    /// grows.
     pub fn default_rate_min(self) -> f64 {
         match self {
             Self::Native1 | Self::Native2 | Self::RedisBloom => 0.0,

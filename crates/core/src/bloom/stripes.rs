@@ -19,7 +19,8 @@ use crate::base::error::{Error, Result};
 use crate::cpu::{Block, Kernel, prefetch, with_kernel};
 use crate::hash::ItemHash;
 
-/// A stripe is one step between the allocator's size classes, and an array has at most eight of those.
+/// A stripe is one step between the allocator's size classes, and an array has at most eight of
+/// those.
 const STRIPES_MAX: usize = 8;
 
 /// Bounds the probes that a batch holds in memory. It covers rates down to 1e-17.
@@ -168,7 +169,8 @@ impl Stripes<'_> {
         probes
     }
 
-    /// Marks the items that lack a bit in this stripe. While the layer is filling, also sets those bits.
+    /// Marks the items that lack a bit in this stripe. While the layer is filling, also sets those
+    /// bits.
     fn visit(&self, stripe: &mut [Block], probes: &[Probe], phase: Phase, is_new: &mut [bool]) {
         let bits = self.shape.probes;
         let probes = if phase == Phase::NearlyFull { &[] } else { probes };

@@ -78,8 +78,8 @@ pub trait ArraySource {
     /// Notes how many bytes the value will take beyond the array that it is made from.
     fn note_growth(&mut self, _bytes: u64) {}
 
-    /// The next array, which has this length, or `None` in a dry run. A loader that refuses an array's content must do so
-    /// before it takes any array.
+    /// The next array, which has this length, or `None` in a dry run. A loader that refuses an
+    /// array's content must do so before it takes any array.
     fn peek(&self, _len: u64) -> Option<Cow<'_, [u8]>> {
         None
     }

@@ -127,9 +127,9 @@ impl<T: Stored> Contents<T> {
     }
 }
 
-/// Takes a chunk for a value that is already complete. That is either a repeat of an earlier chunk,
-/// or a chunk of items that the source took after the dump began. Both are checked and then
-/// ignored.
+/// Takes a chunk for a value that is already complete. A [`Dump::count_chunk`] raises the item
+/// count. Any other chunk is a repeat, or holds items that the source took after the dump began,
+/// and is checked and then ignored.
 fn load_after_last(value: &mut impl Stored, chunk: &frame::Chunk<'_>) -> Result<Loaded> {
     const COMPLETE: &str = "the filter is already complete";
     let (stamp, len) = native_extent(value)?;
@@ -160,8 +160,8 @@ fn native_extent(value: &impl Stored) -> Result<(frame::Stamp, usize)> {
 /// Up to this much data is read before the header is checked.
 const ONE_STEP_BYTES_MAX: u64 = 64 << 10;
 
-/// Builds a value from all its data, which is quicker than through a [`Partial`]. `None` if the two
-/// do not make a whole value.
+/// Builds a value from all its data, which is quicker than through a [`Partial`]. `None` if the
+/// header and the data do not make a whole value.
 fn in_one_step<T: Stored>(header: &[u8], mut data: &[u8]) -> Option<T> {
     let value = from_native_header(&frame::Header::open(header).ok()?, &mut data).ok()?;
     data.is_empty().then_some(value)
@@ -220,7 +220,7 @@ impl<T: Stored> Contents<T> {
         matches!(self, Self::Partial(partial) if partial.dump().header() == header)
     }
 
-    /// How far a half-loaded value has got, in words.
+    /// How far a half-loaded value has got, as text for a message.
     pub fn progress(&self) -> String {
         match self {
             Self::Complete(_) => "all its data".into(),
@@ -244,7 +244,7 @@ impl<T: Stored> Contents<T> {
         if let Self::Partial(partial) = self { partial.layout } else { self.layout() }
     }
 
-    /// A format of the same data type.
+    /// A format of the server's data type that holds these contents.
     pub fn format(&self) -> &'static Format<T> {
         Format::of(self.layout())
     }

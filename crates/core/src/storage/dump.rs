@@ -1,7 +1,8 @@
 //! A value as a header and data chunks, for `SCANDUMP`, AOF rewrites and files.
 //!
 //! In every layout the data is the value's arrays laid end to end. A chunk's iterator is one more
-//! than the offset at which it ends, so the header's is 1. A native value may go on with [`Records`].
+//! than the offset at which it ends, so the header's is 1. A native value may go on with
+//! [`Records`].
 
 use std::borrow::Cow;
 

@@ -7,11 +7,12 @@ macro_rules! held {
 }
 pub(crate) use held;
 
-/// Defines the struct `$family`, which holds any one of the listed layouts, and the macro `on_layout!`,
-/// which runs an expression on that layout. A batch thus matches once, and not once for each item.
+/// Defines the struct `$family`, which holds any one of the listed layouts, and the macro
+/// `on_layout!`, which runs an expression on that layout. A batch thus matches once, and not once
+/// for each item.
 ///
-/// Each layout has a constant `FORMATS`. List a large one with `Box`, so that it does not make every
-/// value of the family larger. The first token must be `$`, which the inner macro needs.
+/// Each layout has a constant `FORMATS`. List a large one with `Box`, so that it does not make
+/// every value of the family larger. The first token must be `$`, which the inner macro needs.
 macro_rules! layouts {
     ($d:tt $family:ident { $($variant:ident($layout:ty $(, $pointer:ident)?),)* }) => {
         #[derive(Clone)]

@@ -1,7 +1,7 @@
 //! How values are stored and sent: RDB fields, dump chunks, files and `RESTORE` payloads.
 //!
-//! All of it is written once, over [`Stored`]. A family supplies a table of its [`Format`]s, and for
-//! each value its fields or its [`Dump`].
+//! All of it is written once, over [`Stored`]. A family supplies a table of its [`Format`]s, and
+//! for each value its fields or its [`Dump`].
 
 mod arrays;
 mod codec;

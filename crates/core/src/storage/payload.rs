@@ -1,4 +1,4 @@
-//! A value as the payload of `DUMP` and `RESTORE`, for values that have no chunks.
+//! Reads and writes the payload of `DUMP` and `RESTORE`.
 //!
 //! An AOF rewrite cannot call the server's own `DUMP`, because there the call would look for the
 //! key in database 0.

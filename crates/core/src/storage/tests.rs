@@ -1,4 +1,5 @@
-//! A made-up family that is no filter, with two native versions and another module's format, by every route.
+//! A made-up family that is no filter, with two native versions and another module's format, by
+//! every route.
 
 use super::*;
 use crate::base::array::Bytes;

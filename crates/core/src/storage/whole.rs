@@ -1,4 +1,5 @@
-//! A value from all of its chunks or from its payload, outside a server and so with no `max-key-bytes`.
+//! A value from all of its chunks or from its payload, outside a server and so with no
+//! `max-key-bytes`.
 
 use super::arrays::{ArraySource, DryRun};
 use super::codec::CUT_SHORT;
@@ -10,8 +11,8 @@ use super::payload;
 use crate::base::budget::Unlimited;
 use crate::base::error::{Error, Result, verify};
 
-/// A few bytes of header can ask for any amount of memory. So nothing is allocated until this
-/// fraction, one part in so many, of the data has arrived.
+/// A few bytes of header can ask for any amount of memory. So the arrays are allocated only once
+/// `1 / PARTS_TRUSTED` of their data has arrived.
 pub(super) const PARTS_TRUSTED: u64 = 64;
 
 /// The value that a header describes, be it a native one or RedisBloom's.

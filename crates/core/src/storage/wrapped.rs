@@ -11,7 +11,7 @@ use super::layout::Layout;
 use crate::base::error::{Result, verify};
 
 impl Dump<'_> {
-    /// `history` is the outer value's own part of the stamp's. The dump must be a native one.
+    /// `history` is the outer value's, and is hashed into the stamp. The dump must be a native one.
     pub(crate) fn wrap(self, tag: Tag, history: u32, body: &impl Encode) -> Self {
         let Framing::Native(inner) = self.framing else {
             unreachable!("only native values are wrapped")

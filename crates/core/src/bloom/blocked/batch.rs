@@ -115,7 +115,8 @@ impl Scalable<Blocked> {
         )
     }
 
-    /// Inserts as many items as are sure to fit, or takes none if the filter is not one plain layer.
+    /// Inserts as many items as are sure to fit, or takes none if the filter is not one plain
+    /// layer.
     #[inline]
     pub(in crate::bloom) fn insert_in_plain<T, E>(
         &mut self,

@@ -33,8 +33,8 @@ impl Scalable<Blocked> {
         Detached { plan, bits, room }
     }
 
-    /// Undoes [`Self::detach_first`]. `first_item` is given if the filter was empty then, and has an
-    /// item now.
+    /// Undoes [`Self::detach_first`]. `first_item` is given if the filter was empty then, and has
+    /// an item now.
     pub(in crate::bloom) fn attach_first(&mut self, layer: Detached, first_item: Option<ItemHash>) {
         let first = &mut self.layers[0];
         first.plan = layer.plan;

@@ -69,7 +69,7 @@ pub(super) struct Parameters {
 /// What a new filter starts from.
 impl Record for (Arc<Plan<Blocked>>, Blocked) {
     fn is_in_use(&self) -> bool {
-        // The list of plans has it too.
+        // This record and the list in `Plan::shared` each hold one reference.
         Arc::strong_count(&self.0) > 2
     }
 }
@@ -93,14 +93,15 @@ impl Shape {
         (u64::from(part) * self.blocks_per_part + reduce(word, self.blocks_per_part)) as usize
     }
 
-    /// It has the same rate, though not the room to keep it.
+    /// The stand-in for a detached layer. It keeps `rate`, from which later layers are sized.
     pub(super) fn with_one_block(self) -> Self {
         Self { parts: 1, blocks_per_part: 1, ..self }
     }
 }
 
 impl Layer<Blocked> {
-    /// For a single lookup. It is a function of its own, and so saves no more registers than it needs.
+    /// For a single lookup. The kernel's function then has only this test in it, and so saves few
+    /// registers.
     #[inline(always)]
     pub(super) fn holds_alone(&self, hash: ItemHash) -> bool {
         with_kernel!(|kernel| Blocked::contains(kernel, self, hash))

@@ -1,7 +1,8 @@
 //! A blocked layer whose bits and count are atomic.
 //!
-//! An insert tests its bits, takes its room, and then sets the missing bits. Of several racing inserts
-//! of one item, the first to set a bit found that bit missing, and so says that the item is new.
+//! An insert tests its bits, takes its room, and then sets the missing bits. Of several racing
+//! inserts of one item, the first to set a bit found that bit missing, and so says that the item is
+//! new.
 
 use std::sync::Arc;
 
@@ -27,7 +28,8 @@ pub(super) struct AtomicLayer {
     /// The words before the first one that starts a cache line.
     padding: usize,
     room: Room,
-    /// For the dump's stamp: 0 until an empty filter takes an item, and then that item's hash.
+    /// For the dump's stamp: 0 until an empty filter takes an item, and then that item's `high`
+    /// with its top bit set. 1 if the filter had items from the start.
     first_item: AtomicU64,
 }
 
@@ -123,7 +125,8 @@ impl AtomicLayer {
     /// Returns whether the item is new, or `None` if it is absent and the layer is full.
     #[inline(always)]
     pub(super) fn insert(&self, hash: ItemHash) -> Option<bool> {
-        // An atomic write waits for all earlier reads, so the other parts are fetched beside the first.
+        // An atomic write waits for all earlier reads, so the other parts are fetched beside the
+        // first.
         (1..self.shape.parts).for_each(|part| prefetch(&self.words, self.locate(part, hash).0));
         let mut has_room = false;
         for part in 0..self.shape.parts {
@@ -145,7 +148,7 @@ impl AtomicLayer {
     #[inline(always)]
     fn take_room(&self, hash: ItemHash) -> bool {
         if self.first_item.load(Relaxed) == 0 {
-            // Only the hash's low half is stored, so the top bit is free to say that it is set.
+            // The stamp stores only the low 32 bits of `high`, so the top bit is free for a mark.
             _ = self.first_item.compare_exchange(0, hash.high | 1 << 63, Relaxed, Relaxed);
         }
         self.room.take(hash.high as usize)

@@ -1,7 +1,8 @@
 //! A Bloom filter that threads share.
 //!
-//! It detaches the first layer of an ordinary filter, and makes that layer's bits atomic. The *rest*
-//! of the filter stays as it is, behind a lock, and gets the items that the layer has no room for.
+//! It detaches the first layer of an ordinary filter, and makes that layer's bits atomic. The
+//! *rest* of the filter stays as it is, behind a lock, and gets the items that the layer has no
+//! room for.
 //!
 //! A filter whose first layer cannot be taken out has only the rest.
 
@@ -35,8 +36,8 @@ use sync::atomic::{AtomicBool, Ordering::Relaxed};
 pub(crate) struct Concurrent {
     first: Option<First>,
     rest: RwLock<Bloom>,
-    /// Until this is set, the rest is empty, and a lookup takes no lock. It needs no ordering of its
-    /// own: a lookup that follows an insert also follows that insert's store.
+    /// Until this is set, the rest is empty, and a lookup takes no lock. It needs no ordering of
+    /// its own: a lookup that follows an insert also follows that insert's store.
     rest_has_items: AtomicBool,
 }
 

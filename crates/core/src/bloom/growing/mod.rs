@@ -1,10 +1,10 @@
 //! The layout `native2`: a filter whose size follows its items.
 //!
-//! The first layer is a [blocked Bloom filter](super::blocked), as in `native1`. All later items go to
-//! one [quotient table](crate::parts::quotient), so a lookup makes two probes at any size.
+//! The first layer is a [blocked Bloom filter](super::blocked), as in `native1`. All later items go
+//! to one [quotient table](crate::parts::quotient), so a lookup makes two probes at any size.
 //!
-//! The table gets the share of the error rate that the first layer left. Where that share is too low
-//! for the widest entry, the filter grows by Bloom layers instead.
+//! The table gets the share of the error rate that the first layer left. Where that share is too
+//! low for the widest entry, the filter grows by Bloom layers instead.
 
 mod format;
 #[cfg(test)]

@@ -20,7 +20,7 @@ use crate::hash::{ItemHash, mix};
 /// The rows that one equation spans, and the rows of a block.
 pub(super) const WIDTH: usize = 64;
 
-/// A result has 32 bits, and a wide segment one column more.
+/// A wide segment has one column more than this, and an equation's result has 32 bits.
 const COLUMNS_MAX: u8 = 31;
 
 /// Few equations reach a segment's first and last rows. So this many more starts fall on each end,
@@ -91,8 +91,8 @@ impl Segment {
     }
 }
 
-/// What an item asks of its segment: the rows that `coefficients` picks, counting from `start`, must
-/// XOR to `result`.
+/// What an item asks of its segment: the rows that `coefficients` picks, counting from `start`,
+/// must XOR to `result`.
 #[derive(Clone, Copy)]
 pub(super) struct Equation {
     pub(super) start: usize,

@@ -1,13 +1,14 @@
 //! Static filters: a first layer that is built from all its items at once, and takes within a tenth
 //! of the least memory that any filter can.
 //!
-//! That layer is a ribbon filter (Dillinger and Walzer, "Ribbon Filter: Practically Smaller than Bloom
-//! and Xor", 2021). Each item stands for a linear equation over 64 neighbouring rows of a table, and
-//! the builder fills the table so that all of them hold. An absent item's equation holds by chance,
-//! half of the time in each column. A long system needs many spare rows to be solvable, so the items
-//! are divided by their hash into segments of about 2,000.
+//! That layer is a ribbon filter (Dillinger and Walzer, "Ribbon Filter: Practically Smaller than
+//! Bloom and Xor", 2021). Each item stands for a linear equation over 64 neighbouring rows of a
+//! table, and the builder fills the table so that all of them hold. An absent item's equation holds
+//! by chance, half of the time in each column. A long system needs many spare rows to be solvable,
+//! so the items are divided by their hash into segments of about 2,000.
 //!
-//! Later adds go to a [quotient table](crate::parts::quotient), which gets the rate that the ribbon left.
+//! Later adds go to a [quotient table](crate::parts::quotient), which gets the rate that the ribbon
+//! left.
 
 mod build;
 mod format;

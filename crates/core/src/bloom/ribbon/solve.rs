@@ -3,7 +3,8 @@
 use super::layer::{Equation, WIDTH};
 use crate::cpu::with_kernel;
 
-/// A segment starts with one spare row for this many items. With more, fewer tries would fail.
+/// A segment starts with one spare row for this many items. More rows would mean fewer failed
+/// tries, but a larger filter.
 const ITEMS_PER_SPARE_ROW: usize = 100;
 
 /// After this many failures the segment grows.

@@ -5,7 +5,8 @@
 //! ```
 //!
 //! The records form a log. An add only appends a record or changes a record's state, so a dump can
-//! run during adds. Only a new exception, which ends any dump, makes the log drop its lifted records.
+//! run during adds. Only a new exception, which ends any dump, makes the log drop its lifted
+//! records.
 
 use xxhash_rust::xxh3::xxh3_64;
 

@@ -75,7 +75,7 @@ fn from_header(header: &Header<'_>, arrays: &mut dyn ArraySource) -> Result<Bloo
 }
 
 impl Ruled {
-    /// As much of the log as is here.
+    /// The log of exact items, or during a load the part that has arrived.
     fn log(&self) -> &[u8] {
         let arrived = self.arrival.as_ref().map(|arrival| &arrival.log[..]);
         arrived.or(self.exact.as_ref().map(|exact| exact.log())).unwrap_or_default()

@@ -22,7 +22,8 @@ pub(super) struct Index {
 
 heap_blocks!(Index { slots });
 
-/// Never 0. The seed is secret, so nobody can choose keys that collide. No stored byte depends on it.
+/// Never 0. The seed is secret, so nobody can choose keys that collide. No stored byte depends on
+/// it.
 #[inline]
 fn hash_of(key: &[u8]) -> u64 {
     static SEED: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(0));

@@ -98,7 +98,8 @@ pub(super) fn overhead_bytes(rules: Rules) -> u64 {
 }
 
 impl Ruled {
-    /// Under `MATCH`, `inner` is empty and has the [`inner_rate`].
+    /// Under `MATCH`, `inner` has the [`inner_rate`], and the caller must pass the shapes of any
+    /// entries in it to [`Self::note_hashed`].
     pub(super) fn new(inner: Bloom, rules: Rules) -> Self {
         Self {
             inner,
@@ -210,7 +211,7 @@ impl Membership for Ruled {
         }
     }
 
-    /// Under `MATCH`, that of a question with the most probes.
+    /// Under `MATCH`, the rate for a question with the most probes.
     fn estimated_rate(&self, now_ms: u64) -> f64 {
         let probes = self.shapes.as_ref().map_or(1, |it| it.hashed.iter().count());
         self.inner.stats(now_ms).estimated_error_rate * probes_max(self.rules).min(probes as f64)

@@ -65,7 +65,7 @@ impl Ruled {
         shapes.any.insert(shape);
     }
 
-    /// Makes lookups probe the inner filter for this shape, and says whether they did not yet.
+    /// Makes lookups probe the inner filter for this shape, and says whether the shape is new.
     pub(super) fn note_hashed(&mut self, shape: Shape) -> bool {
         let Some(shapes) = self.shapes.as_mut().filter(|it| !it.hashed.has(shape)) else {
             return false;

@@ -30,8 +30,8 @@ pub(super) use rounds::Scattered;
 /// Replies give counts, and their sums over all layers, as signed 64-bit integers.
 pub(super) const COUNT_MAX: u64 = i64::MAX as u64;
 
-/// What a layout of Bloom layers supplies: hashing, bit positions, the sizes of layers, and its format.
-/// A value of the type holds what is a filter's own, and so cannot be in its [`Plan`]s.
+/// What a layout of Bloom layers supplies: hashing, bit positions, the sizes of layers, and its
+/// format. A value of the type holds what is a filter's own, and so cannot be in its [`Plan`]s.
 pub(super) trait Scheme: Clone + 'static {
     type Hash: Copy + Default;
     type Parameters: Send + Sync;
@@ -74,7 +74,7 @@ pub(super) trait Scheme: Clone + 'static {
     ) {
     }
 
-    /// As [`Self::look_up_start`].
+    /// As [`Self::look_up_start`], for adds.
     fn insert_start<E>(
         _: &mut Scalable<Self>,
         _: &mut impl Iterator<Item: AsRef<[u8]>>,

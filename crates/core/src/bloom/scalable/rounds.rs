@@ -1,8 +1,9 @@
 //! Batch lookups in many layers whose bits are scattered, as those of the other modules are.
 //!
-//! One such lookup is a long chain of cache misses, each of which decides whether the next is needed.
-//! So a batch goes in rounds. Each round fetches one probe's byte for every item that is still
-//! undecided, and then drops the items whose bit is not set. No branch depends on a single bit.
+//! One such lookup is a long chain of cache misses, each of which decides whether the next is
+//! needed. So a batch goes in rounds. Each round fetches one probe's byte for every item that is
+//! still undecided, and then drops the items whose bit is not set. No branch depends on a single
+//! bit.
 
 use arrayvec::ArrayVec;
 

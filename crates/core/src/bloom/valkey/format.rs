@@ -100,7 +100,8 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Checks the array's head and asks the budget for its bits, which the caller then adds to `arrays`.
+    /// Checks the array's head and asks the budget for its bits, which the caller then adds to
+    /// `arrays`.
     fn layer(&mut self, capacity: u64, count: u64, array: &[u8]) -> Result<()> {
         let mut head = Packed(array);
         let version = head.unsigned::<1>()?;

@@ -1,14 +1,15 @@
-//! The `valkey` layout: valkey-bloom's chain of classic Bloom filters with double hashing (Kirsch and
-//! Mitzenmacher, "Less Hashing, Same Performance", 2006).
+//! The `valkey` layout: valkey-bloom's chain of classic Bloom filters with double hashing (Kirsch
+//! and Mitzenmacher, "Less Hashing, Same Performance", 2006).
 //!
 //! ```text
 //! layer:   one array of m bits, from the lowest bit of the first byte
 //! probe j: bit x mod m, where x is a, then b, and then (a + j * b) mod (2^64 - 59)
 //! ```
 //!
-//! `a` and `b` are SipHash-1-3 of the item's length and bytes, under the two halves of a seed that all
-//! layers share. Layer `i` has the rate `p * t^i` for a *tightening ratio* `t`, so a grown filter's rate
-//! nears `p / (1 - t)`. Every rounding here is valkey-bloom's, and part of its format.
+//! `a` and `b` are SipHash-1-3 of the item's length and bytes, under the two halves of a seed that
+//! all layers share. Layer `i` has the rate `p * t^i` for a *tightening ratio* `t`, so a grown
+//! filter's rate nears `p / (1 - t)`. Every rounding here is valkey-bloom's, and part of its
+//! format.
 
 mod format;
 mod sizing;
@@ -42,7 +43,8 @@ const PRIME: u64 = u64::MAX - 58;
 /// Smaller layers stay in cache, and working out their positions twice costs more than it saves.
 const PREFETCH_FROM_BYTES: usize = 512 << 10;
 
-/// Half the bits of a full layer are set, so a branch on each probe would be mispredicted half the time.
+/// Half the bits of a full layer are set, so a branch on each probe would be mispredicted half the
+/// time.
 const PROBES_AT_ONCE: u32 = 4;
 
 #[derive(Clone)]

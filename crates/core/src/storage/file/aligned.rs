@@ -1,4 +1,5 @@
-//! File version 2: a filter's arrays whole and aligned, so that they can be used where they are mapped.
+//! File version 2: a filter's arrays whole and aligned, so that they can be used where they are
+//! mapped.
 //!
 //! ```text
 //! start | u16 0 | u32 length | a dump's header

@@ -1,4 +1,4 @@
-//! File version 1: a dump's chunks, or for a sketch the pieces of its payload.
+//! File version 1: the pieces of a sketch's payload, or in an old filter file a dump's chunks.
 //!
 //! ```text
 //! start

@@ -16,7 +16,7 @@ use crate::storage::arrays::{ArraySource, FileSource};
 use crate::storage::format::Stored;
 use crate::storage::whole::from_any_header;
 
-/// A small file is thus verified whole when it is opened.
+/// Opening a file verifies this many pages, which is all of a small file.
 const PAGES_VERIFIED_FIRST: usize = 16;
 
 /// The part of a mapped file that has yet to be read.

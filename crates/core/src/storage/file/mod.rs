@@ -23,7 +23,7 @@ pub(crate) use mapped::Mapped;
 /// is noticed.
 pub const MAGIC: [u8; 8] = *b"\x89RBF\r\n\x1a\n";
 
-/// Longer than the longest header.
+/// Longer than the longest header. It also bounds a chunk and a run of records.
 const HEADER_BYTES_MAX: u32 = 64 << 20;
 
 const DAMAGED: &str = "the filter file is damaged";
