@@ -87,6 +87,14 @@ def test_a_creation_that_nobody_gets_still_counts_as_a_change(server, family):
     assert server.info("persistence")["rdb_changes_since_last_save"] == "1"
 
 
+@pytest.mark.parametrize("layout", ["native", "redisbloom", "valkey"])
+def test_a_filter_that_an_add_creates_and_leaves_empty_counts_as_a_change(start, layout):
+    server = start(load=["replies", "valkey", "layout", layout])
+    server("BF.INSERT", "k")
+    assert server("EXISTS", "k") == 1
+    assert server.info("persistence")["rdb_changes_since_last_save"] == "1"
+
+
 def test_a_script_makes_more_keys_than_one_set_of_words_serves(start):
     primary = start(tcp=True)
     replica = start(load=OTHER_DEFAULTS).follow(primary)

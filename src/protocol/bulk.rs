@@ -35,7 +35,7 @@ impl<'a> Blob<'a> {
                 let width =
                     width.within(1..=usize::MAX).ok_or("ERR WIDTH must be a positive integer")?;
                 let bytes = blob.as_ref();
-                let len = blob.as_ref().len();
+                let len = bytes.len();
                 if len % width != 0 {
                     return Err(format!(
                         "ERR {len} bytes do not divide into items of WIDTH {width}"

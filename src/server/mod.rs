@@ -24,7 +24,6 @@ fn load(module: &Module, load_arguments: &[Arg]) -> Result<(), String> {
     module.add_family::<TDigest>(&[commands::tdigest::COMMANDS])?;
     module.add_info(commands::bloom::valkey::info_sections);
     module.follow_events();
-    module.watch_loads();
     module.warn_of_acls();
     module.watch_slot_migrations();
     Ok(())

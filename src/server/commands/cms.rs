@@ -3,9 +3,8 @@
 use std::ffi::CStr;
 
 use super::fields::{Field, send_fields};
-use super::filter::accepted;
 use super::sketch::{self, Family, Merged, open_slice};
-use super::{FIRST_SOURCE, pairs, reset};
+use super::{FIRST_SOURCE, accepted, pairs, reset};
 use crate::base::error::Error;
 use crate::base::window::{Sketch, Timed, Window};
 use crate::cms::{CellSize, CountMin, OutOfRange, Sizes};

@@ -84,8 +84,9 @@ pub(super) fn replicate_creation<F: Filter>(
     replication: Replication<'_>,
 ) {
     let spell = || F::replication_args(spec);
-    if replication.may_be_heard()
-        && replication.send_creation(F::RESERVE, F::recent_words(), spec, spell).is_none()
+    if !replication.may_be_heard() {
+        replication.verbatim();
+    } else if replication.send_creation(F::RESERVE, F::recent_words(), spec, spell).is_none()
         && let Some((command, dump)) = F::LOAD_CHUNK.zip(key.value().ok().and_then(F::dump))
     {
         replication.send(command, [HEADER_ITERATOR.to_string().as_bytes(), dump.header()]);
@@ -103,9 +104,6 @@ pub(super) fn reserve<'k, F: Filter>(
         return Err(EXISTS.into());
     }
     let pending = create(&mut key, &creation, call.budget, call.replication)?;
-    if !call.replication.may_be_heard() {
-        call.replication.verbatim();
-    }
     call.reply.ok().map(|()| (key, pending))
 }
 
@@ -138,12 +136,6 @@ fn create_for_adds<F: Filter>(
     };
     F::check_adds(None, replication)?;
     create(key, &creation, budget, replication)
-}
-
-/// The items whose indexes are not in `refused`, which is sorted.
-pub(super) fn accepted<'a, T>(items: &'a [T], refused: &[usize]) -> impl Iterator<Item = &'a T> {
-    let kept = items.iter().enumerate().filter(|(at, _)| refused.binary_search(at).is_err());
-    kept.map(|(_, item)| item)
 }
 
 /// Answers `SCANDUMP`, and says whether there was a chunk. `end` stands for the chunk after the last.

@@ -27,6 +27,12 @@ fn pairs(args: &[Arg]) -> Outcome<&[[Arg; 2]]> {
     }
 }
 
+/// The items whose indexes are not in `refused`, which is sorted.
+fn accepted<'a, T>(items: &'a [T], refused: &[usize]) -> impl Iterator<Item = &'a T> {
+    let kept = items.iter().enumerate().filter(|(at, _)| refused.binary_search(at).is_err());
+    kept.map(|(_, item)| item)
+}
+
 /// Gives a key that has just been created its `EX`.
 fn expire_new<T: Value>(key: &mut Key<'_, T>, in_ms: Option<i64>, replication: Replication<'_>) {
     if let Some(in_ms) = in_ms {

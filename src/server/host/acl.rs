@@ -1,6 +1,6 @@
 //! The one check of key permissions that the server leaves to us.
 
-use redis_module::raw::{self};
+use redis_module::raw;
 
 use super::context::Ctx;
 use super::{Arg, OK};

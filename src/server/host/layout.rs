@@ -3,15 +3,14 @@
 //! After a failover, a server that was loaded from RedisBloom or valkey-bloom may get such a server
 //! as its replica. One native key would make that replica exit at its next full sync.
 
-use std::ffi::c_void;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-use redis_module::raw::{self, RedisModuleCtx, RedisModuleEvent};
+use redis_module::raw;
 
 use super::config::settings;
 use super::context::server_flags;
 use super::server_info::ServerInfo;
-use super::{Module, c_string, dumps, listeners, log};
+use super::{c_string, log};
 use crate::protocol::LayoutName;
 use crate::storage::Layout;
 
@@ -55,7 +54,7 @@ fn choose(layout: Layout) {
     }
 }
 
-fn log_choice() {
+pub(super) fn log_choice() {
     let chosen = CHOSEN.load(Relaxed);
     if settings().layout.is_some() || LOGGED.swap(chosen, Relaxed) == chosen {
         return;
@@ -77,37 +76,11 @@ fn log_choice() {
 const WENT_NATIVE: &std::ffi::CStr = c"rustbloom now makes native filters, because the server has a key \
 that only rustbloom can read, or was emptied. RedisBloom and valkey-bloom can no longer be its replicas.";
 
-impl Module {
-    pub(crate) fn watch_loads(&self) {
-        self.subscribe(raw::REDISMODULE_EVENT_LOADING, on_loading);
-        self.subscribe(raw::REDISMODULE_EVENT_FLUSHDB, on_flush);
-    }
+pub(super) fn start_load() {
+    SEEN.store(0, Relaxed);
 }
 
-extern "C" fn on_loading(_: *mut RedisModuleCtx, _: RedisModuleEvent, event: u64, _: *mut c_void) {
-    listeners::forget();
-    match event {
-        raw::REDISMODULE_SUBEVENT_LOADING_ENDED | raw::REDISMODULE_SUBEVENT_LOADING_FAILED => {
-            log_choice()
-        }
-        _ => {
-            SEEN.store(0, Relaxed);
-            dumps::forget_all();
-        }
-    }
-}
-
-unsafe extern "C" fn on_flush(
-    _: *mut RedisModuleCtx,
-    _: RedisModuleEvent,
-    event: u64,
-    data: *mut c_void,
-) {
-    // SAFETY: this event's data has that type.
-    let is_flush_all = unsafe { (*data.cast::<raw::RedisModuleFlushInfo>()).dbnum } == -1;
-    if event != raw::REDISMODULE_SUBEVENT_FLUSHDB_END || !is_flush_all {
-        return;
-    }
+pub(super) fn after_flush_all() {
     SEEN.store(0, Relaxed);
     // A server has a replication backlog while it is a replica or has one. The other server may run
     // the other module, so the layout then stays.

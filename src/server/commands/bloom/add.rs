@@ -9,8 +9,8 @@ use crate::protocol::bloom::{self as syntax, Timing};
 use crate::protocol::bulk::Blob;
 use crate::protocol::{IfMissing, Outcome, valkey};
 use crate::server::commands::bulk::{self, Answers};
-use crate::server::commands::drop_lead;
-use crate::server::commands::filter::{self, accepted, open_or_create};
+use crate::server::commands::filter::{self, open_or_create};
+use crate::server::commands::{accepted, drop_lead};
 use crate::server::host::{Arg, Call, Key, NO_WORDS, Replication, ValueBudget, keep_pace, now};
 use crate::storage::Stored;
 
@@ -221,12 +221,12 @@ fn replicate<'a>(
     items: impl IntoIterator<Item = &'a Arg>,
 ) {
     if creation.is_pending() {
-        creation.replicate_with_items(key, replication, items);
-    } else if let Ok(bloom) = key.value()
-        && !bloom.rules().is_none()
-    {
+        return creation.replicate_with_items(key, replication, items);
+    }
+    let Ok(bloom) = key.value() else { return };
+    if !bloom.rules().is_none() {
         replicate_normalized(bloom, replication, time, items);
-    } else if key.value().is_ok_and(Bloom::has_window) {
+    } else if bloom.has_window() {
         replication.send_with_items(c"BF.INSERT", syntax::windowed_insert_args(time), items);
     } else if as_typed {
         replication.verbatim();

@@ -9,8 +9,9 @@ use crate::cuckoo::{Cuckoo, InsertMode};
 use crate::protocol::bulk::Blob;
 use crate::protocol::{ErrorReply, IfMissing, Outcome, cuckoo as syntax, redisbloom_error};
 use crate::rules::Rules;
+use crate::server::commands::accepted;
 use crate::server::commands::bulk::{self, Answers};
-use crate::server::commands::filter::{accepted, open_or_create};
+use crate::server::commands::filter::open_or_create;
 use crate::server::host::{Arg, Call, Key, NO_WORDS, Replication, count_refusal};
 use crate::storage::Stored;
 
