@@ -104,6 +104,17 @@ def test_a_filter_that_is_lost_comes_back_as_it_was(url, server, caplog, lost, s
     assert (stats.items, stats.window.seconds, stats.shards) == (100, 600, 2)
 
 
+@pytest.mark.parametrize("lost", ["k:0", "k:1"])
+def test_a_shard_that_is_lost_between_crawls_gets_the_window_of_the_others(url, server, lost):
+    Filter.from_url(url, "k").create(1000, window=600, shards=2)
+    server("DEL", lost)
+    with pytest.raises(Error, match="is 600, and the settings ask for 60"):
+        dupefilter(url, RUSTBLOOM_KEY="k", RUSTBLOOM_WINDOW=60)
+    server("DEL", lost)
+    finish(dupefilter(url, RUSTBLOOM_KEY="k"))
+    assert [fields(server("BF.STATS", key))["window"] for key in ("k:0", "k:1")] == [600, 600]
+
+
 @pytest.mark.parametrize("lost", ["site:seen", "site:seen:0"])
 @pytest.mark.parametrize("flush", [False, True])
 def test_a_crawl_starts_on_what_is_left_of_a_set(url, server, lost, flush):

@@ -110,7 +110,7 @@ def create(key: str, shape: Shape, reserving: Callable[[str], Command]) -> Plan[
             yield POLL_PAUSE_S
         if (yield from find(key)):
             return False
-        yield from create_described(key, shape, reserving)
+        yield from create_sharded(key, shape, reserving)
         return True
     finally:
         if (yield from holds(lock, token)):
@@ -122,23 +122,23 @@ def holds(key: str, value: str) -> Plan[bool]:
     return bool((yield [reading(key)]) == [value.encode()])
 
 
-def create_described(key: str, shape: Shape, reserving: Callable[[str], Command]) -> Plan[None]:
-    place, keys = shape.description_key(key), shape.filter_keys(key)
+def create_sharded(key: str, shape: Shape, reserving: Callable[[str], Command]) -> Plan[None]:
+    keys = shape.filter_keys(key)
     types = yield from send(["TYPE", it] for it in keys)
     taken = [name for name, kind in zip(keys, types, strict=True) if kind != b"none"]
     mark = Description(shape, replacing="shape").to_json()
     if taken:
         raise Error(f"{key} needs the key {taken[0]}, which holds something else")
     try:
-        if not (yield from call("SET", place, mark, "NX")):
-            raise Error(f"{key} needs the key {place}, which holds something else")
+        if not (yield from call("SET", key, mark, "NX")):
+            raise Error(f"{key} holds something else")
         yield from send(map(reserving, keys))
-        yield from call("SET", place, Description(shape).to_json())
+        yield from call("SET", key, Description(shape).to_json())
     except BaseException:
         # Without the mark, the set was either never begun, or is whole and may be in use.
-        if (yield from holds(place, mark)):
+        if (yield from holds(key, mark)):
             yield from send(["UNLINK", it] for it in keys)
-            yield from call("UNLINK", place)
+            yield from call("UNLINK", key)
         raise
 
 

@@ -10,7 +10,8 @@ from rustbloom import _batches, _sets
 from rustbloom._description import Description, Shape
 from rustbloom._drivers import Blocking, BlockingClient, blocking
 from rustbloom._filter import FilterPlans, reservation, shard_capacity
-from rustbloom._plans import Error, Plan, checked, option, send
+from rustbloom._plans import Error, Plan, call, checked, option, send
+from rustbloom._stats import fields
 from rustbloom.scrapy._settings import Options
 
 ADVICE = "set RUSTBLOOM_KEY to another key"
@@ -67,7 +68,11 @@ class SeenPlans(FilterPlans):
         missing = [key for key in keys if types[key] == b"none"]
         capacity = shard_capacity(self.options.capacity, shape.shards)
         rules = shape.options() if shape.shards else []
-        options = [*option("WINDOW", self.options.window_s), *rules]
+        window_s = self.options.window_s
+        if missing and (kept := [it for it in keys if _sets.FAMILIES.get(types[it]) == "BF"]):
+            # All shards have one window, whatever the settings say now.
+            window_s = fields((yield from call("BF.STATS", kept[0])))["window"]
+        options = [*option("WINDOW", window_s), *rules]
         sizing = capacity, self.options.error_rate, options
         replies = yield [reservation(*sizing, False, key) for key in missing]
         checked(
