@@ -42,6 +42,7 @@ fn hosts_files() {
     assert_eq!(read(frame), "");
     let list = "0.0.0.0 a.example\tb.example # c.example\n:: d.example#e f.example\n0 g.example\n127.0.0.1 localhost h.example";
     assert_eq!(read(list), "a.example b.example d.example g.example h.example");
+    assert_eq!(read("0.0.0.0 ip6-ads.example"), "ip6-ads.example");
     assert_eq!(read("127.0.0.1 laptop\n192.0.2.7 a.example"), "? ?");
 }
 
@@ -60,6 +61,13 @@ fn ad_block_rules() {
         "||ad*.example^",
         "a.example##.banner",
         "a.example#@#div",
+        "a.example#@?#div:has(.ad)",
+        "a.example#@$#body { overflow: auto; }",
+        "a.example##a[href^=\"https://ads.example/\"]",
+        "a.example##.promo a img",
+        "a.example/news##.banner",
+        "a.example$$script[src=\"https://ads.example/\"]",
+        "a.example/out?to=http://*",
         "/banner/*",
         "a.example/ads/*",
         ".ads.",
@@ -104,6 +112,27 @@ fn a_zones_own_name_is_no_part_of_an_entry() {
     let dump = "$ORIGIN .\nrpz.local IN SOA a. b. ( 1 2 3 4 5 )\n$ORIGIN example.rpz.local.\na CNAME .\n$ORIGIN b.example.rpz.local.\n* CNAME .";
     assert_eq!(read(dump), "a.example *.b.example");
     assert_eq!(read("$ORIGIN rpz.local.\na.example CNAME ."), "a.example");
+}
+
+#[test]
+fn a_further_record_of_a_name_adds_no_entry() {
+    let list =
+        "a.example IN A 0.0.0.0\n  IN AAAA ::\n\t300 IN AAAA ::\n AAAA ::\n  1.example A 0.0.0.0";
+    assert_eq!(read(list), "a.example 1.example");
+}
+
+#[test]
+fn a_name_in_a_zone_may_look_like_a_word_of_its_syntax() {
+    assert_eq!(read("in CNAME ."), "in");
+    let list = "@ SOA a. b. ( 1 2 3 4 5 )\n$ORIGIN example.\nns CNAME .\nsoa 60 IN CNAME .";
+    assert_eq!(read(list), "ns.example soa.example");
+}
+
+#[test]
+fn a_bracket_in_a_comment_does_not_end_a_record() {
+    let list =
+        "@ SOA a. b. (\n 1h ; refresh (1 hour)\n 1h;retry (the same)\n 15m\n )\na.example CNAME .";
+    assert_eq!(read(list), "a.example");
 }
 
 #[test]

@@ -87,11 +87,12 @@ impl ListReader {
         }
         let is_first = !std::mem::replace(&mut self.has_begun, true);
         if self.is_in_brackets {
-            self.is_in_brackets = !line.contains(')');
+            self.is_in_brackets = !line.split(';').take(1).any(|it| it.contains(')'));
             return ListLine::Nothing;
         }
         let read = match words[..] {
             _ if words.iter().any(|it| it.contains(char::REPLACEMENT_CHARACTER)) => None,
+            [first, ..] if is_element_rule(first) => None,
             [title] if is_first && is_among(title, &TITLES) => None,
             [first, ..] if starts_with(first, "[Adblock") => Some(ListLine::Nothing),
             [word] if is_among(word, &["server:"]) => Some(ListLine::Nothing),
@@ -102,12 +103,18 @@ impl ListReader {
             }
             [word] => one_word(word),
             [first, "-", last] => span(first, last),
-            _ => hosts(&words).or_else(|| self.zone_record(&words)).or_else(|| counted(&words)),
+            _ => hosts(&words)
+                .or_else(|| self.zone_record(&words, line.starts_with([' ', '\t'])))
+                .or_else(|| counted(&words)),
         };
         read.unwrap_or(ListLine::Unusable)
     }
 
-    fn zone_record(&mut self, words: &[&str]) -> Option<ListLine> {
+    fn zone_record(&mut self, words: &[&str], is_indented: bool) -> Option<ListLine> {
+        if is_indented && is_address_record(words) {
+            // It is a further record of the name above it.
+            return Some(ListLine::Nothing);
+        }
         if let [directive, value] = *words
             && is_among(directive, &["$TTL", "$ORIGIN"])
         {
@@ -117,7 +124,8 @@ impl ListReader {
             return Some(ListLine::Nothing);
         }
         let is_frame = |word: &&str| is_among(word, &["SOA", "NS"]);
-        if let Some(at) = words.iter().take(4).position(is_frame) {
+        let is_record = is_address_record(&words[1..]);
+        if let Some(at) = words.iter().take(4).position(is_frame).filter(|_| !is_record) {
             if words[at].eq_ignore_ascii_case("SOA") {
                 let is_named = at > 0 && !is_ttl_or_class(words[0]);
                 self.zone = Some(self.absolute(if is_named { words[0] } else { "@" }));
@@ -130,11 +138,7 @@ impl ListReader {
                 .all(|it| is_ttl_or_class(it))
                 .then_some(ListLine::Nothing);
         }
-        let [owner, between @ .., kind, target] = words else { return None };
-        if !is_among(kind, &["CNAME", "A", "AAAA"]) || !between.iter().all(|it| is_ttl_or_class(it))
-        {
-            return None;
-        }
+        let ([owner, .., target], true) = (words, is_record) else { return None };
         let owner = self.absolute(owner);
         let zone = self.zone.as_ref().or(self.origin.as_ref());
         let name =
@@ -169,7 +173,27 @@ fn starts_with(word: &str, start: &str) -> bool {
 }
 
 fn is_ttl_or_class(word: &str) -> bool {
-    word.starts_with(|it: char| it.is_ascii_digit()) || word.eq_ignore_ascii_case("IN")
+    let is_ttl = word.starts_with(|it: char| it.is_ascii_digit()) && !word.contains('.');
+    is_ttl || word.eq_ignore_ascii_case("IN")
+}
+
+/// A record that says where a name leads, without the name: `300 IN CNAME .`
+fn is_address_record(words: &[&str]) -> bool {
+    let [before @ .., kind, _] = words else { return false };
+    is_among(kind, &["CNAME", "A", "AAAA"]) && before.iter().all(|it| is_ttl_or_class(it))
+}
+
+/// Does it start as a URL does? An ad-block rule may have a URL further on.
+fn has_scheme(word: &str) -> bool {
+    word.split_once("://").is_some_and(|(scheme, _)| {
+        scheme.bytes().all(|it| it.is_ascii_alphanumeric() || b"+-.".contains(&it))
+    })
+}
+
+/// An ad-block rule for a page's elements: hosts, and then `##`, `#@#`, `#?#` or their like.
+fn is_element_rule(word: &str) -> bool {
+    let is_rule = |rule: &str| rule.trim_start_matches(['@', '?', '$', '%']).starts_with('#');
+    word.split_once('#').is_some_and(|(_, rule)| is_rule(rule)) && !has_scheme(word)
 }
 
 fn is_number(word: &str) -> bool {
@@ -204,11 +228,10 @@ fn one_word(word: &str) -> Option<ListLine> {
     word.split_once('-').and_then(|(first, last)| span(first, last)).or_else(|| bare(word))
 }
 
-/// Ad-block lists have patterns and rules for a page's elements, which could pass for entries.
+/// Ad-block lists have patterns, which could pass for entries.
 fn bare(word: &str) -> Option<ListLine> {
-    let is_pattern = !word.contains("://")
-        && (["##", "#@#", "#?#", "#$#", "#%#"].iter().any(|it| word.contains(it))
-            || word.trim_start_matches("*.").contains(['*', '^', '$', '|'])
+    let is_pattern = !has_scheme(word)
+        && (word.trim_start_matches("*.").contains(['*', '^', '$', '|'])
             || word
                 .strip_prefix('.')
                 .and_then(|it| it.strip_suffix('.'))
@@ -272,8 +295,9 @@ fn hosts(words: &[&str]) -> Option<ListLine> {
     // In a hosts file a comment needs no blank before it.
     let end = names.iter().position(|it| it.contains('#')).map_or(names.len(), |at| at + 1);
     let names = names[..end].iter().flat_map(|it| it.split('#').next());
-    let mut names =
-        names.filter(|it| !is_among(it, &OWN_NAMES) && !starts_with(it, "ip6-")).peekable();
+    let is_own =
+        |it: &str| is_among(it, &OWN_NAMES) || starts_with(it, "ip6-") && !it.contains('.');
+    let mut names = names.filter(|it| !is_own(it)).peekable();
     if names.peek().is_none() {
         return Some(ListLine::Nothing);
     }
