@@ -5,6 +5,7 @@ import os
 import select
 import signal
 import socket
+import time
 
 import pytest
 
@@ -133,6 +134,22 @@ def test_a_planned_failover_is_followed_while_the_old_primary_still_answers(star
             assert (
                 f"the primary is now 127.0.0.1:{replica.port}".encode() in process.communicate()[1]
             )
+
+
+def test_the_first_add_after_a_pause_goes_to_the_primary_of_a_planned_failover(start):
+    with watched(start) as (primary, replica, where), running("add", KEY, *where) as process:
+        process.stdin.write(b"a\n")
+        wait_for(lambda: primary("BF.EXISTS", KEY, "a"), "the add")
+        replica.catch_up(primary)
+        port = int(where[1].split(":")[2].split("/")[0])
+        wait_for(lambda: ask(port, "SENTINEL", "FAILOVER", SERVICE) == "OK", "a failover")
+        wait_for(
+            lambda: str(replica.port) in str(ask(port, "SENTINEL", "MASTER", SERVICE)[:6]),
+            "the new primary",
+        )
+        time.sleep(0.6)
+        process.communicate(b"b\n", timeout=90)
+    assert process.returncode == 0 and anew(replica, "BF.MEXISTS", KEY, "a", "b") == [1, 1]
 
 
 def test_sentinels_that_are_down_or_silent_are_passed_over(start):

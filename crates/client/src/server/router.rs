@@ -146,8 +146,8 @@ impl Router {
 
     pub fn send(&mut self, key: &str, command: &Cmd, delivery: Delivery) -> Result<Value, Failure> {
         let slot = Slot::for_key(key);
+        self.follow_sentinels(Sentinels::news_before_command);
         let began = Instant::now();
-        self.follow_sentinels();
         let mut node = self.owners.get(&slot).copied().unwrap_or(self.last_node);
         let mut requests = vec![packed(command)];
         let mut attempts = 0;
@@ -197,7 +197,7 @@ impl Router {
 
     /// The node to retry on, or `None` if a retry would be unsafe or useless.
     fn next_node(&mut self, node: usize, failure: &Failure, delivery: Delivery) -> Option<usize> {
-        self.follow_sentinels();
+        self.follow_sentinels(Sentinels::news);
         // In a failover every node of a cluster learns the slot's new owner, so ask a random one.
         let another = match self.sentinels {
             Some(_) => Some(self.last_node),
@@ -226,8 +226,8 @@ impl Router {
     }
 
     /// Makes `last_node` the primary that the Sentinels have last named.
-    fn follow_sentinels(&mut self) {
-        let Some(address) = self.sentinels.as_mut().and_then(Sentinels::news) else { return };
+    fn follow_sentinels(&mut self, news: fn(&mut Sentinels) -> Option<ConnectionAddr>) {
+        let Some(address) = self.sentinels.as_mut().and_then(news) else { return };
         let primary = self.node_of(address);
         if primary != self.last_node {
             warn(format!(
@@ -248,7 +248,7 @@ impl Router {
     /// Whether another server has taken over the key from this one, which is silent.
     fn is_replaced(&mut self, node: usize, key: &str) -> bool {
         if self.sentinels.is_some() {
-            self.follow_sentinels();
+            self.follow_sentinels(Sentinels::news);
             return self.last_node != node;
         }
         let owner = self.probe(node, key).filter(|&owner| owner != node);

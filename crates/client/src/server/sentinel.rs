@@ -1,4 +1,4 @@
-//! Asks Sentinels which server is the primary, without ever blocking the caller.
+//! Asks Sentinels which server is the primary. A busy run never waits for their answer.
 //!
 //! The redis crate's client waits forever for a Sentinel or a primary that has frozen. So each
 //! inquiry has its own thread, and a late answer is dropped: it may name a primary that has since
@@ -21,6 +21,8 @@ use super::link::Failure;
 /// writes for several seconds, and then loses them, so waiting for an error would be too late.
 const PAUSE: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_secs(3);
+/// How long a command waits for an answer, if the run was idle before it.
+const PATIENCE_AFTER_IDLING: Duration = Duration::from_secs(1);
 /// Limits the threads that frozen servers can hold.
 const INQUIRIES_MAX: usize = 256;
 
@@ -47,6 +49,8 @@ pub struct Sentinels {
     inquiry: Option<Receiver<Answer>>,
     /// When the inquiry began or, if there is none, when the last one ended.
     since: Instant,
+    /// When the caller last asked for news.
+    polled: Instant,
 }
 
 impl Sentinels {
@@ -56,7 +60,7 @@ impl Sentinels {
         certificates: TlsCertificates,
     ) -> Self {
         let question = Arc::new(Question { service, login, certificates });
-        Self { question, current: 0, inquiry: None, since: Instant::now() }
+        Self { question, current: 0, inquiry: None, since: Instant::now(), polled: Instant::now() }
     }
 
     /// Waits for the primary's address, through a failover if one is under way.
@@ -65,10 +69,7 @@ impl Sentinels {
         let mut failure = Failure::Silent;
         let mut rejections = 0;
         while began.elapsed() < timeout && rejections < self.question.service.sentinels.len() {
-            self.inquire();
-            let answer =
-                self.inquiry.take().and_then(|it| it.recv_timeout(PATIENCE.min(timeout)).ok());
-            match self.conclude(answer.unwrap_or(Err(Failure::Silent))) {
+            match self.inquire_and_wait(PATIENCE.min(timeout)) {
                 Ok(address) => return Ok(address),
                 Err(rejection @ Failure::Rejected(_)) => {
                     (failure, rejections) = (rejection, rejections + 1)
@@ -84,6 +85,7 @@ impl Sentinels {
 
     /// The primary's address, if a fresh answer has come since the last call.
     pub fn news(&mut self) -> Option<ConnectionAddr> {
+        self.polled = Instant::now();
         let age = self.since.elapsed();
         let Some(inquiry) = &self.inquiry else {
             if age > PAUSE {
@@ -93,6 +95,23 @@ impl Sentinels {
         };
         let answer = if age > PATIENCE { Err(Failure::Silent) } else { inquiry.try_recv().ok()? };
         self.conclude(answer).ok()
+    }
+
+    /// As [`Self::news`]. But nobody asks while a run is idle, so the command after that waits for an
+    /// answer.
+    pub fn news_before_command(&mut self) -> Option<ConnectionAddr> {
+        if self.polled.elapsed() > PAUSE {
+            self.inquire_and_wait(PATIENCE_AFTER_IDLING).ok()
+        } else {
+            self.news()
+        }
+    }
+
+    fn inquire_and_wait(&mut self, patience: Duration) -> Answer {
+        self.inquire();
+        let answer = self.inquiry.take().and_then(|it| it.recv_timeout(patience).ok());
+        self.polled = Instant::now();
+        self.conclude(answer.unwrap_or(Err(Failure::Silent)))
     }
 
     fn inquire(&mut self) {
