@@ -140,6 +140,17 @@ def test_lines_flow_through_a_slow_pipe_and_a_closed_one_is_no_error():
         assert (process.wait(timeout=30), process.stderr.read()) == (0, b"")
 
 
+@pytest.mark.parametrize("options", [[], ["--explain"]])
+@pytest.mark.parametrize(("item", "status"), [("present", 0), ("absent", 1)])
+def test_the_status_of_check_is_its_answer_even_if_the_output_is_closed(options, item, status):
+    tool("build", "-o", "filter", stdin=b"present\n")
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb") as closed:
+        done = subprocess.run([TOOL, "check", *options, "filter", item], stdout=closed)
+    assert done.returncode == status
+
+
 def test_completions_and_man_pages_come_from_the_definitions(tmp_path):
     for shell in ("bash", "zsh", "fish"):
         assert b"json-field" in tool("completions", shell)

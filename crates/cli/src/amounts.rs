@@ -27,10 +27,16 @@ pub fn bytes(text: &str) -> Result<u64, &'static str> {
     scaled(text, units.as_flattened()).ok_or("expected a size, such as 200MB or 1GiB")
 }
 
-pub fn rate(text: &str) -> Result<f64, &'static str> {
+/// A plain number, or a percentage.
+pub fn fraction(text: &str) -> Option<f64> {
+    let text = text.trim();
     // Append an exponent instead of dividing by 100, so that 0.1% parses to exactly 0.001.
     let plain = text.strip_suffix('%').map_or(text.into(), |percent| format!("{percent}e-2"));
-    let rate = plain.parse().ok().filter(|&rate| rate > 0.0 && rate <= 0.25);
+    plain.parse().ok()
+}
+
+pub fn rate(text: &str) -> Result<f64, &'static str> {
+    let rate = fraction(text).filter(|&rate| rate > 0.0 && rate <= 0.25);
     rate.ok_or("expected a rate above 0 and at most 0.25, such as 0.001, 1e-6 or 0.1%")
 }
 

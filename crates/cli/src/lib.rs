@@ -14,7 +14,6 @@ mod server_options;
 mod sizing;
 mod target;
 
-use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -40,19 +39,10 @@ pub fn main() -> ExitCode {
     interrupt::checkpoint();
     match outcome {
         Ok(status) => status,
-        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             console::report(&format!("rustbloom: {error:#}\n"));
             error_status
         }
     }
-}
-
-/// True if the program that reads our output has closed the pipe, as `head` does. That is not a
-/// failure.
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.is::<output::OutputError>()
-        && error
-            .downcast_ref::<std::io::Error>()
-            .is_some_and(|it| it.kind() == ErrorKind::BrokenPipe)
 }

@@ -12,7 +12,7 @@ use rustbloom_sets::ReadOnlySet;
 use super::printer::Printer;
 use crate::input::Batch;
 use crate::normalization::NormalizationOptions;
-use crate::output::print;
+use crate::output::{is_closed_pipe, print};
 use crate::target::{Location, Target};
 
 #[derive(clap::Args)]
@@ -46,17 +46,23 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let (records, items): (Vec<_>, Vec<_>) = args.items.iter().filter_map(with_item).unzip();
     let items: Vec<_> = items.iter().map(Vec::as_slice).collect();
     let batch = Batch { header: None, records: &records, items: &items, numbers: &[] };
-    let answers = if args.explain {
-        explain(&*set, &batch)?
+    let (answers, printing) = if args.explain {
+        let (answers, lines) = explain(&*set, &batch)?;
+        (answers, print(&lines.concat()))
     } else {
         let answers = set.contains(&items)?;
-        Printer::default().print(&batch, &answers).map(|()| answers)?
+        let printing = Printer::default().print(&batch, &answers);
+        (answers, printing)
     };
-    Ok(ExitCode::from(u8::from(!answers.contains(&true))))
+    match printing {
+        // The status is the answer, also if nobody reads the output.
+        Err(error) if !is_closed_pipe(&error) => Err(error),
+        _ => Ok(ExitCode::from(u8::from(!answers.contains(&true)))),
+    }
 }
 
-/// Prints a line for every item, and returns the answers.
-fn explain(set: &dyn ReadOnlySet, batch: &Batch<'_>) -> Result<Vec<bool>> {
+/// The answer for every item, and the line that explains it.
+fn explain(set: &dyn ReadOnlySet, batch: &Batch<'_>) -> Result<(Vec<bool>, Vec<Vec<u8>>)> {
     let explain_one = |(record, item): (&&[u8], &&[u8])| {
         let reason = set.explain(item)?;
         let (verdict, cause): (&[u8], &[u8]) = match &reason {
@@ -64,8 +70,8 @@ fn explain(set: &dyn ReadOnlySet, batch: &Batch<'_>) -> Result<Vec<bool>> {
             Some(Reason::Exception(exception)) => (b"excepted", exception),
             None => (b"absent", b""),
         };
-        print(&[record, &b"\t"[..], verdict, b"\t", cause, b"\n"].concat())?;
-        Ok(matches!(reason, Some(Reason::Entry(_))))
+        let line = [record, &b"\t"[..], verdict, b"\t", cause, b"\n"].concat();
+        Ok((matches!(reason, Some(Reason::Entry(_))), line))
     };
     batch.records.iter().zip(batch.items).map(explain_one).collect()
 }

@@ -36,11 +36,7 @@ pub struct Args {
 }
 
 fn quantile(text: &str) -> Result<f64, &'static str> {
-    let plain = text.strip_suffix('%').map_or(text.into(), |percent| format!("{percent}e-2"));
-    plain
-        .trim()
-        .parse()
-        .ok()
+    crate::amounts::fraction(text)
         .filter(|q| (0.0..=1.0).contains(q))
         .ok_or("expected 0 to 1, or a percentage such as 99.9%")
 }

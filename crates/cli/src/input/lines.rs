@@ -92,10 +92,11 @@ impl<R: Read> Lines<R> {
                     .filter(|it| **it == b'\r')
                     .for_each(|it| *it = b'\n');
             }
-            match memchr::memrchr(b'\n', &bytes[start..*filled]) {
-                Some(at) => break start + at + 1,
-                None if *is_last => break *filled,
-                None => {}
+            if *is_last {
+                break *filled;
+            }
+            if let Some(at) = memchr::memrchr(b'\n', &bytes[start..*filled]) {
+                break start + at + 1;
             }
         };
         Ok(*chunk_len > 0)

@@ -56,7 +56,11 @@ fn read(options: &str, text: &str, piece_len: usize) -> Result<Outcome> {
 
 #[track_caller]
 fn assert_items(options: &str, text: &str, expected: &[&str]) {
-    for text in [text, text.trim_end_matches('\n'), &text.replace('\n', "\r\n")] {
+    let whole_and_unended = [text, text.trim_end_matches('\n')];
+    for text in ["\n", "\r\n", "\r"]
+        .map(|end| whole_and_unended.map(|it| it.replace('\n', end)))
+        .as_flattened()
+    {
         for piece_len in 1..=text.len() {
             let outcome = read(options, text, piece_len).unwrap();
             assert_eq!(outcome.items, expected, "{text:?} in pieces of {piece_len}");
