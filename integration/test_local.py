@@ -313,6 +313,22 @@ def test_a_filter_may_be_saved_over_the_file_that_it_has_open():
     assert all(reader.contains_many(range(100_000))) and "later" in BloomFilter.open("f")
 
 
+@pytest.mark.parametrize(
+    "job", [BloomFilter.to_bytes, lambda it: it.save("copy"), lambda it: it | it]
+)
+def test_a_job_that_reads_a_whole_corrupt_file_gives_an_error(job):
+    grown = BloomFilter(100, 0.01)
+    grown.add_many(range(2_000_000))
+    data = bytearray(grown.to_bytes())
+    # This lies in the table's directory, beyond the part that opening the file verifies.
+    data[70_000:70_016] = b"\xff" * 16
+    Path("f").write_bytes(data)
+    opened = BloomFilter.open("f")
+    with pytest.raises(Error, match="does not fit its pages"):
+        job(opened)
+    assert names() == ["f"]
+
+
 def test_sets_are_followed_or_refused_and_never_misread():
     shutil.copytree(SAMPLES / "sets-v1", ".", dirs_exist_ok=True)
     assert "trim" in tool("info", "single").decode()

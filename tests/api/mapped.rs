@@ -125,6 +125,15 @@ fn any_cut_is_refused_and_any_flipped_bit_is_found() {
 }
 
 #[test]
+fn bytes_after_the_end_are_named_as_such() {
+    let sound = fs::read(golden_path("file-2/rules-address-grown")).unwrap();
+    for extra in [&b"\n"[..], &[0; 4096], &sound] {
+        let error = MappedFilter::open(saved(&[&sound, extra].concat())).unwrap_err();
+        assert_eq!(error.to_string(), "the filter file has extra bytes after its end");
+    }
+}
+
+#[test]
 fn a_file_that_is_renamed_over_stays_whole() {
     let file = saved(&file_of(&FILTERS[0].1));
     let mapped = MappedFilter::open(&file).unwrap();

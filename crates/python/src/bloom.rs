@@ -10,9 +10,8 @@ use crate::errors::{from_core, from_io};
 use crate::filter::Filter;
 use crate::items::{Answers, BATCH_ITEMS, answer_batches, each_batch, with_bytes};
 use crate::long_list::add_long_list;
+use crate::objects::Object;
 use crate::{arguments, results};
-
-type Object<'py> = Bound<'py, PyAny>;
 
 /// A set that never misses an item it was given, and wrongly finds others at `error_rate`.
 ///
@@ -64,8 +63,8 @@ fn merged<'py>(sources: [&Bound<'py, BloomFilter>; 2], merge: Merge) -> PyResult
     let py = sources[0].py();
     let [first, second] = sources.map(|it| it.as_super().get());
     let merge = |first: &MappedFilter, second: &MappedFilter| {
-        let with = |own| second.checked(usize::MAX, |other| merge(of(own), of(other)));
-        first.checked(usize::MAX, with)?
+        let (first, second) = (first.whole()?, second.whole()?);
+        std::io::Result::Ok(merge(of(&first), of(&second)))
     };
     // Locks are taken once each and in one order, or waiting writers could deadlock two merges.
     let merged = py.detach(|| match std::ptr::from_ref(first).cmp(&std::ptr::from_ref(second)) {

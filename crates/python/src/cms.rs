@@ -4,9 +4,8 @@ use pyo3::prelude::*;
 use rustbloom_core as core;
 
 use crate::items::{answer_batches, each_batch, with_bytes};
+use crate::objects::Object;
 use crate::sketch::{Sketch, windowed};
-
-type Object<'py> = Bound<'py, PyAny>;
 
 /// Counts for any number of distinct items in a fixed size. A count is never too low, and is too high
 /// by more than `error` times the total with at most this `probability`. It stops at 2**32 - 1.

@@ -14,15 +14,14 @@ use rustbloom_sets::{MappedSet, save_file};
 
 use crate::bloom::BloomFilter;
 use crate::cuckoo::CuckooFilter;
-use crate::errors::{Either, Error, from_core, from_io};
+use crate::errors::{Either, from_core, from_io};
 use crate::items::{answer_batches, with_bytes};
+use crate::objects::{Object, expect, reduce, transfer};
 use crate::results;
 
 /// The base class of `BloomFilter` and `CuckooFilter`.
 #[pyclass(frozen, subclass, module = "rustbloom.local")]
 pub struct Filter(RwLock<MappedFilter>);
-
-type Object<'py> = Bound<'py, PyAny>;
 
 impl Filter {
     pub fn of(filter: impl Into<MappedFilter>) -> PyClassInitializer<Self> {
@@ -69,7 +68,7 @@ impl Filter {
     }
 
     fn write_file(&self, writer: impl std::io::Write) -> std::io::Result<()> {
-        self.read_detached().checked(usize::MAX, |filter| filter.write_to(writer))?
+        self.read_detached().whole()?.write_to(writer)
     }
 }
 
@@ -79,24 +78,6 @@ fn written<R>(
     write: impl FnOnce(FilterMut<'_>) -> Result<R, core::Error>,
 ) -> PyResult<R> {
     write(FilterMut::of(filter.to_mut().map_err(from_io)?)).map_err(from_core)
-}
-
-/// Passes on a loaded object if it is of the class that was asked for.
-pub fn expect<'py>(class: &Bound<'py, PyType>, object: Object<'py>) -> PyResult<Object<'py>> {
-    if object.is_instance(class)? {
-        return Ok(object);
-    }
-    let found = object.get_type().name()?;
-    Err(Error::new_err(format!("it holds a {found}, not a {}", class.name()?)))
-}
-
-/// What pickle and `copy` need of an object that has `to_bytes` and `from_bytes`.
-pub fn reduce<'py>(object: &Object<'py>) -> PyResult<(Object<'py>, (Object<'py>,))> {
-    Ok((object.get_type().getattr("from_bytes")?, (object.call_method0("to_bytes")?,)))
-}
-
-pub fn transfer(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
-    py.import("rustbloom.local._transfer")
 }
 
 #[pymethods]
@@ -194,11 +175,10 @@ impl Filter {
     /// Calls `load` with each iterator and chunk.
     fn _dump(&self, load: &Object<'_>) -> PyResult<()> {
         let py = load.py();
-        let dump = |filter: &core::Filter| {
-            let mut chunks = filter.chunks();
-            chunks.try_for_each(|(at, chunk)| load.call1((at, PyBytes::new(py, &chunk))).map(drop))
-        };
-        self.read(py).checked(usize::MAX, dump).map_err(from_io)?
+        let own = self.read(py);
+        let whole = own.whole().map_err(from_io)?;
+        let mut chunks = whole.chunks();
+        chunks.try_for_each(|(at, chunk)| load.call1((at, PyBytes::new(py, &chunk))).map(drop))
     }
 
     #[staticmethod]

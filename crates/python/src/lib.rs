@@ -11,6 +11,7 @@ mod errors;
 mod filter;
 mod items;
 mod long_list;
+mod objects;
 mod results;
 mod sketch;
 mod tdigest;

@@ -16,14 +16,12 @@ use rustbloom_core::exhaustive::{SketchMut, SketchRef};
 use rustbloom_sets::save_file;
 
 use crate::errors::{from_core, from_io};
-use crate::filter::{expect, reduce, transfer};
+use crate::objects::{Object, expect, reduce, transfer};
 use crate::{arguments, cms, results, tdigest, topk};
 
 /// The base class of `TopK`, `CountMinSketch` and `TDigest`.
 #[pyclass(frozen, subclass, module = "rustbloom.local")]
 pub struct Sketch(Mutex<core::Sketch>);
-
-type Object<'py> = Bound<'py, PyAny>;
 
 /// Gives a new sketch its window, if it is to have one.
 pub fn windowed<S>(

@@ -44,7 +44,7 @@ pub use {
     files::{Files, TIMEOUT, save_file},
     parameters::{LayoutName, NATIVE_LAYOUTS, Parameters, layout_version, show_rate},
     reading_files::ReadingFiles,
-    replace::{create, replace, replace_by_copy},
+    replace::{create, replace_by_copy},
     set::{Lookup, ReadOnlySet, Reader, Set},
     shards::{Route, by_shard},
     sketches::{SketchStore, SketchSummary, as_sketch, size_names},

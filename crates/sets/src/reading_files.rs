@@ -46,8 +46,8 @@ impl ReadingFiles {
         lock(&self.set).clone()
     }
 
-    fn cannot_read(&self, shard: usize) -> String {
-        self.files.cannot_read(self.shape().filters()[shard])
+    fn cannot_read(&self, set: &MappedSet, shard: usize) -> String {
+        self.files.cannot_read(set.shape.filters()[shard])
     }
 
     fn look_up(&self, items: &[&[u8]]) -> Result<Vec<bool>> {
@@ -56,7 +56,7 @@ impl ReadingFiles {
             match set.look_up(items) {
                 Ok(answers) => return Ok(answers),
                 Err((_, error)) if is_overwritten(&error) => self.reopen(&set)?,
-                Err((shard, error)) => return Err(error).context(self.cannot_read(shard)),
+                Err((shard, error)) => return Err(error).context(self.cannot_read(&set, shard)),
             }
         }
     }
@@ -99,11 +99,11 @@ impl Lookup for ReadingFiles {
 
     /// Verifies every file, so that `info` tells whether a set is whole.
     fn summary(&self) -> Result<Summary> {
+        let set = self.set();
         let summary = |(shard, filter): (_, &MappedFilter)| {
-            filter.verify().with_context(|| self.cannot_read(shard))?;
+            filter.verify().with_context(|| self.cannot_read(&set, shard))?;
             Ok(Summary::of(FilterFamily::of_mapped(filter), filter.stats()))
         };
-        let set = self.set();
         Summary::of_shards(set.shards().iter().enumerate().map(summary).collect::<Result<_>>()?)
     }
 }
@@ -116,7 +116,7 @@ impl ReadOnlySet for ReadingFiles {
     fn explain(&self, item: &[u8]) -> Result<Option<Reason>> {
         let set = self.set();
         let shard = set.route().shards_of(item).start;
-        set.shards()[shard].explain(item).with_context(|| self.cannot_read(shard))
+        set.shards()[shard].explain(item).with_context(|| self.cannot_read(&set, shard))
     }
 
     fn into_reader(self: Box<Self>) -> Reader {

@@ -13,7 +13,7 @@ use crate::interrupt::uninterrupted;
 use crate::store::{Entry, Store};
 
 /// Replaces the set in `store`. `draft` writes one filter of the new set under a temporary name.
-pub fn replace<S: Store>(
+pub(crate) fn replace<S: Store>(
     store: &S,
     shape: Shape,
     mut draft: impl FnMut(Part) -> Result<S::Draft>,

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::item::batches;
 use super::{BloomFilter, CuckooFilter, Family, Filter, Item};
 use crate::base::checked_file::CheckedFile;
+use crate::base::error::Error;
 use crate::base::mapping::Mapping;
 use crate::base::stats::Stats;
 use crate::bloom::Reason;
@@ -16,6 +17,8 @@ use crate::storage::file::{Mapped, io_error};
 /// Lookups are slower until the whole file has been verified. So each one also verifies this many
 /// further pages, which takes about as long as its own page fault.
 const PAGES_SWEPT_PER_LOOKUP: usize = 8;
+
+const TOO_LONG: Error = Error::Corrupt("the filter file has extra bytes after its end");
 
 /// A read-only filter that stays in its file. Opening it reads little at any size, and
 /// all processes that open the file share its memory.
@@ -52,19 +55,24 @@ impl MappedFilter {
         let (family, reader) = Family::open(BufReader::new(&file))?;
         // A table's words are used as they lie in the file.
         let can_map = reader.is_aligned() && cfg!(target_endian = "little");
+        let Some(mapping) = can_map.then(|| Mapping::new(&file)).flatten() else {
+            return Filter::read_rest(family, reader).map(Self::from);
+        };
+        let is_whole = CheckedFile::content_bytes(&mapping).is_some();
         let (filter, file) =
-            match (family, can_map.then(|| Mapping::new(&file)).flatten()) {
-                (Family::Bloom, Some(mapping)) => Mapped::open(mapping)
+            match family {
+                Family::Bloom if is_whole => Mapped::open(mapping)
                     .map(|(it, file)| (Filter::Bloom(BloomFilter(it)), file))?,
-                (Family::Cuckoo, Some(mapping)) => Mapped::open(mapping)
+                Family::Cuckoo if is_whole => Mapped::open(mapping)
                     .map(|(it, file)| (Filter::Cuckoo(CuckooFilter(it)), file))?,
-                _ => return Filter::read_rest(family, reader).map(Self::from),
+                // Only a reading from the start can tell a file that is too short from one that is too long.
+                _ => return Filter::read_rest(family, reader).and(Err(io_error(TOO_LONG))),
             };
         Ok(Self { filter, file: Some(file) })
     }
 
     /// Runs `read`, which makes about so many lookups, and gives its result if that can be trusted.
-    /// A clone of the filter must not be written to.
+    /// Only lookups are safe with corrupt bytes. Anything else needs [`Self::whole`].
     #[doc(hidden)]
     #[inline]
     pub fn checked<'a, R>(
@@ -126,16 +134,23 @@ impl MappedFilter {
 
     /// A copy in the program's own memory, which can take items.
     pub fn to_filter(&self) -> io::Result<Filter> {
-        let Some(file) = &self.file else { return Ok(self.filter.clone()) };
-        self.checked(0, |_| Filter::read_from(file.raw()))?
+        self.whole().map(Cow::into_owned)
+    }
+
+    /// The filter with every part checked, for a job that reads all of it. A mapped one is copied.
+    #[doc(hidden)]
+    pub fn whole(&self) -> io::Result<Cow<'_, Filter>> {
+        let Some(file) = &self.file else { return Ok(Cow::Borrowed(&self.filter)) };
+        self.checked(0, |_| Filter::read_from(file.raw()))?.map(Cow::Owned)
     }
 
     /// Makes lookups read a copy, which can have huge pages. They still fail once the file is
     /// overwritten.
     #[doc(hidden)]
     pub fn cache(&mut self) -> io::Result<()> {
-        if self.file.is_some() {
+        if let Some(file) = &self.file {
             self.filter = self.to_filter()?;
+            file.end_sweeps();
         }
         Ok(())
     }

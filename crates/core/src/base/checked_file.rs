@@ -87,12 +87,8 @@ pub struct CheckedFile {
 impl CheckedFile {
     /// Checks the file's length, and none of its content.
     pub(crate) fn new(mapping: Mapping) -> Result<Self> {
-        let (rest, end) = mapping.bytes().split_last_chunk::<16>().ok_or(CUT_SHORT)?;
-        let content_bytes = u128::from_le_bytes(*end) as u64 as usize;
+        let content_bytes = Self::content_bytes(&mapping).ok_or(CUT_SHORT)?;
         let pages = content_bytes.div_ceil(PAGE_BYTES);
-        if content_bytes.checked_add(8 * pages) != Some(rest.len()) {
-            return Err(CUT_SHORT);
-        }
         Ok(Self {
             mapping,
             content_bytes,
@@ -101,6 +97,13 @@ impl CheckedFile {
             next_swept: 0.into(),
             is_corrupt: false.into(),
         })
+    }
+
+    /// `None` if the file's length does not agree with its last bytes.
+    pub(crate) fn content_bytes(mapping: &Mapping) -> Option<usize> {
+        let (rest, end) = mapping.bytes().split_last_chunk::<16>()?;
+        let len = u128::from_le_bytes(*end) as u64 as usize;
+        (len.checked_add(8 * len.div_ceil(PAGE_BYTES)) == Some(rest.len())).then_some(len)
     }
 
     /// The whole file, unverified.
@@ -131,6 +134,11 @@ impl CheckedFile {
             let first = self.next_swept.fetch_add(pages.min(all), Relaxed);
             self.verify_pages(first..all.min(first.saturating_add(pages)));
         }
+    }
+
+    /// For a file that lookups no longer read.
+    pub(crate) fn end_sweeps(&self) {
+        self.next_swept.store(self.content_bytes.div_ceil(PAGE_BYTES), Relaxed);
     }
 
     pub(crate) fn verify_all(&self) {

@@ -122,6 +122,10 @@ impl Spec {
             "only a filter in the native layout can have rules",
         )?;
         require(
+            self.window.is_none() || self.layout.native_name().is_some(),
+            "only a filter in the native layout can have a window",
+        )?;
+        require(
             self.rules.matching.is_none() || self.window.is_none(),
             "a filter that matches addresses cannot have a window, since its ranges would not expire",
         )?;

@@ -15,8 +15,7 @@ use crate::base::error::Result;
 use crate::base::window::{SliceClock, Window};
 use crate::storage::{Either, on_form};
 use plain::Plain;
-pub use sizes::CellSize;
-pub use sizes::{OutOfRange, Sizes, dimensions_for};
+pub use sizes::{CellSize, OutOfRange, Sizes, dimensions_for};
 use window::Windowed;
 
 pub type CountMin = Either<Plain, Windowed>;

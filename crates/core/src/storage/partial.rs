@@ -8,8 +8,7 @@ use super::{Array, Dump, Source, dump::Framing};
 use crate::base::array::{Bytes, copy_sparse};
 use crate::base::blocks::Blocks;
 use crate::base::budget::Budget;
-use crate::base::error::verify;
-use crate::base::error::{Error, Result};
+use crate::base::error::{Error, Result, verify};
 use crate::base::heap::heap_blocks;
 
 #[derive(Clone, Default)]

@@ -83,9 +83,7 @@ impl TopK {
             Self::Windowed(form) => form.ranking(now_ms),
         }
     }
-}
 
-impl TopK {
     /// Counts each item once, and tells `each` which item that expelled from the list.
     pub fn add_each<'a>(
         &mut self,

@@ -67,7 +67,8 @@ impl CountMinSketch {
     }
 
     /// Adds the counts of a sketch with the same sizes and window. If only `other` has a window,
-    /// this adds the counts that are now in that window.
+    /// this adds the counts that are now in that window. If a sum would pass `u32::MAX`, it fails
+    /// and changes nothing.
     pub fn merge(&mut self, other: &Self) -> Result<()> {
         let own = &self.0.sketch;
         let other = &other.0.sketch;

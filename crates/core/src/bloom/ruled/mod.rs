@@ -77,6 +77,7 @@ impl HeapBlocks for Ruled {
         self.inner.defragment(mover);
         self.shapes.defragment(mover);
         self.exact.defragment(mover);
+        self.arrival.defragment(mover);
     }
 }
 

@@ -123,6 +123,7 @@ impl<E> Step for Result<(), E> {
 /// one has fetched. It may also complete the value that `prepare` returned.
 macro_rules! for_each_prefetched {
     ($items:expr, |$kernel:ident, $item:pat_param| $prepare:expr, $(prefetch: |$fetched:pat_param| $prefetch:expr,)? |$prepared:pat_param| $apply:expr $(, if let $pattern:pat = $source:expr => |$soon:pat_param| $second:expr)? $(,)?) => {{
+        // `stringify!` only names the optional part, so that the second entry exists when it does.
         const STAGES: &[usize] = &[$crate::cpu::batch::ONE_STAGE $(, { stringify!($soon); $crate::cpu::batch::TWO_STAGES })?];
         let mut ring = $crate::cpu::batch::PrefetchRing::<_, _, { STAGES[STAGES.len() - 1] }>::new($items);
         $crate::cpu::with_kernel!(|$kernel| loop {
