@@ -112,6 +112,8 @@ fn a_zones_own_name_is_no_part_of_an_entry() {
     let dump = "$ORIGIN .\nrpz.local IN SOA a. b. ( 1 2 3 4 5 )\n$ORIGIN example.rpz.local.\na CNAME .\n$ORIGIN b.example.rpz.local.\n* CNAME .";
     assert_eq!(read(dump), "a.example *.b.example");
     assert_eq!(read("$ORIGIN rpz.local.\na.example CNAME ."), "a.example");
+    assert_eq!(read("@ SOA a. b. 1 2 3 4 5\n$ORIGIN rpz.local.\na.example CNAME ."), "a.example");
+    assert_eq!(read("$ORIGIN corp.example.\n@ SOA a. b. 1 2 3 4 5\n@ A 192.0.2.1"), "?");
 }
 
 #[test]
@@ -124,7 +126,7 @@ fn a_further_record_of_a_name_adds_no_entry() {
 #[test]
 fn a_name_in_a_zone_may_look_like_a_word_of_its_syntax() {
     assert_eq!(read("in CNAME ."), "in");
-    let list = "@ SOA a. b. ( 1 2 3 4 5 )\n$ORIGIN example.\nns CNAME .\nsoa 60 IN CNAME .";
+    let list = "@ SOA a. b. ( 1 2 3 4 5 )\n$ORIGIN example\nns CNAME .\nsoa 60 IN CNAME .";
     assert_eq!(read(list), "ns.example soa.example");
 }
 
@@ -136,9 +138,17 @@ fn a_bracket_in_a_comment_does_not_end_a_record() {
 }
 
 #[test]
+fn a_comment_needs_no_blank_after_its_mark() {
+    let list = "//old.example\n0.0.0.0 a.example //breaks shop.example\nb.example //spam\n\
+        c.example CNAME rpz-passthru.;ours\nlocal-zone: \"d.example\" transparent#ours";
+    assert_eq!(read(list), "a.example b.example @c.example @d.example");
+}
+
+#[test]
 fn other_files_are_unusable() {
     let text = "<!doctype html>\n<td class=\"a\">text</td>\n404: Not Found\n404\n{\"error\":\"no\"}\n1,a.example\n\"a.example\"";
     assert_eq!(read(text), "? ? ? ? ? ? ?");
+    assert_eq!(["Unauthorized", "Forbidden", "error"].map(read), ["?"; 3]);
     assert_eq!(ListReader::new().read(b"b\xfccher.example"), ListLine::Unusable);
     assert_eq!(ListReader::new().read(b"# B\xfccher"), ListLine::Nothing);
 }

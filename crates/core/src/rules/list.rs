@@ -10,14 +10,17 @@ use super::address::{Address, Paths, Role, bare_address};
 const OWN_NAMES: [&str; 5] =
     ["localhost", "localhost.localdomain", "local", "broadcasthost", "0.0.0.0"];
 
-/// Titles of a column. Several are also top-level domains, which a first line is unlikely to mean.
-const TITLES: [&str; 16] = [
+/// Titles of a column, and error pages of one word. Each could be a top-level domain, which a first
+/// line is unlikely to mean.
+const TITLES: [&str; 19] = [
     "address",
     "addresses",
     "domain",
     "domains",
     "e-mail",
     "email",
+    "error",
+    "forbidden",
     "host",
     "hostname",
     "hosts",
@@ -25,6 +28,7 @@ const TITLES: [&str; 16] = [
     "link",
     "name",
     "site",
+    "unauthorized",
     "url",
     "urls",
     "website",
@@ -80,7 +84,7 @@ impl ListReader {
         // A comment may be in any encoding.
         let line = String::from_utf8_lossy(line.as_ref());
         let line = line.trim_start_matches('\u{feff}');
-        let is_comment = |word: &&str| word.starts_with(['#', '!', ';']) || *word == "//";
+        let is_comment = |word: &&str| word.starts_with(['#', '!', ';']) || word.starts_with("//");
         let words: Vec<&str> = line.split_whitespace().take_while(|it| !is_comment(it)).collect();
         if words.is_empty() {
             return ListLine::Nothing;
@@ -120,6 +124,10 @@ impl ListReader {
         {
             if directive.eq_ignore_ascii_case("$ORIGIN") {
                 self.origin = Some(self.absolute(value));
+                // If the SOA record did not name the zone, the first full origin does.
+                if self.zone.as_deref() == Some("") && value.ends_with('.') {
+                    self.zone.clone_from(&self.origin);
+                }
             }
             return Some(ListLine::Nothing);
         }
@@ -140,6 +148,9 @@ impl ListReader {
         }
         let ([owner, .., target], true) = (words, is_record) else { return None };
         let owner = self.absolute(owner);
+        if self.zone.as_ref() == Some(&owner) {
+            return None;
+        }
         let zone = self.zone.as_ref().or(self.origin.as_ref());
         let name =
             zone.and_then(|zone| owner.strip_suffix(zone)?.strip_suffix('.')).unwrap_or(&owner);
@@ -148,7 +159,7 @@ impl ListReader {
             Some((_, "client-ip" | "nsip" | "nsdname")) => return None,
             _ => name.into(),
         };
-        listed([entry.as_str()], target.eq_ignore_ascii_case("rpz-passthru."))
+        listed([entry.as_str()], is_among(target.split(';').next()?, &["rpz-passthru."]))
     }
 
     /// A zone's name in full, in lower case and without its last dot.
@@ -270,7 +281,7 @@ fn dnsmasq(is_server: bool, rest: &str) -> Option<ListLine> {
 /// `local-zone: "name" type`, or `local-data: "name A address"`.
 fn unbound(line: &str) -> Option<ListLine> {
     let (setting, rest) = line.split_once(':')?;
-    let mut words = rest.split([' ', '"', '\'']).filter(|it| !it.is_empty());
+    let mut words = rest.split('#').next()?.split([' ', '"', '\'']).filter(|it| !it.is_empty());
     let name = words.next()?;
     match (setting, words.next()?) {
         ("local-data", _) => listed([name], false),
