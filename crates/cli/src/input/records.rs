@@ -100,7 +100,7 @@ impl<'s> Splitter<'s> {
             let line = first_line(&text[split.used..]);
             split.used += line.len();
             let record = without_bom(without_line_end(line));
-            if !self.selection.is_blank(record) {
+            if !self.selection.skips(record) {
                 split.records.extend(repeat_n(record, self.keep_line(record, cursor)?));
             }
             cursor.line += 1;

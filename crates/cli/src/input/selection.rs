@@ -138,6 +138,19 @@ impl Selection {
             && self.normalization.get().is_none()
     }
 
+    /// Whether the line is passed over. Under `--whole-lines` a line of blanks is an item, unless it
+    /// would be trimmed or split.
+    #[inline]
+    pub fn skips(&self, line: &[u8]) -> bool {
+        let keeps_blanks = || {
+            self.whole_lines
+                && !matches!(self.purpose, Purpose::List | Purpose::Numbers)
+                && !self.picks_part()
+                && !self.normalization.get().trim
+        };
+        self.is_blank(line) && !(keeps_blanks() && !line.is_empty() && line.trim_ascii().is_empty())
+    }
+
     /// Strips a comment, and the blanks before it. A mark inside a word does not start a comment,
     /// so that a URL keeps its fragment.
     #[inline]

@@ -79,7 +79,10 @@ fn assert_refused(options: &str, text: &str, cause: &str) {
 fn a_line_is_an_item_unless_it_is_empty() {
     let long = "x".repeat(70);
     assert_items("", &format!("a\n\n \t\n b \n{long}\nc\n"), &["a", " b ", &long, "c"]);
-    assert_items("--whole-lines", "a\n \n", &["a", " "]);
+    for options in ["--whole-lines", "--whole-lines --lowercase", "--whole-lines --comment #"] {
+        assert_items(options, "a\n \n\n", &["a", " "]);
+    }
+    assert_items("--whole-lines --trim", "a\n \n", &["a"]);
     assert_items("--trim --lowercase", &format!(" A\n\n{long} \nÉ\n"), &["a", &long, "é"]);
 }
 
@@ -180,4 +183,10 @@ fn options_that_make_no_sense_are_refused() {
     ] {
         assert!(parse(options).is_err(), "{options}");
     }
+}
+
+#[test]
+fn cr_ends_are_found_among_more_line_feeds_in_cells() {
+    let text = "id,address\ra,\"1\nTown\nUK\"\rb,\"2\nTown\nUK\"";
+    assert_eq!(read("--column id", text, usize::MAX).unwrap().items, ["a", "b"]);
 }
