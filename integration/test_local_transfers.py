@@ -8,6 +8,7 @@ from rustbloom.local import BloomFilter, CountMinSketch, CuckooFilter, Error, TD
 from support import bulk, tool, urls
 from tool_support import (  # noqa: F401
     SAMPLES,
+    TRIMMING,
     Proxy,
     at_nth,
     cluster,
@@ -112,7 +113,7 @@ def test_other_data_is_neither_overwritten_nor_misread(server, client):
     server("HSET", "hash", "a", 1)
     server("TOPK.RESERVE", "top", 3)
     server("BF.ADD", "old", "a")
-    server("SET", "old:description", (SAMPLES / "sets-v1/single.description").read_bytes())
+    server("SET", "old:description", TRIMMING)
     tool("add", "set", "--shards", 2, *remote(server), stdin=b"a\n")
     before = server("DEBUG", "DIGEST")
     causes = {"hash": "holds a hash", "top": "not a filter", "old": "description", "set": "shards"}

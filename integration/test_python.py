@@ -27,6 +27,7 @@ from support import FUTURE_MS, fields, tool, urls
 from tool_support import (  # noqa: F401
     EXACT,
     SAMPLES,
+    TRIMMING,
     Proxy,
     at_nth,
     cluster,
@@ -36,8 +37,6 @@ from tool_support import (  # noqa: F401
     remote,
 )
 
-# The description that release 0.2.0 put beside a single filter.
-TRIMMING = (SAMPLES / "sets-v1/single.description").read_bytes()
 AWKWARD = [
     *(b"\xef\xbb\xbfa", b"a", b"", b"\n", b"\r", b"\r\n", b"a\r", b"a\n", b"a\nb", b"b\r\nc"),
     *(b"\xff\xfea\0", b"\0", b" a", "é".encode(), b"\xe9", b"0", b"1"),

@@ -265,3 +265,9 @@ def test_plan_gives_the_size_that_a_server_takes(server):
     server(*planned.splitlines()[-1].split())
     assert 39_000 < server("BF.INFO", "key", "SIZE")[0] <= 40_000
     assert fields(server("BF.STATS", "key"))["match"] == b"address"
+
+
+@pytest.mark.parametrize("command", [["build", "-o", "f"], ["add", "f"], ["add", "f", "-"]])
+def test_standard_input_cannot_be_both_the_list_and_the_allow_list(command):
+    assert "only one of" in failure(*command, "--except", "-", stdin=b"a\n")
+    assert not Path("f").exists()

@@ -49,7 +49,7 @@ def test_an_input_is_never_the_output():
     os.symlink("list", "link")
     os.link("list", "set.1")
     tool("build", "list", "-o", "f")
-    for output in (["list"], ["./link"], ["set", "--shards", 2]):
+    for output in (["list"], ["./link"], ["set", "--shards", 2], ["list", "--shards", 2]):
         assert "list is both the input and the output" in failure("build", "list", "-o", *output)
     scripts = [
         "build -o list < list",

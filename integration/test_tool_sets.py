@@ -11,6 +11,7 @@ from support import tool, urls
 from tool_support import (
     EXACT,
     SAMPLES,
+    TRIMMING,
     Proxy,
     at_nth,
     failure,
@@ -23,8 +24,6 @@ from tool_support import (
 
 FEW = lines(urls(500))
 GOLDEN = SAMPLES / "sets-v1"
-# The description that release 0.2.0 put beside a single filter.
-TRIMMING = (GOLDEN / "single.description").read_bytes()
 GOLDEN_ITEMS = " Ads.Example\nÉCOLE\nplain\n".encode()
 
 
@@ -294,6 +293,38 @@ def test_a_run_that_cannot_follow_a_replacement_fails(server, subcommand, change
     command = "BF.BULKADD" if subcommand == "add" else "BF.BULKEXISTS"
     with Proxy(server, at_nth(command, 2, lambda _: store.make(*change))) as proxy:
         assert cause in failure(subcommand, "s", *proxy.remote, stdin=FEW)
+
+
+@pytest.mark.parametrize("shards", [0, 3])
+@pytest.mark.parametrize("families", [([], ["--cuckoo"]), (["--cuckoo"], [])])
+def test_a_reader_follows_a_replacement_by_the_other_family(server, shards, families):
+    store, (old, new) = OnServer(server), families
+    store.make(*shaped(shards), *old)
+    command = "CF.BULKEXISTS" if old else "BF.BULKEXISTS"
+    with Proxy(server, at_nth(command, 1, lambda _: store.make(*shaped(shards), *new))) as proxy:
+        assert tool("filter", "s", *proxy.remote, stdin=FEW) == FEW
+
+
+def test_a_set_with_shards_may_be_both_a_source_and_the_output_of_a_merge(store):
+    more = lines(urls(1000, 500))
+    sizing = ["--shards", 3, "--capacity", 5000, *EXACT, *store.options]
+    tool("add", "s", *sizing, stdin=FEW)
+    tool("add", "more", *sizing, stdin=more)
+    tool("merge", "s", "more", "-o", "s", *store.options)
+    assert tool("filter", "s", *store.options, stdin=FEW + more) == FEW + more
+
+
+def test_a_bad_last_shard_leaves_the_set_on_the_server_as_it_was(server):
+    for key in ("s", "a", "b"):
+        tool("add", key, "--shards", 3, "--capacity", 5000, *remote(server), stdin=key.encode())
+    server("DEL", "b:2")
+    server("BF.RESERVE", "b:2", 0.1, 10)
+    tool("build", "-o", "f", "--shards", 3, stdin=FEW)
+    Path("f.2").write_bytes(Path("f.2").read_bytes()[:-1])
+    before = server("DEBUG", "DIGEST")
+    assert "cannot merge" in failure("merge", "a", "b", "-o", "s", *remote(server))
+    assert "cut short" in failure("push", "f", "s", *remote(server))
+    assert server("DEBUG", "DIGEST") == before
 
 
 @pytest.mark.parametrize("rights", [["~s:*", "+@all"], ["~*", "+@all", "-@string"]])

@@ -16,6 +16,8 @@ from harness.wire import frame
 from support import TOOL, tool, urls
 
 SAMPLES = ROOT / "integration/samples"
+# The description that release 0.2.0 put beside a single filter.
+TRIMMING = (SAMPLES / "sets-v1/single.description").read_bytes()
 # A rate at which the tests meet no false positive.
 EXACT = ["--error", 1e-12]
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rustbloom_core::rules::{Match, Rules};
@@ -32,8 +32,14 @@ impl BlocklistOptions {
         Rules { normalization: selection.normalization.get(), matching: self.matching }
     }
 
-    /// The files of `--except`. They hold plain lines, whatever picks the items of the main input.
-    pub fn allow_list(&self, selection: &Selection) -> Result<Option<Input>> {
+    /// The files of `--except`. They hold plain lines, whatever picks the items of the main input,
+    /// which is `files`.
+    pub fn allow_list(&self, files: &[PathBuf], selection: &Selection) -> Result<Option<Input>> {
+        let has_dash = |files: &[PathBuf]| files.iter().any(|it| it.as_os_str() == "-");
+        ensure!(
+            !(has_dash(&self.except) && (files.is_empty() || has_dash(files))),
+            "only one of the lines and --except can be standard input"
+        );
         let open = || Input::new(&self.except, &selection.of_whole_lines());
         (!self.except.is_empty()).then(open).transpose()
     }

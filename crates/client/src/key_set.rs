@@ -55,6 +55,11 @@ impl Opened {
             && !self.stored_rules.is_none()
             && keys.server.rules(*family, key).is_ok_and(|now| now != self.stored_rules)
     }
+
+    /// A Bloom filter may replace a cuckoo filter, or the reverse, under the same description.
+    fn has_other_family(&self, keys: &Keys) -> bool {
+        self.filters.iter().any(|(key, was)| keys.server.family(key).is_ok_and(|now| now != *was))
+    }
 }
 
 impl KeySet {
@@ -77,7 +82,10 @@ impl KeySet {
             // description in both places. If that fails too, the caller reports the original error.
             Err(_) => self.keys.description().unwrap_or(self.opened.found.description),
         };
-        if description == self.opened.found.description && !self.opened.has_lost_rules(&self.keys) {
+        let is_replaced = description != self.opened.found.description
+            || self.opened.has_lost_rules(&self.keys)
+            || outcome.is_err() && self.opened.has_other_family(&self.keys);
+        if !is_replaced {
             return Ok(false);
         }
         let opened = Opened::new(&self.keys, self.shards)?;

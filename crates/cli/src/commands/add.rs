@@ -20,7 +20,7 @@ pub struct Args {
 
 pub fn run(Args { job, sizing, blocklist }: &Args) -> Result<()> {
     let mut input = Input::new(&job.files, &job.selection)?;
-    let mut allow_list = blocklist.allow_list(&job.selection)?;
+    let mut allow_list = blocklist.allow_list(&job.files, &job.selection)?;
     let rules = blocklist.rules(&job.selection);
     let parameters = || {
         // A bad list must not leave a new key behind.

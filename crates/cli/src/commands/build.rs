@@ -7,7 +7,7 @@ use rustbloom_core::Filter;
 use rustbloom_core::bloom::stripes::Stripes;
 use rustbloom_core::exhaustive::FilterFamily;
 use rustbloom_core::rules::Rules;
-use rustbloom_sets::{FileSet, Files, Parameters, Route, Set, Shape, TIMEOUT, by_shard};
+use rustbloom_sets::{FileSet, Files, Parameters, Part, Route, Set, Shape, TIMEOUT, by_shard};
 
 use super::{Minimum, summarize};
 use crate::blocklist::{BlocklistOptions, except_all, except_its_exceptions};
@@ -50,7 +50,7 @@ struct NewSet<'a> {
 
 pub fn run(args: &Args) -> Result<()> {
     let mut input = Input::new(&args.files, &args.selection)?;
-    let mut allow_list = args.blocklist.allow_list(&args.selection)?;
+    let mut allow_list = args.blocklist.allow_list(&args.files, &args.selection)?;
     let rules = args.blocklist.rules(&args.selection);
     let shape = Shape::new(args.shards.shards, rules);
     let files = Files::for_reading(&args.output, TIMEOUT);
@@ -58,6 +58,7 @@ pub fn run(args: &Args) -> Result<()> {
         shape
             .filters()
             .into_iter()
+            .chain([Part::Own])
             .try_for_each(|part| input.refuse_as_output(&files.path(part)))?;
         input.read_entries(rules);
     }

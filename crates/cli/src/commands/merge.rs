@@ -71,7 +71,7 @@ fn merge_sets<S: SketchStore>(args: &Args, stores: &[S], output: &S) -> Result<(
     }
     let combine = if args.intersect { BloomFilter::intersection } else { BloomFilter::union };
     first.shape.filters().into_iter().try_for_each(|part| output.check_replaceable(part))?;
-    replace_by_copy(output, first.shape, |part| {
+    let merge_part = |part| {
         let read = |store: &S, found| match read_settled(store, found, part)? {
             Filter::Bloom(bloom) => Ok(bloom),
             other => bail!(
@@ -100,5 +100,13 @@ fn merge_sets<S: SketchStore>(args: &Args, stores: &[S], output: &S) -> Result<(
             })?;
         }
         Ok(Filter::Bloom(merged))
-    })
+    };
+    if !S::IS_SHORT_OF_ROOM {
+        return replace_by_copy(output, first.shape, merge_part);
+    }
+    // This store takes each shard as it comes. So all are merged first, since a later one may be
+    // refused, or be read from the output.
+    let merged = first.shape.filters().into_iter().map(merge_part);
+    let mut merged = merged.collect::<Result<Vec<_>>>()?.into_iter();
+    replace_by_copy(output, first.shape, |_| merged.next().context("a shard is missing"))
 }

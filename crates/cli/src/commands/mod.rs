@@ -94,11 +94,6 @@ struct Minimum {
 }
 
 impl Minimum {
-    /// The item count from which [`Self::check`] neither fails nor warns.
-    fn enough(&self) -> u64 {
-        self.min_items.unwrap_or(1)
-    }
-
     fn refuse_fewer(&self, what: &str, items: u64) -> Result<()> {
         let least = self.min_items.unwrap_or(0);
         ensure!(

@@ -38,14 +38,12 @@ pub fn run(Args { filter, key, minimum, location }: &Args) -> Result<()> {
     let parts = found.shape.filters();
     let read = |part| read_settled(&files, found, part);
 
-    // The set may not fit in memory. So read one shard at a time, and only until enough items are
-    // counted to pass the check.
+    // A bad shard must be found before the server's set changes. The set may not fit in memory, so
+    // all shards but the first are read twice.
     let mut first = Some(read(parts[0])?);
     let mut items = first.as_ref().map_or(0, |filter| filter.stats().items);
     for &part in &parts[1..] {
-        if items < minimum.enough() {
-            items = items.saturating_add(read(part)?.stats().items);
-        }
+        items = items.saturating_add(read(part)?.stats().items);
     }
     minimum.check(&files.place(Part::Own), items)?;
 

@@ -21,7 +21,7 @@ use super::link::Failure;
 /// writes for several seconds, and then loses them, so waiting for an error would be too late.
 const PAUSE: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_secs(3);
-/// How long a command waits for an answer, if the run was idle before it.
+/// How long a command waits for each Sentinel, if the run was idle before it.
 const PATIENCE_AFTER_IDLING: Duration = Duration::from_secs(1);
 /// Limits the threads that frozen servers can hold.
 const INQUIRIES_MAX: usize = 256;
@@ -101,7 +101,8 @@ impl Sentinels {
     /// answer.
     pub fn news_before_command(&mut self) -> Option<ConnectionAddr> {
         if self.polled.elapsed() > PAUSE {
-            self.inquire_and_wait(PATIENCE_AFTER_IDLING).ok()
+            let sentinels = self.question.service.sentinels.len();
+            (0..sentinels).find_map(|_| self.inquire_and_wait(PATIENCE_AFTER_IDLING).ok())
         } else {
             self.news()
         }
