@@ -2,8 +2,8 @@ PREFIX ?= /usr/local
 PORT ?= 6379
 FUZZ_SECONDS ?= 600
 
-# The commit whose stored data and streams every later one must take.
-RELEASED := 10de74f
+# The commits whose stored data and streams every later one must take, oldest first.
+RELEASED := 18f78cf 10de74f
 
 LIBRARY := librustbloom.$(if $(filter Darwin,$(shell uname -s)),dylib,so)
 MODULE := target/release/$(LIBRARY)

@@ -54,7 +54,9 @@ def test_a_window_follows_the_primarys_clock(start):
     time.sleep(1.3)
     assert_follows(replica, primary)
     before = digests(primary)
-    for server in (replica, primary, primary.restart()):
+    for server, restarts in [(replica, False), (primary, False), (primary, True)]:
+        if restarts:
+            server.restart()
         assert server("BF.MEXISTS", "w", *"abc") == [0, 0, 0]
         assert server("BF.MEXISTS", "long", *"abcd") == [1, 1, 1, 0]
         assert (server("BF.CARD", "w"), server("BF.CARD", "long")) == (0, 3)

@@ -180,7 +180,6 @@ def test_pull_reads_a_growing_table_from_a_replica(start, tmp_path):
     primary = start(tcp=True)
     bulk(primary, "BF.BULKADD", "b", urls(600_000))
     replica, done = start().follow(primary), threading.Event()
-    replica.catch_up(primary)
 
     def add():
         link, draws = primary.connect(), random.Random(43)

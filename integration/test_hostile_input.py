@@ -41,7 +41,6 @@ def altered(data, draws):
 
 
 def test_altered_payloads_and_chunks(start, layout):
-    # Or the server's own statistics for each command would look like a leak.
     quiet = ["--slowlog-log-slower-than", -1, "--rdbcompression", "no", "--logfile", "/dev/null"]
     server = start(*quiet, load=["layout", layout, "max-key-bytes", "4mb"])
     populate(server, 120)
@@ -89,6 +88,7 @@ def test_altered_payloads_and_chunks(start, layout):
             assert server.link.pipeline([["RESTORE", "k", 0, dump], ["DEL", "k"]]) == ["OK", 1]
         return exists
 
+    # A warm-up, or the server's own statistics for each command would look like a leak.
     for _ in range(500):
         attack()
     server.link = server.connect()
@@ -120,7 +120,8 @@ def test_a_value_from_a_newer_release_is_refused(laid_out):
     populate(laid_out)
     for family in FAMILIES:
         value = bytearray(laid_out("DUMP", family)[:-10])
-        value[9] += 1
+        # A count-min sketch with the usual cells has the older of its two versions.
+        value[9] += 2 if family == "cms" else 1
         assert isinstance(laid_out.ask("RESTORE", "k", 0, sealed(bytes(value))), Error)
 
 

@@ -109,7 +109,7 @@ def test_a_contended_top_k_is_the_same_everywhere(start, layout):
         assert digests(primary) == expected
 
 
-def test_a_creation_travels_spelt_out(start):
+def test_a_creation_is_replicated_spelt_out(start):
     server = start("--appendonly", "yes")
     server("BF.INSERT", "b", "LAYOUT", "native", "EX", 100, "ITEMS", "a")
     server("CF.ADD", "c", "a")

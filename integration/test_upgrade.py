@@ -33,8 +33,10 @@ FILTERS = {
 }
 
 
-[LATEST] = re.findall(r"^RELEASED := (\w+)", (ROOT / "Makefile").read_text(), re.MULTILINE)
-FIRST = "18f78cf"
+RELEASED = re.findall(r"^RELEASED := (.+)", (ROOT / "Makefile").read_text(), re.MULTILINE)[
+    0
+].split()
+
 
 pytestmark = full_only
 
@@ -49,7 +51,7 @@ def write(server, seed):
     is_first = server.info("bf")["bf_rustbloom_version"] == "0.1.0"
     layouts = ("native", "redisbloom") if is_first else LAYOUTS
     commands = Workload(seed, ours=True, layouts=layouts).commands(4000)
-    # No release has these yet.
+    # Releases before 0.3.0 lack these.
     server.link.pipeline([it for it in commands if it[0] not in ("BF.EXCEPT", "BF.EXCEPTIONS")])
     server.ask("TOPK.RESERVE", "only adds", 20)
     server("TOPK.ADD", "only adds", *(number * number % 4999 // 3 for number in range(20_000)))
@@ -72,7 +74,7 @@ def assert_replays(new, old):
     assert "CRITICAL" not in new.log()
 
 
-@pytest.fixture(params=[FIRST, LATEST])
+@pytest.fixture(params=RELEASED)
 def commit(request):
     return request.param
 

@@ -66,7 +66,7 @@ def test_a_rewrite_gives_the_recorded_blobs(start):
 
 
 @pytest.mark.parametrize("replies", ["redisbloom", "valkey"])
-def test_only_what_valkey_bloom_has_travels(start, tmp_path, replies):
+def test_only_what_valkey_bloom_has_is_replicated(start, tmp_path, replies):
     primary = start(*AOF, load=["layout", "valkey", "replies", replies], tcp=True)
     replica = start(load=["bloom-memory-usage-limit", 1, "bloom-capacity", 3]).follow(primary)
     url = ["--server", f"unix://{primary.socket}"]
@@ -143,7 +143,7 @@ def test_our_commands_work_on_an_imported_filter(start):
     assert_follows(replica, primary)
 
 
-def test_the_members_of_a_blob_that_travelled_as_an_item_are_kept(start):
+def test_the_members_of_a_blob_that_was_replicated_as_an_item_are_kept(start):
     blob = BLOBS["0/default"]
     creation = [
         "BF.INSERT",
@@ -196,7 +196,7 @@ def test_its_stream_is_read_by_its_own_rules(start):
     assert server.restart()("BF.INFO", "k", "SIZE") == size
 
 
-def test_a_batch_that_meets_the_limit_travels_as_what_went_in(start):
+def test_a_batch_that_meets_the_limit_is_replicated_as_what_went_in(start):
     primary = start(load=[*AS_VALKEY, "bloom-memory-usage-limit", 800], tcp=True)
     replica = start().follow(primary)
     for _ in range(2):

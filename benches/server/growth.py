@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from harness.server import MODULE, PEER, Server
-from meter import PEER_NAME, measure, members, strangers
+from meter import PEER_LOAD, PEER_NAME, measure, members, strangers
 from tables import Rows, pair, seconds_of
 from workloads import ADD, M, create
 
@@ -20,10 +20,9 @@ def versions() -> Iterator[list[Server]]:
 
 
 def growth_chart() -> Rows:
-    """`MEMORY USAGE`, which for the peer leaves out what the allocator rounds up."""
+    """`MEMORY USAGE`, which for RedisBloom leaves out what the allocator rounds up."""
     yield ["Items", "native2", "native1", PEER_NAME]
-    stand_in = () if PEER else ("layout", "redisbloom")
-    with versions() as ours, Server(module=PEER or MODULE, load=stand_in) as peer:
+    with versions() as ours, Server(module=PEER or MODULE, load=PEER_LOAD) as peer:
         servers = [*ours, peer.start()]
         sizes = np.unique(np.geomspace(100, 100_000, 200).astype(int)) * 100
         for start, end in itertools.pairwise([0, *sizes]):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from harness.server import MODULE, PEER, Server, program
 from harness.wire import Word, frame
-from meter import PEER_NAME, contenders, metered, pour
+from meter import PEER_LOAD, PEER_NAME, contenders, metered, pour
 from tables import Rows, pair
 
 KEYS = 100_000
@@ -150,8 +150,8 @@ def instructions(module: Path, load: Sequence[Word], has_aof: bool, turns: Itera
 
 
 def instructions_of_both(turns: list[bytes], has_aof: bool) -> list[int]:
-    """Ours, then the peer's."""
-    modules = [(MODULE, ()), (PEER or MODULE, () if PEER else ("layout", "redisbloom"))]
+    """Ours, then RedisBloom's."""
+    modules = [(MODULE, ()), (PEER or MODULE, PEER_LOAD)]
     # Counts do not depend on the time taken, so both servers may run at once.
     with ThreadPoolExecutor() as pool:
         runs = [pool.submit(instructions, *it, has_aof, turns) for it in modules]

@@ -18,6 +18,7 @@ ITEMS_PER_TURN = 100_000
 END = b"$10\r\nend of run\r\n"
 
 PEER_NAME = "RedisBloom" if PEER else "our redisbloom layout"
+PEER_LOAD = () if PEER else ("layout", "redisbloom")
 
 
 @dataclass
@@ -31,10 +32,9 @@ class Cost:
 @contextlib.contextmanager
 def contenders(*args: Word, load: Sequence[Word] = ()) -> Iterator[tuple[Server, Server]]:
     """Our module, and the one that `PEER` names or else ours in the `redisbloom` layout."""
-    stand_in = () if PEER else ("layout", "redisbloom")
     with (
         Server(*args, load=load) as ours,
-        Server(*args, module=PEER or MODULE, load=stand_in) as peer,
+        Server(*args, module=PEER or MODULE, load=PEER_LOAD) as peer,
     ):
         yield ours.start(), peer.start()
 

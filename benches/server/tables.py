@@ -1,4 +1,4 @@
-"""Each function measures one table of `docs/performance.md`, and yields its rows, the head first."""
+"""The default tables of `docs/performance.md`. Each yields its rows, the head first."""
 
 import functools
 import statistics

@@ -93,7 +93,7 @@ class Server:
         config: str | None = None,
         executable: str | None = None,
     ) -> None:
-        """`config` is the text of a config file. `executable` is not the server under test."""
+        """`config` is the text of a config file. `executable` overrides the server under test."""
         self.executable = executable or program()
         self.folder = Path(tempfile.mkdtemp(prefix="rustbloom-"))
         self.socket = self.folder / "socket"

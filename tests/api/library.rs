@@ -7,14 +7,10 @@ use std::time::{Duration, SystemTime};
 
 use rustbloom::{BloomFilter, BloomOptions, CuckooFilter, CuckooOptions, Error, Filter, Item};
 
+use crate::common::file_of;
+
 fn bytes(item: impl Item) -> Vec<u8> {
     item.item_bytes().as_ref().to_vec()
-}
-
-fn stored(filter: Filter) -> Vec<u8> {
-    let mut file = Vec::new();
-    filter.write_to(&mut file).unwrap();
-    file
 }
 
 #[test]
@@ -71,7 +67,7 @@ fn owned_batches_act_as_single_bloom_calls() {
     let mut found = Vec::new();
     batched.contains_iter(probes.clone(), |is_present| found.push(is_present));
     assert_eq!(found, probes.map(|item| single.contains(item)).collect::<Vec<_>>());
-    assert_eq!(stored(Filter::Bloom(batched)), stored(Filter::Bloom(single)));
+    assert_eq!(file_of(&Filter::Bloom(batched)), file_of(&Filter::Bloom(single)));
 
     let mut small = BloomOptions::new(10, 0.01).expansion(0).build().unwrap();
     assert_eq!(small.insert_iter(0_u64.., |_| {}), Err(Error::Full));
@@ -86,7 +82,7 @@ fn owned_batches_act_as_single_cuckoo_calls() {
     let mut found = Vec::new();
     batched.contains_iter(2000..6000, |is_present| found.push(is_present));
     assert_eq!(found, (2000..6000).map(|item| single.contains(item)).collect::<Vec<_>>());
-    assert_eq!(stored(Filter::Cuckoo(batched)), stored(Filter::Cuckoo(single)));
+    assert_eq!(file_of(&Filter::Cuckoo(batched)), file_of(&Filter::Cuckoo(single)));
 }
 
 #[test]

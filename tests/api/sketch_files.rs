@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::time::Duration;
 
-use crate::common::{time, url};
+use crate::common::{golden_path, time, url};
 use rustbloom::{BloomFilter, CountMinSketch, Family, Filter, Sketch, TDigest, TopK};
 
 /// Three sketches that have seen ten seconds of events.
@@ -48,7 +48,7 @@ fn cases() -> Vec<(String, Sketch)> {
 }
 
 fn read_golden(folder: &str, name: &str) -> std::io::Result<Vec<u8>> {
-    std::fs::read(format!("{}/tests/golden/{folder}/{name}.rbf", env!("CARGO_MANIFEST_DIR")))
+    std::fs::read(golden_path(&format!("{folder}/{name}")))
 }
 
 fn golden(name: &str) -> Vec<u8> {
@@ -64,7 +64,7 @@ fn bytes_of(sketch: &Sketch) -> Vec<u8> {
 #[test]
 fn the_same_calls_give_the_golden_bytes_and_those_open_whole() {
     for (name, sketch) in cases() {
-        // What the calls give now that an item can take over a Top-K's cell.
+        // The corrected files have Top-Ks in which an item can take over a cell.
         let expected = read_golden("sketches-v1-corrected", &name).unwrap_or(golden(&name));
         assert!(bytes_of(&sketch) == expected, "{name} differs");
         assert!(
