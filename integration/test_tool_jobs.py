@@ -317,3 +317,8 @@ def test_info_adds_up_shards():
     for name in ("items", "capacity", "bytes"):
         assert whole[name] == sum(part[name] for part in parts)
     assert (whole["error_rate"], table(tool("info", "f"))["shards"]) == (0.01, "3")
+
+
+@pytest.mark.parametrize("other", ["-", "/dev/stdin"])
+def test_common_refuses_standard_input_as_both_files(other):
+    assert "only one of" in failure("common", "-", other, stdin=b"a\n")

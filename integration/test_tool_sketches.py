@@ -206,6 +206,16 @@ def test_quantiles_in_a_pipe_and_on_a_terminal():
         assert sum(map(int, bins)) == len(odd.split())
 
 
+def test_rounding_keeps_what_tells_large_numbers_apart():
+    times = b"1700000000001\n1700000000003\n"
+    expected = [["min", "1700000000001"], ["mean", "1700000000002"], ["max", "1700000000003"]]
+    piped = tool("quantiles", stdin=times).decode().splitlines()
+    for rows in (piped, on_a_terminal("quantiles", stdin=times)):
+        assert [it.split() for it in rows if it.startswith("m")] == expected
+    weighted = tool("top", "--field", 1, "--weight", 2, stdin=b"a 1234567890123.5\n")
+    assert weighted == b"1234567890123.5\ta\n"
+
+
 def test_what_is_no_number_is_named():
     assert 'line 1: "ms" is not a number' in fails("quantiles", stdin=b"ms\n2\n")
     assert "--column" in fails("quantiles", stdin=b"a,1\nb,2\n")

@@ -8,7 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rustbloom_core::rules::{Match, Rules};
 use rustbloom_sets::Set;
 
-use crate::input::{Input, Selection, Warnings};
+use crate::input::{Input, Selection, Warnings, is_stdin};
 
 #[derive(Args)]
 #[command(next_help_heading = "Blocklists")]
@@ -35,9 +35,9 @@ impl BlocklistOptions {
     /// The files of `--except`. They hold plain lines, whatever picks the items of the main input,
     /// which is `files`.
     pub fn allow_list(&self, files: &[PathBuf], selection: &Selection) -> Result<Option<Input>> {
-        let has_dash = |files: &[PathBuf]| files.iter().any(|it| it.as_os_str() == "-");
+        let has_stdin = |files: &[PathBuf]| files.iter().any(|it| is_stdin(it));
         ensure!(
-            !(has_dash(&self.except) && (files.is_empty() || has_dash(files))),
+            !(has_stdin(&self.except) && (files.is_empty() || has_stdin(files))),
             "only one of the lines and --except can be standard input"
         );
         let open = || Input::new(&self.except, &selection.of_whole_lines());

@@ -1,12 +1,12 @@
 //! `common`: prints the lines of one file that are in another, or the others, exactly.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
 use super::printer::Printer;
 use crate::exact::{Memory, Verdicts};
-use crate::input::{FirstSelection, Input, Selection};
+use crate::input::{FirstSelection, Input, Selection, is_stdin};
 use crate::output::print;
 
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<()> {
     let Args { ref first, ref second, invert, count, memory, .. } = *args;
-    ensure!([first, second] != [Path::new("-"); 2], "only one of A and B can be standard input");
+    ensure!(!(is_stdin(first) && is_stdin(second)), "only one of A and B can be standard input");
     let open = |path, selection: &Selection| {
         let input = Input::for_printing(std::slice::from_ref(path), selection);
         input.map(|input| input.with_threads_max(memory.threads_max()))

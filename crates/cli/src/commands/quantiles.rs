@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use rustbloom_core::TDigest;
 use serde_json::{Map, Value};
 
@@ -45,15 +45,20 @@ pub fn run(args: &Args) -> Result<()> {
     let input = Input::of_numbers(&args.files, &args.selection, args.numbers)?
         .with_threads_max(FIXED_MEMORY_THREADS);
     let digest = read(&input)?;
+    let (min, max) = digest.min().zip(digest.max()).context("the input has no numbers")?;
+    let round = |value: f64, digits: usize| match value == min || value == max {
+        true => value,
+        false => rounded(value, digits.max(6 + shared_digits(min, max))).clamp(min, max),
+    };
     let estimates = args
         .quantiles
         .iter()
         .map(|&q| (format!("p{}", rounded(100.0 * q, 12)), digest.quantile(q)));
     let head = [
-        ("min".into(), digest.min()),
-        ("mean".into(), digest.trimmed_mean(0.0, 1.0).map(|it| rounded(it, 12))),
+        ("min".into(), Some(min)),
+        ("mean".into(), digest.trimmed_mean(0.0, 1.0).map(|it| round(it, 12))),
     ];
-    let rows = head.into_iter().chain(estimates).chain([("max".into(), digest.max())]);
+    let rows = head.into_iter().chain(estimates).chain([("max".into(), Some(max))]);
     let rows = rows.filter_map(|(name, value)| Some((name, value?)));
     let count = digest.stats().total;
     let text = if args.json {
@@ -64,9 +69,9 @@ pub fn run(args: &Args) -> Result<()> {
         format!("{}\n", Value::from(object))
     } else if io::stdout().is_terminal() {
         let rows: String = rows
-            .map(|(name, value)| format!("{name:<8}{}\n", show_number(rounded(value, 6))))
+            .map(|(name, value)| format!("{name:<8}{}\n", show_number(round(value, 6))))
             .collect();
-        format!("count   {count}\n{rows}\n{}", histogram(&digest))
+        format!("count   {count}\n{rows}\n{}", histogram(&digest, min, max))
     } else {
         format!(
             "count\t{count}\n{}",
@@ -79,25 +84,27 @@ pub fn run(args: &Args) -> Result<()> {
 
 fn read(input: &Input) -> Result<TDigest> {
     let mut digest = TDigest::new(COMPRESSION)?;
-    let count = input.each_batch("reading", Warnings::Records, |batch| {
+    input.each_batch("reading", Warnings::Records, |batch| {
         Ok(batch.numbers.iter().try_for_each(|&number| digest.add(number))?)
     })?;
-    ensure!(count > 0, "the input has no numbers");
     Ok(digest)
 }
 
+/// About how many leading digits all the values have in common, as points in time do.
+fn shared_digits(min: f64, max: f64) -> usize {
+    (min.abs().max(max.abs()) / (max - min)).log10().clamp(0.0, 12.0) as usize
+}
+
 /// Draws a histogram. Each bin counts the values from its own label up to the next bin's label.
-fn histogram(digest: &TDigest) -> String {
-    let (Some(min), Some(max), total) = (digest.min(), digest.max(), digest.stats().total) else {
-        return String::new();
-    };
+fn histogram(digest: &TDigest, min: f64, max: f64) -> String {
+    let total = digest.stats().total;
     let edge = |bin: u32| match f64::from(bin) / f64::from(BINS) {
         share if min > 0.0 && max > LOGARITHMIC_FROM * min => {
             min.powf(1.0 - share) * max.powf(share)
         }
         share => min * (1.0 - share) + max * share,
     };
-    let digits = 3 + (min.abs().max(max.abs()) / (max - min)).log10().clamp(0.0, 12.0) as usize;
+    let digits = 3 + shared_digits(min, max);
     let mut edges: Vec<f64> = (1..BINS)
         .map(|bin| rounded(edge(bin), digits))
         .filter(|&it| it > min && it <= max)

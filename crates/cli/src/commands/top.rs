@@ -71,9 +71,9 @@ pub fn run(args: &Args) -> Result<()> {
     })
 }
 
-/// A whole sum is an integer. Any other is rounded, so that 0.1 and 0.2 make 0.3.
+/// A whole sum is an integer. Any other is rounded, so that 0.1 and 0.2 make 0.3, but keeps its units.
 fn sum(value: f64) -> Value {
-    let value = if value.fract() == 0.0 { value } else { rounded(value, 12) };
+    let value = if value.fract() == 0.0 || value >= 1e11 { value } else { rounded(value, 12) };
     let is_integer = value.fract() == 0.0 && value < u64::MAX as f64;
     if is_integer { (value as u64).into() } else { value.into() }
 }

@@ -43,6 +43,7 @@ use reading::{Job, Reading};
 pub use rustbloom_core::bloom::stripes::InOrder;
 use selection::Purpose;
 pub use selection::{Column, Selection, column};
+pub use source::is_stdin;
 use source::{Identity, Source, Stoppable, identity, stream_identity};
 pub use table::Header;
 pub use turns::Turn;

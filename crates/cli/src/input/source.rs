@@ -31,6 +31,11 @@ pub fn stream_identity(stream: impl AsFd) -> Option<Identity> {
     identity(File::from(stream.as_fd().try_clone_to_owned().ok()?).metadata().ok()?)
 }
 
+/// Standard input can be read only once, under whichever name.
+pub fn is_stdin(path: &Path) -> bool {
+    ["-", "/dev/stdin", "/dev/fd/0"].map(Path::new).contains(&path)
+}
+
 impl Source {
     pub fn new(path: &Path) -> Result<Self> {
         if path == Path::new("-") {
