@@ -62,10 +62,13 @@ def settled_memory(server):
     """Without what a connection and the first use of a command leave behind."""
     server("CONFIG", "RESETSTAT")
     server("SLOWLOG", "RESET")
+    server.ask("DEBUG", "REPLYBUFFER", "RESIZING", 0)
     server.link.close()
     server.link = server.connect()
     wait_for(lambda: server.info("clients")["connected_clients"] == "1", "the old client to go")
-    return int(server.info("memory")["used_memory_dataset"])
+    # The dataset includes the new client until the server's timer has first counted that.
+    memory = server.info("memory")
+    return int(memory["used_memory_dataset"]) + int(memory["mem_clients_normal"])
 
 
 def value_bytes(server):
