@@ -29,12 +29,18 @@ def cases(pattern):
     )
 
 
+def load_args(case, layout):
+    """With a random seed, one in 70 of the `valkey` filters for one item finds a second item too."""
+    seed = [] if "random-seed" in json.dumps(case) else ["bloom-use-random-seed", "no"]
+    return ["layout", layout, "replies", "valkey", *seed]
+
+
 @cases("valkey/replies/*.jsonl")
 def test_replies(start, case, layout):
     own = case.get("own_server", {})
     args, load = (
         own.get("server_args", []),
-        ["layout", layout, "replies", "valkey", *own.get("module_args", [])],
+        [*load_args(case, layout), *own.get("module_args", [])],
     )
     if own.get("refused"):
         with pytest.raises(StartError, match="rustbloom cannot load"):
@@ -47,7 +53,7 @@ def test_replies(start, case, layout):
 @cases("valkey/effects.jsonl")
 def test_effects(start, case, layout):
     args = ["--appendonly", "yes", "--aof-use-rdb-preamble", "no", "--notify-keyspace-events", "Eg"]
-    server = start(*args, load=["layout", layout, "replies", "valkey"])
+    server = start(*args, load=load_args(case, layout))
     listener = server.connect()
     listener("PSUBSCRIBE", "__keyevent@0__:*")
     for command in case["commands"]:
