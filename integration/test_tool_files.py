@@ -13,6 +13,7 @@ from support import TOOL, linux_only, tool, urls
 from tool_support import (
     EXACT,
     LINES,
+    SAMPLES,
     failure,
     in_a_scratch_folder,  # noqa: F401
     lines,
@@ -190,3 +191,9 @@ def test_a_corrupt_page_fails_the_lookups_that_read_it_and_info():
         done = tool(job, "f", stdin=stdin, check=False)
         assert done.returncode == 1 and b"cannot read f: the checksum does not" in done.stderr
         assert LINES.startswith(done.stdout)
+
+
+def test_a_filter_that_would_lose_an_add_is_refused():
+    """It has an exact entry but no `--match`, and so would not look there. Its checksums are right."""
+    Path("f").write_bytes((SAMPLES / "entry-without-match.rbf").read_bytes())
+    assert "does not fit the rules" in failure("add", "f", stdin=b"zip\n")

@@ -80,11 +80,23 @@ heap_blocks!(Exact { log, index });
 
 impl Exact {
     /// Checks and indexes a stored log. After an error the log is still the caller's.
-    pub(super) fn load(log: &mut Vec<u8>, allow: impl FnOnce(u64) -> Result<()>) -> Result<Self> {
+    ///
+    /// Only a filter that matches addresses looks among the exact entries. In any other, such a
+    /// record would make an add do nothing.
+    pub(super) fn load(
+        log: &mut Vec<u8>,
+        may_have_entries: bool,
+        allow: impl FnOnce(u64) -> Result<()>,
+    ) -> Result<Self> {
         let mut records = 0;
         let mut offset = 0;
         while offset < log.len() {
-            offset += Record::at(log, offset)?.len();
+            let record = Record::at(log, offset)?;
+            verify(
+                may_have_entries || record.state != State::Entry,
+                "an exact entry does not fit the rules",
+            )?;
+            offset += record.len();
             records += 1;
         }
         allow(records as u64 * INDEX_BYTES)?;

@@ -123,7 +123,9 @@ impl Ruled {
             return Ok(());
         }
         let size = size + arrival.len;
-        let exact = Exact::load(&mut arrival.log, |index_bytes| budget.allow(size, index_bytes));
+        let exact = Exact::load(&mut arrival.log, self.rules.matching.is_some(), |index_bytes| {
+            budget.allow(size, index_bytes)
+        });
         let exact = exact.inspect_err(|_| arrival.log.truncate(before))?;
         exact.records_from(0).for_each(|(_, record)| self.note_exact(record.state, record.shape));
         self.exact = Some(exact.into());
