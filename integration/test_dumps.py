@@ -49,7 +49,8 @@ def test_a_copy_of_a_busy_filter_keeps_its_rate(start, layout, before):
     estimate = float(fields(primary("BF.STATS", "copy"))["estimated_error_rate"])
     assert estimate == pytest.approx(measured, rel=0.15)
     assert_follows(replica, primary)
-    assert digests(primary.restart()) == digests(replica)
+    # The replica comes first, since it cannot answer while it syncs with the restarted primary.
+    assert digests(replica) == digests(primary.restart())
 
 
 @pytest.mark.parametrize("layout", ["redisbloom", "valkey"])
@@ -169,7 +170,7 @@ def test_a_valkey_filter_reaches_replicas_whole_if_the_layout_changes_in_mid_loa
     load_chunks(primary, "BF", "copy", pairs[switch_after:])
     assert_follows(replica, primary)
     assert b"0" not in bulk(replica, "BF.BULKEXISTS", "copy", urls(10_000))
-    assert digests(primary.restart()) == digests(replica)
+    assert digests(replica) == digests(primary.restart())
 
 
 @pytest.mark.parametrize("is_rewritten", [False, True])
@@ -187,7 +188,7 @@ def test_a_valkey_load_across_a_restart_ends_whole_or_in_an_error(start, is_rewr
     assert set(replies) == {"OK" if is_rewritten else "ERR not found"}
     assert_follows(replica, primary)
     assert digests(replica).get(b"copy") == (digests(replica)[b"k"] if is_rewritten else None)
-    assert digests(primary.restart()) == digests(replica)
+    assert digests(replica) == digests(primary.restart())
 
 
 @pytest.mark.parametrize("route", ["rdb", "aof", "rewritten aof"])
