@@ -33,10 +33,7 @@ FILTERS = {
 }
 
 
-RELEASED = re.findall(r"^RELEASED := (.+)", (ROOT / "Makefile").read_text(), re.MULTILINE)[
-    0
-].split()
-
+[RELEASED] = re.findall(r"^RELEASED := (.+)", (ROOT / "Makefile").read_text(), re.MULTILINE)
 
 pytestmark = full_only
 
@@ -74,7 +71,7 @@ def assert_replays(new, old):
     assert "CRITICAL" not in new.log()
 
 
-@pytest.fixture(params=RELEASED)
+@pytest.fixture(params=RELEASED.split())
 def commit(request):
     return request.param
 
