@@ -35,6 +35,7 @@ from tool_support import (  # noqa: F401
     lines,
     names,
     remote,
+    replaced_twice,
 )
 
 AWKWARD = [
@@ -442,6 +443,15 @@ def test_a_reader_misses_nothing_while_the_tool_replaces_the_set(make):
     finally:
         pusher.join()
     assert len(pushed) == len(order)
+
+
+@pytest.mark.parametrize("between", [["--cuckoo"], ["--shards", 3]])
+def test_a_reader_follows_two_replacements_that_leave_the_set_as_it_was(server, between):
+    def read(proxy):
+        with redis.Redis("127.0.0.1", proxy.port, retry=None) as client:
+            assert Filter(client, "k").contains_many(urls(50)) == [True] * 50
+
+    replaced_twice(server, "k", between, read)
 
 
 def test_a_write_that_meets_another_shape_says_so(client, server):

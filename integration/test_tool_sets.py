@@ -19,6 +19,7 @@ from tool_support import (
     lines,
     names,
     remote,
+    replaced_twice,
     warned,
 )
 
@@ -303,6 +304,14 @@ def test_a_reader_follows_a_replacement_by_the_other_family(server, shards, fami
     command = "CF.BULKEXISTS" if old else "BF.BULKEXISTS"
     with Proxy(server, at_nth(command, 1, lambda _: store.make(*shaped(shards), *new))) as proxy:
         assert tool("filter", "s", *proxy.remote, stdin=FEW) == FEW
+
+
+@pytest.mark.parametrize("between", [["--cuckoo"], ["--shards", 3]])
+def test_a_reader_follows_two_replacements_that_leave_the_set_as_it_was(server, between):
+    def read(proxy):
+        assert tool("filter", "s", *proxy.remote, stdin=lines(urls(50))) == lines(urls(50))
+
+    replaced_twice(server, "s", between, read)
 
 
 def test_a_set_with_shards_may_be_both_a_source_and_the_output_of_a_merge(store):

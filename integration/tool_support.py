@@ -1,6 +1,7 @@
 """What the tests of the `rustbloom` command share."""
 
 import contextlib
+import itertools
 import os
 import re
 import socket
@@ -140,3 +141,28 @@ def at_nth(command, n, action):
 
     hook.seen = 0
     return hook
+
+
+def replaced_twice(server, key, between, read):
+    """Calls `read` with a proxy, once for each pair of its commands that are close together. Before
+    the first of them, a set built with the flags `between` replaces a plain Bloom filter of 50
+    URLs. Before the second, that filter comes back."""
+    for name, flags in {"plain": [], "between": between}.items():
+        tool("build", "-o", name, *flags, stdin=lines(urls(50)))
+
+    def read_with(pushes):
+        sent = itertools.count()
+
+        def hook(_):
+            if name := pushes.get(next(sent)):
+                tool("push", name, key, *remote(server))
+
+        tool("push", "plain", key, *remote(server))
+        with Proxy(server, hook) as proxy:
+            read(proxy)
+        return next(sent)
+
+    commands = read_with({})
+    assert commands
+    for first, gap in itertools.product(range(commands), [1, 2, 3]):
+        read_with({first: "between", first + gap: "plain"})

@@ -15,6 +15,7 @@ use rustbloom_sets::{
 };
 
 use crate::keys::Keys;
+use crate::server::is_refusal;
 
 pub struct KeySet {
     keys: Keys,
@@ -40,7 +41,12 @@ impl Opened {
             let stored_rules = keys.server.rules(filters[0].1, &filters[0].0)?;
             Ok(Self { found, filters, stored_rules })
         };
-        store::open(keys, shards, open).map(|(_, opened)| opened)
+        let attempt = || store::open(keys, shards, |found| Ok(open(found)));
+        match attempt()? {
+            // Without a description, nothing shows that the set was replaced meanwhile.
+            (Found { description: None, .. }, Err(_)) => attempt()?.1,
+            (_, opened) => opened,
+        }
     }
 
     fn rules(&self) -> Rules {
@@ -54,11 +60,6 @@ impl Opened {
         self.found.description.is_none()
             && !self.stored_rules.is_none()
             && keys.server.rules(*family, key).is_ok_and(|now| now != self.stored_rules)
-    }
-
-    /// A Bloom filter may replace a cuckoo filter, or the reverse, under the same description.
-    fn has_other_family(&self, keys: &Keys) -> bool {
-        self.filters.iter().any(|(key, was)| keys.server.family(key).is_ok_and(|now| now != *was))
     }
 }
 
@@ -82,9 +83,10 @@ impl KeySet {
             // description in both places. If that fails too, the caller reports the original error.
             Err(_) => self.keys.description().unwrap_or(self.opened.found.description),
         };
+        // A key of the wrong type was replaced, even if what it held has come back since.
         let is_replaced = description != self.opened.found.description
             || self.opened.has_lost_rules(&self.keys)
-            || outcome.is_err() && self.opened.has_other_family(&self.keys);
+            || outcome.as_ref().is_err_and(|error| is_refusal(error, "WRONGTYPE"));
         if !is_replaced {
             return Ok(false);
         }

@@ -262,6 +262,7 @@ class FilterPlans(Plans):
     ) -> Plan[tuple[Found, list[Any]]]:
         """Sends the commands, and again if the set turns out to have been replaced."""
         found = self.found or (yield from self.reopen())
+        is_repeat = False
         while True:
             place = found.shape.description_key(self.key)
             pipeline = yield from commands(found)
@@ -277,8 +278,11 @@ class FilterPlans(Plans):
                 return found, checked(replies)
 
             before, found = found, (yield from self.reopen())
-            if not is_replaced and found == before:
+            # Two replacements may leave the set looking as it did, so one failure proves nothing.
+            is_alike = not is_replaced and found == before
+            if is_alike and is_repeat:
                 return found, checked(replies)
+            is_repeat = is_alike
             # A write that has reached any filter is not repeated: it would count twice.
             if is_write and not all(gone):
                 if found.shape != before.shape:

@@ -66,6 +66,7 @@ def read_description(key: str) -> Plan[Description | None]:
 def find(key: str) -> Plan[Found | None]:
     """`None` if nothing of the set exists. Waits while another writer changes its shape."""
     deadline = time.monotonic() + TIMEOUT_S
+    has_seen_string = False
     while True:
         description = yield from read_description(key)
         if description is None or description.replacing != "shape":
@@ -75,7 +76,10 @@ def find(key: str) -> Plan[Found | None]:
             if description is None and types == [b"none"]:
                 has_strays = (yield [["TYPE", f"{key}:0"]])[0] in FAMILIES
             if (yield from read_description(key)) == description:
-                break
+                if types != [b"string"] or has_seen_string:
+                    break
+                # It may have been a description, which another filter has replaced since.
+                has_seen_string = True
         if time.monotonic() > deadline:
             raise Error(f"{key} is being replaced, or a replacement was cut off; push it again")
         yield POLL_PAUSE_S
