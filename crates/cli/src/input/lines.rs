@@ -122,12 +122,15 @@ fn check_start(text: &[u8]) -> Result<bool> {
         !matches!(text, [1..=127, 0, 1..=127, 0, ..] | [0, 1..=127, 0, 1..=127, ..]),
         "it looks like UTF-16 without a byte order mark; give --encoding utf-16le or utf-16be"
     );
-    // Such a file may still have LFs inside quoted cells, and one that an editor put at its end.
+    if !without_line_end(first_line(text)).contains(&b'\r') {
+        return Ok(false);
+    }
+    // A file with CR ends may have LFs inside quoted cells, and one that an editor put at its end.
     let unquoted = text.split(|&it| it == b'"').step_by(2);
     let line_feeds = unquoted.map(|it| memchr::memchr_iter(b'\n', it).count()).sum();
     let lone_returns = memchr::memchr_iter(b'\r', text)
         .filter(|&at| text.get(at + 1).is_some_and(|it| !b"\r\n".contains(it)));
-    Ok(without_line_end(first_line(text)).contains(&b'\r') && lone_returns.count() > line_feeds)
+    Ok(lone_returns.count() > line_feeds)
 }
 
 /// Files that `cat` has joined have a byte order mark at the start of each.
