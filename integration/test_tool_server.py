@@ -35,7 +35,7 @@ def test_a_key_that_goes_away_midway_is_an_error(server, family, change, args):
     command = f"{family}.BULKADD" if args[0] == "add" else f"{family}.BULKEXISTS"
     with Proxy(server, at_nth(command, 2, lambda _: server(*change))) as proxy:
         message = failure(*args, *proxy.remote, stdin=LINES)
-    assert ("no longer exists" if change[0] == "DEL" else "WRONGTYPE") in message
+    assert ("no longer exists" if change[0] == "DEL" else "holds a string, not a filter") in message
     assert server("TYPE", "k") in ("none", "string")
 
 
