@@ -3,7 +3,7 @@ PORT ?= 6379
 FUZZ_SECONDS ?= 600
 
 # The commits whose stored data and streams every later one must take, oldest first.
-RELEASED := 18f78cf 10de74f
+RELEASED := 18f78cf 10de74f 8a48075
 
 LIBRARY := librustbloom.$(if $(filter Darwin,$(shell uname -s)),dylib,so)
 MODULE := target/release/$(LIBRARY)

@@ -45,11 +45,11 @@ def released(commit, name):
 
 
 def write(server, seed):
-    is_first = server.info("bf")["bf_rustbloom_version"] == "0.1.0"
-    layouts = ("native", "redisbloom") if is_first else LAYOUTS
+    version = server.info("bf")["bf_rustbloom_version"]
+    layouts = ("native", "redisbloom") if version == "0.1.0" else LAYOUTS
+    lacking = ("BF.EXCEPT", "BF.EXCEPTIONS") if version in ("0.1.0", "0.2.0") else ()
     commands = Workload(seed, ours=True, layouts=layouts).commands(4000)
-    # Releases before 0.3.0 lack these.
-    server.link.pipeline([it for it in commands if it[0] not in ("BF.EXCEPT", "BF.EXCEPTIONS")])
+    server.link.pipeline([it for it in commands if it[0] not in lacking])
     server.ask("TOPK.RESERVE", "only adds", 20)
     server("TOPK.ADD", "only adds", *(number * number % 4999 // 3 for number in range(20_000)))
     server.ask("BF.RESERVE", "several chunks", 0.001, 500_000)
